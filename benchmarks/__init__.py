@@ -1,0 +1,1 @@
+"""Measurements beside other toolkits. Not part of the installed package."""

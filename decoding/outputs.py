@@ -1,0 +1,23 @@
+"""What a search returns."""
+
+from typing import NamedTuple
+
+
+class Hypothesis(NamedTuple):
+    tokens: tuple[int, ...]  # generated ids, with the EOS if there is one
+    score: float  # sum of log-probabilities
+    normalized: float
+    cut: bool  # ended by the length limit, not by the model
+    text: str = ""
+
+
+class Output(NamedTuple):
+    """One cell's result for one sentence."""
+
+    n_best: tuple[Hypothesis, ...]  # the answer first; never empty
+    rows: int  # prefixes that the model would score for this cell alone
+    proved: bool = False  # strategy=exact showed that nothing scores higher
+
+    @property
+    def best(self) -> Hypothesis:
+        return self.n_best[0]

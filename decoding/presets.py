@@ -1,0 +1,64 @@
+"""Other toolkits' search rules, as combinations of ordinary keys."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from decoding.errors import InputError
+from decoding.settings import Settings
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "transformers": {
+        "penalty": "power",
+        "finished": "refill",
+        "stop": "heuristic",
+        "width_one": "greedy",
+        "at_limit": "compete",
+        "forced_eos": "free",
+        "repeat_scope": "context",
+    },
+    "ctranslate2": {
+        "penalty": "power",
+        "finished": "refill",
+        "stop": "count",
+        "stop_on_top": True,
+        "width_one": "greedy",
+        "at_limit": "compete",
+        "forced_eos": "ignored",
+        "min_len": 1,
+        "constrain": "logits",
+    },
+    "torchlingo": {
+        "penalty": "gnmt",
+        "length_offset": 1,
+        "finished": "retire",
+        "normalize": "pruning",
+        "stop": "safe",
+        "at_limit": "compete",
+        "max_len": 100,
+    },
+    "textbook": {
+        "penalty": "power",
+        "length_offset": -1,
+        "finished": "collect",
+        "stop": "safe",
+        "at_limit": "fallback",
+    },
+}
+
+
+def resolve(
+    preset: str | None = None, checkpoint: Mapping[str, Any] | None = None, **keys: Any
+) -> Settings:
+    """Settings from explicit keys, over a preset, over a checkpoint's own, over the defaults.
+
+    `checkpoint` is a loaded model's `generation`.
+    """
+    if preset is not None and preset not in PRESETS:
+        raise InputError(f"preset={preset} is not one of {', '.join(PRESETS)}.")
+    known = [field.name for field in fields(Settings)]
+    for key in keys.keys() - known:
+        close = difflib.get_close_matches(key, known, n=1)
+        raise InputError(f"Unknown key {key}." + (f" Did you mean {close[0]}?" if close else ""))
+    return Settings(**{**(checkpoint or {}), **PRESETS.get(preset or "", {}), **keys})

@@ -1,0 +1,88 @@
+"""All that the search knows of a model. Importing this does not import torch."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class TokenRules:
+    """The tokens that a checkpoint needs treated specially."""
+
+    eos: tuple[int, ...]
+    forced_first: tuple[int, ...] = ()  # generated first, at no cost: BART's BOS, a language
+    forced_last: int | None = None  # the only token allowed at the length limit
+    banned: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class Source:
+    """One tokenized sentence."""
+
+    tokens: tuple[int, ...]  # what the model reads, with the prompt and special tokens
+    length: int  # tokens of the sentence alone, for relative length limits
+    context: tuple[int, ...] = ()  # what precedes the output: the start token, or an LM's prompt
+    room: int | None = None  # most tokens that the model's positions leave for the output
+    truncated: bool = False
+
+
+class Batch(Protocol):
+    """The prefixes in flight, one row each, and whatever the model caches about them."""
+
+    def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> "Tensor":
+        """Next-token scores, float32 [len(parents) + len(admitted), vocabulary], on the device.
+
+        Row i extends the previous step's row `parents[i]` by `tokens[i]`. `parents` never
+        decreases, so a sentence's rows stay together. Each admitted source then adds one row, its
+        empty prefix. Rows that are nobody's parent are gone for good. The caller may overwrite
+        the result and is done with it before the next step.
+        """
+
+
+class Network(Protocol):
+    """Shared, read-only weights. Several threads may each run their own batch."""
+
+    @property
+    def device(self) -> str:
+        """A torch device name."""
+
+    @property
+    def admits_midway(self) -> bool:
+        """Whether sources can join a running batch. If not, they come only with no `parents`."""
+
+    @property
+    def returns_logprobs(self) -> bool:
+        """Whether scores are log-probabilities already, rather than logits."""
+
+    def bytes_per_row(self, source: Source, length: int) -> int:
+        """About how much memory a row needs once it is `length` tokens long, scores included."""
+
+    def new_batch(self) -> Batch: ...
+
+
+class Tokenizer(Protocol):
+    def encode(self, sentences: Sequence[str]) -> list[Source]:
+        """Raises `SourceTooLong` for a sentence that does not fit, unless told to truncate."""
+
+    def decode(self, outputs: Sequence[Sequence[int]]) -> list[str]:
+        """Text without special tokens. Called from one thread at a time."""
+
+
+@dataclass(frozen=True)
+class Model:
+    network: Network
+    tokenizer: Tokenizer
+    rules: TokenRules
+    generation: Mapping[str, Any]  # keys of `Settings` that the checkpoint itself asks for
+    description: str = ""  # one line: the architecture, and the decoding path in use
+    fingerprint: str | None = None  # hash of the weights' and tokenizer's content; None: unknown
+    revision: str | None = None  # the hub's commit, if it came from there
+    preset: str | None = None  # the preset that matches this model's own toolkit

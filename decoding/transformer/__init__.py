@@ -1,0 +1,1 @@
+"""The incremental decoder that all Transformer families share."""

@@ -1,0 +1,1 @@
+"""Plan a sweep, run it, and say what it shows."""

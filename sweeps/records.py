@@ -1,0 +1,56 @@
+"""What decoding hands to analysis."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from decoding import Settings
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Line-aligned text: a whole test set, or the lines of it that a sweep decodes."""
+
+    name: str  # for people: "sample", "wmt22", a file's name
+    sources: list[str] | None  # None when only outputs and references are known
+    references: list[list[str]]  # [reference, sentence]
+    docs: list[str] | None = None
+    langs: str | None = None  # "en-de"
+
+
+@dataclass(frozen=True)
+class CellOutputs:
+    name: str  # the swept keys and their values: "beam_size=5 alpha=0.6"
+    settings: dict[str, Any]  # every resolved key, as JSON values: model, preset, search keys
+    hypotheses: list[str]  # one per decoded line, with no line breaks
+    search: Settings | None = None  # None for another toolkit's files
+    same_as: str | None = None  # an earlier cell that is the same search, decoded once
+    # Counted while decoding: rows_alone, cut, and where they apply proved, search_errors, ...
+    measures: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SweepOutputs:
+    """One test set's part of a sweep."""
+
+    corpus: Corpus  # the decoded lines only, in test-set order
+    lines: list[int]  # their 1-based numbers in the test set
+    seed_lines: list[list[int]]
+    cells: list[CellOutputs]  # in the grid's order
+    axes: list[str] = field(default_factory=list)  # the swept keys, outermost first
+    decode_seconds: float = 0.0
+    model_rows: int = 0
+    # What it was measured on, as JSON values: models, data_hash, versions, device.
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class AnalysisOptions:
+    """Each field is also a key of the sweep's configuration."""
+
+    metrics: tuple[str, ...] = ("bleu", "chrf")
+    tokenize: str | None = None
+    baseline: str | None = None  # a cell's name, or settings that pick one: "beam_size=5"
+    compare: tuple[tuple[str, str], ...] = ()  # further pairs of cells
+    margin: float = 0.3
+    detect: float = 0.3  # the difference for which the report gives the sentences needed
+    report: bool = True
