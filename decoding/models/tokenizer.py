@@ -1,0 +1,71 @@
+"""Turning sentences into `Source`s: the prompt, special tokens and length limits of any model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from decoding.errors import InputError, SourceTooLong
+from decoding.models.options import PLACEHOLDER
+from decoding.protocol import Source
+
+# For models that state no limit. Attention's memory grows with the square of a source's length.
+DEFAULT_SOURCE_LIMIT = 4_096
+
+
+class Vocabulary(Protocol):
+    def split(self, texts: list[str]) -> list[list[int]]:
+        """Token ids, with no special tokens added."""
+
+    def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
+        """Text, with special tokens left out."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """What a model expects around a sentence, and how much fits."""
+
+    template: str = PLACEHOLDER
+    before: tuple[int, ...] = ()
+    after: tuple[int, ...] = ()
+    start: tuple[int, ...] | None = None  # the decoder's first input; None: the source itself
+    source_limit: int = DEFAULT_SOURCE_LIMIT
+    positions: int | None = None  # the decoder's
+
+
+class FramedTokenizer:
+    def __init__(self, vocabulary: Vocabulary, frame: Frame, truncate: bool) -> None:
+        self._vocabulary = vocabulary
+        self._frame = frame
+        self._truncate = truncate
+        self._lead, _, self._tail = frame.template.partition(PLACEHOLDER)
+        self._capacity = frame.source_limit - len(frame.before) - len(frame.after)
+        lead, tail = vocabulary.split([self._lead, self._tail])
+        self._tail_length = len(tail)
+        if len(lead) + len(tail) >= self._capacity:
+            raise InputError(
+                f"The prompt alone fills the model's {frame.source_limit:,} tokens. Shorten it."
+            )
+
+    def encode(self, sentences: Sequence[str]) -> list[Source]:
+        alone = prompted = self._vocabulary.split(list(sentences))
+        if self._lead or self._tail:  # tokens can span the seams, so the whole text is split anew
+            prompted = self._vocabulary.split([self._lead + s + self._tail for s in sentences])
+        return [
+            self._source(index, tokens, len(alone[index])) for index, tokens in enumerate(prompted)
+        ]
+
+    def decode(self, outputs: Sequence[Sequence[int]]) -> list[str]:
+        return self._vocabulary.join(outputs)
+
+    def _source(self, index: int, body: list[int], length: int) -> Source:
+        frame = self._frame
+        excess = max(len(body) - self._capacity, 0)
+        if excess and not self._truncate:
+            raise SourceTooLong(index, frame.source_limit + excess, frame.source_limit)
+        sentence_end = len(body) - self._tail_length  # what follows the sentence survives a cut
+        kept = body[: sentence_end - excess] + body[sentence_end:] if excess else body
+        tokens = (*frame.before, *kept, *frame.after)
+        context = tokens if frame.start is None else frame.start
+        # The last output token is never fed back, so it needs no position.
+        room = None if frame.positions is None else frame.positions - len(context) + 1
+        return Source(tokens, max(length - excess, 0), context, room, truncated=excess > 0)

@@ -1,0 +1,177 @@
+"""Hugging Face tokenizers.
+
+T5's, BART's and Marian's are read directly, with transformers' ids and text: importing
+transformers takes seconds, and its Marian tokenizer is slower than decoding a small model.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from decoding.errors import InputError
+from decoding.models.checkpoint import Checkpoint
+from decoding.models.files import check_file, reading, summary
+from decoding.models.tokenizer import Vocabulary
+
+Ids = tuple[int, ...]
+
+# What the option clean_up_tokenization_spaces replaces, in order.
+_CLEAN_UP = [(f" {mark}", mark) for mark in ".?!,"] + [(" ' ", "'")]
+_CLEAN_UP += [(f" {clitic}", clitic) for clitic in ("n't", "'m", "'s", "'ve", "'re")]
+
+
+class HubVocabulary(Vocabulary, Protocol):
+    def special_tokens(self) -> tuple[Ids, Ids]:
+        """The tokens that go before and after every source."""
+
+
+def open_vocabulary(checkpoint: Checkpoint) -> HubVocabulary:
+    stated = checkpoint.tokenizer_config.get("tokenizer_class") or ""
+    kind = stated.lower().partition("tokenizer")[0] or checkpoint.config.get("model_type")
+    if kind == "marian":
+        return MarianVocabulary(checkpoint)
+    is_direct = kind in ("t5", "mt5", "bart") or checkpoint.config.get("model_type") == "bart"
+    if is_direct and kind in ("t5", "mt5", "bart", "roberta") and checkpoint.has("tokenizer.json"):
+        return JsonVocabulary(checkpoint, is_t5=kind in ("t5", "mt5"))
+    return TransformersVocabulary(checkpoint)
+
+
+class JsonVocabulary:
+    """T5's or BART's `tokenizer.json`, with the steps that transformers overrides in it."""
+
+    def __init__(self, checkpoint: Checkpoint, is_t5: bool) -> None:
+        from tokenizers import Tokenizer, decoders, normalizers, pre_tokenizers
+
+        path, config = checkpoint.folder / "tokenizer.json", checkpoint.tokenizer_config
+        with reading(path):
+            tokenizer = Tokenizer.from_file(str(path))
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        if is_t5:
+            steps: Any = tokenizer.normalizer
+            steps = steps if isinstance(steps, normalizers.Sequence) else [steps]
+            kept = [step for step in steps if isinstance(step, normalizers.Precompiled)]
+            tokenizer.normalizer = normalizers.Sequence(kept)
+            tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+                [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+            )
+            tokenizer.decoder = decoders.Metaspace()
+        else:
+            spaced = bool(config.get("add_prefix_space"))
+            tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=spaced)
+        self._tokenizer = tokenizer
+        self._cleans_up = is_t5 and bool(config.get("clean_up_tokenization_spaces"))
+
+    def special_tokens(self) -> tuple[Ids, Ids]:
+        return _around(self.split(["a"])[0], self._tokenizer.encode("a").ids)
+
+    def split(self, texts: list[str]) -> list[list[int]]:
+        encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        return [encoding.ids for encoding in encodings]
+
+    def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
+        texts = [self._tokenizer.decode(list(output)) for output in outputs]
+        return list(map(_cleaned_up, texts)) if self._cleans_up else texts
+
+
+class MarianVocabulary:
+    """SentencePiece splits the text, and `vocab.json` numbers the pieces."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        config = checkpoint.tokenizer_config
+        separate = config.get("separate_vocabs")
+        listed = config.get("added_tokens_decoder", {})
+        added = {token["content"]: int(index) for index, token in listed.items()}
+        plain = {token["content"] for token in listed.values() if not token.get("special")}
+        self.ids: dict[str, int] = checkpoint.json("vocab.json") | added
+        self._eos, self._unknown = self.ids["</s>"], self.ids["<unk>"]
+        whole = {"</s>", "<unk>", "<pad>", *added} & self.ids.keys()
+        self._whole = re.compile(f"({'|'.join(map(re.escape, sorted(whole, key=len)[::-1]))})")
+
+        target = checkpoint.json("target_vocab.json") if separate else self.ids
+        special = {self.ids[token] for token in whole - plain}
+        self._pieces = {index: piece for piece, index in target.items() if index not in special}
+        self._splitter = _sentencepiece(checkpoint, "source.spm")
+        self._joiner = _sentencepiece(checkpoint, "target.spm") if separate else self._splitter
+        self._cleans_up = bool(config.get("clean_up_tokenization_spaces"))
+
+    def special_tokens(self) -> tuple[Ids, Ids]:
+        return (), (self._eos,)
+
+    def split(self, texts: list[str]) -> list[list[int]]:
+        number, unknown = self.ids.get, self._unknown
+        return [[number(piece, unknown) for piece in self._split(text)] for text in texts]
+
+    def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
+        pieces, decode = self._pieces, self._joiner.decode_pieces
+        joined = (decode([pieces[t] for t in output if t in pieces]) for output in outputs)
+        # Pieces that only the other language's model knows come back with their space marks.
+        texts = [text.replace("▁", " ").strip() for text in joined]
+        return list(map(_cleaned_up, texts)) if self._cleans_up else texts
+
+    def _split(self, text: str) -> list[str]:
+        pieces = []
+        for index, part in enumerate(self._whole.split(text)):
+            if index % 2:
+                pieces.append(part)
+                continue
+            if part.startswith(">>") and "<<" in part:  # a target language, such as >>deu<<
+                code, closing, part = part.partition("<<")
+                pieces.append(code + closing)
+            pieces += self._splitter.encode(part, out_type=str)
+        return pieces
+
+
+class TransformersVocabulary:
+    """Any other tokenizer, through transformers."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        for path in checkpoint.small_files():
+            check_file(path)
+        # Given no files, transformers would make up a tokenizer that knows no words.
+        if not checkpoint.tokenizer_config and not checkpoint.has_vocabulary():
+            raise InputError(
+                f"{checkpoint.name} has no tokenizer files. "
+                "Add them with the tokenizer's save_pretrained."
+            )
+        from transformers import AutoTokenizer
+
+        try:
+            self.tokenizer: Any = AutoTokenizer.from_pretrained(
+                checkpoint.folder, trust_remote_code=False
+            )
+        except Exception as error:  # each tokenizer fails in its own way
+            raise InputError(
+                f"The tokenizer of {checkpoint.name} did not load ({summary(error)}). "
+                "Save or download its files again; code that comes with a model is never run."
+            ) from error
+
+    def special_tokens(self) -> tuple[Ids, Ids]:
+        return _around(self.split(["a"])[0], self.tokenizer("a")["input_ids"])
+
+    def split(self, texts: list[str]) -> list[list[int]]:
+        if not texts:
+            return []
+        return self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+
+    def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
+        return [self.tokenizer.decode(list(ids), skip_special_tokens=True) for ids in outputs]
+
+
+def _around(plain: list[int], framed: list[int]) -> tuple[Ids, Ids]:
+    """What `framed` has before and after `plain`."""
+    start = next(i for i in range(len(framed) + 1) if framed[i : i + len(plain)] == plain)
+    return tuple(framed[:start]), tuple(framed[start + len(plain) :])
+
+
+def _sentencepiece(checkpoint: Checkpoint, file: str) -> Any:
+    from sentencepiece import SentencePieceProcessor
+
+    with reading(checkpoint.folder / file):
+        return SentencePieceProcessor(model_file=str(checkpoint.folder / file))
+
+
+def _cleaned_up(text: str) -> str:
+    for spaced, tight in _CLEAN_UP:
+        text = text.replace(spaced, tight)
+    return text
