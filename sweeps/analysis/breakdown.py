@@ -1,0 +1,78 @@
+"""Where in the test set cells differ: by source length, and sentence by sentence."""
+
+import numpy as np
+
+from sweeps.analysis.ngrams import lengths
+from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.tokenizer import cjk_script
+from sweeps.folder import Record
+from sweeps.metrics import length_ratio
+
+_BANDS = 4
+_CELLS = 6
+_EXAMPLES = 5
+
+
+def by_source_length(sweep: ScoredSweep, cheaper: str | None) -> Record:
+    """A few cells against the baseline in each quarter of the sentences, shortest first."""
+    sources = sweep.outputs.corpus.sources
+    if sources is None:
+        measure, sizes = "reference tokens", lengths(sweep.distinct.reference_tokens[0])
+    elif cjk_script(sources):
+        measure, sizes = "source characters", lengths(sources)
+    else:
+        measure, sizes = "source words", lengths([source.split() for source in sources])
+    band = np.searchsorted(np.quantile(sizes, np.arange(1, _BANDS) / _BANDS), sizes)
+    cells = _notable_cells(sweep, cheaper)
+
+    rows = []
+    for sentences in (np.flatnonzero(band == each) for each in np.unique(band)):
+        scores = sweep.main.subset(cells, sentences)
+        ratios = length_ratio(sweep.scores["bleu"].subset(cells, sentences).sums)
+        rows += [
+            {
+                "shortest": int(sizes[sentences].min()),
+                "longest": int(sizes[sentences].max()),
+                "sentences": len(sentences),
+                "cell": sweep.names[cell],
+                "score": float(scores.whole[i]),
+                "length_ratio": float(ratios[i]),
+                **scores.difference(0, i),
+            }
+            for i, cell in enumerate(cells)
+        ]
+    return {"measure": measure, "rows": rows}
+
+
+def changed_most(sweep: ScoredSweep) -> Record | None:
+    """The lines whose chrF rose and fell most from the baseline to the best differing cell."""
+    distinct, baseline = sweep.distinct, sweep.baseline
+    differing = [cell for cell in range(len(sweep.cells)) if distinct.changed(baseline, cell)]
+    if not differing:
+        return None
+    cell = max(differing, key=sweep.merit.__getitem__)
+    chrf = sweep.scores["chrf"]
+    before, after = (
+        chrf.metric.score(chrf.statistics[:, distinct.of(c)]) for c in (baseline, cell)
+    )
+    changed = np.flatnonzero(distinct.of(baseline) != distinct.of(cell))
+    ranked = changed[np.argsort((before - after)[changed], kind="stable")].tolist()
+    return {
+        "cell": sweep.names[cell],
+        "sentences": [
+            {"line": sweep.outputs.lines[i], "before": float(before[i]), "after": float(after[i])}
+            for i in dict.fromkeys(ranked[:_EXAMPLES] + ranked[-_EXAMPLES:])
+        ],
+    }
+
+
+def _notable_cells(sweep: ScoredSweep, cheaper: str | None) -> list[int]:
+    """The baseline, then every system of a small grid, or the best, cheaper and worst."""
+    candidates = [sweep.baseline, *range(len(sweep.cells))]
+    if len(sweep.distinct.index) > _CELLS:
+        also = [sweep.names.index(cheaper)] if cheaper else []
+        candidates = [sweep.baseline, sweep.best, *also, int(sweep.merit.argmin())]
+    by_system: dict[int, int] = {}
+    for cell in candidates:
+        by_system.setdefault(sweep.distinct.system[cell], cell)
+    return list(by_system.values())

@@ -1,0 +1,51 @@
+"""A grid's outputs without their repeats: neighbouring cells mostly agree."""
+
+from functools import cached_property
+
+import numpy as np
+
+from sweeps.analysis.tokenizer import Tokenizer
+from sweeps.records import Corpus
+
+
+class DistinctOutputs:
+    """Each sentence's distinct outputs. Cells that agree on every sentence are one *system*."""
+
+    def __init__(self, corpus: Corpus, cells: list[list[str]], tokenizer: Tokenizer) -> None:
+        self.corpus = corpus
+        self.tokenizer = tokenizer
+
+        systems: dict[tuple[str, ...], int] = {}
+        self.system = [systems.setdefault(tuple(cell), len(systems)) for cell in cells]  # [cell]
+        self.texts: list[str] = []  # [output]
+        self.index = np.empty((len(systems), len(cells[0])), np.int32)  # [system, sentence]
+        counts = []
+        for sentence, column in enumerate(zip(*systems, strict=True)):
+            ids = {text: i for i, text in enumerate(dict.fromkeys(column), len(self.texts))}
+            self.index[:, sentence] = [ids[text] for text in column]
+            self.texts += ids
+            counts.append(len(ids))
+        self.sentence = np.repeat(np.arange(len(counts)), counts)  # [output]
+
+    def of(self, cell: int) -> np.ndarray:
+        """[sentence]: the output that a cell gave."""
+        return self.index[self.system[cell]]
+
+    def changed(self, first: int, second: int) -> int:
+        """The sentences on which two cells differ."""
+        return int(np.count_nonzero(self.of(first) != self.of(second)))
+
+    @cached_property
+    def references(self) -> list[list[str]]:
+        """[output, reference]"""
+        by_sentence = [list(each) for each in zip(*self.corpus.references, strict=True)]
+        return [by_sentence[sentence] for sentence in self.sentence]
+
+    @cached_property
+    def tokens(self) -> list[list[str]]:
+        return [self.tokenizer(text) for text in self.texts]
+
+    @cached_property
+    def reference_tokens(self) -> list[list[list[str]]]:
+        """[reference, sentence, token]"""
+        return [[self.tokenizer(text) for text in lines] for lines in self.corpus.references]

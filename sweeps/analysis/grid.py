@@ -1,0 +1,107 @@
+"""The shape of a grid: its axes, and which cell lies where. A grid may have holes."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, pairwise
+from typing import Any
+
+from decoding import InputError
+
+Cells = Sequence[tuple[str, Mapping[str, Any]]]  # names and settings
+
+
+class Grid:
+    def __init__(self, axes: Sequence[str], settings: Sequence[Mapping[str, Any]]) -> None:
+        self.values: dict[str, list[Any]] = {}  # numbers ascend; others keep the grid's order
+        for axis in axes:
+            values = list({show(each.get(axis)): each.get(axis) for each in settings}.values())
+            if len(values) > 1:
+                self.values[axis] = sorted(values) if all(map(is_number, values)) else values
+        self.axes = list(self.values)
+        # Each cell's place: for each axis, the position of its value.
+        ranks = {axis: {show(v): i for i, v in enumerate(self.values[axis])} for axis in self.axes}
+        self.places = [
+            {axis: ranks[axis][show(each.get(axis))] for axis in self.axes} for each in settings
+        ]
+        self._cells: dict[tuple[int, ...], int] = {}
+        for cell, place in enumerate(self.places):
+            self._cells.setdefault(tuple(place.values()), cell)
+
+    def value(self, cell: int, axis: str) -> Any:
+        return self.values[axis][self.places[cell][axis]]
+
+    def is_numeric(self, axis: str) -> bool:
+        return all(map(is_number, self.values[axis]))
+
+    def move(self, cell: int, to: Mapping[str, int]) -> int | None:
+        """The cell that differs from this one only by these positions."""
+        return self._cells.get(tuple({**self.places[cell], **to}.values()))
+
+    def line(self, cell: int, axis: str) -> list[int]:
+        """The cells along an axis through this one."""
+        moved = (self.move(cell, {axis: position}) for position in range(len(self.values[axis])))
+        return [each for each in moved if each is not None]
+
+    def lines(self, axis: str) -> list[list[int]]:
+        found: dict[tuple[int, ...], list[int]] = {}
+        for cell in self._cells.values():
+            rest = tuple(position for key, position in self.places[cell].items() if key != axis)
+            found.setdefault(rest, []).append(cell)
+        return [sorted(line, key=lambda cell: self.places[cell][axis]) for line in found.values()]
+
+    def neighbours(self) -> Iterator[tuple[str, int, int]]:
+        for axis in self.axes:
+            for line in self.lines(axis):
+                yield from ((axis, before, after) for before, after in pairwise(line))
+
+    def squares(self, anchor: int) -> Iterator[tuple[str, str, list[int]]]:
+        """For each two axes, every `square` with a corner at the anchor's values of both."""
+        for axis, other in combinations(self.axes, 2):
+            for cell in self._cells.values():
+                if corners := self.square(anchor, cell, axis, other):
+                    yield axis, other, corners
+
+    def square(self, anchor: int, cell: int, axis: str, other: str) -> list[int]:
+        """A step along `axis` from the anchor's value to the cell's, taken at the anchor's value
+        of `other` and again at the cell's: four cells, or none if the grid lacks one."""
+        start, side = ({key: self.places[anchor][key]} for key in (axis, other))
+        moved = [self.move(cell, to) for to in (start | side, side, start, {})]
+        corners = [corner for corner in moved if corner is not None]
+        return corners if len(set(corners)) == 4 else []
+
+    def label(self, cell: int, without: Sequence[str] = ()) -> str:
+        axes = [axis for axis in self.axes if axis not in without]
+        return " ".join(f"{axis}={show(self.value(cell, axis))}" for axis in axes)
+
+
+def find_cell(wanted: str, cells: Cells) -> int:
+    """The cell of this name, or the first with these settings: "beam_size=5 alpha=0.6"."""
+    wanted = str(wanted)
+    for index, (name, settings) in enumerate(cells):
+        if wanted in (name, settings.get("file")):
+            return index
+    terms = [term.partition("=") for term in re.split(r"[\s,]+(?=\w+=)", wanted.strip())]
+    for index, (_, settings) in enumerate(cells):
+        if all(key in settings and _equal(settings[key], text) for key, _, text in terms):
+            return index
+    names = "; ".join(name for name, _ in cells[:5]) + ("; ..." if len(cells) > 5 else "")
+    raise InputError(f"No cell matches '{wanted}'. The cells are: {names}")
+
+
+def show(value: Any) -> str:
+    """A value as it is typed on the command line."""
+    if isinstance(value, float):
+        return f"{value:.12g}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _equal(value: Any, text: str) -> bool:
+    try:
+        return float(text) == value if is_number(value) else text in (show(value), str(value))
+    except ValueError:
+        return False

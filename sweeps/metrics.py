@@ -1,0 +1,219 @@
+"""Metrics as per-sentence statistics that add up, and a corpus score computed from their sums.
+
+Resampling then needs only sums. BLEU and chrF are sacreBLEU's, computed on arrays.
+"""
+
+import importlib
+import inspect
+import string
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from decoding import InputError
+from sweeps.analysis.distinct import DistinctOutputs
+from sweeps.analysis.ngrams import Text, count_matches, count_ngrams, lengths
+from sweeps.analysis.tokenizer import Tokenizer
+
+LENGTH = "mean_length"
+ALWAYS = ("bleu", "chrf", LENGTH)
+_ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougel": "ROUGE-L"}
+_NAMES = ("bleu", "chrf", "chrf++", "ter", "rouge", *_ROUGE)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    label: str
+    signature: str
+    statistics: Callable[[DistinctOutputs], np.ndarray]  # -> [statistic, output]
+    score: Callable[[np.ndarray], np.ndarray]  # [statistic, ...] of sums -> [...]
+    direction: int = 1  # 1: higher is better; -1: lower is; 0: neither
+
+
+def load_metrics(names: Sequence[str], tokenizer: Tokenizer, references: int) -> list[Metric]:
+    """The named metrics in their order, then those that are always reported."""
+    wanted: list[str] = []
+    for name in (*map(str, names), *ALWAYS):
+        name = name if is_users(name) else name.lower()
+        wanted += _ROUGE if name == "rouge" else [name]
+    metrics = [_load(name, tokenizer, references) for name in dict.fromkeys(wanted)]
+    return sorted(metrics, key=lambda metric: metric.name == LENGTH)
+
+
+def is_users(name: str) -> bool:
+    return ":" in name
+
+
+def _load(name: str, tokenizer: Tokenizer, references: int) -> Metric:
+    from sacrebleu.metrics import CHRF, TER
+
+    blank = [[""]] * references  # a signature states their number
+    if name == "bleu":
+        return Metric(name, "BLEU", tokenizer.bleu_signature, _bleu_statistics, _bleu)
+    if name in ("chrf", "chrf++"):
+        words = name.count("+")
+        signature = str(CHRF(word_order=words, references=blank).get_signature())
+        return Metric(
+            name, "chrF" + "+" * words, signature, partial(_chrf_statistics, words), _chrf
+        )
+    if name == "ter":
+        cjk = tokenizer.script is not None
+        ter = TER(normalized=cjk, asian_support=cjk, references=blank)
+        return Metric(name, "TER", str(ter.get_signature()), partial(_edits, ter), _ter, -1)
+    if name == LENGTH:
+        return Metric(name, "length", f"tok:{tokenizer.name}", _length_statistics, _mean, 0)
+    if name in _ROUGE:
+        return _load_rouge(name, tokenizer)
+    if is_users(name):
+        return _load_users(name)
+    raise InputError(f"The metric {name} is not one of {', '.join(_NAMES)} or module:function.")
+
+
+def _bleu_statistics(outputs: DistinctOutputs) -> np.ndarray:
+    """Matches for 4 orders, n-grams for 4 orders, and the closest reference's length."""
+    references = outputs.reference_tokens
+    totals = count_ngrams(outputs.tokens, 4)
+    # Sorted, so that of two equally close references the shorter wins. [reference, output]
+    sizes = np.sort([lengths(reference) for reference in references], axis=0)[:, outputs.sentence]
+    closest = np.take_along_axis(sizes, abs(sizes - totals[0]).argmin(axis=0)[None], axis=0)
+    matches = count_matches(outputs.tokens, outputs.sentence, references, 4)
+    return np.concatenate([matches, totals, closest])
+
+
+def _bleu(sums: np.ndarray) -> np.ndarray:
+    matches, totals, reference_length = sums[:4], sums[4:8], sums[8]
+    if matches[3].min() == 0:  # each order without a match counts half as much as the one before
+        smoothed = np.where(matches > 0, matches, 0.5 ** np.cumsum(matches == 0, axis=0))
+        matches = smoothed * ((matches[0] > 0) & (totals[3] > 0))
+        totals = np.maximum(totals, 1)
+    brevity = np.exp(np.minimum(1 - reference_length / totals[0], 0))
+    return 100 * brevity * np.sqrt(np.sqrt(matches.prod(axis=0) / totals.prod(axis=0)))
+
+
+def length_ratio(bleu_sums: np.ndarray) -> np.ndarray:
+    """Output tokens over reference tokens, as sacreBLEU prints it."""
+    return bleu_sums[4] / np.maximum(bleu_sums[8], 1)
+
+
+def _chrf_statistics(word_orders: int, outputs: DistinctOutputs) -> np.ndarray:
+    """Matches, output n-grams and reference n-grams by order, against the best reference."""
+    levels: list[tuple[Callable[[str], Text], int]] = [(lambda text: "".join(text.split()), 6)]
+    if word_orders:
+        levels.append((_chrf_words, word_orders))
+    counts = []  # [level][3, order, reference, output]
+    for split, orders in levels:
+        texts = [split(text) for text in outputs.texts]
+        totals = count_ngrams(texts, orders)
+        by_reference = []
+        for lines in outputs.corpus.references:
+            reference = [split(line) for line in lines]
+            wanted = count_ngrams(reference, orders)[:, outputs.sentence]
+            matches = count_matches(texts, outputs.sentence, [reference], orders)
+            by_reference.append([matches, totals * (wanted > 0), wanted])
+        counts.append(np.stack(by_reference, axis=2))
+    candidates = np.concatenate(np.concatenate(counts, axis=1))  # [statistic, reference, output]
+    return candidates[:, _chrf(candidates).argmax(axis=0), np.arange(len(outputs.texts))]
+
+
+def _chrf_words(text: str) -> list[str]:
+    """chrF++ splits one punctuation mark from a word's end, or else from its start."""
+    words = []
+    for word in text.split():
+        cut = -1 if word[-1] in string.punctuation else int(word[0] in string.punctuation)
+        words += filter(None, (word[:cut], word[cut:]))
+    return words
+
+
+def _chrf(sums: np.ndarray) -> np.ndarray:
+    matches, totals, wanted = sums.reshape(3, -1, *sums.shape[1:])
+    orders = len(totals)
+    if totals.min() == 0:  # an order that either side lacks is left out of the average
+        orders = np.maximum(np.count_nonzero(totals, axis=0), 1)
+        totals, wanted = np.maximum(totals, 1), np.maximum(wanted, 1)
+    precision = (matches / totals).sum(axis=0) / orders
+    recall = (matches / wanted).sum(axis=0) / orders
+    return 100 * (5 * precision * recall / np.maximum(4 * precision + recall, 1e-300))
+
+
+def _edits(ter: Any, outputs: DistinctOutputs) -> np.ndarray:
+    scores = map(ter.sentence_score, outputs.texts, outputs.references)
+    return np.array([(score.num_edits, score.ref_length) for score in scores]).T
+
+
+def _ter(sums: np.ndarray) -> np.ndarray:
+    edits, reference_length = sums
+    has_words = reference_length > 1e-9
+    return 100 * np.where(has_words, edits / np.where(has_words, reference_length, 1), edits > 0)
+
+
+def _length_statistics(outputs: DistinctOutputs) -> np.ndarray:
+    return _with_count(lengths(outputs.tokens))
+
+
+def _with_count(values: Any) -> np.ndarray:
+    return np.array([values, np.ones(len(values), np.int64)])
+
+
+def _mean(sums: np.ndarray) -> np.ndarray:
+    return sums[0] / np.maximum(sums[1], 1)
+
+
+def _load_rouge(name: str, tokenizer: Tokenizer) -> Metric:
+    try:
+        from rouge_score.rouge_scorer import RougeScorer
+    except ImportError as error:
+        raise InputError("ROUGE needs an extra: pip install 'decoding-sweep[rouge]'") from error
+    import regex
+
+    @cache
+    def split(text: str) -> list[str]:
+        # rouge-score's own rule, but for every script: it would delete all but a-z and 0-9.
+        spaced = " ".join(tokenizer(text)) if tokenizer.script else text
+        return regex.findall(r"[\p{L}\p{M}\p{N}]+", spaced.lower())
+
+    kind = name.replace("rougel", "rougeL")
+    scorer = RougeScorer([kind], tokenizer=SimpleNamespace(tokenize=split))
+
+    def statistics(outputs: DistinctOutputs) -> np.ndarray:
+        scores = map(scorer.score_multi, outputs.references, outputs.texts)
+        return _with_count([100.0 * score[kind].fmeasure for score in scores])
+
+    return Metric(name, _ROUGE[name], "rouge-score|f1|stem:no|words:unicode", statistics, _mean)
+
+
+def _load_users(name: str) -> Metric:
+    module, _, attribute = name.partition(":")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))  # an installed command does not look here by itself
+    try:
+        function = getattr(importlib.import_module(module), attribute)
+        inspect.signature(function).bind("hypothesis", ["reference"], "source")
+    except Exception as error:
+        raise InputError(
+            f"The metric {name} must be a function of (hypothesis, references, source): {error}"
+        ) from error
+
+    def statistics(outputs: DistinctOutputs) -> np.ndarray:
+        known = outputs.corpus.sources
+        sources = [known[sentence] if known else None for sentence in outputs.sentence]
+        references = [list(each) for each in outputs.references]  # copies that it may alter
+        columns = (list(outputs.texts), references, sources)
+        try:
+            batched = getattr(function, "batched", False)
+            results = function(*columns) if batched else map(function, *columns)
+            values = np.array([float(value) for value in results])
+        except Exception as error:
+            raise InputError(f"The metric {name} raised {error!r}.") from error
+        if len(values) != len(sources) or not np.isfinite(values).all():
+            raise InputError(f"The metric {name} must give one finite number for each output.")
+        return _with_count(values)
+
+    direction = -1 if getattr(function, "lower_is_better", False) else 1
+    return Metric(name, attribute, name, statistics, _mean, direction)
