@@ -1,0 +1,6 @@
+"""Sweep decoding settings: `python sweep.py -m beam_size=1,2,3,5,10`."""
+
+from sweeps.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""Plan a sweep: all that can be known, and refused, without reading data or loading a model."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from decoding import InputError, Settings, resolve
+from sweeps.plan.grid import Grid, Point, expand
+from sweeps.plan.keys import (
+    PART_KEYS,
+    RUN_KEYS,
+    SEARCH_KEYS,
+    WHY_NOT_SWEPT,
+    DataKeys,
+    ModelKeys,
+    RunKeys,
+    pick,
+    spelled,
+)
+from sweeps.records import AnalysisOptions
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str
+    model: ModelKeys
+    point: Point
+
+    def search(self, checkpoint: Mapping[str, Any] | None = None) -> Settings:
+        values = self.point.values
+        given = {key: values[key] for key in SEARCH_KEYS if key in values}
+        return resolve(values["preset"], checkpoint, **given)
+
+
+@dataclass(frozen=True)
+class Part:
+    """The cells that share a test set, and so can be compared."""
+
+    swept: dict[str, Any]  # what sets it apart from the other parts
+    data: DataKeys
+    analysis: AnalysisOptions
+    axes: list[str]
+    cells: list[Cell]
+
+
+@dataclass(frozen=True)
+class Plan:
+    grid: Grid
+    parts: list[Part]
+    run: RunKeys
+
+
+def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Plan:
+    HydraConfig.instance().set_config(config)  # for interpolations such as ${hydra:runtime.cwd}
+    grid = expand(config, loader, arguments)
+    first = grid.points[0].values
+    for key in RUN_KEYS:
+        if any(point.values[key] != first[key] for point in grid.points):
+            raise InputError(f"{key} cannot differ between cells: {WHY_NOT_SWEPT[key]}.")
+
+    outer = [key for key in grid.axes if key.split(".")[0] in PART_KEYS]
+    inner = [key for key in grid.axes if key not in outer]
+    by_part: dict[str, list[Point]] = {}
+    for point in grid.points:
+        by_part.setdefault(label(point.swept, outer), []).append(point)
+    parts = [_part(points, outer, inner) for points in by_part.values()]
+    return Plan(grid, parts, pick(RunKeys, first))
+
+
+def label(values: Mapping[str, Any], keys: Iterable[str]) -> str:
+    return " ".join(f"{key}={spelled(values[key])}" for key in keys)
+
+
+def _part(points: list[Point], outer: list[str], inner: list[str]) -> Part:
+    swept, values = points[0]
+    for key in PART_KEYS:
+        if any(point.values[key] != values[key] for point in points):
+            raise InputError(
+                f"{key} differs between cells that would be compared. Sweep it itself."
+            )
+    cells = [Cell(_name(point, inner), pick(ModelKeys, point.values), point) for point in points]
+    for cell in cells:
+        cell.search()  # refuses impossible combinations
+    apart = {key: swept[key] for key in outer}
+    return Part(apart, pick(DataKeys, values), pick(AnalysisOptions, values), inner, cells)
+
+
+def _name(point: Point, axes: list[str]) -> str:
+    if axes:
+        return label(point.swept, axes)
+    given = [key for key in ("preset", *SEARCH_KEYS) if point.values.get(key) is not None]
+    return label(point.values, given) or "defaults"

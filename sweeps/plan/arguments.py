@@ -1,0 +1,58 @@
+"""Rewrite a command line so that Hydra reads it as its author meant it."""
+
+import os.path
+import re
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+# Hydra's grammar rejects `données.txt`, `~/a` and `epoch=3.pt`, and turns `2024.10` into 2024.1.
+_TEXT_KEYS = {
+    *("model", "langs", "prompt", "data", "src", "ref", "docs", "out", "store"),
+    *("metrics", "tokenize", "baseline", "compare", "mlflow_experiment"),
+    *("columns.src", "columns.ref", "columns.docs"),
+}
+_ALREADY_GRAMMAR = re.compile(r"""['"]|\[.*['"]|(choice|sort|shuffle|str)\(""")
+_ITEM = re.compile(r"(?:\$\{[^}]*\}|[^,])+")
+_LIST_ITEM = re.compile(r"(?:\$\{[^}]*\}|[^,\[\]])+")
+_NOT_A_RUN = re.compile(r"-c$|--cfg|-i$|--info|-sc$|--shell-completion")
+
+
+def for_hydra(arguments: list[str]) -> list[str]:
+    """Overrides first and flags after, as argparse needs. Every run is a multirun."""
+    overrides = [word for word in arguments if re.match(r"~|[^-].*=", word)]
+    flags = [
+        word for word in arguments if word not in (*overrides, "-m", "--multirun", "-r", "--run")
+    ]
+    if {"-h", "--help", "--hydra-help"} & set(flags):
+        return flags
+    if not any(map(_NOT_A_RUN.match, flags)):
+        flags.append("--multirun")  # without it Hydra calls no sweeper
+    return [*map(repaired, overrides), *flags]
+
+
+def repaired(override: str) -> str:
+    key, equals, value = override.partition("=")
+    name = key.lstrip("+")
+    if name == "experiment":
+        return f"+experiment={value}"
+    if name == "preset":
+        return "preset=" + re.sub(r"\bnull\b", "none", value)  # a group's option cannot be null
+    if not equals or name not in _TEXT_KEYS or _ALREADY_GRAMMAR.match(value):
+        return override
+    if _is_one_value(name, value):
+        return f"{key}={_quoted(name, value)}"
+    item = _LIST_ITEM if value.startswith("[") else _ITEM
+    return f"{key}={item.sub(lambda match: _quoted(name, match[0].strip()), value)}"
+
+
+def _is_one_value(key: str, value: str) -> bool:
+    """Whether any commas in it are part of the text."""
+    if key == "prompt":
+        return not all("{source}" in item for item in _ITEM.findall(value)) or "," not in value
+    return key == "baseline" or os.path.exists(value)  # noqa: PTH110 (Path raises on long names)
+
+
+def _quoted(key: str, text: str) -> str:
+    if text in ("null", "") or (key.startswith("columns.") and text.isdecimal()):
+        return text
+    return QuotedString(text, Quote.single).with_quotes()

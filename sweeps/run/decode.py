@@ -1,0 +1,86 @@
+"""The only module of `sweeps` that needs torch, which it imports on first use."""
+
+import platform
+import time
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple
+
+import decoding
+from decoding import InputError, Settings
+from decoding.protocol import Model, Source
+from sweeps.plan.keys import DEFAULT_LANGS, ModelKeys, RunKeys
+from sweeps.run.store import Entry, pack
+
+
+@dataclass(frozen=True)
+class Task:
+    """Sentences that all need the same searches, each under its key in the store."""
+
+    model: ModelKeys
+    fingerprint: str | None
+    searches: dict[str, Settings]
+    sources: dict[str, Source]
+
+
+class Done(NamedTuple):
+    """One sentence of a task, and what it cost."""
+
+    entry: Entry
+    model_rows: int
+    seconds: float  # since the sentence before
+
+
+class Models:
+    """Holds one model at a time, so that sweeping over models takes no more memory."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[ModelKeys, Model] = {}
+
+    def load(self, keys: ModelKeys) -> Model:
+        if keys not in self._loaded:
+            self._loaded.clear()
+            options = asdict(replace(keys, langs=keys.langs or DEFAULT_LANGS))
+            self._loaded[keys] = decoding.load_model(options.pop("model"), **options)
+        return self._loaded[keys]
+
+    def ready(self, task: Task) -> Model:
+        from decoding.api import warm_up
+
+        model = self.load(task.model)
+        if model.fingerprint != task.fingerprint:
+            raise InputError(f"{task.model.model} changed during the sweep. Repeat the command.")
+        warm_up(model)
+        return model
+
+
+def decode_task(model: Model, task: Task, run: RunKeys) -> Generator[Done, None, None]:
+    sources, searches = list(task.sources), " ".join(task.searches)
+    before = time.perf_counter()
+    stream = decoding.decode_sources(
+        model,
+        list(task.sources.values()),
+        list(task.searches.values()),
+        workers=run.workers,
+        memory_mb=run.memory_mb,
+    )
+    with closing(stream):
+        for index, outputs, model_rows in stream:
+            entry, now = Entry(sources[index], searches, pack(outputs)), time.perf_counter()
+            yield Done(entry, model_rows, now - before)
+            before = now
+
+
+def gpu_count() -> int:
+    import torch
+
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def device_name(device: str) -> str:
+    import torch
+
+    if device.startswith("cuda") and torch.cuda.is_available():
+        return f"{device} ({torch.cuda.get_device_name(device)})"
+    return f"{device} ({platform.machine()})" if device == "cpu" else device

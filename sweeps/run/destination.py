@@ -1,0 +1,100 @@
+"""Choose a sweep's folder, and make room in it without losing anything."""
+
+import itertools
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from decoding import InputError
+from sweeps.folder import REPORT, SUMMARY, file_stem, read_summary, write_file
+from sweeps.plan import Part
+from sweeps.plan.keys import RESULTS, spelled
+from sweeps.run.store import key_of
+
+CONFIG = "config.yaml"
+# What a sweep writes. The config marks a folder as a sweep's, so it is the last to be moved.
+_OURS = ("hypotheses", "test_set", "tables", "figures", REPORT, SUMMARY, CONFIG)
+_MARK = "# Resolved by decoding-sweep"
+
+
+def subfolders(parts: Sequence[Part]) -> list[str]:
+    """Each part's place in the sweep's folder, which is the folder itself if nothing is swept."""
+    names = [
+        file_stem(" ".join(f"{key}={Path(spelled(value)).name}" for key, value in p.swept.items()))
+        for p in parts
+    ]
+    if len({name.casefold() for name in names}) < len(names):
+        return [f"{number}-{name}" for number, name in enumerate(names, 1)]
+    return names
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder that cannot be written, or where the user's own files are in the way."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file, so the results cannot go in {folder}.")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"There is no permission to write in {nearest}. Set out= elsewhere.")
+    if (in_the_way := _existing(folder)) and not _holds_a_sweep(folder):
+        raise InputError(f"{in_the_way[0]} exists and is not a sweep's. Set out= to a new folder.")
+
+
+@contextmanager
+def reserved(out: str | None) -> Iterator[Path]:
+    """The sweep's folder. It is removed again if nothing was put in it."""
+    folder = Path(out) if out else _numbered(RESULTS, time.strftime("%Y-%m-%d_%H-%M-%S"))
+    is_new = not (out and folder.exists())
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        yield folder
+    finally:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+def lock(folder: Path) -> FileLock:
+    """Makes sweeps that were given the same `out` take turns at writing it."""
+    return FileLock(Path(tempfile.gettempdir(), f"sweep-{key_of(str(folder.resolve()))}.lock"))
+
+
+def claim(folder: Path, config: str, identity: str) -> None:
+    """Write the config. Results of another identity are first moved out of the way."""
+    header = f"{_MARK} ({identity})"
+    if (earlier := _existing(folder)) and _header(folder) != header:
+        shelf = _numbered(folder, "earlier")
+        for path in earlier:
+            path.rename(shelf / path.name)
+        print(f"{folder} held another sweep's results, which are now in {shelf}.")
+    write_file(folder / CONFIG, f"{header}\n{config}")
+
+
+def _numbered(parent: Path, name: str) -> Path:
+    """A new folder, even if other processes want the same name now."""
+    parent.mkdir(parents=True, exist_ok=True)
+    for number in itertools.count(1):
+        folder = parent / (name if number == 1 else f"{name}_{number}")
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder
+
+
+def _existing(folder: Path) -> list[Path]:
+    return [folder / name for name in _OURS if (folder / name).exists()]
+
+
+def _header(folder: Path) -> str:
+    config = folder / CONFIG
+    return config.read_text("utf-8", "replace").partition("\n")[0] if config.is_file() else ""
+
+
+def _holds_a_sweep(folder: Path) -> bool:
+    with suppress(InputError):
+        return _header(folder).startswith(_MARK) or bool(read_summary(folder))
+    return False

@@ -1,0 +1,105 @@
+"""What each model has to decode, keyed by everything that can change an output."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decoding import InputError, Settings
+from decoding.errors import SourceTooLong
+from decoding.protocol import Model
+from decoding.settings import SEMANTICS_VERSION
+from sweeps.plan import Cell
+from sweeps.plan.keys import ModelKeys
+from sweeps.records import Corpus
+from sweeps.run.decode import Done, Task
+from sweeps.run.store import Store, key_of
+from sweeps.run.table import OutputTable
+
+
+class Job:
+    """The cells of one part of the sweep that share a model. It keeps no hold on the weights."""
+
+    def __init__(
+        self, keys: ModelKeys, model: Model, cells: Sequence[Cell], corpus: Corpus, lines: list[int]
+    ) -> None:
+        self.keys = keys
+        self.fingerprint = model.fingerprint
+        self.about = {
+            "name": keys.model,
+            "description": model.description,
+            "fingerprint": model.fingerprint,
+            "revision": model.revision,
+            "preset": model.preset,
+        }
+
+        self.cells = {cell.name: cell.search(model.generation) for cell in cells}
+        self.search_of = {name: search_key(settings) for name, settings in self.cells.items()}
+        self.searches: dict[str, Settings] = {}
+        for name, key in self.search_of.items():
+            self.searches.setdefault(key, self.cells[name])
+
+        started = time.perf_counter()
+        try:
+            sources = model.tokenizer.encode(corpus.sources or [])
+        except SourceTooLong as error:
+            line = lines[error.index]
+            raise InputError(f"Line {line:,} of {corpus.name} {error.reason}") from None
+        self.seconds = time.perf_counter() - started
+        self.model_rows = 0
+        self.truncated = sum(source.truncated for source in sources)
+
+        scope = _model_key(model, keys)
+        source_keys = [key_of(scope, s.tokens, s.length, s.context, s.room) for s in sources]
+        self.sources = dict(zip(source_keys, sources, strict=True))  # repeats are decoded once
+        self.table = OutputTable(self.searches, self.sources)
+        self.source_of_line = np.array([self.table.sources[key] for key in source_keys])
+
+    def reuse(self, store: Store) -> None:
+        for entry in store.read(list(self.sources)):
+            self.table.add(entry)
+
+    def tasks(self) -> list[Task]:
+        """What is left to decode."""
+        groups: dict[bytes, Task] = {}
+        for (key, source), absent in zip(self.sources.items(), self.table.absent().T, strict=True):
+            if not absent.any():
+                continue
+            pattern = absent.tobytes()
+            if pattern not in groups:
+                wanted = zip(self.searches.items(), absent, strict=True)
+                searches = dict(search for search, is_absent in wanted if is_absent)
+                groups[pattern] = Task(self.keys, self.fingerprint, searches, {})
+            groups[pattern].sources[key] = source
+        return list(groups.values())
+
+    def receive(self, done: Done, store: Store) -> None:
+        if self.fingerprint is not None:
+            store.write(done.entry)
+        self.table.add(done.entry)
+        self.model_rows += done.model_rows
+        self.seconds += done.seconds
+
+    def row_of(self, cell: str) -> int:
+        """Where a cell's search is in the table."""
+        return self.table.searches[self.search_of[cell]]
+
+    def choices(self, cell: str) -> NDArray[np.int32]:
+        """For each line, which of the table's n-best lists is this cell's output."""
+        return self.table.choices[self.row_of(cell), self.source_of_line]
+
+    def proved(self, cell: str) -> NDArray[np.bool_]:
+        return self.table.proved[self.row_of(cell), self.source_of_line]
+
+
+def search_key(settings: Settings) -> str:
+    return key_of(asdict(settings.canonical()))
+
+
+def _model_key(model: Model, keys: ModelKeys) -> str:
+    content = model.fingerprint or uuid.uuid4().hex  # an unknown model equals no other
+    kind_of_device = keys.device.partition(":")[0]  # CPUs and GPUs round differently
+    return key_of(SEMANTICS_VERSION, content, asdict(model.rules), keys.precision, kind_of_device)

@@ -1,0 +1,183 @@
+"""Run shards through one of Hydra's launchers, and gather what they decode."""
+
+import os
+import shutil
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobStatus, env_override
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig, read_write
+
+from decoding import InputError
+from sweeps.plan import Plan
+from sweeps.plan.keys import CONF, RESULTS, RunKeys
+from sweeps.run.decode import Done, Task, gpu_count
+from sweeps.run.shards import ShardReader, split
+from sweeps.run.store import Store
+
+# Under the working directory, which workers can reach even if the store is on a local disk.
+_HOME = RESULTS / ".shards"
+_CLUSTER_SHARDS = 8
+_POLL_SECONDS = 1.0
+_KEEP_LEFTOVERS_SECONDS = 7 * 24 * 3600  # until then, a queued job may still add to them
+
+
+@dataclass(frozen=True)
+class Launcher:
+    config: DictConfig
+    context: HydraContext
+    task_function: TaskFunction
+    plan: Plan
+
+    def device(self) -> str:
+        """What `device=auto` means for the workers."""
+        if "submitit_folder" not in self._options:
+            return "cuda" if gpu_count() else "cpu"
+        asks = any(self._options.get(key) for key in ("gpus_per_node", "gpus_per_task"))
+        return "cuda" if asks or "gpu" in (self._options.get("gres") or "") else "cpu"
+
+    def decode(self, tasks: Sequence[Task], receive: Callable[[int, Done], None]) -> None:
+        """Calls `receive` with each sentence and the index of its task, as workers finish it."""
+        count, run = self._count_and_options()
+        shards = split(tasks, count, run)
+        _HOME.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d_"), dir=_HOME)).resolve()
+        folders = [folder / str(shard.number) for shard in shards]
+        for shard in shards:
+            shard.save(folders[shard.number])
+        print(f"Launching {len(shards)} shards. Their files and logs are in {folder}", flush=True)
+
+        readers = [ShardReader(path) for path in folders]
+        received: Counter[int] = Counter()
+
+        def gather() -> None:
+            for number, reader in enumerate(readers):
+                for index, done in reader.news():
+                    receive(index, done)
+                    received[number] += 1
+
+        with _repeating(gather):
+            causes = self._launch(folder, folders)
+
+        failures = [
+            f"Shard {shard.number} stopped at {received[shard.number]:,} of {size:,} sentences"
+            + (f": {causes[shard.number]}" if shard.number in causes else ".")
+            for shard in shards
+            if received[shard.number] < (size := sum(len(task.sources) for task in shard.tasks))
+        ]
+        if failures:
+            if None in causes:
+                failures.append(f"The launcher gave up, and jobs may still run: {causes[None]}")
+            kept = "Repeat the command to finish. Sentences in the store are not decoded again."
+            raise InputError("\n".join([*failures, kept]))
+        shutil.rmtree(folder, ignore_errors=True)
+        with suppress(OSError):  # another sweep is using it
+            _HOME.rmdir()
+
+    @property
+    def _options(self) -> DictConfig:
+        return self.config.hydra.launcher
+
+    def _count_and_options(self) -> tuple[int, RunKeys]:
+        run = self.plan.run
+        if "partition" in self._options:  # Slurm confines each job to its own cores
+            return run.shards or _CLUSTER_SHARDS, run
+        from joblib import cpu_count  # heeds affinity and container quotas
+
+        cores = run.workers or cpu_count()
+        slots = self._options.get("n_jobs", -1)
+        if slots < 1:
+            slots = run.shards or (gpu_count() if self.device() == "cuda" else 0) or cores
+        count = run.shards or slots
+        return count, replace(run, workers=max(cores // min(count, slots), 1))
+
+    def _launch(self, folder: Path, shards: list[Path]) -> dict[int | None, str]:
+        """Why jobs failed, by shard. Under None: why the launcher itself did."""
+        with read_write(self.config.hydra):
+            self.config.hydra.sweep.dir = str(folder)
+        common = [
+            *self.plan.grid.fixed,
+            f"hydra.sweep.dir={_quoted(folder)}",
+            "hydra.job.chdir=false",  # relative paths must mean what they meant here
+            "hydra.output_subdir=null",
+        ]
+        jobs = [[*common, f"+shard={_quoted(shard)}"] for shard in shards]
+        launcher = Plugins.instance().instantiate_launcher(
+            self.context, self.task_function, self.config
+        )
+        try:
+            with env_override(_worker_environment()):
+                results = launcher.launch(jobs, initial_job_idx=0)
+        except Exception as error:  # each launcher has its own, for a job that was killed
+            return {None: _cause(error)}
+        causes: dict[int | None, str] = {}
+        for number, result in enumerate(results):
+            if result.status != JobStatus.COMPLETED:
+                causes[number] = _cause(result._return_value)
+        return causes
+
+
+def chosen_launcher(
+    config: DictConfig, context: HydraContext, task_function: TaskFunction, plan: Plan
+) -> Launcher | None:
+    """None for Hydra's default, under which decoding stays in this process."""
+    if not config.hydra.launcher._target_.endswith(".BasicLauncher"):
+        return Launcher(config, context, task_function, plan)
+    if plan.run.shards:
+        raise InputError("shards needs a launcher, such as hydra/launcher=joblib.")
+    return None
+
+
+def recover_shards(store: Store) -> None:
+    """Store what workers decoded after the sweep that launched them had gone."""
+    for folder in sorted(_HOME.glob("*/")):
+        with suppress(FileNotFoundError):  # a running sweep has just finished with it
+            for _, done in ShardReader(folder).news():
+                store.write(done.entry)
+            if time.time() - folder.stat().st_mtime > _KEEP_LEFTOVERS_SECONDS:
+                shutil.rmtree(folder)
+
+
+@contextmanager
+def _repeating(action: Callable[[], None]) -> Iterator[None]:
+    """Run `action` now and then in the background, and once more at the end."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(_POLL_SECONDS):
+            action()
+        action()
+
+    with ThreadPoolExecutor(1) as background:
+        repeating = background.submit(repeat)
+        try:
+            yield
+        finally:
+            ended.set()
+        repeating.result()
+
+
+def _worker_environment() -> dict[str, str]:
+    """A clone that was never installed is on this process's path, but not on a worker's."""
+    if not (CONF.parent / "sweep.py").exists():
+        return {}
+    paths = [str(CONF.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return {"PYTHONPATH": os.pathsep.join(paths)}
+
+
+def _quoted(path: Path) -> str:
+    return QuotedString(str(path), Quote.single).with_quotes()
+
+
+def _cause(error: BaseException) -> str:
+    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,74 @@
+"""What a cell's tokens and scores show, which its text cannot."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decoding import Settings
+from sweeps.run.jobs import Job
+from sweeps.run.table import Candidate
+
+_SCORE_TOLERANCE = 1e-4  # below this, a lower score may be rounding
+_NGRAM_ORDERS = (1, 2, 3, 4)
+
+
+class Measures:
+    """Measures the cells of one finished job."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._n_bests = job.table.n_bests
+        self._cut = np.array([n_best[0].cut for n_best in self._n_bests])
+
+        # For each objective and line: the n-best list that was proved optimal, or -1.
+        self._optima: dict[Settings, NDArray[np.int32]] = {}
+        for name, cell in job.cells.items():
+            if cell.strategy == "exact":
+                known = self._optima.get(cell.objective(), -1)
+                self._optima[cell.objective()] = np.where(
+                    job.proved(name), job.choices(name), known
+                )
+
+    def of(self, name: str) -> dict[str, float]:
+        job, cell = self._job, self._job.cells[name]
+        choices = job.choices(name)
+        measures: dict[str, float] = {
+            "rows_alone": int(job.table.rows[job.row_of(name)].sum(dtype=np.int64)),
+            "cut": int(self._cut[choices].sum()),
+            "truncated": job.truncated,
+        }
+        if cell.strategy == "exact":
+            measures["proved_share"] = float(job.proved(name).mean())
+        optima = self._optima.get(cell.objective()) if self._optima else None
+        if optima is not None and (proved := optima >= 0).any():
+            errors = sum(
+                _is_search_error(cell, self._n_bests[found][0], self._n_bests[best][0])
+                for found, best in zip(choices[proved], optima[proved], strict=True)
+            )
+            measures["search_error_rate"] = errors / int(proved.sum())
+        if cell.n_best > 1:
+            measures["distinct_ngrams"] = float(self._distinct_shares[choices].mean())
+        return measures
+
+    @cached_property
+    def _distinct_shares(self) -> NDArray[np.float64]:
+        return np.array([distinct_share(n_best) for n_best in self._n_bests])
+
+
+def _is_search_error(cell: Settings, found: Candidate, best: Candidate) -> bool:
+    if found.tokens == best.tokens:
+        return False
+    reached, possible = (cell.normalized(one.score, len(one.tokens)) for one in (found, best))
+    return reached < possible - _SCORE_TOLERANCE
+
+
+def distinct_share(n_best: list[Candidate]) -> float:
+    """Distinct token n-grams over all token n-grams of one list."""
+    ngrams = [
+        ngram
+        for candidate in n_best
+        for order in _NGRAM_ORDERS
+        for ngram in zip(*(candidate.tokens[shift:] for shift in range(order)), strict=False)
+    ]
+    return len(set(ngrams)) / len(ngrams) if ngrams else 1.0

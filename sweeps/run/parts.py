@@ -1,0 +1,137 @@
+"""One test set's part of a sweep, from its files to the outputs that analysis takes."""
+
+import itertools
+from dataclasses import asdict, dataclass, field, replace
+from importlib import metadata
+from platform import python_version
+from typing import Any
+
+from decoding import Settings
+from decoding.protocol import Model
+from decoding.settings import SEMANTICS_VERSION
+from sweeps.analysis import check_options
+from sweeps.data import load_corpus
+from sweeps.plan import Cell, Part
+from sweeps.plan.keys import DEFAULT_LANGS, ModelKeys
+from sweeps.records import CellOutputs, Corpus, SweepOutputs
+from sweeps.run.decode import device_name
+from sweeps.run.jobs import Job
+from sweeps.run.measures import Measures
+from sweeps.run.store import key_of
+from sweeps.seeds import split_seeds
+
+_PACKAGES = ("decoding-sweep", "torch", "transformers", "numba", "numpy", "sacrebleu", "hydra-core")
+
+
+@dataclass
+class LoadedPart:
+    planned: Part
+    corpus: Corpus  # the lines to decode
+    lines: list[int]
+    seed_lines: list[list[int]]
+    job_of: dict[str, Job] = field(default_factory=dict)  # by cell name, once models have loaded
+
+    @property
+    def langs(self) -> str:
+        return self.corpus.langs or DEFAULT_LANGS
+
+    @property
+    def jobs(self) -> list[Job]:
+        return list(dict.fromkeys(self.job_of[cell.name] for cell in self.planned.cells))
+
+    def add_job(self, keys: ModelKeys, model: Model, cells: list[Cell]) -> Job:
+        job = Job(keys, model, cells, self.corpus, self.lines)
+        self.job_of |= dict.fromkeys(job.cells, job)
+        return job
+
+    def settings(self, cell: Cell, search: Settings) -> dict[str, Any]:
+        """Everything that describes a cell, its place on every axis included."""
+        model = vars(cell.model) | {"langs": self.langs}
+        resolved = model | {"preset": cell.point.values["preset"]} | asdict(search)
+        return resolved | {k: v for k, v in cell.point.swept.items() if k not in resolved}
+
+    def same_as(self) -> dict[str, str | None]:
+        """For each cell, the earlier one that is the same search, if any."""
+        first: dict[tuple[Job, str], str] = {}
+        found = {}
+        for name in (cell.name for cell in self.planned.cells):
+            job = self.job_of[name]
+            twin = first.setdefault((job, job.search_of[name]), name)
+            found[name] = None if twin == name else twin
+        return found
+
+    def outputs(self) -> SweepOutputs:
+        jobs, same_as = self.jobs, self.same_as()
+        measures = {job: Measures(job) for job in jobs}
+        texts = {job: [_one_line(n_best[0].text) for n_best in job.table.n_bests] for job in jobs}
+        cells = []
+        for cell in self.planned.cells:
+            job = self.job_of[cell.name]
+            search = job.cells[cell.name]
+            hypotheses = list(map(texts[job].__getitem__, job.choices(cell.name).tolist()))
+            cells.append(
+                CellOutputs(
+                    name=cell.name,
+                    settings=self.settings(cell, search),
+                    hypotheses=hypotheses,
+                    search=search,
+                    same_as=same_as[cell.name],
+                    measures=measures[job].of(cell.name),
+                )
+            )
+        return SweepOutputs(
+            corpus=self.corpus,
+            lines=self.lines,
+            seed_lines=self.seed_lines,
+            cells=cells,
+            axes=self.planned.axes,
+            decode_seconds=sum(job.seconds for job in jobs),
+            model_rows=sum(job.model_rows for job in jobs),
+            provenance={
+                "models": list({str(job.about): job.about for job in jobs}.values()),
+                "data_hash": key_of(self.corpus.sources, self.corpus.references, self.corpus.docs),
+                "versions": _versions(),
+                "device": ", ".join(dict.fromkeys(device_name(job.keys.device) for job in jobs)),
+            },
+        )
+
+
+def load_part(part: Part) -> LoadedPart:
+    """Read the test set, and refuse analysis options that do not fit it or the cells."""
+    keys = part.data
+    whole = load_corpus(
+        keys.data,
+        src=keys.src,
+        ref=keys.ref,
+        docs=keys.docs,
+        langs=keys.langs,
+        columns=keys.columns,
+    )
+    seed_lines = split_seeds(len(whole.references[0]), keys.seeds, keys.sentences, whole.docs)
+    lines = sorted(itertools.chain(*seed_lines))
+
+    def chosen(column: list[str]) -> list[str]:
+        return [column[line - 1] for line in lines]
+
+    corpus = replace(
+        whole,
+        sources=whole.sources and chosen(whole.sources),
+        references=[chosen(reference) for reference in whole.references],
+        docs=whole.docs and chosen(whole.docs),
+    )
+    loaded = LoadedPart(part, corpus, lines, seed_lines)
+    cells = [(cell.name, loaded.settings(cell, cell.search())) for cell in part.cells]
+    check_options(part.analysis, corpus, cells)
+    return loaded
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.splitlines())
+
+
+def _versions() -> dict[str, Any]:
+    versions: dict[str, Any] = {"python": python_version(), "search": SEMANTICS_VERSION}
+    for package in _PACKAGES:
+        for installed in metadata.distributions(name=package):  # none for an uninstalled clone
+            versions.setdefault(package, installed.version)
+    return versions

@@ -1,0 +1,87 @@
+"""Shards of a sweep, passed through plain files so that any shared file system will do.
+
+A worker reads `shard.pickle` from its folder and appends one line per sentence to a file of its
+own. Only the process that launched it writes to the store.
+"""
+
+import pickle
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sweeps.plan.keys import RunKeys
+from sweeps.run.decode import Done, Models, Task, decode_task, gpu_count
+from sweeps.run.store import FORMAT, Entry
+
+_SUFFIX = f".outputs{FORMAT}"
+
+
+@dataclass(frozen=True)
+class Shard:
+    number: int
+    tasks: list[Task]  # every task of the sweep, each with this shard's sentences only
+    run: RunKeys
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir(parents=True)
+        (folder / "shard.pickle").write_bytes(pickle.dumps(self))
+
+
+def split(tasks: Sequence[Task], count: int, run: RunKeys) -> list[Shard]:
+    """Deal out the sentences by length, for even loads. Each keeps all its searches."""
+    count = min(count, sum(len(task.sources) for task in tasks))
+    shards = [Shard(n, [replace(task, sources={}) for task in tasks], run) for n in range(count)]
+    dealt = 0
+    for index, task in enumerate(tasks):
+        for key, source in sorted(task.sources.items(), key=lambda item: item[1].length):
+            shards[dealt % count].tasks[index].sources[key] = source
+            dealt += 1
+    return shards
+
+
+def decode_shard(folder: Path) -> None:
+    shard: Shard = pickle.loads((folder / "shard.pickle").read_bytes())
+    # A scheduler may start a job again after pre-empting it.
+    finished = {(index, done.entry.source) for index, done in ShardReader(folder).news()}
+    models = Models()
+    for index, task in enumerate(shard.tasks):
+        sources = {key: task.sources[key] for key in task.sources if (index, key) not in finished}
+        if not sources:
+            continue
+        task = replace(task, sources=sources)
+        if task.model.device == "cuda" and gpu_count() > 1:
+            device = f"cuda:{shard.number % gpu_count()}"
+            task = replace(task, model=replace(task.model, device=device))
+        stream = decode_task(models.ready(task), task, shard.run)
+        path = folder / f"{index}-{uuid.uuid4().hex}{_SUFFIX}"
+        with closing(stream), path.open("w", encoding="ascii", buffering=1) as file:
+            file.write(" ".join(task.searches) + "\n")
+            for entry, model_rows, seconds in stream:
+                file.write(f"{entry.source}\t{model_rows}\t{seconds}\t{entry.record}\n")
+
+
+class ShardReader:
+    """Follows the output files under a folder as they grow."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._offsets: dict[Path, int] = {}
+
+    def news(self) -> Iterator[tuple[int, Done]]:
+        """(index of the task, sentence) for each whole line not yet seen."""
+        for path in sorted(self._folder.rglob(f"*{_SUFFIX}")):
+            with path.open("rb") as file:
+                header = file.readline()
+                if not header.endswith(b"\n"):
+                    continue
+                index, searches = int(path.name.partition("-")[0]), header.decode().strip()
+                file.seek(self._offsets.setdefault(path, len(header)))
+                for line in file:
+                    if not line.endswith(b"\n"):  # still being written, or cut off by a kill
+                        break
+                    self._offsets[path] += len(line)
+                    source, model_rows, seconds, record = line.decode().rstrip().split("\t")
+                    entry = Entry(source, searches, record)
+                    yield index, Done(entry, int(model_rows), float(seconds))

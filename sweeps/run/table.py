@@ -1,0 +1,57 @@
+"""One model's outputs in memory, as arrays over [search, source]."""
+
+from array import array
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sweeps.run.store import Entry, unpack
+
+_ABSENT = -1
+
+
+class Candidate(NamedTuple):
+    tokens: "array[int]"  # a ninth of the memory of a tuple
+    score: float  # raw
+    cut: bool
+    text: str  # as generated, line breaks included
+
+
+class OutputTable:
+    def __init__(self, searches: Iterable[str], sources: Iterable[str]) -> None:
+        self.searches = {key: index for index, key in enumerate(searches)}
+        self.sources = {key: index for index, key in enumerate(sources)}
+        shape = (len(self.searches), len(self.sources))
+        self.n_bests: list[list[Candidate]] = []  # shared by the searches that agree
+        self.choices = np.full(shape, _ABSENT, np.int32)  # indices into n_bests
+        self.rows = np.zeros(shape, np.int32)
+        self.proved = np.zeros(shape, np.bool_)
+        self._places: dict[str, NDArray[np.int64]] = {}
+
+    def add(self, entry: Entry) -> None:
+        """Take those of the entry's outputs that are wanted here and still absent."""
+        source, places = self.sources[entry.source], self._places_of(entry.searches)
+        wanted = (places != _ABSENT) & (self.choices[places, source] == _ABSENT)
+        if not wanted.any():
+            return
+        record = unpack(entry.record)
+        choices, rows, proved = np.array([record.choices, record.rows, record.proved])[:, wanted]
+        used, choices = np.unique(choices, return_inverse=True)
+        where = places[wanted], source
+        self.choices[where] = len(self.n_bests) + choices
+        self.rows[where], self.proved[where] = rows, proved
+        self.n_bests += [
+            [Candidate(array("i", tokens), *rest) for tokens, *rest in record.n_bests[index]]
+            for index in used
+        ]
+
+    def absent(self) -> NDArray[np.bool_]:
+        return self.choices == _ABSENT
+
+    def _places_of(self, searches: str) -> NDArray[np.int64]:
+        if searches not in self._places:
+            places = [self.searches.get(key, _ABSENT) for key in searches.split()]
+            self._places[searches] = np.array(places)
+        return self._places[searches]

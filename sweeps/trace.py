@@ -1,0 +1,50 @@
+"""Show one sentence's search step by step: `python -m sweeps.trace "Sentence." beam_size=3`."""
+
+import argparse
+
+import hydra
+from hydra.core.global_hydra import GlobalHydra
+from hydra.types import RunMode
+
+import decoding
+from decoding import InputError
+from sweeps.cli import plain_errors
+from sweeps.plan import Cell, make_plan
+from sweeps.plan.arguments import repaired
+from sweeps.plan.keys import CONF, MODEL_KEYS, SEARCH_KEYS, register_keys
+
+
+def main(arguments: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        prog="decoding-trace", description="Show one sentence's search step by step."
+    )
+    parser.add_argument("sentence")
+    parser.add_argument(
+        "keys", nargs="*", default=[], metavar="key=value", help="a sweep's model and search keys"
+    )
+    options = parser.parse_args(arguments)
+    with plain_errors():
+        cell = _cell([repaired(override) for override in options.keys])
+
+        from sweeps.run.decode import Models
+
+        model = Models().load(cell.model)
+        print(decoding.trace(model, options.sentence, cell.search(model.generation)).render())
+
+
+def _cell(overrides: list[str]) -> Cell:
+    register_keys()
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        loader = GlobalHydra.instance().config_loader()
+        config = loader.load_configuration("config", overrides, RunMode.MULTIRUN)
+        plan = make_plan(config, loader, overrides)
+    for key in (override.partition("=")[0].lstrip("+") for override in overrides):
+        if key not in (*MODEL_KEYS, "preset", *SEARCH_KEYS):
+            raise InputError(f"A trace takes model and search keys, and {key} is neither.")
+    if len(plan.grid.points) > 1:
+        raise InputError("A trace shows one search. Give each key one value.")
+    return plan.parts[0].cells[0]
+
+
+if __name__ == "__main__":
+    main()
