@@ -11,6 +11,10 @@ class Hypothesis(NamedTuple):
     text: str = ""
 
 
+# The answer when every continuation is impossible.
+DEAD_END = Hypothesis((), -float("inf"), -float("inf"), cut=True)
+
+
 class Output(NamedTuple):
     """One cell's result for one sentence."""
 

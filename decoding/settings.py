@@ -103,6 +103,18 @@ class Settings:
         """How many finished hypotheses end the search under `stop=count`."""
         return max(1, math.floor(self.beam_size * self.patience + 0.5))
 
+    @property
+    def group_widths(self) -> tuple[int, ...]:
+        """How many hypotheses each beam holds. Only `strategy=diverse` has several."""
+        if self.strategy == "greedy":
+            return (1,)
+        groups = min(self.groups, self.beam_size) if self.strategy == "diverse" else 1
+        return tuple(len(range(group, self.beam_size, groups)) for group in range(groups))
+
+    def constraints(self) -> "Settings":
+        """Only the keys that decide which tokens may come next."""
+        return self.only(*_LIMITS, *_CONSTRAINTS)
+
     def canonical(self) -> "Settings":
         """These settings with every key that cannot change the outputs at a fixed value.
 
@@ -123,7 +135,7 @@ class Settings:
     def _canonical(self) -> "Settings":
         cell = self._with_plainest_strategy()
         cell = cell.only("strategy", *_LIMITS, *_CONSTRAINTS, *_KEYS_USED[cell.strategy])
-        values = vars(cell).copy()
+        values = {field.name: getattr(cell, field.name) for field in fields(cell)}
 
         def ignore(*keys: str) -> None:
             values.update({key: getattr(Settings, key) for key in keys})
@@ -200,7 +212,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "beam_size": (1, MAX_WIDTH),
     "n_best": (1, MAX_WIDTH),
     "alpha": (-20, 20),
-    "length_offset": (-5, 100),
+    "length_offset": (-4, 100),
     "patience": (0, 1_000),
     "expand_top": (1, MAX_WIDTH),
     "prune_margin": (0, 1e6),
@@ -219,7 +231,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "epsilon": (0, 1),
     "sampling_seed": (0, 2**63 - 1),
     "samples": (1, MAX_WIDTH),
-    "exact_budget": (1, 1_000_000),
+    "exact_budget": (1, 100_000),
 }
 
 

@@ -1,0 +1,124 @@
+"""The library's entry points: a model, sentences and settings in; outputs out."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import NamedTuple
+
+from decoding.engine.sampling import SAMPLING_KEYS
+from decoding.engine.walker import Job
+from decoding.engine.workers import run
+from decoding.mbr import Consensus
+from decoding.outputs import Hypothesis, Output
+from decoding.protocol import Model, Source
+from decoding.settings import Settings
+
+
+class Decoded(NamedTuple):
+    outputs: list[list[Output]]  # [cell][sentence]
+    model_rows: int  # prefixes that the model scored, for all cells together
+
+    @property
+    def texts(self) -> list[list[str]]:
+        return [[output.best.text for output in cell] for cell in self.outputs]
+
+
+class Finished(NamedTuple):
+    index: int  # type: ignore[assignment]  # the source's place in the input
+    outputs: list[Output]  # one per cell
+    model_rows: int
+
+
+def decode(
+    model: Model,
+    sentences: Sequence[str],
+    settings: Sequence[Settings],
+    *,
+    workers: int | None = None,
+    memory_mb: float | None = None,
+) -> Decoded:
+    """Decode every sentence under every setting. Each output is what its cell would give alone.
+
+    `workers` caps the CPU cores used, and `memory_mb` the memory that batches aim to stay within.
+    """
+    if isinstance(sentences, str):
+        raise TypeError("`sentences` is a list of strings, not one string.")
+    sources = model.tokenizer.encode(sentences)
+    done = sorted(decode_sources(model, sources, settings, workers=workers, memory_mb=memory_mb))
+    outputs = [[sentence.outputs[cell] for sentence in done] for cell in range(len(settings))]
+    return Decoded(outputs, sum(sentence.model_rows for sentence in done))
+
+
+def decode_sources(
+    model: Model,
+    sources: Sequence[Source],
+    settings: Sequence[Settings],
+    *,
+    workers: int | None = None,
+    memory_mb: float | None = None,
+) -> Generator[Finished, None, None]:
+    """As `decode`, but yields each sentence as it ends, in any order."""
+    if not sources or not settings:
+        return
+    grid = _Grid(settings)
+    with closing(run(model, sources, grid.searched, workers, memory_mb)) as groups:
+        for jobs in groups:
+            distinct = list(
+                {
+                    hypothesis.tokens
+                    for job in jobs
+                    for output in job.outputs.values()
+                    for hypothesis in output.n_best
+                }
+            )
+            texts = dict(zip(distinct, model.tokenizer.decode(distinct), strict=True))
+            for job in jobs:
+                yield Finished(job.index, grid.outputs(job, texts), job.model_rows)
+
+
+def warm_up(model: Model) -> None:
+    """Compile the hot loops, or load them from disk, so that timings can leave that out."""
+    decode(model, ["a"], [Settings(beam_size=2, max_len=2)])
+
+
+class _Grid:
+    """Maps the cells that were asked for to the distinct searches behind them, and back."""
+
+    def __init__(self, settings: Sequence[Settings]) -> None:
+        self.settings = settings
+        places: dict[Settings, int] = {}
+        self.places = [places.setdefault(_searched(cell), len(places)) for cell in settings]
+        self.searched = list(places)
+
+        # An MBR cell reads the utilities of the largest cell that draws the same samples.
+        streams = {
+            place: (self.searched[place].constraints(), self.searched[place].only(*SAMPLING_KEYS))
+            for cell, place in zip(settings, self.places, strict=True)
+            if cell.strategy == "mbr"
+        }
+        by_size = sorted(streams, key=lambda place: self.searched[place].n_best)
+        largest = {streams[place]: place for place in by_size}
+        self.largest = {place: largest[stream] for place, stream in streams.items()}
+
+    def outputs(self, job: Job, texts: dict[tuple[int, ...], str]) -> list[Output]:
+        def with_text(place: int) -> list[Hypothesis]:
+            return [each._replace(text=texts[each.tokens]) for each in job.outputs[place].n_best]
+
+        consensus = {place: Consensus(with_text(place)) for place in set(self.largest.values())}
+        outputs = []
+        for cell, place in zip(self.settings, self.places, strict=True):
+            n_best, rows, proved = job.outputs[place]
+            if cell.strategy == "mbr":
+                n_best = consensus[self.largest[place]].ranked(cell.samples)[: cell.n_best]
+            n_best = tuple(
+                Hypothesis(tokens, score, cell.normalized(score, len(tokens)), cut, texts[tokens])
+                for tokens, score, _, cut, _ in n_best
+            )
+            outputs.append(Output(n_best, rows, proved))
+        return outputs
+
+
+def _searched(cell: Settings) -> Settings:
+    if cell.strategy == "mbr":
+        cell = replace(cell, strategy="sample", n_best=cell.samples)
+    return cell.canonical()

@@ -1,0 +1,1 @@
+"""All of a grid's searches, walking one prefix tree per sentence."""

@@ -1,0 +1,187 @@
+"""Greedy, beam and diverse search: the tables that `beam_step` works on."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decoding.engine import beam_step
+from decoding.engine.beam_step import CELL, EMPTY, HYPOTHESIS, PROGRESS, SEARCH, SPAN
+from decoding.engine.constraints import Constraints, Scores
+from decoding.engine.walker import Cells, Job, Walker
+from decoding.kernels.shortlist import shortlist
+from decoding.outputs import DEAD_END, Hypothesis, Output
+from decoding.protocol import Indices
+from decoding.settings import Settings
+
+_RULES = ("stay", "retire", "shrink", "refill", "collect")
+_STOPS = ("safe", "count", "heuristic")
+_RAW = Settings(alpha=0)
+
+
+class _Search(NamedTuple):
+    """All that decides which hypotheses are in the beam."""
+
+    widths: tuple[int, ...]
+    rule: str
+    expand_top: int | None
+    prune_margin: float | None
+    diversity_penalty: float
+    normalization: int
+
+
+class BeamWalker(Walker):
+    def __init__(self, cells: Cells, constraints: Constraints) -> None:
+        super().__init__(cells, constraints)
+        self._normalizations = {_RAW: 0}
+        sharing: dict[_Search, list[int]] = defaultdict(list)
+        for index, cell in cells.items():
+            sharing[self._search_of(cell)].append(index)
+        self._order = [index for indices in sharing.values() for index in indices]
+        self.plan = plan = self._plan(sharing)
+
+        widest = max(sum(search.widths) for search in sharing)
+        most_ending = widest * len(self.eos)
+        self._listed = max(widest + len(self.eos), *(s.expand_top or 0 for s in sharing))
+        self._length_terms = np.zeros((0, 0, 2))
+        slots = len(self.tree.sizes)
+        self.state = beam_step.State(
+            beams=np.zeros((slots, plan.groups["end"][-1]), HYPOTHESIS),
+            pools=np.zeros((slots, plan.cells["end"][-1]), HYPOTHESIS),
+            retired=np.zeros((slots, len(plan.groups)), np.int64),
+            searches=np.zeros((slots, len(plan.searches)), PROGRESS),
+            cells=np.zeros((slots, len(plan.cells)), PROGRESS),
+        )
+        self._scratch = beam_step.Scratch(
+            going_on=np.zeros(widest, HYPOTHESIS),
+            ending=np.zeros(most_ending, HYPOTHESIS),
+            accepted=np.zeros(widest + most_ending, HYPOTHESIS),
+            candidate=np.zeros(1, HYPOTHESIS),
+            times_chosen=np.zeros(0, np.int64),
+        )
+
+    def start(self, slots: Indices, rows: Indices, jobs: Sequence[Job]) -> None:
+        state = self.state
+        state.beams[slots] = state.pools[slots] = _blank(HYPOTHESIS, rank=EMPTY)
+        state.searches[slots] = state.cells[slots] = _blank(PROGRESS, running=True)
+        state.retired[slots] = 0
+        roots = slots[:, None], self.plan.groups["start"]
+        state.beams["row"][roots], state.beams["live"][roots] = rows[:, None], True
+
+        longest = int(self.constraints.longest[slots].max())
+        if longest >= self._length_terms.shape[1]:
+            self._length_terms = np.array(
+                [[n.length_terms(i) for i in range(longest + 1)] for n in self._normalizations]
+            )
+
+    def live_rows(self) -> Indices:
+        return self._of_live("row")
+
+    def advance(self, scores: Scores, score_of_row: Indices) -> tuple[Indices, Indices]:
+        if not len(self._scratch.times_chosen):
+            vocabulary = scores.values.shape[1]
+            self._scratch = self._scratch._replace(times_chosen=np.zeros(vocabulary, np.int64))
+        tree = self.tree
+        self.last_step = beam_step.Step(
+            *shortlist(scores.values, scores.normalized, self._listed, always=self.eos),
+            score_of_row,
+            tree.node_of_row,
+            tree.nodes,
+            tree.depths,
+            self.constraints.longest,
+            self._length_terms,
+        )
+        accepted = beam_step.advance(self.plan, self.state, self.last_step, self._scratch)
+        self.last_accepted = self._scratch.accepted[:accepted]
+        return self._of_live("row"), self._of_live("token")
+
+    def place(self, rows: Indices) -> None:
+        self.state.beams["row"][self.state.beams["live"]] = rows
+
+    def outputs(self, slot: int) -> dict[int, Output]:
+        pools, cells = self.state.pools[slot], self.plan.cells
+        found = np.flatnonzero(pools["rank"] > EMPTY)
+        ranks, scores, nodes, lasts, cuts = (
+            pools[name][found].tolist() for name in ("rank", "score", "node", "token", "cut")
+        )
+        spelled = self.tree.spell(slot, zip(nodes, lasts, strict=True))
+        hypotheses = list(map(Hypothesis, spelled, scores, ranks, cuts))
+        starts = np.searchsorted(found, cells["start"]).tolist()
+        ends = np.searchsorted(found, cells["start"] + cells["n_best"]).tolist()
+        rows = self.state.cells["rows"][slot].tolist()
+        return {
+            index: Output(tuple(hypotheses[start:end]) or (DEAD_END,), count)
+            for index, start, end, count in zip(self._order, starts, ends, rows, strict=True)
+        }
+
+    def _of_live(self, field: str) -> Indices:
+        return self.state.beams[field][self.state.beams["live"]].astype(np.int64)
+
+    def _normalization(self, cell: Settings) -> int:
+        key = cell.only("alpha", "penalty", "length_offset")
+        return self._normalizations.setdefault(key, len(self._normalizations))
+
+    def _search_of(self, cell: Settings) -> _Search:
+        return _Search(
+            cell.group_widths,
+            cell.finished,
+            cell.expand_top,
+            cell.prune_margin,
+            cell.diversity_penalty if cell.strategy == "diverse" else 0.0,
+            self._normalization(cell if cell.normalize == "pruning" else _RAW),
+        )
+
+    def _plan(self, sharing: dict[_Search, list[int]]) -> beam_step.Plan:
+        searches = [
+            (
+                *groups,
+                *cells,
+                _RULES.index(search.rule),
+                search.expand_top or 2**31,
+                np.inf if search.prune_margin is None else search.prune_margin,
+                search.diversity_penalty,
+                search.normalization,
+            )
+            for search, groups, cells in zip(
+                sharing,
+                _spans([len(search.widths) for search in sharing]),
+                _spans([len(indices) for indices in sharing.values()]),
+                strict=True,
+            )
+        ]
+        ordered = [self.cells[index] for index in self._order]
+        pooled = [max(c.n_best, c.beam_size if c.stop == "heuristic" else 1) for c in ordered]
+        cells = [
+            (
+                *span,
+                cell.n_best,
+                cell.beam_size,
+                beam_step.TOP if cell.stop_on_top else _STOPS.index(cell.stop),
+                cell.finish_count,
+                cell.at_limit == "compete",
+                self._normalization(cell),
+            )
+            for cell, span in zip(ordered, _spans(pooled), strict=True)
+        ]
+        return beam_step.Plan(
+            np.array(searches, SEARCH),
+            np.array(_spans([width for search in sharing for width in search.widths]), SPAN),
+            np.array(cells, CELL),
+            np.array(self.eos, np.int64),
+            self.constraints.forces_last,
+        )
+
+
+def _spans(sizes: list[int]) -> list[tuple[int, int]]:
+    """(start, end) of each size, laid end to end."""
+    return list(pairwise(accumulate(sizes, initial=0)))
+
+
+def _blank(dtype: np.dtype, **values: float) -> NDArray:
+    record = np.zeros((), dtype)
+    for name, value in values.items():
+        record[name] = value
+    return record

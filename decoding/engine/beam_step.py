@@ -1,0 +1,320 @@
+"""One step of every beam search on every sentence, as a compiled loop.
+
+`decoding.reference` says the same in plain Python. A *search* is a beam, or with
+`strategy=diverse` a few groups of them. Cells that differ only in the final choice and the
+stopping rule share a search, and each keeps its own pool of finished hypotheses.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decoding.kernels.compiled import compiled
+
+STAY, RETIRE, SHRINK, REFILL, COLLECT = range(5)
+SAFE, COUNT, HEURISTIC, TOP = range(4)
+EMPTY = -np.inf  # the rank of an unused place
+
+
+def _record(**fields: type) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
+
+
+HYPOTHESIS = _record(
+    rank=float,  # what its list is sorted by
+    score=float,
+    row=np.int32,  # its parent's row when it is made, and its own from the next step
+    node=np.int32,  # its parent's node
+    token=np.int32,
+    length=np.int32,
+    live=bool,
+    ended=bool,
+    cut=bool,
+)
+SEARCH = _record(
+    first_group=int,
+    end_group=int,
+    first_cell=int,
+    end_cell=int,
+    rule=int,
+    expand_top=int,
+    prune_margin=float,
+    diversity_penalty=float,
+    normalization=int,  # for pruning
+)
+SPAN = _record(start=int, end=int)
+CELL = _record(
+    start=int,  # its span in the pools
+    end=int,
+    n_best=int,
+    width=int,
+    stop=int,
+    finish_count=int,
+    cut_competes=bool,
+    normalization=int,
+)
+PROGRESS = _record(running=bool, top_ended=bool, finished=int, rows=int)
+Record = Any
+
+
+class Plan(NamedTuple):
+    searches: NDArray  # SEARCH
+    groups: NDArray  # SPAN, in the beams
+    cells: NDArray  # CELL
+    eos: NDArray
+    forces_last: bool
+
+
+class State(NamedTuple):
+    """Each array's first axis is the slot."""
+
+    beams: NDArray  # HYPOTHESIS
+    pools: NDArray  # HYPOTHESIS, best first
+    retired: NDArray  # by group: how far `shrink` has narrowed it
+    searches: NDArray  # PROGRESS
+    cells: NDArray  # PROGRESS
+
+
+class Step(NamedTuple):
+    tokens: NDArray  # the shortlist, [scored rows, places]
+    logprobs: NDArray
+    score_of_row: NDArray
+    node_of_row: NDArray
+    nodes: NDArray
+    depths: NDArray
+    longest: NDArray
+    length_terms: NDArray  # [normalization, length, divisor or bonus]
+
+
+class Scratch(NamedTuple):
+    going_on: NDArray  # HYPOTHESIS: a group's candidates that do not end, best first
+    ending: NDArray  # HYPOTHESIS: those that do
+    accepted: NDArray  # HYPOTHESIS: a search's newly finished or cut ones
+    candidate: NDArray  # one HYPOTHESIS
+    times_chosen: NDArray  # by token, among earlier groups
+
+
+@compiled
+def advance(plan: Plan, state: State, step: Step, scratch: Scratch) -> int:
+    """Returns how many hypotheses the last search accepted, for tracing."""
+    accepted = 0
+    counted_by = np.zeros(len(step.node_of_row), np.int64)
+    for slot in range(len(state.beams)):
+        for index in range(len(plan.searches)):
+            search, progress = plan.searches[index], state.searches[slot, index]
+            if not progress.running:
+                continue
+            first, last = plan.groups[search.first_group], plan.groups[search.end_group - 1]
+            members = state.beams[slot, first.start : last.end]
+            for member in members:
+                if member.live and counted_by[member.row] != index + 1:  # groups can share a row
+                    counted_by[member.row] = index + 1
+                    progress.rows += 1
+
+            accepted = 0
+            for group in range(search.first_group, search.end_group):
+                accepted = _advance_group(
+                    plan, state, step, scratch, slot, search, progress, group, accepted
+                )
+            best_live = -np.inf
+            for member in members:
+                if member.rank > EMPTY:
+                    scratch.times_chosen[member.token] = 0
+                if member.live:
+                    best_live = max(best_live, member.score)
+            for hypothesis in scratch.accepted[:accepted]:
+                scratch.times_chosen[hypothesis.token] = 0
+                progress.finished += not hypothesis.cut
+
+            progress.running = False
+            for number in range(search.first_cell, search.end_cell):
+                cell, own = plan.cells[number], state.cells[slot, number]
+                if own.running:
+                    pool = state.pools[slot, cell.start : cell.end]
+                    _pool(cell, pool, scratch.accepted[:accepted], progress, step, slot)
+                    own.rows = progress.rows
+                    own.running = not _stops(cell, pool, best_live, progress, step, slot)
+                    progress.running |= own.running
+            for member in members:
+                member.live &= progress.running
+    return accepted
+
+
+@compiled
+def _advance_group(
+    plan: Plan,
+    state: State,
+    step: Step,
+    scratch: Scratch,
+    slot: int,
+    search: Record,
+    progress: Record,
+    group: int,
+    accepted: int,
+) -> int:
+    """Replace one beam by the next, and add what it finishes to `scratch.accepted`."""
+    beam = state.beams[slot, plan.groups[group].start : plan.groups[group].end]
+    width = len(beam) - state.retired[slot, group]
+    if width == 0:
+        return accepted
+    nodes, length = step.nodes[slot], step.depths[slot] + 1
+    going_on = scratch.going_on[:width]
+    ending = scratch.ending[: width * len(plan.eos) if search.rule == COLLECT else width]
+    _rank_candidates(plan, step, scratch, slot, search, beam, going_on, ending)
+
+    # Of the best `width` candidates, how many go on and how many end.
+    goes = ends = 0
+    while goes + ends < width:
+        if ending[ends].rank > EMPTY and _precedes(ending[ends], going_on[goes], nodes):
+            progress.top_ended |= goes + ends == 0 and group == search.first_group
+            ends += 1
+        else:
+            goes += 1
+    if search.rule == SHRINK:
+        state.retired[slot, group] += ends
+    if search.rule in (REFILL, COLLECT):
+        goes = width
+    if search.rule == COLLECT:
+        ends = len(ending)
+
+    _clear(beam)
+    at_limit = length == step.longest[slot]
+    earlier = accepted
+    for place in range(goes + ends):
+        chosen = going_on[place] if place < goes else ending[place - goes]
+        if chosen.rank == EMPTY:
+            continue
+        chosen.live = not (chosen.ended or at_limit)
+        chosen.cut = at_limit and (plan.forces_last or not chosen.ended)
+        if search.rule == STAY or not chosen.ended:
+            beam[place] = chosen
+        if chosen.length == length:  # not carried over
+            scratch.times_chosen[chosen.token] += 1
+            if not (chosen.live or _is_among(chosen, scratch.accepted[:earlier])):
+                scratch.accepted[accepted] = chosen
+                accepted += 1
+    return accepted
+
+
+@compiled
+def _rank_candidates(
+    plan: Plan,
+    step: Step,
+    scratch: Scratch,
+    slot: int,
+    search: Record,
+    beam: NDArray,
+    going_on: NDArray,
+    ending: NDArray,
+) -> None:
+    nodes, length = step.nodes[slot], step.depths[slot] + 1
+    terms = step.length_terms[search.normalization]
+    _clear(going_on)
+    _clear(ending)
+    floor = -np.inf
+    for member in beam:
+        if member.live:
+            best = member.score + step.logprobs[step.score_of_row[member.row], 0]
+            floor = max(floor, best - search.prune_margin)
+        elif member.ended:
+            member.rank = _normalized(member.score, member.length, terms)
+            _insert(ending, member, nodes)
+
+    candidate = scratch.candidate[0]
+    candidate.length = length
+    for member in beam:
+        if not member.live:
+            continue
+        candidate.row, candidate.node = member.row, step.node_of_row[member.row]
+        scored = step.score_of_row[member.row]
+        for place in range(min(search.expand_top, step.tokens.shape[1])):
+            candidate.score = member.score + step.logprobs[scored, place]
+            if candidate.score == -np.inf or candidate.score < floor:
+                continue
+            candidate.token = step.tokens[scored, place]
+            penalty = search.diversity_penalty * scratch.times_chosen[candidate.token]
+            candidate.rank = _normalized(candidate.score - penalty, length, terms)
+            candidate.ended = False
+            for eos in plan.eos:
+                candidate.ended |= candidate.token == eos
+            if candidate.ended:
+                _insert(ending, candidate, nodes)
+            elif candidate.rank >= going_on[-1].rank:
+                _insert(going_on, candidate, nodes)
+
+
+@compiled
+def _pool(
+    cell: Record, pool: NDArray, accepted: NDArray, progress: Record, step: Step, slot: int
+) -> None:
+    for hypothesis in accepted:
+        if not hypothesis.cut or cell.cut_competes or progress.finished == 0:
+            terms = step.length_terms[cell.normalization]
+            hypothesis.rank = _normalized(hypothesis.score, hypothesis.length, terms)
+            _insert(pool, hypothesis, step.nodes[slot])
+
+
+@compiled
+def _stops(
+    cell: Record, pool: NDArray, best_live: float, progress: Record, step: Step, slot: int
+) -> bool:
+    if best_live == -np.inf:
+        return True
+    length, terms = step.depths[slot] + 1, step.length_terms[cell.normalization]
+    soonest = _normalized(best_live, length + 1, terms)
+    if max(soonest, _normalized(best_live, step.longest[slot], terms)) < pool[cell.n_best - 1].rank:
+        return True  # whatever the rule, running on could not change the answer
+    if cell.stop == COUNT:
+        return progress.finished >= cell.finish_count
+    if cell.stop == HEURISTIC:
+        return _normalized(best_live, length, terms) <= pool[cell.width - 1].rank
+    return cell.stop == TOP and progress.top_ended and progress.finished >= cell.n_best
+
+
+@compiled
+def _normalized(score: float, length: int, terms: NDArray) -> float:
+    return score / terms[length, 0] + terms[length, 1]
+
+
+@compiled
+def _clear(hypotheses: NDArray) -> None:
+    for hypothesis in hypotheses:
+        hypothesis.rank, hypothesis.live, hypothesis.ended = EMPTY, False, False
+
+
+@compiled
+def _insert(ranking: NDArray, hypothesis: Record, nodes: NDArray) -> None:
+    """Into a sorted list of fixed size, from which the worst falls out."""
+    place = len(ranking)
+    while place > 0 and _precedes(hypothesis, ranking[place - 1], nodes):
+        place -= 1
+        if place + 1 < len(ranking):
+            ranking[place + 1] = ranking[place]
+    if place < len(ranking):
+        ranking[place] = hypothesis
+
+
+@compiled
+def _precedes(a: Record, b: Record, nodes: NDArray) -> bool:
+    """By rank, then by lower token ids."""
+    if a.rank != b.rank:
+        return a.rank > b.rank
+    length = min(a.length, b.length)
+    return _cut_to(a, length, nodes) < _cut_to(b, length, nodes)
+
+
+@compiled
+def _cut_to(hypothesis: Record, length: int, nodes: NDArray) -> tuple[int, int]:
+    node, token = hypothesis.node, hypothesis.token
+    for _ in range(hypothesis.length - length):
+        node, token = nodes[node].parent, nodes[node].token
+    return node, token
+
+
+@compiled
+def _is_among(hypothesis: Record, others: NDArray) -> bool:
+    found = False
+    for other in others:
+        found |= other.node == hypothesis.node and other.token == hypothesis.token
+    return found

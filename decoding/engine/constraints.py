@@ -1,0 +1,103 @@
+"""Which tokens may come next, and at what cost."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from torch import Tensor
+
+from decoding.engine.tree import NOTHING, Tree
+from decoding.protocol import Indices, Source, TokenRules
+from decoding.settings import Settings
+
+
+class Scores(NamedTuple):
+    values: Tensor  # [rows, vocabulary]
+    normalized: bool  # log-probabilities; otherwise the softmax is still to be taken
+
+    def logprobs(self) -> Tensor:
+        if self.normalized:
+            return self.values
+        # A row with every token banned comes out of the softmax as NaN.
+        return self.values.log_softmax(dim=1).nan_to_num_(nan=-torch.inf, neginf=-torch.inf)
+
+
+class Constraints:
+    """The length limits and token constraints that a set of cells has in common."""
+
+    def __init__(self, settings: Settings, rules: TokenRules, tree: Tree) -> None:
+        self.settings, self.rules, self.tree = settings, rules, tree
+        self.shortest = np.zeros(len(tree.sizes), np.int64)  # by slot
+        self.longest = np.zeros(len(tree.sizes), np.int64)
+        self.forces_last = rules.forced_last is not None and settings.forced_eos != "ignored"
+
+    def start(self, slots: Indices, sources: Sequence[Source]) -> None:
+        limits = [self.settings.length_limits(source.length, source.room) for source in sources]
+        self.shortest[slots], self.longest[slots] = zip(*limits, strict=True)
+
+    def apply(self, scores: Scores, rows: Indices) -> Scores:
+        """`scores` belong to these rows of the tree, and may be overwritten."""
+        slots = self.tree.slot_of_row[rows]
+        depths = self.tree.depths[slots]
+        forced = self._forced(scores, slots, depths)
+        scores = self._restricted(
+            scores, rows, depths, np.flatnonzero(depths < self.shortest[slots])
+        )
+        if not forced:
+            return scores
+        logprobs = scores.logprobs()
+        for forced_rows, token, cost in forced:
+            logprobs[forced_rows] = -torch.inf
+            logprobs[forced_rows, token] = cost
+        return Scores(logprobs, normalized=True)
+
+    def _forced(
+        self, scores: Scores, slots: Indices, depths: Indices
+    ) -> list[tuple[Indices, int, Tensor | float]]:
+        """(rows, their only token, its log-probability). Later items override earlier ones."""
+        forced: list[tuple[Indices, int, Tensor | float]] = [
+            (np.flatnonzero(depths == depth), token, 0.0)
+            for depth, token in enumerate(self.rules.forced_first)
+        ]
+        last = np.flatnonzero(depths + 1 == self.longest[slots])
+        if self.forces_last and len(last) and (token := self.rules.forced_last) is not None:
+            own = Scores(scores.values[last], scores.normalized).logprobs()[:, token]
+            forced.append((last, token, own if self.settings.forced_eos == "scored" else 0.0))
+        return [item for item in forced if len(item[0])]
+
+    def _restricted(
+        self, scores: Scores, rows: Indices, depths: Indices, too_short: Indices
+    ) -> Scores:
+        settings, rules = self.settings, self.rules
+        penalty, ngram = settings.repetition_penalty, settings.no_repeat_ngram_size
+        if not (len(too_short) or rules.banned or ngram or penalty != 1):
+            return scores
+        values = scores.values if settings.constrain == "logits" else scores.logprobs()
+        if ngram or penalty != 1:
+            history = self.tree.history[rows]
+            if settings.repeat_scope == "output":
+                history[np.arange(history.shape[1], 0, -1) > depths[:, None]] = NOTHING
+        if penalty != 1:
+            seen = history != NOTHING
+            places = np.nonzero(seen)[0], history[seen]
+            values[places] = torch.where(
+                (before := values[places]) < 0, before * penalty, before / penalty
+            )
+        if 0 < ngram <= self.tree.history.shape[1]:
+            values[_repeated_ngram_ends(history, ngram)] = -torch.inf
+        for token in rules.eos if len(too_short) else ():
+            values[too_short, token] = -torch.inf
+        if rules.banned:
+            values[:, list(rules.banned)] = -torch.inf
+        return Scores(values, settings.constrain == "logprobs" and not settings.renormalize)
+
+
+def _repeated_ngram_ends(history: NDArray[np.int32], size: int) -> tuple[NDArray, NDArray]:
+    """(rows, tokens) that would complete an n-gram already in the row."""
+    ngrams = sliding_window_view(history, size, axis=1)  # [rows, places, size]
+    begun = ngrams[:, -1:, 1:]
+    repeats = (ngrams[:, :, :-1] == begun).all(axis=2) & (ngrams[:, :, 0] != NOTHING)
+    return np.nonzero(repeats)[0], ngrams[:, :, -1][repeats]

@@ -1,0 +1,107 @@
+"""The loop at the heart of the engine: score each distinct prefix once, and step every search."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from decoding.engine.beam import BeamWalker
+from decoding.engine.constraints import Constraints, Scores
+from decoding.engine.exact import ExactWalker
+from decoding.engine.sampling import SAMPLING_KEYS, SampleWalker
+from decoding.engine.tree import Tree
+from decoding.engine.walker import Cells, Job, Walker
+from decoding.errors import InputError
+from decoding.outputs import DEAD_END
+from decoding.protocol import Indices, Network, TokenRules
+from decoding.settings import Settings
+
+
+class Walk:
+    """Up to `slots` sentences in flight. `cells` are canonical, and none is `strategy=mbr`."""
+
+    def __init__(
+        self, network: Network, rules: TokenRules, cells: Sequence[Settings], slots: int
+    ) -> None:
+        self.network, self.batch = network, network.new_batch()
+        self.tree = Tree(slots)
+        self.walkers = _make_walkers(cells, rules, self.tree)
+        self.jobs: dict[int, Job] = {}  # by slot
+        self.free_slots = list(range(slots))
+        self.parents = self.tokens = np.zeros(0, np.int64)  # the next step's rows
+
+    def is_done(self, job: Job) -> bool:
+        """Exact search needs a sentence to come back for a second pass."""
+        return not any(walker.wants(job) for walker in self.walkers)
+
+    @torch.inference_mode()
+    def step(self, admitted: Sequence[Job]) -> list[Job]:
+        """Lengthen everything in flight by one token. Returns the jobs whose pass has ended."""
+        sources = [job.source for job in admitted]
+        slots = np.array([self.free_slots.pop() for _ in admitted], np.int64)
+        self.jobs.update(zip(slots.tolist(), admitted, strict=True))
+        scores = self.batch.step(self.parents, self.tokens, sources)
+        self.tree.grow(self.parents, self.tokens, slots, sources)
+        for walker in self.walkers:
+            if wanted := [place for place, job in enumerate(admitted) if walker.wants(job)]:
+                jobs = [admitted[place] for place in wanted]
+                walker.constraints.start(slots[wanted], [job.source for job in jobs])
+                walker.start(slots[wanted], len(self.parents) + np.array(wanted), jobs)
+
+        # A hypothesis is the number parent * vocabulary + token, so equal ones become one row.
+        vocabulary = scores.shape[1]
+        extensions = [self._advance(walker, scores) for walker in self.walkers]
+        numbers = [parents * vocabulary + tokens for parents, tokens in extensions]
+        distinct, rows = np.unique(np.concatenate(numbers), return_inverse=True)
+        for walker, own in zip(self.walkers, numbers, strict=True):
+            walker.place(rows[: len(own)])
+            rows = rows[len(own) :]
+        self.parents, self.tokens = np.divmod(distinct, vocabulary)
+
+        ended = self.jobs.keys() - set(self.tree.slot_of_row[self.parents].tolist())
+        return [self._release(slot, scores) for slot in sorted(ended)]
+
+    def _advance(self, walker: Walker, scores: Tensor) -> tuple[Indices, Indices]:
+        if len(self.walkers) == 1:  # it wants every row, and nobody else will read them
+            rows = np.arange(len(scores))
+        else:
+            rows = np.unique(walker.live_rows())
+            if not len(rows):
+                return rows, rows
+            scores = scores[rows]
+        constrained = walker.constraints.apply(Scores(scores, self.network.returns_logprobs), rows)
+        score_of_row = np.zeros(len(self.tree.slot_of_row), np.int64)
+        score_of_row[rows] = np.arange(len(rows))
+        return walker.advance(constrained, score_of_row)
+
+    def _release(self, slot: int, scores: Tensor) -> Job:
+        job = self.jobs.pop(slot)
+        self.free_slots.append(slot)
+        for walker in [walker for walker in self.walkers if walker.wants(job)]:
+            job.outputs.update(walker.outputs(slot))
+        job.model_rows += int(self.tree.sizes[slot])
+        if any(output.best is DEAD_END for output in job.outputs.values()) and scores.isnan().any():
+            raise InputError("The model's scores are NaN: damaged weights, or too low a precision.")
+        return job
+
+
+def _make_walkers(cells: Sequence[Settings], rules: TokenRules, tree: Tree) -> list[Walker]:
+    walkers: list[Walker] = []
+    beams: dict[Settings, Cells] = defaultdict(dict)
+    samples: dict[tuple[Settings, Settings], Cells] = defaultdict(dict)
+    for index, cell in enumerate(cells):
+        shared = cell.constraints()
+        if cell.strategy == "sample":
+            samples[shared, cell.only(*SAMPLING_KEYS)][index] = cell
+        elif cell.strategy == "exact":
+            beam_cell = len(cells) + index
+            beams[shared][beam_cell] = replace(cell, strategy="beam")
+            walkers.append(ExactWalker({index: cell}, Constraints(shared, rules, tree), beam_cell))
+        else:
+            beams[shared][index] = cell
+    walkers += [BeamWalker(own, Constraints(key, rules, tree)) for key, own in beams.items()]
+    walkers += [SampleWalker(own, Constraints(key[0], rules, tree)) for key, own in samples.items()]
+    return walkers

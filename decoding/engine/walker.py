@@ -1,0 +1,55 @@
+"""What every strategy offers the walk."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from decoding.engine.constraints import Constraints, Scores
+from decoding.outputs import Output
+from decoding.protocol import Indices, Source
+from decoding.settings import Settings
+
+Cells = dict[int, Settings]  # canonical settings, by their place in the grid
+
+
+@dataclass
+class Job:
+    index: int
+    source: Source
+    outputs: dict[int, Output] = field(default_factory=dict)
+    model_rows: int = 0
+
+
+class Walker(ABC):
+    """Advances cells of one strategy and one set of constraints, on all sentences in flight."""
+
+    def __init__(self, cells: Cells, constraints: Constraints) -> None:
+        self.cells, self.constraints = cells, constraints
+        self.tree, self.eos = constraints.tree, constraints.rules.eos
+
+    def wants(self, job: Job) -> bool:
+        """Whether this walker has work to do on the job's next pass."""
+        return next(iter(self.cells)) not in job.outputs
+
+    @abstractmethod
+    def start(self, slots: Indices, rows: Indices, jobs: Sequence[Job]) -> None:
+        """Begin these sentences at their rows, the empty prefixes."""
+
+    @abstractmethod
+    def live_rows(self) -> Indices:
+        """The row of each live hypothesis."""
+
+    @abstractmethod
+    def advance(self, scores: Scores, score_of_row: Indices) -> tuple[Indices, Indices]:
+        """Take one step. Row r's scores are `scores.values[score_of_row[r]]`.
+
+        Returns the parent row and last token of each hypothesis that is now live.
+        """
+
+    @abstractmethod
+    def place(self, rows: Indices) -> None:
+        """Learn which rows those hypotheses have in the next step."""
+
+    @abstractmethod
+    def outputs(self, slot: int) -> dict[int, Output]:
+        """Each cell's result for a sentence that has nothing live."""

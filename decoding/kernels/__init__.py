@@ -1,0 +1,1 @@
+"""The hot operations. Each has a fast form for CPUs and a plain PyTorch form for any device."""

@@ -1,0 +1,172 @@
+"""Greedy, beam and diverse search in plain Python. Slow, and the specification of the engine.
+
+It takes settings as given, with no canonical form, and runs one cell on one sentence.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from decoding.outputs import DEAD_END, Hypothesis, Output
+from decoding.protocol import Source, TokenRules
+from decoding.settings import Settings
+
+Prefix = tuple[int, ...]
+NextLogprobs = Callable[[Prefix], Sequence[float]]
+
+
+class Path(NamedTuple):
+    tokens: Prefix
+    score: float
+
+
+@dataclass
+class Beam:
+    width: int
+    live: list[Path] = field(default_factory=lambda: [Path((), 0.0)])
+    carried: list[Path] = field(default_factory=list)  # finished, under `finished=stay`
+
+
+def search(
+    next_logprobs: NextLogprobs, settings: Settings, rules: TokenRules, source: Source
+) -> Output:
+    """`next_logprobs(prefix)` gives the log-probability of each token after the prefix."""
+    if settings.strategy not in ("greedy", "beam", "diverse"):
+        raise ValueError(f"The reference has no strategy={settings.strategy}.")
+    if settings.group_widths == (1,) and (
+        settings.strategy == "greedy" or settings.width_one == "greedy"
+    ):
+        constrain = "logits" if settings.width_one == "greedy" else settings.constrain
+        scoring = {key: getattr(settings, key) for key in ("alpha", "penalty", "length_offset")}
+        settings = replace(settings.constraints(), beam_size=1, constrain=constrain, **scoring)
+    return Search(next_logprobs, settings, rules, source).run()
+
+
+class Search:
+    def __init__(
+        self, next_logprobs: NextLogprobs, settings: Settings, rules: TokenRules, source: Source
+    ) -> None:
+        self.next_logprobs, self.settings, self.rules = next_logprobs, settings, rules
+        self.context = source.context if settings.repeat_scope == "context" else ()
+        self.shortest, self.longest = settings.length_limits(source.length, source.room)
+        self.forced_last = None if settings.forced_eos == "ignored" else rules.forced_last
+        self.top_ended = False
+
+    def run(self) -> Output:
+        settings = self.settings
+        beams = [Beam(width) for width in settings.group_widths]
+        finished: set[Path] = set()
+        cut: set[Path] = set()
+        rows = 0
+        for length in range(1, self.longest + 1):
+            rows += len({path for beam in beams for path in beam.live})
+            chosen: Counter[int] = Counter()  # last tokens of the earlier groups
+            for beam in beams:
+                accepted = self.advance(beam, chosen, first=beam is beams[0])
+                chosen.update(path.tokens[-1] for path in accepted + beam.live)
+                forced = length == self.longest and self.forced_last is not None
+                (cut if forced else finished).update(accepted)
+            live = [path for beam in beams for path in beam.live]
+            if length == self.longest:
+                cut.update(live)
+            elif not live or self.stops(max(path.score for path in live), length, finished):
+                break
+
+        pool = finished | cut if settings.at_limit == "compete" or not finished else finished
+        best = sorted(pool, key=lambda path: (-self.normalized(path), path.tokens))
+        n_best = [Hypothesis(*path, self.normalized(path), path in cut) for path in best]
+        return Output(tuple(n_best[: settings.n_best]) or (DEAD_END,), rows)
+
+    def advance(self, beam: Beam, chosen: Counter[int], first: bool) -> list[Path]:
+        """Replace the beam by the next one, and return the hypotheses accepted as finished."""
+        settings, rule = self.settings, self.settings.finished
+        candidates = [each for path in beam.live for each in self.extensions(path)]
+        if candidates and settings.prune_margin is not None:
+            floor = max(path.score for path in candidates) - settings.prune_margin
+            candidates = [path for path in candidates if path.score >= floor]
+
+        def rank(path: Path) -> tuple[float, Prefix]:
+            score = path.score
+            if path not in beam.carried:
+                score -= settings.diversity_penalty * chosen[path.tokens[-1]]
+            if settings.normalize == "pruning":
+                score = settings.normalized(score, len(path.tokens))
+            return -score, path.tokens
+
+        ranked = sorted(candidates + beam.carried, key=rank)
+        best = ranked[: beam.width]
+        self.top_ended |= first and bool(best) and self.ends(best[0])
+        ended = [path for path in (ranked if rule == "collect" else best) if self.ends(path)]
+        accepted = [path for path in ended if path not in beam.carried]
+        going_on = ranked if rule in ("refill", "collect") else best
+        beam.live = [path for path in going_on if not self.ends(path)][: beam.width]
+        if rule == "stay":
+            beam.carried = ended
+        if rule == "shrink":
+            beam.width -= len(accepted)
+        return accepted
+
+    def stops(self, best_live: float, length: int, finished: set[Path]) -> bool:
+        settings = self.settings
+        scores = sorted(map(self.normalized, finished), reverse=True)
+
+        def nth_best(n: int) -> float:
+            return scores[n - 1] if n <= len(scores) else -math.inf
+
+        # Raw scores only fall, and the penalty is monotonic: one of these two lengths is the best.
+        bound = max(settings.normalized(best_live, each) for each in (length + 1, self.longest))
+        if bound < nth_best(settings.n_best):
+            return True  # under any rule, since running on would not change the answer
+        if settings.stop_on_top and settings.alpha == 0:
+            return self.top_ended and len(finished) >= settings.n_best
+        if settings.stop == "count":
+            return len(finished) >= settings.finish_count
+        if settings.stop == "heuristic":
+            return settings.normalized(best_live, length) <= nth_best(settings.beam_size)
+        return False
+
+    def extensions(self, path: Path) -> list[Path]:
+        logprobs = self.constrained(path.tokens)
+        tokens = [token for token, logprob in enumerate(logprobs) if logprob > -math.inf]
+        tokens.sort(key=lambda token: -logprobs[token])
+        return [
+            Path((*path.tokens, token), path.score + logprobs[token])
+            for token in tokens[: self.settings.expand_top]
+        ]
+
+    def constrained(self, prefix: Prefix) -> list[float]:
+        settings, rules = self.settings, self.rules
+        scores = list(self.next_logprobs(prefix))
+
+        def only(token: int, logprob: float) -> list[float]:
+            return [logprob if each == token else -math.inf for each in range(len(scores))]
+
+        if len(prefix) + 1 == self.longest and self.forced_last is not None:
+            cost = scores[self.forced_last] if settings.forced_eos == "scored" else 0.0
+            return only(self.forced_last, cost)
+        if len(prefix) < len(rules.forced_first):
+            return only(rules.forced_first[len(prefix)], 0.0)
+
+        history = self.context + prefix
+        for token in set(history):
+            penalty = settings.repetition_penalty
+            scores[token] *= penalty if scores[token] < 0 else 1 / penalty
+        banned = set(rules.banned) | set(rules.eos if len(prefix) < self.shortest else ())
+        if size := settings.no_repeat_ngram_size:
+            begun = history[len(history) - size + 1 :]
+            ngrams = (history[start : start + size] for start in range(len(history) - size + 1))
+            banned |= {ngram[-1] for ngram in ngrams if ngram[:-1] == begun}
+        for token in banned:
+            scores[token] = -math.inf
+        if (settings.constrain == "logits" or settings.renormalize) and max(scores) > -math.inf:
+            total = math.log(sum(map(math.exp, scores)))
+            scores = [score - total for score in scores]
+        return scores
+
+    def normalized(self, path: Path) -> float:
+        return self.settings.normalized(path.score, len(path.tokens))
+
+    def ends(self, path: Path) -> bool:
+        return path.tokens[-1] in self.rules.eos

@@ -1,0 +1,69 @@
+"""Keys and values, stored once however many rows attend to them."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from decoding.kernels.attention import Reach
+from decoding.protocol import Indices
+
+
+class Cache:
+    """A pool of entries, and for each row the list of those that it sees.
+
+    Reordering rows copies only the lists. An entry that is on no list is reused.
+    """
+
+    def __init__(self, layers: int, heads: int, width: int, device: str) -> None:
+        self.device = device
+        self.layers = [torch.zeros(0, 2, heads, width, device=device) for _ in range(layers)]
+        self.entries = np.zeros((0, 0), np.int32)  # [rows, longest]
+        self.lengths = np.zeros(0, np.int32)
+        self._free = np.zeros(0, np.int64)
+
+    def advance(self, parents: Indices, new_rows: int, added: NDArray[np.int64]) -> Tensor:
+        """Keep the parents' lists, start `new_rows` empty ones, and lengthen row i by `added[i]`.
+
+        Returns the new entries, row by row, for `write`.
+        """
+        kept = np.concatenate([self.lengths[parents], np.zeros(new_rows, np.int32)])
+        self.lengths = (kept + added).astype(np.int32)
+        entries = np.zeros((len(kept), self.lengths.max()), np.int32)
+        shared = min(entries.shape[1], self.entries.shape[1])
+        entries[: len(parents), :shared] = self.entries[parents, :shared]
+        self.entries = entries
+
+        rows = np.repeat(np.arange(len(kept)), added)
+        columns = np.arange(len(rows)) + (self.lengths - added.cumsum())[rows]
+        entries[rows, columns] = fresh = self._allocate(len(rows))
+        return to_device(fresh, self.device)
+
+    def write(self, layer: int, entries: Tensor, keys_and_values: Tensor) -> None:
+        pool = self.layers[layer]
+        pool.flatten(1).index_copy_(0, entries, keys_and_values)
+
+    def reach(self) -> Reach:
+        return Reach(to_device(self.entries, self.device), to_device(self.lengths, self.device))
+
+    def _allocate(self, count: int) -> Indices:
+        if count > len(self._free):
+            capacity = len(self.layers[0])
+            unused = np.ones(capacity + 1, bool)
+            unused[self.entries] = False
+            self._free = np.flatnonzero(unused[:capacity])
+            if len(self._free) < count + capacity // 8:  # with less slack, we would soon be back
+                self._grow(capacity // 2 + 2 * count)
+        fresh, self._free = self._free[:count], self._free[count:]
+        return fresh
+
+    def _grow(self, extra: int) -> None:
+        capacity = len(self.layers[0])
+        for index, pool in enumerate(self.layers):
+            self.layers[index] = pool.new_empty(capacity + extra, *pool.shape[1:])
+            self.layers[index][:capacity] = pool
+        self._free = np.concatenate([self._free, np.arange(capacity, capacity + extra)])
+
+
+def to_device(array: NDArray, device: str) -> Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=True)

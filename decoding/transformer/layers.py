@@ -1,0 +1,132 @@
+"""A Transformer's weights, fused and packed for one device and precision."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from decoding.kernels.linear import Linear, make_linear
+from decoding.transformer.weights import Affine, FeedForward, Layer, Stack, TransformerWeights
+
+Norm = Callable[[Tensor], Tensor]
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": torch.relu_,
+    "gelu": functional.gelu,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+    "silu": partial(functional.silu, inplace=True),
+}
+
+
+class Builder:
+    def __init__(self, weights: TransformerWeights, device: str, precision: str) -> None:
+        self.weights, self.device, self.precision = weights, device, precision
+
+    def linear(self, *parts: Affine) -> Linear:
+        """One layer whose outputs are those of `parts`, side by side."""
+        weight = torch.cat([part.weight for part in parts]) if parts[1:] else parts[0].weight
+        biases = [torch.zeros(len(p.weight)) if p.bias is None else p.bias for p in parts]
+        bias = torch.cat(biases) if any(part.bias is not None for part in parts) else None
+        return make_linear(weight, bias, self.device, self.precision)
+
+    def query(self, query: Affine, heads: int) -> Affine:
+        """With the attention scale folded in."""
+        if not self.weights.scale_attention:
+            return query
+        scale = (len(query.weight) // heads) ** -0.5
+        return Affine(query.weight * scale, None if query.bias is None else query.bias * scale)
+
+    def norm(self, norm: Affine | None) -> Norm:
+        if norm is None:
+            return lambda hidden: hidden
+        shape, epsilon = list(norm.weight.shape), self.weights.norm_epsilon
+        weight = norm.weight.to(self.device)
+        if self.weights.norm == "rms":
+            return lambda hidden: functional.rms_norm(hidden, shape, weight, epsilon)
+        bias = None if norm.bias is None else norm.bias.to(self.device)
+        return lambda hidden: functional.layer_norm(hidden, shape, weight, bias, epsilon)
+
+    def residual(self, norm: Affine) -> "Residual":
+        return Residual(self.norm(norm), self.weights.norm_first)
+
+    def feed_forward(self, block: FeedForward) -> Linear:
+        activation = _ACTIVATIONS[self.weights.activation]
+        up, down = self.linear(block.up), self.linear(block.down)
+        if block.gate is None:
+            return lambda hidden: down(activation(up(hidden)))
+        gate = self.linear(block.gate)
+        return lambda hidden: down(activation(up(hidden)).mul_(gate(hidden)))
+
+
+class Residual:
+    """The skip connection and normalization around a sublayer."""
+
+    def __init__(self, norm: Norm, norm_first: bool) -> None:
+        self.norm, self.norm_first = norm, norm_first
+
+    def enter(self, hidden: Tensor) -> Tensor:
+        return self.norm(hidden) if self.norm_first else hidden
+
+    def leave(self, hidden: Tensor, update: Tensor) -> Tensor:
+        update += hidden
+        return update if self.norm_first else self.norm(update)
+
+
+class PackedLayer:
+    def __init__(self, layer: Layer, heads: int, build: Builder) -> None:
+        own = layer.attention
+        self.around_self = build.residual(own.norm)
+        self.query_key_value = build.linear(build.query(own.query, heads), own.key, own.value)
+        self.self_output = build.linear(own.output)
+        self.around_feed_forward = build.residual(layer.feed_forward.norm)
+        self.feed_forward = build.feed_forward(layer.feed_forward)
+        if cross := layer.cross_attention:
+            self.around_cross = build.residual(cross.norm)
+            self.cross_query = build.linear(build.query(cross.query, heads))
+            self.cross_key_value = build.linear(cross.key, cross.value)
+            self.cross_output = build.linear(cross.output)
+
+
+# Takes a layer's number and its projections [tokens, ...]; returns [tokens, heads * head width].
+Attend = Callable[[int, Tensor], Tensor]
+
+
+class PackedStack:
+    """The encoder or the decoder, run on tokens of any sentences and positions at once."""
+
+    def __init__(self, stack: Stack, build: Builder) -> None:
+        device = build.device
+        self.heads = stack.heads
+        self.head_width = len(stack.layers[0].attention.query.weight) // stack.heads
+        self.embedding, self.embedding_scale = stack.embedding.to(device), stack.embedding_scale
+        self.positions = None if stack.positions is None else stack.positions.to(device)
+        no_bias = torch.zeros(1, stack.heads)
+        self.relative_bias = (no_bias if stack.relative_bias is None else stack.relative_bias).to(
+            device
+        )
+        self.embedding_norm = build.norm(stack.embedding_norm)
+        self.layers = [PackedLayer(layer, stack.heads, build) for layer in stack.layers]
+        self.final_norm = build.norm(stack.final_norm)
+
+    def run(
+        self,
+        tokens: Tensor,
+        positions: Tensor,
+        attend_self: Attend,
+        attend_source: Attend | None = None,
+    ) -> Tensor:
+        hidden = self.embedding.index_select(0, tokens).mul_(self.embedding_scale)
+        if self.positions is not None:
+            hidden += self.positions.index_select(0, positions)
+        hidden = self.embedding_norm(hidden)  # [tokens, width]
+        for index, layer in enumerate(self.layers):
+            mixed = attend_self(index, layer.query_key_value(layer.around_self.enter(hidden)))
+            hidden = layer.around_self.leave(hidden, layer.self_output(mixed))
+            if attend_source:
+                mixed = attend_source(index, layer.cross_query(layer.around_cross.enter(hidden)))
+                hidden = layer.around_cross.leave(hidden, layer.cross_output(mixed))
+            update = layer.feed_forward(layer.around_feed_forward.enter(hidden))
+            hidden = layer.around_feed_forward.leave(hidden, update)
+        return self.final_norm(hidden)

@@ -1,0 +1,116 @@
+"""Incremental decoding for any `TransformerWeights`."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from decoding.kernels.attention import attend
+from decoding.protocol import Indices, Source
+from decoding.transformer.cache import Cache, to_device
+from decoding.transformer.layers import Builder, PackedStack
+from decoding.transformer.weights import TransformerWeights
+
+
+class TransformerNetwork:
+    admits_midway = True
+    returns_logprobs = False
+
+    def __init__(self, weights: TransformerWeights, device: str, precision: str) -> None:
+        build = Builder(weights, device, precision)
+        self.device = device
+        self.encoder = PackedStack(weights.encoder, build)
+        self.decoder = PackedStack(weights.decoder, build)
+        self.projection = build.linear(weights.projection)
+        self.projection_scale = weights.projection_scale
+        self.vocabulary = len(weights.projection.weight)
+        bias = self.decoder.relative_bias
+        self.bias_by_distance = bias[: len(bias) // 2 + 1].flip(0).contiguous()
+        self.no_bias = torch.zeros(1, self.decoder.heads, device=device)
+
+    def bytes_per_row(self, source: Source, length: int) -> int:
+        per_token = len(self.decoder.layers) * 2 * self.decoder.heads * self.decoder.head_width
+        return 4 * (per_token * (len(source.tokens) + length) + self.vocabulary)
+
+    def new_batch(self) -> "TransformerBatch":
+        return TransformerBatch(self)
+
+    def encode(self, sources: Sequence[Source]) -> Tensor:
+        """[all the sources' tokens, width]. Only attention sees any padding."""
+        encoder, lengths = self.encoder, np.array([len(source.tokens) for source in sources])
+        longest = int(lengths.max())
+        real = np.arange(longest) < lengths[:, None]  # [sources, longest]
+        places = to_device(np.flatnonzero(real), self.device)
+
+        steps, reach = torch.arange(longest, device=self.device), len(encoder.relative_bias) // 2
+        bias = encoder.relative_bias[(steps - steps[:, None]).clamp(-reach, reach) + reach]
+        visible = to_device(real, self.device)[:, None, None, :]
+        mask = torch.where(visible, bias.permute(2, 0, 1).contiguous(), -torch.inf)
+
+        def attend_self(_layer: int, projected: Tensor) -> Tensor:
+            padded = projected.new_zeros(real.size, projected.shape[1])
+            padded.index_copy_(0, places, projected)
+            parts = padded.view(len(sources), longest, 3, encoder.heads, -1).permute(2, 0, 3, 1, 4)
+            query, key, value = parts  # each [sources, heads, longest, head width]
+            mixed = functional.scaled_dot_product_attention(query, key, value, mask, scale=1.0)
+            return mixed.transpose(1, 2).reshape(real.size, -1).index_select(0, places)
+
+        tokens = to_device(np.concatenate([source.tokens for source in sources]), self.device)
+        return encoder.run(tokens, places % longest, attend_self)
+
+
+class TransformerBatch:
+    """Rows of any sentences at any depths. Each attends to its own ancestors and source."""
+
+    def __init__(self, network: TransformerNetwork) -> None:
+        self.network = network
+        decoder = network.decoder
+        shape = len(decoder.layers), decoder.heads, decoder.head_width
+        self.outputs = Cache(*shape, network.device)
+        self.sources = Cache(*shape, network.device)
+
+    @torch.inference_mode()
+    def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> Tensor:
+        network, outputs, sources = self.network, self.outputs, self.sources
+        self._admit(parents, admitted)
+        rows = len(parents) + len(admitted)
+        new_entries = outputs.advance(parents, len(admitted), np.ones(rows, np.int64))
+        ancestors, source_tokens = outputs.reach(), sources.reach()
+
+        def attend_self(layer: int, projected: Tensor) -> Tensor:
+            outputs.write(layer, new_entries, projected[:, projected.shape[1] // 3 :])
+            return attend(projected, outputs.layers[layer], ancestors, network.bias_by_distance)
+
+        def attend_source(layer: int, queries: Tensor) -> Tensor:
+            return attend(queries, sources.layers[layer], source_tokens, network.no_bias)
+
+        starts = np.array([source.context[-1] for source in admitted], np.int64)
+        inputs = to_device(np.concatenate([tokens, starts]), network.device)
+        hidden = network.decoder.run(inputs, ancestors.lengths - 1, attend_self, attend_source)
+        return network.projection(hidden.mul_(network.projection_scale))
+
+    def _admit(self, parents: Indices, admitted: Sequence[Source]) -> None:
+        added = np.zeros(len(parents) + len(admitted), np.int64)
+        added[len(parents) :] = [len(source.tokens) for source in admitted]
+        entries = self.sources.advance(parents, len(admitted), added)
+        for group in _groups(admitted, 768 if self.network.device == "cpu" else 16_384):
+            encoded = self.network.encode(group)
+            own, entries = entries[: len(encoded)], entries[len(encoded) :]
+            for index, layer in enumerate(self.network.decoder.layers):
+                self.sources.write(index, own, layer.cross_key_value(encoded))
+
+
+def _groups(sources: Sequence[Source], padded_tokens: int) -> Iterator[list[Source]]:
+    """Consecutive sources, as many at a time as fit `padded_tokens` once padded."""
+    group: list[Source] = []
+    longest = 0
+    for source in sources:
+        longest = max(longest, len(source.tokens))
+        if group and longest * (len(group) + 1) > padded_tokens:
+            yield group
+            group, longest = [], len(source.tokens)
+        group.append(source)
+    if group:
+        yield group
