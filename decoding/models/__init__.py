@@ -5,12 +5,15 @@ import re
 from pathlib import Path
 
 from decoding.errors import InputError
-from decoding.models.checkpoint import Checkpoint
+from decoding.models.checkpoint import WEIGHT_FILES, Checkpoint
 from decoding.models.huggingface import load_huggingface
 from decoding.models.options import LoadOptions, checked_options
 from decoding.protocol import Model
 
 __all__ = ["load_model"]
+
+_FACTORY = re.compile(r"(\w[\w.]*|.+\.py):\w+")
+_HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?(@.+)?")
 
 
 def load_model(
@@ -28,11 +31,26 @@ def load_model(
 
 
 def _load(name: str, options: LoadOptions) -> Model:
+    # Each kind is imported only when asked for: some take seconds.
     path = Path(name).expanduser()
-    if path.is_dir():
+    if name and path.is_dir():
         return load_huggingface(Checkpoint(name, path), options)
-    if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?(@.+)?", name):
-        raise InputError(f"model={name}: there is no such file or folder.")
-    from decoding.models.hub import fetch
+    if path.is_file() and path.name in ("config.json", *WEIGHT_FILES):
+        return load_huggingface(Checkpoint(name, path.parent), options)
+    files = [path] if path.is_file() else [Path(part).expanduser() for part in name.split("+", 2)]
+    if files[0].is_file():
+        from decoding.models.torchlingo import load_torchlingo
 
-    return load_huggingface(fetch(name), options)
+        return load_torchlingo(files[0], files[1:], options)
+    if _FACTORY.fullmatch(name):
+        from decoding.models.custom import load_custom
+
+        return load_custom(name, options)
+    if _HUB_ID.fullmatch(name) and path.suffix not in (".pt", ".pth", ".ckpt"):
+        from decoding.models.hub import fetch
+
+        return load_huggingface(fetch(name), options)
+    raise InputError(
+        f"model={name}: there is no such file or folder. "
+        "Give a Hugging Face id or folder, a TorchLingo checkpoint, or module:factory."
+    )

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from decoding.errors import InputError
-from decoding.models.files import file_hash, reading
+from decoding.models.files import check_file, file_hash, reading
 from decoding.transformer.weights import Affine
 
 # In order of preference. Each may instead be split into shards, listed in NAME.index.json.
@@ -57,7 +57,15 @@ class Checkpoint:
     def small_files(self) -> list[Path]:
         return sorted({path for pattern in SMALL_FILES for path in self.folder.glob(pattern)})
 
+    def check_small_files(self) -> None:
+        for path in self.small_files():
+            check_file(path)
+            if path.suffix == ".json":
+                self.json(path.name)
+
     def has_vocabulary(self) -> bool:
+        if self.tokenizer_config.get("tokenizer_class") == "ByT5Tokenizer":
+            return True  # its tokens are bytes
         is_vocabulary = re.compile(r"tokenizer\.json|vocab|\.model$|\.spm$").search
         return any(is_vocabulary(path.name) for path in self.small_files())
 
@@ -104,5 +112,7 @@ class Tensors:
         )
 
     def affine(self, name: str) -> Affine:
-        bias = self.first(f"{name}.bias") if f"{name}.bias" in self else None
-        return Affine(self.first(f"{name}.weight"), bias)
+        return Affine(self.first(f"{name}.weight"), self.first(f"{name}.bias"))
+
+    def unbiased(self, name: str) -> Affine:
+        return Affine(self.first(f"{name}.weight"))

@@ -27,7 +27,7 @@ def frame_encoder_decoder(
     if isinstance(vocabulary, MarianVocabulary) and not template.startswith(">>"):
         template = _marian_code(checkpoint, vocabulary, options) + template
     if isinstance(vocabulary, TransformersVocabulary):
-        generation = _choose_languages(checkpoint, vocabulary.tokenizer, generation, options)
+        generation = _choose_languages(checkpoint, vocabulary, generation, options)
     before, after = vocabulary.special_tokens()
 
     config = checkpoint.config
@@ -43,6 +43,7 @@ def frame_encoder_decoder(
         start=(generation.start,),
         source_limit=source_limit or DEFAULT_SOURCE_LIMIT,
         positions=_positions(config, "decoder"),
+        embeddings=config.get("src_vocab_size") or config.get("vocab_size"),
     )
     return frame, generation
 
@@ -69,7 +70,9 @@ def frame_decoder_only(
     config = checkpoint.config.get("text_config") or checkpoint.config
     positions = next((config[key] for key in _POSITIONS if config.get(key)), None)
     limit = positions - int(positions * _OUTPUT_RESERVE) if positions else DEFAULT_SOURCE_LIMIT
-    return Frame(prompt, before, source_limit=limit, positions=positions)
+    return Frame(
+        prompt, before, source_limit=limit, positions=positions, embeddings=config.get("vocab_size")
+    )
 
 
 def _positions(config: dict[str, Any], side: str) -> int | None:
@@ -121,9 +124,13 @@ def _marian_code(checkpoint: Checkpoint, vocabulary: MarianVocabulary, options: 
 
 
 def _choose_languages(
-    checkpoint: Checkpoint, tokenizer: Any, generation: Generation, options: LoadOptions
+    checkpoint: Checkpoint,
+    vocabulary: TransformersVocabulary,
+    generation: Generation,
+    options: LoadOptions,
 ) -> Generation:
     """mBART, M2M100 and NLLB mark the source's language, and begin the output with the target's."""
+    tokenizer = vocabulary.tokenizer
     if not hasattr(tokenizer, "set_src_lang_special_tokens"):
         return generation
     is_m2m = hasattr(tokenizer, "lang_token_to_id")
@@ -134,6 +141,7 @@ def _choose_languages(
         for code in (options.source_lang, options.target_lang)
     )
     tokenizer.src_lang = source.strip("_")
+    vocabulary.hidden.update(ids.values())
 
     for token, index in ids.items():
         if token != target and index in (generation.start, *generation.rules.forced_first):

@@ -10,6 +10,7 @@ from decoding.models.options import PLACEHOLDER, LoadOptions
 from decoding.models.tokenizer import FramedTokenizer
 from decoding.models.vocabularies import open_vocabulary
 from decoding.protocol import Model, Network
+from decoding.transformer.network import TransformerNetwork
 
 _FAMILIES = {
     "t5": ("T5", t5),
@@ -33,6 +34,8 @@ def load_huggingface(checkpoint: Checkpoint, options: LoadOptions) -> Model:
     _check_folder(checkpoint)
     config = checkpoint.config
     has_encoder = bool(config.get("is_encoder_decoder", config["model_type"] in _FAMILIES))
+    if not has_encoder:
+        _check_language_model(checkpoint)
     generation = read_generation(checkpoint, has_encoder)
     vocabulary = open_vocabulary(checkpoint)
     if has_encoder:
@@ -68,13 +71,21 @@ def _check_folder(checkpoint: Checkpoint) -> None:
         )
 
 
+def _check_language_model(checkpoint: Checkpoint) -> None:
+    """transformers would put a decoder's head on an encoder such as BERT, and write nonsense."""
+    stated = checkpoint.config.get("architectures")
+    if stated and not stated[0].endswith(("CausalLM", "LMHeadModel", "Generation", "Decoder")):
+        raise InputError(
+            f"{checkpoint.name} is a {stated[0]}, which does not generate text. "
+            "Give an encoder-decoder or a decoder-only language model."
+        )
+
+
 def _network(
     checkpoint: Checkpoint, has_encoder: bool, options: LoadOptions
 ) -> tuple[Network, str]:
     config = checkpoint.config
     if has_encoder and config["model_type"] in _FAMILIES and "quantization_config" not in config:
-        from decoding.transformer.network import TransformerNetwork
-
         title, family = _FAMILIES[config["model_type"]]
         try:
             activation = _ACTIVATIONS.get(family.activation_name(config))

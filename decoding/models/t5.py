@@ -48,17 +48,17 @@ def _stack(config: dict[str, Any], tensors: Tensors, side: str, depth: int) -> S
     is_decoder = side == "decoder"
 
     def attention(sublayer: str, kind: str) -> Attention:
-        parts = (tensors.affine(f"{sublayer}.{kind}.{part}") for part in "qkvo")
-        return Attention(tensors.affine(f"{sublayer}.layer_norm"), *parts)
+        parts = (tensors.unbiased(f"{sublayer}.{kind}.{part}") for part in "qkvo")
+        return Attention(tensors.unbiased(f"{sublayer}.layer_norm"), *parts)
 
     def feed_forward(sublayer: str) -> FeedForward:
         dense = f"{sublayer}.DenseReluDense"
         gated = f"{dense}.wi_1.weight" in tensors
         return FeedForward(
-            norm=tensors.affine(f"{sublayer}.layer_norm"),
-            up=tensors.affine(f"{dense}.wi_0" if gated else f"{dense}.wi"),
-            down=tensors.affine(f"{dense}.wo"),
-            gate=tensors.affine(f"{dense}.wi_1") if gated else None,
+            norm=tensors.unbiased(f"{sublayer}.layer_norm"),
+            up=tensors.unbiased(f"{dense}.wi_0" if gated else f"{dense}.wi"),
+            down=tensors.unbiased(f"{dense}.wo"),
+            gate=tensors.unbiased(f"{dense}.wi_1") if gated else None,
         )
 
     def layer(block: str) -> Layer:
@@ -77,7 +77,7 @@ def _stack(config: dict[str, Any], tensors: Tensors, side: str, depth: int) -> S
         layers=tuple(layer(f"{side}.block.{index}.layer") for index in range(depth)),
         heads=config["num_heads"],
         relative_bias=by_bucket[_buckets(len(by_bucket), reach, both_ways=not is_decoder)],
-        final_norm=tensors.affine(f"{side}.final_layer_norm"),
+        final_norm=tensors.unbiased(f"{side}.final_layer_norm"),
     )
 
 

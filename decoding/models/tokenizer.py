@@ -30,6 +30,7 @@ class Frame:
     start: tuple[int, ...] | None = None  # the decoder's first input; None: the source itself
     source_limit: int = DEFAULT_SOURCE_LIMIT
     positions: int | None = None  # the decoder's
+    embeddings: int | None = None  # a source's ids stay below this
 
 
 class FramedTokenizer:
@@ -50,6 +51,14 @@ class FramedTokenizer:
         alone = prompted = self._vocabulary.split(list(sentences))
         if self._lead or self._tail:  # tokens can span the seams, so the whole text is split anew
             prompted = self._vocabulary.split([self._lead + s + self._tail for s in sentences])
+        if size := self._frame.embeddings:
+            for sentence, tokens in zip(sentences, prompted, strict=True):
+                if max(tokens, default=0) >= size:
+                    raise InputError(
+                        f"The sentence {sentence[:40]!r} has token {max(tokens):,}, and the model "
+                        f"knows {size:,}. Either it spells out a special token, or the tokenizer "
+                        "does not belong to this model."
+                    )
         return [
             self._source(index, tokens, len(alone[index])) for index, tokens in enumerate(prompted)
         ]
@@ -65,6 +74,10 @@ class FramedTokenizer:
         sentence_end = len(body) - self._tail_length  # what follows the sentence survives a cut
         kept = body[: sentence_end - excess] + body[sentence_end:] if excess else body
         tokens = (*frame.before, *kept, *frame.after)
+        if not tokens and frame.start is None:
+            raise InputError(
+                "An empty sentence leaves the model nothing to continue. Add a prompt."
+            )
         context = tokens if frame.start is None else frame.start
         # The last output token is never fed back, so it needs no position.
         room = None if frame.positions is None else frame.positions - len(context) + 1

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 
 from decoding.errors import InputError
 from decoding.models.checkpoint import Checkpoint
-from decoding.models.files import check_file, reading, summary
+from decoding.models.files import reading, summary
 from decoding.models.tokenizer import Vocabulary
 
 Ids = tuple[int, ...]
@@ -30,8 +30,7 @@ def open_vocabulary(checkpoint: Checkpoint) -> HubVocabulary:
     kind = stated.lower().partition("tokenizer")[0] or checkpoint.config.get("model_type")
     if kind == "marian":
         return MarianVocabulary(checkpoint)
-    is_direct = kind in ("t5", "mt5", "bart") or checkpoint.config.get("model_type") == "bart"
-    if is_direct and kind in ("t5", "mt5", "bart", "roberta") and checkpoint.has("tokenizer.json"):
+    if kind in ("t5", "mt5", "bart", "roberta") and checkpoint.has("tokenizer.json"):
         return JsonVocabulary(checkpoint, is_t5=kind in ("t5", "mt5"))
     return TransformersVocabulary(checkpoint)
 
@@ -126,14 +125,13 @@ class TransformersVocabulary:
     """Any other tokenizer, through transformers."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        for path in checkpoint.small_files():
-            check_file(path)
         # Given no files, transformers would make up a tokenizer that knows no words.
-        if not checkpoint.tokenizer_config and not checkpoint.has_vocabulary():
+        if not checkpoint.has_vocabulary():
             raise InputError(
                 f"{checkpoint.name} has no tokenizer files. "
                 "Add them with the tokenizer's save_pretrained."
             )
+        self.hidden: set[int] = set()  # left out of the text, though not marked as special
         from transformers import AutoTokenizer
 
         try:
@@ -141,6 +139,7 @@ class TransformersVocabulary:
                 checkpoint.folder, trust_remote_code=False
             )
         except Exception as error:  # each tokenizer fails in its own way
+            checkpoint.check_small_files()
             raise InputError(
                 f"The tokenizer of {checkpoint.name} did not load ({summary(error)}). "
                 "Save or download its files again; code that comes with a model is never run."
@@ -155,7 +154,8 @@ class TransformersVocabulary:
         return self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
 
     def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
-        return [self.tokenizer.decode(list(ids), skip_special_tokens=True) for ids in outputs]
+        shown = ([token for token in output if token not in self.hidden] for output in outputs)
+        return [self.tokenizer.decode(ids, skip_special_tokens=True) for ids in shown]
 
 
 def _around(plain: list[int], framed: list[int]) -> tuple[Ids, Ids]:

@@ -1,0 +1,161 @@
+"""A user's own model, named `module:factory`. `docs/models.md` describes what it provides."""
+
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from decoding.errors import InputError
+from decoding.models.batching import UnpaddedBatch, padded
+from decoding.models.files import fingerprint
+from decoding.models.options import PLACEHOLDER, LoadOptions
+from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer
+from decoding.protocol import Batch, Indices, Model, Source, TokenRules
+
+
+def load_custom(name: str, options: LoadOptions) -> Model:
+    factory = _find_factory(name)
+    offered = {"langs": options.langs, "device": options.device, "precision": options.precision}
+    wanted = inspect.signature(factory).parameters
+    if "precision" not in wanted:
+        options.require_precision(f"{name}, which has no parameter named precision", "fp32")
+    user = factory(**{key: value for key, value in offered.items() if key in wanted})
+
+    is_cached = hasattr(user, "step")
+    scoring = ("begin", "step") if is_cached else ("next_logits",)
+    needed = ("start", "eos", "tokenize", "detokenize", *scoring)
+    if missing := [attribute for attribute in needed if not hasattr(user, attribute)]:
+        raise InputError(
+            f"The {type(user).__name__} that {name} returned lacks {', '.join(missing)}. "
+            "docs/models.md lists what a model provides."
+        )
+    if isinstance(user, torch.nn.Module):
+        user.to(options.device).eval()  # dropout would make outputs random
+
+    frame = Frame(
+        options.prompt or PLACEHOLDER,
+        before=_ids(getattr(user, "source_start", ())),
+        after=_ids(getattr(user, "source_end", ())),
+        start=(int(user.start),),
+        source_limit=getattr(user, "max_source_tokens", DEFAULT_SOURCE_LIMIT),
+        positions=getattr(user, "max_output_tokens", None),
+    )
+    rules = TokenRules(eos=_ids(user.eos), banned=_ids(getattr(user, "banned", ())))
+    tokenizer = FramedTokenizer(_UserVocabulary(user, rules.eos), frame, options.truncate)
+    network = _UserNetwork(name, user, is_cached, options.device)
+    stated = getattr(user, "fingerprint", None)
+    return Model(
+        network,
+        tokenizer,
+        rules,
+        generation={},
+        description=f"{name} on its own {'cached step' if is_cached else 'uncached forward pass'}",
+        fingerprint=None if stated is None else fingerprint(name, stated, frame, rules),
+    )
+
+
+def _find_factory(name: str) -> Callable[..., Any]:
+    module_name, _, attribute = name.rpartition(":")
+    folder = Path.cwd()  # an installed command does not look here by itself
+    if module_name.endswith(".py"):
+        file = Path(module_name).expanduser().absolute()
+        folder, module_name = file.parent, file.stem
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"model={name}: Python finds no module {error.name}. Run from the folder that holds "
+            "it, install it, or give a file: model=path/to/file.py:factory."
+        ) from error
+    factory = getattr(module, attribute, None)
+    if not callable(factory):
+        raise InputError(f"model={name}: {module.__file__} has no function {attribute}.")
+    return factory
+
+
+def _ids(tokens: int | Sequence[int]) -> tuple[int, ...]:
+    return tuple(int(token) for token in np.atleast_1d(tokens))
+
+
+class _UserVocabulary:
+    def __init__(self, user: Any, eos: tuple[int, ...]) -> None:
+        self._user = user
+        self._eos = eos
+
+    def split(self, texts: list[str]) -> list[list[int]]:
+        return [[int(token) for token in self._user.tokenize(text)] for text in texts]
+
+    def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
+        return [self._user.detokenize([t for t in ids if t not in self._eos]) for ids in outputs]
+
+
+class _UserNetwork:
+    admits_midway = False  # which also keeps the user's code on one thread
+    returns_logprobs = False  # a second softmax leaves log-probabilities as they are
+
+    def __init__(self, name: str, user: Any, is_cached: bool, device: str) -> None:
+        self.device = device
+        self._name = name
+        self._user = user
+        self._is_cached = is_cached
+        self.pad: int | None = getattr(user, "pad", None)
+
+        nothing, start = np.zeros(0, dtype=np.int64), (int(user.start),)
+        batch = _UserBatch(self)
+        scores = batch.step(nothing, nothing, [Source(start, 1, start)])
+        state = sum(leaf.nbytes for leaf in tree_leaves(batch.state) if isinstance(leaf, Tensor))
+        # Without a cache, models commonly project every position to the vocabulary.
+        self._bytes_per_token = state if is_cached else scores.nbytes
+        self._bytes_per_step = 2 * scores.nbytes
+
+    def bytes_per_row(self, source: Source, length: int) -> int:
+        return self._bytes_per_step + self._bytes_per_token * (len(source.tokens) + length)
+
+    def new_batch(self) -> Batch:
+        return UnpaddedBatch(lambda: _UserBatch(self)) if self.pad is None else _UserBatch(self)
+
+    def begin(self, sources: Tensor) -> Any:
+        return self._user.begin(sources) if self._is_cached else (sources, sources[:, :0])
+
+    def advance(self, state: Any, tokens: Tensor) -> tuple[Tensor, Any]:
+        if self._is_cached:
+            logits, state = self._user.step(state, tokens)
+        else:
+            state = state[0], torch.cat([state[1], tokens[:, None]], dim=1)
+            logits = self._user.next_logits(*state)
+        if not isinstance(logits, Tensor) or logits.dim() != 2 or len(logits) != len(tokens):
+            found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+            raise InputError(
+                f"{self._name} must score the next token as a tensor [rows, vocabulary], "
+                f"but for {len(tokens)} rows it gave {found}."
+            )
+        return logits, state
+
+
+class _UserBatch:
+    def __init__(self, network: _UserNetwork) -> None:
+        self._network = network
+        self.state: Any = None
+
+    @torch.no_grad()
+    def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> Tensor:
+        network, device = self._network, self._network.device
+        if admitted:
+            state = network.begin(padded(admitted, network.pad or 0, device)[0])
+            fed = torch.tensor([source.context[0] for source in admitted], device=device)
+        else:
+            rows = torch.tensor(parents, device=device)
+            state = tree_map_only(Tensor, lambda tensor: tensor[rows], self.state)
+            fed = torch.tensor(tokens, device=device)
+        logits, self.state = network.advance(state, fed)
+        # A copy: the search writes into its scores, and these may be a view of a weight.
+        return logits.to(torch.float32, memory_format=torch.contiguous_format, copy=True)

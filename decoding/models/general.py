@@ -1,0 +1,211 @@
+"""Any Hugging Face encoder-decoder or language model, on its own cached forward pass."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor, nn
+
+from decoding.errors import InputError
+from decoding.kernels.linear import make_linear
+from decoding.models.batching import UnpaddedBatch, padded
+from decoding.models.checkpoint import Checkpoint
+from decoding.models.files import summary
+from decoding.models.options import DTYPES, LoadOptions
+from decoding.protocol import Batch, Indices, Source
+
+
+def load_general(checkpoint: Checkpoint, has_encoder: bool, options: LoadOptions) -> "General":
+    options.require_precision("a model on the general adapter", *DTYPES)
+    if options.device == "cpu" and options.precision == "fp32":
+        network = General(_pack_linears(_open(checkpoint, has_encoder, options)), "cpu")
+        if network.probe(checkpoint.name):
+            return network
+        del network  # this architecture reads a linear layer's weight directly
+    network = General(_open(checkpoint, has_encoder, options), options.device)
+    if not network.probe(checkpoint.name):
+        raise InputError(
+            f"{checkpoint.name} gives NaN scores at precision={options.precision}. "
+            "Its weights are damaged, or need a wider precision."
+        )
+    return network
+
+
+def _open(checkpoint: Checkpoint, has_encoder: bool, options: LoadOptions) -> Any:
+    kind = transformers.AutoModelForSeq2SeqLM if has_encoder else transformers.AutoModelForCausalLM
+    try:
+        with _quiet():
+            model, report = kind.from_pretrained(
+                checkpoint.folder,
+                dtype=DTYPES[options.precision],
+                trust_remote_code=False,
+                weights_only=True,
+                output_loading_info=True,
+            )
+    except Exception as error:  # each architecture and file format fails in its own way
+        checkpoint.tensors()  # names a damaged file, if that is the cause
+        raise InputError(
+            f"transformers could not load {checkpoint.name} ({summary(error)}). If its files are "
+            "whole, wrap it as model=module:factory: code that comes with a model is never run."
+        ) from error
+    if missing := report["missing_keys"]:  # transformers would fill them with random numbers
+        raise InputError(
+            f"{checkpoint.name} has no tensor {min(missing)}, which it needs to generate text. "
+            "Save or download the whole model again."
+        )
+    return model.to(options.device).eval().requires_grad_(False)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Without transformers' progress bars and loading report: we say what matters of it."""
+    log = transformers.logging
+    verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    log.set_verbosity_error()
+    log.disable_progress_bar()
+    try:
+        yield
+    finally:
+        log.set_verbosity(verbosity)
+        if had_bars:
+            log.enable_progress_bar()
+
+
+def _pack_linears(model: Any) -> Any:
+    """Run linear layers on packed weights, which is up to twice as fast on a CPU."""
+    for layer in model.modules():
+        if type(layer) is nn.Linear:
+            product = make_linear(layer.weight, layer.bias, "cpu", "fp32")
+            layer.forward = product  # type: ignore[method-assign,assignment]
+            # Frees the original. Code that still reads it gets NaN, which the probe sees.
+            hollow = torch.tensor(torch.nan).expand(layer.weight.shape)
+            layer.weight = nn.Parameter(hollow, requires_grad=False)
+    return model
+
+
+class General:
+    admits_midway = False  # the models' caches hold rows of one length
+    returns_logprobs = False
+
+    def __init__(self, model: Any, device: str) -> None:
+        self.model = model
+        self.device = device
+        self.has_encoder = model.config.is_encoder_decoder
+        self.parameters = inspect.signature(model.forward).parameters
+        self.cache_name = next(
+            (name for name in ("cache", "cache_params") if name in self.parameters),
+            "past_key_values",
+        )
+        self._bytes_per_token = self._bytes_per_row = 0
+
+    def bytes_per_row(self, source: Source, length: int) -> int:
+        return self._bytes_per_row + self._bytes_per_token * (len(source.tokens) + length)
+
+    def new_batch(self) -> Batch:
+        if self.has_encoder or "position_ids" in self.parameters:
+            return self._new_batch()
+        return UnpaddedBatch(self._new_batch)  # padding on the left would shift its positions
+
+    def probe(self, name: str) -> bool:
+        """Take two steps, to measure the cache. False if the scores hold NaN."""
+        batch, row = self._new_batch(), np.zeros(1, dtype=np.int64)
+        try:
+            first = batch.step(row[:0], row[:0], [Source((3, 4), 2, context=(3,))])
+            before = _cache_bytes(batch.cache)
+            second = batch.step(row, row + 4, ())
+            batch.cache.reorder_cache(torch.zeros(2, dtype=torch.int64, device=self.device))
+        except Exception as error:  # not a text model, or its state cannot follow a beam
+            raise InputError(
+                f"{name} does not decode text with a cache that can be reordered "
+                f"({summary(error)}). Wrap it as model=module:factory."
+            ) from error
+        self._bytes_per_token = _cache_bytes(batch.cache) // 2 - before
+        self._bytes_per_row = before + 2 * second.nbytes
+        return not (first.isnan().any() or second.isnan().any())
+
+    def _new_batch(self) -> "_CachedBatch":
+        return _EncoderDecoderBatch(self) if self.has_encoder else _DecoderOnlyBatch(self)
+
+
+def _cache_bytes(cache: Any) -> int:
+    halves = [getattr(cache, f"{kind}_attention_cache", None) for kind in ("self", "cross")]
+    layers = [layer for part in (halves if halves[0] else [cache]) for layer in part.layers]
+    held = torch.utils._pytree.tree_leaves([vars(layer) for layer in layers])
+    return sum(value.nbytes for value in held if isinstance(value, Tensor))
+
+
+class _CachedBatch:
+    def __init__(self, network: General) -> None:
+        self.network = network
+        self.cache: Any = None
+
+    @torch.inference_mode()
+    def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> Tensor:
+        network = self.network
+        if admitted:
+            self.cache, inputs = None, self.begin(admitted)
+        else:
+            inputs = self.extend(parents, torch.tensor(tokens, device=network.device)[:, None])
+        if "logits_to_keep" in network.parameters:
+            inputs["logits_to_keep"] = 1
+        result = network.model(**inputs, **{network.cache_name: self.cache}, use_cache=True)
+        self.cache = result[network.cache_name]
+        return result.logits[:, -1].float().contiguous()
+
+    def begin(self, sources: Sequence[Source]) -> dict[str, Any]:
+        """The model's inputs for each source's empty prefix."""
+        raise NotImplementedError
+
+    def extend(self, parents: Indices, tokens: Tensor) -> dict[str, Any]:
+        """Reorder what is kept per row, and give the model's inputs for one more token."""
+        raise NotImplementedError
+
+
+class _DecoderOnlyBatch(_CachedBatch):
+    def begin(self, sources: Sequence[Source]) -> dict[str, Any]:
+        tokens, self.mask = padded(sources, 0, self.network.device, left=True)
+        return self._inputs(tokens)
+
+    def extend(self, parents: Indices, tokens: Tensor) -> dict[str, Any]:
+        if not np.array_equal(parents, np.arange(len(self.mask))):
+            rows = torch.tensor(parents, device=tokens.device)
+            self.cache.reorder_cache(rows)
+            self.mask = self.mask[rows]
+        self.mask = torch.cat([self.mask, torch.ones_like(tokens)], dim=1)
+        return self._inputs(tokens)
+
+    def _inputs(self, tokens: Tensor) -> dict[str, Any]:
+        if "position_ids" not in self.network.parameters:
+            return {"input_ids": tokens}  # such a batch has no padding
+        positions = (self.mask.cumsum(dim=1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
+        return {"input_ids": tokens, "attention_mask": self.mask, "position_ids": positions}
+
+
+class _EncoderDecoderBatch(_CachedBatch):
+    def begin(self, sources: Sequence[Source]) -> dict[str, Any]:
+        model, device = self.network.model, self.network.device
+        tokens, self.mask = padded(sources, getattr(model.config, "pad_token_id", 0) or 0, device)
+        self.encoded = model.get_encoder()(input_ids=tokens, attention_mask=self.mask)
+        self.sentences = np.arange(len(sources))  # each row's
+        return self._inputs(torch.tensor([source.context for source in sources], device=device))
+
+    def extend(self, parents: Indices, tokens: Tensor) -> dict[str, Any]:
+        rows = torch.tensor(parents, device=tokens.device)
+        if np.array_equal(self.sentences[parents], self.sentences):
+            self.cache.self_attention_cache.reorder_cache(rows)  # the sources' half can stay
+        else:
+            self.cache.reorder_cache(rows)
+            self.sentences, self.mask = self.sentences[parents], self.mask[rows]
+            self.encoded["last_hidden_state"] = self.encoded.last_hidden_state[rows]
+        return self._inputs(tokens)
+
+    def _inputs(self, tokens: Tensor) -> dict[str, Any]:
+        return {
+            "decoder_input_ids": tokens,
+            "encoder_outputs": self.encoded,
+            "attention_mask": self.mask,
+        }
