@@ -1,0 +1,90 @@
+"""Sweeps in MLflow. `docs/tracking.md` describes the runs."""
+
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from decoding import InputError
+from sweeps.folder import Record, read_folder, read_summary
+from sweeps.records import SweepOutputs
+from sweeps.tracking import links, process
+from sweeps.tracking.address import Address, program, quoted
+
+DEFAULT_EXPERIMENT = "decoding-sweep"
+_SIDE_BY_SIDE = 10  # runs that the comparison page still shows well
+
+
+@dataclass(frozen=True)
+class Logged:
+    message: str  # how to see the runs, or what failed and how to log later
+    run_ids: list[str] = field(default_factory=list)  # in the grid's order; none after a failure
+
+
+def prepare(uri: str | None = None) -> None:
+    """Begin importing MLflow and creating its database in the background."""
+    with suppress(OSError):  # `log_sweep` tries again, and reports
+        process.start(Address.of(uri))
+
+
+def log_sweep(
+    folder: Path | str, *, experiment: str = DEFAULT_EXPERIMENT, uri: str | None = None
+) -> Logged:
+    """Log a finished sweep from its folder. A failing store gives a message, not an exception."""
+    summary, address = read_summary(folder), Address.of(uri)
+    try:
+        written = process.ask(
+            address, action="write", folder=str(Path(folder).resolve()), experiment=experiment
+        )
+    except (process.StoreError, OSError) as error:
+        command = f"{program('sweeps.log')} {quoted(folder)} --experiment={quoted(experiment)}"
+        return Logged(
+            f"Not logged to MLflow at {address.shown}: {error}.\n"
+            f"The results are safe on disk. To log them later:\n  {command}"
+        )
+    return Logged(_directions(address, written, summary), written["run_ids"])
+
+
+def read_experiment(name: str, uri: str | None = None) -> list[SweepOutputs]:
+    """An experiment's sweeps, from MLflow alone, without the runs that were deleted there."""
+    address = Address.of(uri)
+    if address.database and not address.database.is_file():
+        raise InputError(f"There is no MLflow database at {address.shown}.")
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            folders = process.ask(address, action="read", folder=scratch, experiment=name)
+        except process.StoreError as error:
+            raise InputError(f"Cannot read MLflow at {address.shown}: {error}.") from None
+        if not folders:
+            raise InputError(f"The experiment {name!r} holds no finished runs of a sweep.")
+        return [read_folder(folder) for folder in folders]
+
+
+def _directions(address: Address, written: dict[str, Any], summary: Record) -> str:
+    ui, experiment_id, run_ids = address.ui_url, written["experiment_id"], written["run_ids"]
+    count = f"{len(run_ids):,} run{'s' * (len(run_ids) != 1)}"
+    if written["reused"]:
+        count += f" ({written['reused']:,} from before)"
+    lines = [f"MLflow: {count} in the experiment {written['experiment']!r}."]
+    if not address.is_server:
+        lines += ["Start its UI:", f"  {address.ui_command}"]
+
+    if len(run_ids) == 1:
+        lines += ["Open the run:", f"  {ui}/#/experiments/{experiment_id}/runs/{run_ids[0]}"]
+    elif len(run_ids) <= _SIDE_BY_SIDE:
+        lines += ["Compare the runs:", f"  {links.comparison(ui, experiment_id, run_ids)}"]
+    else:
+        table = links.table(ui, experiment_id, written["tag"], run_ids[0])
+        leaders = links.comparison(ui, experiment_id, [run_ids[i] for i in _leaders(summary)])
+        lines += ["All of the runs, by BLEU:", f"  {table}"]
+        lines += ["Compare the baseline with the highest in BLEU:", f"  {leaders}"]
+    return "\n".join(lines)
+
+
+def _leaders(summary: Record) -> list[int]:
+    """The places in the grid of the baseline and of the four best other searches."""
+    cells = summary["cells"]
+    baseline = [cell["name"] for cell in cells].index(summary["baseline"])
+    others = [i for i, cell in enumerate(cells) if i != baseline and not cell["same_as"]]
+    return [baseline, *sorted(others, key=lambda i: -cells[i]["metrics"]["bleu"])[:4]]
