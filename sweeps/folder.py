@@ -116,15 +116,16 @@ def read_summary(folder: Path | str) -> Record:
 
 
 def read_folder(folder: Path | str) -> SweepOutputs:
-    from sweeps.data import read_lines
-
     root, summary = Path(folder), read_summary(folder)
 
     def read(name: str) -> list[str]:
         path = root / name
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise InputError(f"{root / SUMMARY} names a file outside its folder: {name}.")
-        lines = read_lines(path)
+        try:
+            lines = path.read_bytes().decode().split("\n")[:-1]  # exactly what was written
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"Cannot read the sweep's texts: {error}") from error
         if len(lines) != len(summary["lines"]):
             raise InputError(
                 f"{path} has {len(lines):,} lines, and the sweep decoded {len(summary['lines']):,}."

@@ -124,7 +124,7 @@ def _chrf_statistics(word_orders: int, outputs: DistinctOutputs) -> np.ndarray:
 
 def _chrf_words(text: str) -> list[str]:
     """chrF++ splits one punctuation mark from a word's end, or else from its start."""
-    words = []
+    words: list[str] = []
     for word in text.split():
         cut = -1 if word[-1] in string.punctuation else int(word[0] in string.punctuation)
         words += filter(None, (word[:cut], word[cut:]))

@@ -28,11 +28,20 @@ def check_options(options: AnalysisOptions, corpus: Corpus, cells: Cells) -> Non
     load_metrics(options.metrics, Tokenizer(corpus, options.tokenize), len(corpus.references))
 
 
-def publish(outputs: SweepOutputs, options: AnalysisOptions, folder: Path) -> None:
-    """Fill a sweep's folder, the most precious files first, and print the results."""
-    write_texts(outputs, folder)
+def publish(outputs: SweepOutputs, options: AnalysisOptions, folder: Path | None) -> None:
+    """Print the results and fill the folder, if there is one, the most precious files first.
+
+    A user's metric that fails is raised last, when all else is on disk.
+    """
+    if folder:
+        write_texts(outputs, folder)
 
     from sweeps.analysis.summary import summarize
+    from sweeps.report import present
 
     summary = summarize(outputs, options)
-    write_summary(summary, folder)
+    if folder:
+        write_summary(summary, folder)
+    present(summary, outputs, folder)
+    if summary["failures"]:
+        raise InputError(" ".join([*summary["failures"], "All other results are complete."]))

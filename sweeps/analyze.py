@@ -1,0 +1,203 @@
+"""Compare decoded outputs: sweep folders, an MLflow experiment, or any toolkit's files.
+
+No model is loaded. `docs/statistics.md` explains the method.
+"""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from decoding import InputError
+from sweeps.analysis import check_options, publish
+from sweeps.analysis.inputs import File, from_files, pair_up
+from sweeps.folder import SUMMARY, Record, file_stem, read_folder, read_summary
+from sweeps.records import AnalysisOptions, SweepOutputs
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+# A test set's outputs and how to analyse them, or a summary whose texts are not at hand.
+Job = tuple[SweepOutputs, AnalysisOptions] | Record
+
+_FILE_KEYS = ("src", "docs", "langs", "seeds", "sentences")
+
+
+def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
+    """The tables cells, seeds, comparisons, interactions and source_length, as data frames.
+
+    The keywords are the command's options: `analyze(folder, baseline="beam_size=5")` or
+    `analyze(ref="test.de", hyp=["a.de", "b.de"], metrics=["ter"])`. Nothing is written.
+    """
+    from pandas import DataFrame
+
+    from sweeps.analysis.summary import summarize
+    from sweeps.report.tables import flat_records
+    from sweeps.report.view import View
+
+    rows: dict[str, list[Record]] = {}
+    jobs = _plan(folders, **arguments)
+    for job, test_set in zip(jobs, _test_set_names(jobs), strict=True):
+        summary = job if isinstance(job, dict) else summarize(*job)
+        if summary["failures"]:
+            raise InputError(" ".join(summary["failures"]))
+        for name, records in flat_records(View(summary)).items():
+            rows.setdefault(name, []).extend({"test_set": test_set} | row for row in records)
+    return {name: DataFrame(records) for name, records in rows.items()}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    given = vars(_parser().parse_args(arguments))
+    out = given.pop("out", None)
+    try:
+        jobs = _plan(given.pop("folders"), **given)
+        names = _test_set_names(jobs)
+        folders = [out / name if out and len(jobs) > 1 else out for name in names]
+        for job, folder in zip(jobs, folders, strict=True):
+            _refuse_overwriting(job, folder)
+        if len(jobs) > 1:
+            print(f"These are {len(jobs)} different sets of sentences, each analysed alone.")
+        for job, folder in zip(jobs, folders, strict=True):
+            if isinstance(job, dict):
+                from sweeps.report import present
+
+                present(job, None, folder)
+            else:
+                publish(*job, folder)
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        raise SystemExit(1) from None
+    if out is None:
+        print("\nNothing was written. --out DIR saves the summary, tables, plots and report.")
+
+
+def _plan(
+    folders: Sequence[File],
+    experiment: str | None = None,
+    tracking_uri: str | None = None,
+    ref: File | Sequence[File] = (),
+    hyp: File | Sequence[File] = (),
+    **keys: Any,
+) -> list[Job]:
+    """Read and check all input before any is scored."""
+    about_files = {key: keys.pop(key) for key in _FILE_KEYS if key in keys}
+    if "metrics" in keys:
+        keys["metrics"] = tuple(n for names in _listed(keys["metrics"]) for n in names.split(","))
+    if bool(ref) != bool(hyp) or not (folders or experiment or hyp):
+        raise InputError("Give sweep folders, --experiment, or both --ref and --hyp.")
+    if about_files and not hyp:
+        raise InputError(f"--{next(iter(about_files))} is only for --ref and --hyp files.")
+
+    sweeps, summaries, stored = [], [], []
+    for path in (path for folder in folders for path in _summary_paths(Path(folder))):
+        summary = read_summary(path)
+        if (path.parent / "hypotheses").is_dir():
+            sweeps.append(read_folder(path.parent))
+            stored.append((sweeps[-1], summary["options"]))
+        elif keys:
+            raise InputError(f"{path} has no outputs beside it, so it can only be shown as it is.")
+        else:
+            summaries.append(summary)
+    if experiment:
+        from sweeps.tracking import read_experiment
+
+        sweeps += read_experiment(experiment, tracking_uri)
+    if hyp:
+        sources = about_files.pop("src", None)
+        sweeps.append(from_files(_listed(ref), _listed(hyp), sources=sources, **about_files))
+
+    jobs: list[Job] = []
+    for outputs in pair_up(sweeps):
+        options = replace(_stored_options(outputs, stored), **keys)
+        cells = [(cell.name, cell.settings) for cell in outputs.cells]
+        check_options(options, outputs.corpus, cells)
+        jobs.append((outputs, options))
+    return [*jobs, *summaries]
+
+
+def _summary_paths(path: Path) -> list[Path]:
+    """A grid over several test sets has a subfolder for each."""
+    if path.is_file():
+        return [path]
+    below = [] if (path / SUMMARY).exists() else sorted(path.glob(f"*/{SUMMARY}"))
+    return below or [path / SUMMARY]
+
+
+def _stored_options(
+    outputs: SweepOutputs, stored: list[tuple[SweepOutputs, Record]]
+) -> AnalysisOptions:
+    """The options that a sweep ran with, except any that would run code named in its folder."""
+    from sweeps.metrics import is_users
+
+    for sweep, saved in stored:
+        if sweep.corpus.references == outputs.corpus.references:
+            keys = {field.name for field in fields(AnalysisOptions)} - {"metrics", "report"}
+            if sweep is not outputs:  # joined with others, its cells have new names
+                keys -= {"baseline", "compare"}
+            if saved["metrics"] and is_users(saved["metrics"][0]):  # whose units these are in
+                keys -= {"margin", "detect"}
+            for name in filter(is_users, saved["metrics"]):
+                print(f"{name!r} is computed only if --metrics names it.", file=sys.stderr)
+            metrics = tuple(name for name in saved["metrics"] if not is_users(name))
+            return AnalysisOptions(metrics, **{key: saved[key] for key in keys})
+    return AnalysisOptions()
+
+
+def _refuse_overwriting(job: Job, folder: Path | None) -> None:
+    """A folder may be analysed again, but outputs in it are never replaced or orphaned."""
+    if isinstance(job, dict) or folder is None or not (folder / SUMMARY).exists():
+        return
+    if (folder / "hypotheses").is_dir():
+        held = read_folder(folder).cells
+        if all("file" in cell.settings for cell in held):  # copies of the user's files
+            return
+        if [cell.hypotheses for cell in held] == [cell.hypotheses for cell in job[0].cells]:
+            return
+    raise InputError(f"{folder} holds another sweep. Choose a new folder for --out.")
+
+
+def _test_set_names(jobs: list[Job]) -> list[str]:
+    names = [job["data"]["name"] if isinstance(job, dict) else job[0].corpus.name for job in jobs]
+    stems = [file_stem(name) or "data" for name in names]
+    return stems if len(set(stems)) == len(stems) else [f"{i}-{s}" for i, s in enumerate(stems, 1)]
+
+
+def _listed(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | Path) else list(value)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "decoding-analyze", description=__doc__, argument_default=argparse.SUPPRESS
+    )
+    add = parser.add_argument
+    add("folders", nargs="*", default=[], metavar="SWEEP_FOLDER", help="or a summary.json alone")
+    add("--experiment", metavar="NAME", help="an MLflow experiment's runs")
+    add("--tracking-uri", metavar="URI", help="where that experiment is")
+    add("--out", type=Path, metavar="DIR", help="save the summary, tables, plots and report here")
+
+    add = parser.add_argument_group("any toolkit's files, one sentence a line").add_argument
+    add("--ref", action="extend", nargs="+", metavar="FILE", help="one or more references")
+    add("--hyp", action="extend", nargs="+", metavar="FILE", help="outputs, the baseline first")
+    add("--src", metavar="FILE", help="the sources, for the report and your own metrics")
+    add("--docs", metavar="FILE", help="each sentence's document id")
+    add("--langs", metavar="en-zh", help="chooses BLEU's tokenizer")
+    add("--seeds", type=int, metavar="N", help="disjoint subsets (default: 5)")
+    add("--sentences", type=int, metavar="N", help="per seed (default: the whole set is split)")
+
+    add = parser.add_argument_group("analysis; a sweep's own options are the defaults").add_argument
+    names = "bleu, chrf, chrf++, ter, rouge or module:function; the first decides"
+    add("--metrics", action="extend", nargs="+", metavar="NAME", help=names)
+    add("--tokenize", metavar="NAME", help="a sacreBLEU tokenizer")
+    add("--baseline", metavar="CELL", help="a name, or settings such as beam_size=5")
+    add("--compare", action="append", nargs=2, metavar="CELL", help="a further pair; repeatable")
+    add("--margin", type=float, help="the loss allowed to a cheaper cell (default: 0.3)")
+    add("--detect", type=float, help="give the sentences needed to detect this (default: 0.3)")
+    add("--no-report", dest="report", action="store_false", help="skip the plots and the page")
+    return parser
+
+
+if __name__ == "__main__":
+    main()

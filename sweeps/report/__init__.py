@@ -1,0 +1,27 @@
+"""A summary, shown to people: in the terminal, as tables and plots, and as one HTML page."""
+
+from pathlib import Path
+
+from sweeps.folder import REPORT, Record, write_file
+from sweeps.records import SweepOutputs
+from sweeps.report.export import write_tables
+from sweeps.report.terminal import print_results
+from sweeps.report.view import View, printable
+
+
+def present(summary: Record, outputs: SweepOutputs | None, folder: Path | None) -> None:
+    """Without the outputs, the page lacks only its example sentences."""
+    view = View(summary)
+    print_results(view)
+    if folder is None:
+        return
+    write_tables(view, folder / "tables")
+    if not summary["options"]["report"]:
+        (folder / REPORT).unlink(missing_ok=True)  # an earlier one would contradict the summary
+        return
+
+    from sweeps.report.page import render_page
+    from sweeps.report.plots import write_plots
+
+    write_file(folder / REPORT, render_page(view, write_plots(view, folder / "plots"), outputs))
+    print("\nReport:", printable(str(folder / REPORT)))

@@ -1,0 +1,74 @@
+"""A summary with the look-ups and number formats that every way of showing it shares."""
+
+import re
+from functools import cached_property
+
+from decoding import Settings
+from sweeps.analysis.grid import Grid
+from sweeps.folder import Record, against_baseline, search_of
+from sweeps.metrics import is_users
+
+MISSING = "n/a"
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class View:
+    def __init__(self, summary: Record) -> None:
+        self.summary = summary
+        self.cells: list[Record] = summary["cells"]
+        self.index = {cell["name"]: i for i, cell in enumerate(self.cells)}
+        self.grid = Grid(summary["axes"], [cell["settings"] for cell in self.cells])
+        self.recommendation: Record = summary["recommendation"]
+        self.main: str = self.recommendation["metric"]
+        self.baseline = self.cell(summary["baseline"])
+        self.best = self.cell(self.recommendation["best"])
+        self.against_baseline = against_baseline(summary)
+        self.sentences = len(summary["lines"])
+        self.seeds = len(summary["seed_lines"])
+
+    @cached_property
+    def searches(self) -> list[Settings]:
+        return [search for cell in self.cells if (search := search_of(cell))]
+
+    def cell(self, name: str) -> Record:
+        return self.cells[self.index[name]]
+
+    def merit(self, cell: Record) -> float:
+        """The deciding score, signed so that higher is better."""
+        return cell["metrics"][self.main] * self.summary["metrics"][self.main]["direction"]
+
+    def label(self, metric: str | None = None) -> str:
+        return self.summary["metrics"][metric or self.main]["label"]
+
+    def score(self, value: float | None, metric: str | None = None, sign: str = "") -> str:
+        digits = 4 if is_users(metric or self.main) else 2
+        return MISSING if value is None else f"{value:{sign}z.{digits}f}"
+
+    def signed(self, value: float | None, metric: str | None = None) -> str:
+        return self.score(value, metric, "+")
+
+    def with_seed_se(self, estimate: Record, metric: str | None = None) -> str:
+        delta, error = self.signed(estimate["delta"], metric), estimate["seed_se"]
+        return delta if error is None else f"{delta} ± {self.score(error, metric)}"
+
+    def interval(self, estimate: Record, metric: str | None = None) -> str:
+        if estimate["ci_low"] is None:
+            return MISSING
+        low, high = (self.signed(estimate[end], metric) for end in ("ci_low", "ci_high"))
+        return f"[{low}, {high}]"
+
+    def with_interval(self, estimate: Record) -> str:
+        return f"{self.signed(estimate['delta'])} {self.interval(estimate)}"
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("ch") else "s")
+
+
+def printable(text: str) -> str:
+    """Without the characters that would steer a terminal or break a line."""
+    return _CONTROLS.sub("\ufffd", text)
