@@ -5,6 +5,8 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from decoding import InputError
+from sweeps import tracking
 from sweeps.analysis import publish
 from sweeps.plan import Cell, Plan, label
 from sweeps.plan.keys import ModelKeys, RunKeys
@@ -36,21 +38,14 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
         with Store(path) as store:
             _decode(parts, run, launcher, store)
         with destination.lock(folder):
-            published = _publish(plan, parts, folder)
-    if run.tracking:
-        from sweeps.tracking import log_sweep
-
-        for subfolder in published:
-            print(log_sweep(subfolder, experiment=run.mlflow_experiment).message)
+            _publish(plan, parts, folder)
 
 
 def _decode(
     parts: Sequence[LoadedPart], run: RunKeys, launcher: Launcher | None, store: Store
 ) -> None:
     if run.tracking:
-        from sweeps.tracking import prepare
-
-        prepare()
+        tracking.prepare()
     models = Models()
     jobs = _prepare(parts, models, launcher)
     if run.reuse:
@@ -120,11 +115,13 @@ def _reuse(jobs: Sequence[Job], run: RunKeys, store: Store) -> None:
         print(f"{stored:,} of {total:,} outputs come from the store.", flush=True)
 
 
-def _publish(plan: Plan, parts: Sequence[LoadedPart], root: Path) -> list[Path]:
+def _publish(plan: Plan, parts: Sequence[LoadedPart], root: Path) -> None:
+    """Every part is on disk before MLflow is asked for anything."""
     folders = [root / name for name in destination.subfolders(plan.parts)]
     if folders != [root]:
         config = resolved_config(plan, parts)
         destination.claim(root, config, key_of(config))
+    failures = []
     for part, folder in zip(parts, folders, strict=True):
         if swept := part.planned.swept:
             print(f"\n== {label(swept, swept)} ==")
@@ -132,5 +129,12 @@ def _publish(plan: Plan, parts: Sequence[LoadedPart], root: Path) -> list[Path]:
         texts = [key_of("\n".join(cell.hypotheses)) for cell in outputs.cells]
         destination.claim(folder, config, key_of(config, outputs.provenance["data_hash"], texts))
         write_n_best(part, outputs, folder)
-        publish(outputs, part.planned.analysis, folder)
-    return folders
+        try:
+            publish(outputs, part.planned.analysis, folder)
+        except InputError as failure:  # a user's own metric, which must not cost the other results
+            failures.append(str(failure))
+    if plan.run.tracking:
+        for folder in folders:
+            print(f"\n{tracking.log_sweep(folder, experiment=plan.run.mlflow_experiment).message}")
+    if failures:
+        raise InputError("\n".join(dict.fromkeys(failures)))

@@ -18,7 +18,7 @@ from sweeps.run.store import key_of
 
 CONFIG = "config.yaml"
 # What a sweep writes. The config marks a folder as a sweep's, so it is the last to be moved.
-_OURS = ("hypotheses", "test_set", "tables", "figures", REPORT, SUMMARY, CONFIG)
+_OURS = ("hypotheses", "test_set", "tables", "plots", REPORT, SUMMARY, CONFIG)
 _MARK = "# Resolved by decoding-sweep"
 
 

@@ -1,0 +1,167 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from decoding import PRESETS, Settings
+from sweeps.plan.keys import ALL_KEYS, CONF
+
+
+def cells(plan):
+    (part,) = plan.parts
+    return part.cells
+
+
+def names(plan):
+    return [cell.name for cell in cells(plan)]
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text)
+
+
+def test_cells_keep_the_grids_order_wherever_the_flag_stands(plan):
+    assert names(plan("beam_size=5,1", "-m", "alpha=0,0.6")) == [
+        "beam_size=5 alpha=0",
+        "beam_size=5 alpha=0.6",
+        "beam_size=1 alpha=0",
+        "beam_size=1 alpha=0.6",
+    ]
+
+
+def test_without_the_flag_one_cell_takes_the_same_path(plan):
+    assert names(plan("beam_size=3")) == ["beam_size=3"]
+    assert cells(plan())[0].search() == Settings()
+
+
+def test_equal_values_are_one_cell_and_ranges_are_decimal(plan):
+    assert names(plan("alpha=0,0.0,1")) == ["alpha=0", "alpha=1"]
+    assert names(plan("alpha=range(0,1,0.1)"))[7] == "alpha=0.7"
+    assert names(plan("alpha=range(0,0.9,0.3)")) == ["alpha=0", "alpha=0.3", "alpha=0.6"]
+
+
+def test_a_key_beats_the_preset_which_beats_the_checkpoint(plan):
+    checkpoint = {"min_len": 7, "finished": "collect", "no_repeat_ngram_size": 3}
+    plain, preset = cells(plan("preset=null,ctranslate2", "penalty=gnmt"))
+    assert plain.search(checkpoint) == Settings(**checkpoint)
+    search = preset.search(checkpoint)
+    assert (search.penalty, search.min_len, search.no_repeat_ngram_size) == ("gnmt", 1, 3)
+
+
+def test_every_preset_is_an_option_of_the_group(plan):
+    assert {cell.point.values["preset"] for cell in cells(plan("preset=glob(*)"))} == {
+        None,
+        *PRESETS,
+    }
+
+
+def test_the_alpha_experiment_yields_to_the_users_keys(plan):
+    whole = plan("-m", "+experiment=alpha")
+    assert len(cells(whole)) == 7 * 2 * 5
+    assert whole.parts[0].analysis.baseline == "alpha=0.6 normalize=final finished=stay"
+
+    own = plan("experiment=alpha", "alpha=1,2", "finished=retire")
+    assert names(own)[:2] == ["alpha=1 normalize=final", "alpha=1 normalize=pruning"]
+    assert [cell.search().finished for cell in cells(own)] == ["retire"] * 4
+    assert own.parts[0].analysis.baseline == "normalize=final"
+
+
+def test_a_users_experiment(plan, refusal):
+    grid = "hydra: {sweeper: {params: {alpha: '0,1', beam_size: 2}}}"
+    write("mine/experiment/x.yaml", f"# @package _global_\npreset: torchlingo\n{grid}")
+    first, _ = cells(plan("-cd", "mine", "+experiment=x"))
+    assert (first.search().beam_size, first.search().finished) == (2, "retire")
+    first, _ = cells(plan("-cd", "mine", "+experiment=x", "preset=textbook"))
+    assert first.search().finished == "collect"
+    assert "one at a time" in refusal("+experiment=alpha,beam")
+
+
+def test_a_users_config_file(plan, refusal):
+    write("mine/config.yaml", "defaults: [config, _self_]\nalpha: 2")
+    assert "-cn mine" in refusal("-cd", "mine")
+    Path("mine/config.yaml").rename("mine/own.yaml")
+    assert cells(plan("-cd", "mine", "-cn", "own"))[0].search().alpha == 2
+    for line, message in [("alhpa: 1", "Did you mean alpha?"), ("out: no", "quote words")]:
+        write("mine/own.yaml", f"defaults: [config, _self_]\n{line}")
+        assert message in refusal("-cd", "mine", "-cn", "own")
+
+
+def test_keys_of_the_test_set_make_parts_and_keys_of_the_model_make_cells(plan):
+    parts = plan("precision=fp32,int8", "data=a.tsv,b.tsv", "columns.src=1,données").parts
+    assert [(part.data.data, part.data.columns["src"]) for part in parts] == [
+        ("a.tsv", 1),
+        ("a.tsv", "données"),
+        ("b.tsv", 1),
+        ("b.tsv", "données"),
+    ]
+    assert [cell.model.precision for cell in parts[3].cells] == ["fp32", "int8"]
+
+
+def test_interpolations_follow_the_swept_value(plan):
+    swept = plan("beam_size=2,3", "n_best=${beam_size}", "out=${hydra:runtime.cwd}/x")
+    assert [cell.search().n_best for cell in cells(swept)] == [2, 3]
+    assert swept.run.out == str(Path.cwd() / "x")
+
+
+@pytest.mark.parametrize(
+    "name", ["données.txt", "epoch=3.pt", "a(1).txt", "2024.10", "a b's.txt", "true", "c:\\a\\"]
+)
+def test_file_names_need_no_quotes(plan, name):
+    (part,) = plan(f"model={name},other", f"ref={name}", f"docs={name}").parts
+    assert [cell.model.model for cell in part.cells] == [name, "other"]
+    assert (part.data.ref, part.data.docs) == ((name,), name)
+
+
+def test_lists_homes_and_prompts(plan):
+    (part,) = plan(
+        "ref=[é.txt, b.txt]",
+        "src=~/a.txt",
+        "prompt=In German, please:\n{source}",
+        "compare=[[alpha=0,alpha=1]]",
+    ).parts
+    assert (part.data.ref, part.data.src) == (("é.txt", "b.txt"), str(Path.home() / "a.txt"))
+    assert part.cells[0].model.prompt == "In German, please:\n{source}"
+    assert part.analysis.compare == (("alpha=0", "alpha=1"),)
+    assert names(plan("prompt=A: {source},B: {source}")) == [
+        "prompt=A: {source}",
+        "prompt=B: {source}",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("beam_sise=1", "Did you mean beam_size?"),
+        ("+beam_sise=1", "Did you mean beam_size?"),
+        ("beam_sise=1,2", "Did you mean beam_size?"),
+        ("beam_size=5,0", "whole number from 1"),
+        ("min_len=1,9 max_len=5", "above max_len"),
+        ("beam_size=range(3,1)", "no values"),
+        ("alpha=interval(0,1)", "no steps"),
+        ("precision=fp8", "not one of"),
+        ("preset=fairseq", "torchlingo"),
+        ("seeds=0", "whole number"),
+        ("~model", "needs a value"),
+        ("metrics=bleu,chrf", "metrics=[bleu,chrf]"),
+        ("out=a,b", "cannot be swept"),
+        ("alpha=0,1 out=a${alpha}", "cannot differ"),
+        ("alpha=0,,1", "Cannot read"),
+        ("shards=2", "needs a launcher"),
+        ("sampling_seed=range(0,1000000000000)", "limit is 10,000"),
+        ("beam_size=range(1,1001) top_k=range(0,1000)", "1,000,000 cells"),
+    ],
+)
+def test_refusals(refusal, line, message):
+    assert message in refusal(*line.split())
+
+
+def test_help_shows_every_key_and_needs_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", CONF.parent / "sweep.py", "alpha=0,1", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert all(f"{key}=" in result.stdout for key in ALL_KEYS if key != "preset")
+    assert "beam_size=5 " in result.stdout
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "hydra" in imported
+    assert not imported & {"torch", "mlflow", "numpy", "sacrebleu"}
