@@ -152,9 +152,9 @@ class Settings:
             ignore("stop")
         if values["stop"] != "count":
             ignore("patience")
-        if cell.expand_top is not None and cell.expand_top >= cell.beam_size:
-            if cell.finished in ("stay", "retire", "shrink") and cell.strategy == "beam":
-                ignore("expand_top")
+        takes_only_the_best = cell.strategy == "beam" and cell.finished in _WITHOUT_REPLACEMENT
+        if takes_only_the_best and (cell.expand_top or 0) >= cell.beam_size:
+            ignore("expand_top")
         if cell.max_len is not None:
             ignore("max_len_ratio", "max_len_extra")
         if cell.repetition_penalty == 1:
@@ -174,16 +174,17 @@ class Settings:
         strategy = self.strategy
         if strategy == "diverse" and 1 in (self.groups, self.beam_size):
             strategy = "beam"
-        ends_at_first_eos = self.finished in ("stay", "retire", "shrink")
-        if strategy == "beam" and self.beam_size == 1:
-            if ends_at_first_eos or self.width_one == "greedy":
-                strategy = "greedy"
+        ends_at_first_eos = self.finished in _WITHOUT_REPLACEMENT or self.width_one == "greedy"
+        if strategy == "beam" and self.beam_size == 1 and ends_at_first_eos:
+            strategy = "greedy"
         if strategy in ("greedy", "sample", "mbr") and self.width_one == "greedy":
             # The toolkits' loops without a beam constrain logits, whatever their beam search does.
             return replace(self, strategy=strategy, constrain="logits")
         return replace(self, strategy=strategy)
 
 
+# The rules under which a hypothesis that ends takes up one of that step's places in the beam.
+_WITHOUT_REPLACEMENT = ("stay", "retire", "shrink")
 _LIMITS = ("max_len", "max_len_ratio", "max_len_extra", "min_len", "min_len_ratio", "forced_eos")
 _CONSTRAINTS = (
     "no_repeat_ngram_size",

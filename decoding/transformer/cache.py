@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from decoding.kernels.attention import Reach
+from decoding.kernels.memory import large_buffer, to_device
 from decoding.protocol import Indices
 
 
@@ -53,17 +54,13 @@ class Cache:
             unused[self.entries] = False
             self._free = np.flatnonzero(unused[:capacity])
             if len(self._free) < count + capacity // 8:  # with less slack, we would soon be back
-                self._grow(capacity // 2 + 2 * count)
+                self._grow(capacity // 2 + count)
         fresh, self._free = self._free[:count], self._free[count:]
         return fresh
 
     def _grow(self, extra: int) -> None:
         capacity = len(self.layers[0])
         for index, pool in enumerate(self.layers):
-            self.layers[index] = pool.new_empty(capacity + extra, *pool.shape[1:])
+            self.layers[index] = large_buffer((capacity + extra, *pool.shape[1:]), self.device)
             self.layers[index][:capacity] = pool
         self._free = np.concatenate([self._free, np.arange(capacity, capacity + extra)])
-
-
-def to_device(array: NDArray, device: str) -> Tensor:
-    return torch.from_numpy(array).to(device, non_blocking=True)

@@ -8,9 +8,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from decoding.kernels.linear import Linear, make_linear
+from decoding.kernels.norm import rms_norm
+from decoding.kernels.sparse import AfterRelu
 from decoding.transformer.weights import Affine, FeedForward, Layer, Stack, TransformerWeights
 
-Norm = Callable[[Tensor], Tensor]
+Function = Callable[[Tensor], Tensor]
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu_,
@@ -38,22 +40,26 @@ class Builder:
         scale = (len(query.weight) // heads) ** -0.5
         return Affine(query.weight * scale, None if query.bias is None else query.bias * scale)
 
-    def norm(self, norm: Affine | None) -> Norm:
+    def norm(self, norm: Affine | None) -> Function:
         if norm is None:
             return lambda hidden: hidden
         shape, epsilon = list(norm.weight.shape), self.weights.norm_epsilon
         weight = norm.weight.to(self.device)
         if self.weights.norm == "rms":
-            return lambda hidden: functional.rms_norm(hidden, shape, weight, epsilon)
+            return lambda hidden: rms_norm(hidden, weight, epsilon)
         bias = None if norm.bias is None else norm.bias.to(self.device)
         return lambda hidden: functional.layer_norm(hidden, shape, weight, bias, epsilon)
 
     def residual(self, norm: Affine) -> "Residual":
         return Residual(self.norm(norm), self.weights.norm_first)
 
-    def feed_forward(self, block: FeedForward) -> Linear:
-        activation = _ACTIVATIONS[self.weights.activation]
-        up, down = self.linear(block.up), self.linear(block.down)
+    def feed_forward(self, block: FeedForward) -> Function:
+        up = self.linear(block.up)
+        setup = self.weights.activation, block.gate, self.device, self.precision
+        if setup == ("relu", None, "cpu", "fp32"):
+            sparse_down = AfterRelu(block.down.weight, block.down.bias)
+            return lambda hidden: sparse_down(up(hidden))
+        activation, down = _ACTIVATIONS[self.weights.activation], self.linear(block.down)
         if block.gate is None:
             return lambda hidden: down(activation(up(hidden)))
         gate = self.linear(block.gate)
@@ -63,7 +69,7 @@ class Builder:
 class Residual:
     """The skip connection and normalization around a sublayer."""
 
-    def __init__(self, norm: Norm, norm_first: bool) -> None:
+    def __init__(self, norm: Function, norm_first: bool) -> None:
         self.norm, self.norm_first = norm, norm_first
 
     def enter(self, hidden: Tensor) -> Tensor:

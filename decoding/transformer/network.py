@@ -8,8 +8,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from decoding.kernels.attention import attend
+from decoding.kernels.linear import Wide
+from decoding.kernels.memory import large_buffer, to_device
 from decoding.protocol import Indices, Source
-from decoding.transformer.cache import Cache, to_device
+from decoding.transformer.cache import Cache
 from decoding.transformer.layers import Builder, PackedStack
 from decoding.transformer.weights import TransformerWeights
 
@@ -23,7 +25,9 @@ class TransformerNetwork:
         self.device = device
         self.encoder = PackedStack(weights.encoder, build)
         self.decoder = PackedStack(weights.decoder, build)
-        self.projection = build.linear(weights.projection)
+        self.projection = Wide(
+            weights.projection.weight, weights.projection.bias, device, precision
+        )
         self.projection_scale = weights.projection_scale
         self.vocabulary = len(weights.projection.weight)
         bias = self.decoder.relative_bias
@@ -70,6 +74,7 @@ class TransformerBatch:
         shape = len(decoder.layers), decoder.heads, decoder.head_width
         self.outputs = Cache(*shape, network.device)
         self.sources = Cache(*shape, network.device)
+        self.scores = torch.zeros(0)
 
     @torch.inference_mode()
     def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> Tensor:
@@ -89,7 +94,10 @@ class TransformerBatch:
         starts = np.array([source.context[-1] for source in admitted], np.int64)
         inputs = to_device(np.concatenate([tokens, starts]), network.device)
         hidden = network.decoder.run(inputs, ancestors.lengths - 1, attend_self, attend_source)
-        return network.projection(hidden.mul_(network.projection_scale))
+        if rows > len(self.scores):
+            self.scores = large_buffer((rows + rows // 4, network.vocabulary), network.device)
+        network.projection.write(hidden.mul_(network.projection_scale), self.scores[:rows])
+        return self.scores[:rows]
 
     def _admit(self, parents: Indices, admitted: Sequence[Source]) -> None:
         added = np.zeros(len(parents) + len(admitted), np.int64)

@@ -51,7 +51,7 @@ def test_filters_shape_the_distribution(keys, weights):
 def test_a_wide_nucleus_and_an_epsilon_above_every_token():
     total = sum(range(1, 201))
     toy = table_toy({(): {token: token / total for token in range(1, 201)}}, 201)
-    assert min(frequencies(toy, max_len=1, top_p=0.75)) == (101,)
+    assert min(frequencies(toy, max_len=1, top_p=0.75)) == (100,)  # 101 to 200 hold 74.9%
     assert set(frequencies(toy, max_len=1, epsilon=0.5)) == {(200,)}
 
 

@@ -1,0 +1,17 @@
+"""Getting arrays onto the device."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+
+def to_device(array: NDArray, device: str) -> Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=True)
+
+
+def large_buffer(shape: tuple[int, ...], device: str) -> Tensor:
+    """Uninitialized float32. NumPy asks for huge pages, which are far cheaper to touch first."""
+    if device == "cpu":
+        return torch.from_numpy(np.empty(shape, np.float32))
+    return torch.empty(shape, device=device)
