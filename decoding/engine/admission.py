@@ -65,7 +65,7 @@ class _Batch:
             running = len(walk.jobs)
             if running and not self.exact_share:
                 self.expected_rows += 0.1 * (len(walk.parents) / running - self.expected_rows)
-            done = []
+            done: list[Job] = []
             for job in walk.step(admitted):
                 del self.shares[job.index]
                 self.exact_share.pop(job.index, None)

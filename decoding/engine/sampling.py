@@ -90,7 +90,7 @@ def _weights(logprobs: Tensor, settings: Settings) -> Tensor:
     """
     weights = (logprobs - logprobs.amax(dim=1, keepdim=True)).div_(settings.temperature)
     # Denormal numbers are slow, and such a token would never be drawn.
-    weights = functional.threshold_(weights.nan_to_num_(nan=-torch.inf), -80.0, -torch.inf).exp_()
+    weights = torch.threshold_(weights.nan_to_num_(nan=-torch.inf), -80.0, -torch.inf).exp_()
     if 0 < settings.top_k < weights.shape[1]:
         weights *= weights >= weights.topk(settings.top_k).values[:, -1:]
     if settings.top_p < 1:

@@ -130,5 +130,5 @@ def _sum_exp(values: NDArray, highest: np.float32) -> float:
         part, block = np.float32(0), values[start : start + 1024]
         for index in range(len(block)):
             part += exp(block[index] - highest)
-        total += part
+        total += float(part)
     return total

@@ -49,4 +49,4 @@ def _gather_positive(inputs: NDArray, starts: NDArray, columns: NDArray, values:
             count += np.uint64(not inputs[row, column] <= 0)  # NaN is passed on
         for place in range(starts[row], np.int64(count)):
             values[place] = inputs[row, columns[place]]
-    return np.int64(count)
+    return np.int64(count).item()

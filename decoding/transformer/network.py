@@ -1,6 +1,7 @@
 """Incremental decoding for any `TransformerWeights`."""
 
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby
 
 import numpy as np
 import torch
@@ -42,27 +43,35 @@ class TransformerNetwork:
         return TransformerBatch(self)
 
     def encode(self, sources: Sequence[Source]) -> Tensor:
-        """[all the sources' tokens, width]. Only attention sees any padding."""
-        encoder, lengths = self.encoder, np.array([len(source.tokens) for source in sources])
-        longest = int(lengths.max())
-        real = np.arange(longest) < lengths[:, None]  # [sources, longest]
-        places = to_device(np.flatnonzero(real), self.device)
-
-        steps, reach = torch.arange(longest, device=self.device), len(encoder.relative_bias) // 2
-        bias = encoder.relative_bias[(steps - steps[:, None]).clamp(-reach, reach) + reach]
-        visible = to_device(real, self.device)[:, None, None, :]
-        mask = torch.where(visible, bias.permute(2, 0, 1).contiguous(), -torch.inf)
+        """[all the sources' tokens, width]. Nothing is padded, so no source affects another."""
+        encoder, lengths = self.encoder, [len(source.tokens) for source in sources]
+        runs = [(length, len(list(equal))) for length, equal in groupby(lengths)]
+        bias = self._encoder_bias(max(lengths))
 
         def attend_self(_layer: int, projected: Tensor) -> Tensor:
-            padded = projected.new_zeros(real.size, projected.shape[1])
-            padded.index_copy_(0, places, projected)
-            parts = padded.view(len(sources), longest, 3, encoder.heads, -1).permute(2, 0, 3, 1, 4)
-            query, key, value = parts  # each [sources, heads, longest, head width]
-            mixed = functional.scaled_dot_product_attention(query, key, value, mask, scale=1.0)
-            return mixed.transpose(1, 2).reshape(real.size, -1).index_select(0, places)
+            parts = projected.split([length * count for length, count in runs])
+            mixed = []
+            for part, (length, count) in zip(parts, runs, strict=True):
+                # Each is [sources, heads, length, head width].
+                query, key, value = part.view(count, length, 3, encoder.heads, -1).permute(
+                    2, 0, 3, 1, 4
+                )
+                mask = None if bias is None else bias[:, :, :length, :length]
+                heads = functional.scaled_dot_product_attention(query, key, value, mask, scale=1.0)
+                mixed.append(heads.transpose(1, 2).reshape(len(part), -1))
+            return torch.cat(mixed)
 
         tokens = to_device(np.concatenate([source.tokens for source in sources]), self.device)
-        return encoder.run(tokens, places % longest, attend_self)
+        positions = to_device(np.concatenate([np.arange(n) for n in lengths]), self.device)
+        return encoder.run(tokens, positions, attend_self)
+
+    def _encoder_bias(self, length: int) -> Tensor | None:
+        """[1, heads, query, key]"""
+        table = self.encoder.relative_bias
+        if not (reach := len(table) // 2):
+            return None
+        steps = torch.arange(length, device=self.device)
+        return table.T[None, :, (steps - steps[:, None]).clamp(-reach, reach) + reach].contiguous()
 
 
 class TransformerBatch:
@@ -110,15 +119,8 @@ class TransformerBatch:
                 self.sources.write(index, own, layer.cross_key_value(encoded))
 
 
-def _groups(sources: Sequence[Source], padded_tokens: int) -> Iterator[list[Source]]:
-    """Consecutive sources, as many at a time as fit `padded_tokens` once padded."""
-    group: list[Source] = []
-    longest = 0
-    for source in sources:
-        longest = max(longest, len(source.tokens))
-        if group and longest * (len(group) + 1) > padded_tokens:
-            yield group
-            group, longest = [], len(source.tokens)
-        group.append(source)
-    if group:
-        yield group
+def _groups(sources: Sequence[Source], tokens: int) -> Iterator[list[Source]]:
+    """Consecutive sources, about `tokens` at a time."""
+    ends = accumulate(len(source.tokens) for source in sources)
+    for _, group in groupby(zip(ends, sources, strict=True), key=lambda pair: pair[0] // tokens):
+        yield [source for _, source in group]
