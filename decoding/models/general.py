@@ -9,6 +9,7 @@ import numpy as np
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves
 
 from decoding.errors import InputError
 from decoding.kernels.linear import make_linear
@@ -36,7 +37,9 @@ def load_general(checkpoint: Checkpoint, has_encoder: bool, options: LoadOptions
 
 
 def _open(checkpoint: Checkpoint, has_encoder: bool, options: LoadOptions) -> Any:
-    kind = transformers.AutoModelForSeq2SeqLM if has_encoder else transformers.AutoModelForCausalLM
+    kind: Any = (
+        transformers.AutoModelForSeq2SeqLM if has_encoder else transformers.AutoModelForCausalLM
+    )
     try:
         with _quiet():
             model, report = kind.from_pretrained(
@@ -132,9 +135,9 @@ class General:
 
 
 def _cache_bytes(cache: Any) -> int:
-    halves = [getattr(cache, f"{kind}_attention_cache", None) for kind in ("self", "cross")]
-    layers = [layer for part in (halves if halves[0] else [cache]) for layer in part.layers]
-    held = torch.utils._pytree.tree_leaves([vars(layer) for layer in layers])
+    if isinstance(cache, transformers.EncoderDecoderCache):
+        return _cache_bytes(cache.self_attention_cache) + _cache_bytes(cache.cross_attention_cache)
+    held = tree_leaves([vars(layer) for layer in cache.layers])
     return sum(value.nbytes for value in held if isinstance(value, Tensor))
 
 

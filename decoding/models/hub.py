@@ -33,7 +33,8 @@ def fetch(name: str) -> Checkpoint:
     except Exception as error:  # the HTTP client's errors share no base with the hub's
         raise InputError(
             f"model={name} is not a path here, and downloading it from the Hugging Face hub "
-            f"failed ({summary(error)}). Check the name and the connection, or give a folder."
+            f"failed ({summary(error.__cause__ or error)}). "
+            "Check the name and the connection, or give a folder."
         ) from error
     return Checkpoint(name, folder, revision=folder.name)
 

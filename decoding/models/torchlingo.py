@@ -77,7 +77,7 @@ def _open(path: Path, pieces: list[Path]) -> tuple[Any, list[Path]]:
     for file in pieces:
         with reading(file):
             given.append(SentencePieceVocab(str(file)))
-    sides = {"src_vocab": given[0], "tgt_vocab": given[-1]} if given else {}
+    sides: dict[str, Any] = {"src_vocab": given[0], "tgt_vocab": given[-1]} if given else {}
     with reading(path):
         try:
             return load_model(path, "cpu", **sides), pieces
