@@ -59,7 +59,7 @@ def _count_block(
     for order in range(orders):
         keys = gram << _SHIFT | symbols[position]
         split = np.searchsorted(text, first_output)
-        known = np.unique(keys[:split])
+        known = np.unique(keys[:split], return_counts=True)[0]  # sorts; without counts it hashes
         if not len(known):
             break
         gram = np.searchsorted(known, keys).clip(max=len(known) - 1)

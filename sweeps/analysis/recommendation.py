@@ -46,7 +46,8 @@ def recommend(sweep: ScoredSweep) -> Record:
         "best": sweep.names[best],
         "enough_sentences": enough,
         "decided": not rivals,
-        "rivals": len({sweep.cells[cell].same_as or sweep.names[cell] for cell in rivals}),
+        "rivals": _searches(sweep, rivals),
+        "level_with": _searches(sweep, [cell for cell in others if reach[cell][1] >= 0]),
         "closest": None if closest is None else sweep.names[closest],
         "cheaper": None if cheaper is None else sweep.names[cheaper],
         "saving": None if cheaper is None else savings[cheaper],
@@ -83,6 +84,10 @@ def power(sweep: ScoredSweep, comparisons: list[Record]) -> Record | None:
         "alone": at_level(LEVEL),
         "corrected": at_level(LEVEL / len(errors)),
     }
+
+
+def _searches(sweep: ScoredSweep, cells: list[int]) -> int:
+    return len({sweep.cells[cell].same_as or sweep.names[cell] for cell in cells})
 
 
 def _margin(sweep: ScoredSweep) -> float | None:

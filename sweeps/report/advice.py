@@ -21,10 +21,12 @@ def advise(view: View) -> list[str]:
 def deployment(view: View) -> list[tuple[str, str]]:
     """Under a preset, introductions and the toolkit's own calls."""
     found = view.recommendation
-    if not (found["decided"] or found["enough_sentences"]):
-        return []
-    cells = [view.cell(name) for name in (found["best"], found["cheaper"]) if name]
-    return [call for cell in cells if (call := toolkit_call(cell))]
+    calls = []
+    for name in filter(None, (found["best"], found["cheaper"])):
+        if call := toolkit_call(view.cell(name)):
+            unproven = name == found["best"] and not found["decided"]
+            calls.append(("Not yet a recommendation, " * unproven + call[0], call[1]))
+    return calls
 
 
 def _verdict(view: View) -> str:
@@ -35,10 +37,13 @@ def _verdict(view: View) -> str:
     rival = f"The closest rival, {closest['name']}, differs from it by {gap}."
     margin = f" by more than {found['margin']:g}" if found["margin"] else ""
     if found["decided"]:
-        return (
-            f"Best: {best}, with {score}. The intervals rule out that another cell beats "
-            f"it{margin}. {rival}"
-        )
+        lead = "Every other cell's interval lies on the losing side."
+        if found["level_with"]:
+            lead = (
+                f"It is not shown to beat {counted(found['level_with'], 'other')}, but the "
+                f"intervals rule out that any beats it{margin}."
+            )
+        return f"Best: {best}, with {score}. {lead} {rival}"
     return (
         f"This sweep is too small to decide. The highest-ranked cell is {best}, with {score}, but "
         f"{counted(found['rivals'], 'other')} might beat it{margin}. "
@@ -64,7 +69,9 @@ def _cheaper(view: View) -> str:
         return ""
     if found["margin"] is None:
         return f"To look for a cheaper cell, set margin in the units of {view.label()}."
-    return f"No much cheaper cell is shown to lose less than {found['margin']:g} {view.label()}."
+    return (
+        f"No cell that saves a tenth of the work is shown to be within {found['margin']:g} of it."
+    )
 
 
 def _gain(view: View) -> str:

@@ -23,7 +23,9 @@ _GREY = "#777777"
 _MOST_TICKS = 12
 _MOST_ROWS = 30
 _STYLE: Any = {
-    "font.size": 9,
+    "font.family": "serif",
+    "font.serif": ["STIXGeneral", "Times New Roman"],  # far quicker to embed than the default
+    "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
@@ -105,6 +107,8 @@ def _along_axis(view: View, axis: str) -> Drawing:
         if not to_scale or len(values) <= _MOST_TICKS:
             _ticks(panel, x, labels, slant)
         panel.set(xlabel=axis, ylabel=view.label(metric))
+        if not grid.is_numeric(axis):
+            panel.set_xlim(-0.5, len(x) - 0.5)
     _mark_references(panels[1], view.baseline["metrics"]["reference_length"])
     if others:
         _legend(figure, panels[0], others[0])
@@ -234,7 +238,7 @@ def _reach(estimate: Record | None) -> float:
 
 def _dodge(x: np.ndarray, number: int, count: int) -> float:
     """A small shift that keeps several lines' bars apart."""
-    return (number - (count - 1) / 2) * 0.012 * np.ptp(x)
+    return (number - (count - 1) / 2) * 0.012 * (np.ptp(x) if len(x) > 3 else 4)
 
 
 def _figure(
@@ -267,13 +271,13 @@ def _ticks(panel: Axes, x: np.ndarray, labels: list[str], slant: bool) -> None:
 def _mark_references(panel: Axes, length: float) -> None:
     panel.axhline(length, color=_GREY, linestyle="--", linewidth=1)
     place = panel.get_yaxis_transform()
-    panel.text(1, length, "references", transform=place, ha="right", va="bottom", color=_GREY)
+    panel.text(0.02, length, "references", transform=place, va="bottom", color=_GREY)
 
 
 def _legend(figure: Figure, panel: Axes, title: str | None = None) -> None:
     corner = (figure.subplotpars.right + 0.005, 0.5)
     entries = panel.get_legend_handles_labels()
-    figure.legend(*entries, title=title, loc="center left", bbox_to_anchor=corner, fontsize=8)
+    figure.legend(*entries, title=title, loc="center left", bbox_to_anchor=corner, fontsize=9)
 
 
 def _short(text: str, most: int = 20) -> str:

@@ -25,8 +25,9 @@ def describe_method(view: View) -> str:
     units = view.summary["units"]
     return (
         f"{errors} Intervals (95%) and p come from resampling "
-        f"{counted(units['count'], units['kind'].removesuffix('s'))}; p is corrected for the "
-        "number of comparisons (Holm). Not distinguishable does not mean equal: see the interval."
+        f"{counted(units['count'], units['kind'].removesuffix('s'))}; p and the verdict allow "
+        "for the number of comparisons (Holm), and intervals do not. Not distinguishable does not "
+        "mean equal: see the interval."
     )
 
 

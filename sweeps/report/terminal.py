@@ -24,7 +24,7 @@ from sweeps.report.view import View, printable
 WIDTH = 100
 _ALL_CELLS = 30  # a grid up to this size is printed whole
 _TOP_CELLS = 15
-_NAME_WIDTH = 32  # what a table of differences leaves for names
+_NAME_WIDTH = 30  # what a table of differences leaves for names
 _INSIDE_ESTIMATE = re.compile(r" (?=\[[+-]|±|[+-][\d.]+\])|(?<=\d ±) ")  # no line breaks here
 
 
@@ -38,7 +38,9 @@ def print_results(view: View) -> None:
             _print_table(table)
     print()
     method = describe_method(view) if len(view.cells) > 1 else ""
-    for note in filter(None, [selection, *describe_equal_cells(view), method]):
+    for note in filter(
+        None, [selection, _repeats(view, cells), *describe_equal_cells(view), method]
+    ):
         _say(note)
     for heading, answer in answer_alpha(view):
         print()
@@ -63,6 +65,16 @@ def _select_cells(view: View) -> tuple[list[Record], str]:
     cells = [cell for cell in view.cells if cell in top or cell["name"] in named]
     which = "each search once" if top is searches else f"the {len(top)} best and the baseline"
     return cells, f"Shown: {which}. The report and tables hold all {len(view.cells):,} cells."
+
+
+def _repeats(view: View, cells: list[Record]) -> str:
+    """Which cell each row marked with = repeats."""
+    groups: dict[str, list[str]] = {}
+    for cell in cells:
+        if first := cell["same_as"]:
+            groups.setdefault(first, [first]).append(cell["name"])
+    equations = [" = ".join(_short(view, name) for name in group) for group in groups.values()]
+    return f"One search: {'; '.join(equations)}." if groups else ""
 
 
 def _tables(view: View, cells: list[Record]) -> list[Table]:
@@ -132,11 +144,7 @@ def _interactions(view: View) -> Table:
 
 
 def _names(view: View, cells: list[Record]) -> Column:
-    names = [
-        _short(view, cell["name"])
-        + (f" (= {_short(view, cell['same_as'])})" if cell["same_as"] else "")
-        for cell in cells
-    ]
+    names = [_short(view, cell["name"]) + " =" * bool(cell["same_as"]) for cell in cells]
     return Column(_names_heading(view), names, False)
 
 
@@ -151,7 +159,8 @@ def _short(view: View, name: str) -> str:
     if len(grid.axes) > 1 and grid.move(cell, {}) == cell:
         return "/".join(show(grid.value(cell, axis)) for axis in grid.axes)
     if len(view.cells) > 1 and max(map(len, view.index)) > _NAME_WIDTH:
-        return name.removeprefix(re.sub(r"[^\W_]+$", "", commonprefix(list(view.index))))
+        shared = commonprefix(list(view.index))  # noqa: RUF071 (these are not paths)
+        return name.removeprefix(re.sub(r"[^\W_]+$", "", shared))
     return name
 
 
@@ -160,13 +169,12 @@ def _print_table(table: Table) -> None:
     _say(table.title)
     layout = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
     for number, column in enumerate(table.columns):
-        # Only the names wrap. A heading does so rather than widen its column.
-        words = [*column.heading.split(), *column.values]
+        # Only the names wrap. A long heading does so rather than widen its column.
         layout.add_column(
             Text(_for_terminal(column.heading)),
             justify="right" if column.numeric else "left",
             overflow="fold",
-            width=max(map(len, words)) if number else None,
+            width=max(map(len, [column.heading[:12], *column.values])) if number else None,
         )
     for row in table.rows:
         layout.add_row(*(Text(_for_terminal(text)) for text in row))

@@ -1,0 +1,179 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from sacrebleu.metrics import BLEU
+
+from decoding import InputError
+from sweeps.analysis import publish
+from sweeps.analyze import analyze, main
+from sweeps.folder import read_folder, read_summary
+from sweeps.records import AnalysisOptions
+from sweeps.seeds import split_seeds
+from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
+
+REFERENCES = sentences(40)
+TEXTS = {"ref": REFERENCES, "ref2": spoil(REFERENCES, 0.1, seed=5), "short": REFERENCES[1:]}
+TEXTS |= {"a": spoil(REFERENCES, 0.5), "b": spoil(REFERENCES, 0.1)}
+METRICS = """
+calls = []
+
+def errors(hypothesis, references, source):
+    calls.append((hypothesis, source))
+    return hypothesis.count("zzz") / 10
+errors.lower_is_better = True
+
+def sizes(hypotheses, references, sources):
+    return [len(each) for each in references]
+sizes.batched = True
+
+def broken(hypothesis, references, source):
+    raise KeyError("oops")
+
+def undefined(hypothesis, references, source):
+    return float("nan")
+"""
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    for name, lines in TEXTS.items():
+        Path(name).write_text("\n".join(lines) + "\n")
+    Path("own_metrics.py").write_text(METRICS)
+    yield
+    sys.modules.pop("own_metrics", None)
+
+
+def save(folder, references=REFERENCES, options=None, **axes):
+    outputs = grid_of(references, lambda s: spoil(references, 0.4 / width(s) + s.alpha / 9), **axes)
+    publish(outputs, AnalysisOptions(report=False, **options or {}), Path(folder))
+
+
+def test_files_with_two_references_get_a_sweeps_seeds():
+    command = "--ref ref --ref ref2 --hyp a b --sentences 6 --no-report --out out"
+    main(command.split())
+    summary = read_summary("out")
+    assert summary["seed_lines"] == split_seeds(40, 5, 6)
+    b, *references = ([TEXTS[n][i - 1] for i in summary["lines"]] for n in ("b", "ref", "ref2"))
+    bleu = BLEU()
+    assert summary["cells"][1]["metrics"]["bleu"] == pytest.approx(
+        bleu.corpus_score(b, references).score
+    )
+    assert summary["metrics"]["bleu"]["signature"] == str(bleu.get_signature())
+
+
+def test_files_of_one_name_stay_apart():
+    for folder, name in (("x", "a"), ("y", "b")):
+        Path(folder).mkdir()
+        shutil.copy(name, f"{folder}/out")
+    names = analyze(ref="ref", hyp=["x/out", "y/out", "y/out"])["cells"].name
+    assert list(names) == ["x/out", "y/out", "y/out (2)"]
+
+
+def test_a_folder_is_analysed_with_its_own_options_and_left_alone(capsys):
+    save("one", beam_size=[1, 2, 5], options={"baseline": "beam_size=2"})
+    first = capsys.readouterr().out
+    before = Path("one/summary.json").read_bytes()
+    main(["one"])
+    assert capsys.readouterr().out.startswith(first)
+    main(["one", "--baseline", "beam_size=5"])
+    assert "against the baseline, beam_size=5" in capsys.readouterr().out
+    assert Path("one/summary.json").read_bytes() == before
+
+
+def test_folders_are_paired_only_on_the_same_text():
+    save("one", beam_size=[1, 2])
+    save("two", beam_size=[2, 5])
+    save("sets/other", sentences(40, seed=1), beam_size=[1, 3])
+    main(["one", "two", "sets", "--no-report", "--out", "out"])
+    joined, other = map(read_folder, sorted(Path("out").iterdir()))
+    assert [cell.name for cell in joined.cells] == ["beam_size=1", "beam_size=2", "beam_size=5"]
+    assert [cell.name for cell in other.cells] == ["beam_size=1", "beam_size=3"]
+
+
+def test_joined_cells_are_named_by_all_that_tells_them_apart():
+    save("one", beam_size=[1, 2])
+    save("two", alpha=[1.0], preset="ctranslate2")
+    assert list(analyze("one", "two")["cells"].name) == [
+        "beam_size=1 alpha=0.6 preset=null",
+        "beam_size=2 alpha=0.6 preset=null",
+        "beam_size=5 alpha=1 preset=ctranslate2",
+    ]
+
+
+def test_an_experiment_is_read_through_tracking(monkeypatch):
+    save("one", beam_size=[1, 2])
+    monkeypatch.setattr("sweeps.tracking.read_experiment", lambda name, uri: [read_folder(name)])
+    assert analyze(experiment="one")["comparisons"].equals(analyze("one")["comparisons"])
+
+
+def test_a_summary_alone_regenerates_the_tables():
+    save("one", beam_size=[1, 2], alpha=[0.0, 1.0])
+    main([shutil.copy("one/summary.json", "."), "--out", "again"])
+    for table in Path("one/tables").iterdir():
+        assert Path("again/tables", table.name).read_text() == table.read_text()
+
+
+def test_a_users_metric_sees_each_distinct_output_once():
+    names = ["own_metrics:errors", "own_metrics:sizes"]
+    frames = analyze(ref=["ref", "ref2"], hyp=["a", "b", "a"], src="ref", metrics=names)
+    calls = sys.modules["own_metrics"].calls
+    assert sorted(calls) == sorted({(TEXTS[n][i], REFERENCES[i]) for n in "ab" for i in range(40)})
+    assert frames["comparisons"].verdict[0] == "better" and frames["comparisons"].delta[0] < 0
+    assert list(frames["cells"][names[1]]) == [2, 2, 2]
+
+
+def test_the_default_margin_is_not_applied_to_a_users_scale():
+    save("one", beam_size=[1, 2], options={"metrics": ("own_metrics:errors",)})
+    assert read_summary("one")["recommendation"]["margin"] is None
+
+
+@pytest.mark.parametrize(("name", "message"), [("broken", "oops"), ("undefined", "finite")])
+def test_all_else_survives_a_failing_metric(name, message):
+    outputs = sweep_of(REFERENCES, {"a": TEXTS["a"]})
+    with pytest.raises(InputError, match=message):
+        publish(outputs, AnalysisOptions((f"own_metrics:{name}",), report=False), Path("out"))
+    assert read_folder("out") == outputs
+
+
+def test_code_named_in_a_folder_is_not_run():
+    save("one", beam_size=[1, 2], options={"metrics": ("own_metrics:errors",)})
+    del sys.modules["own_metrics"]
+    main(["one"])
+    assert "own_metrics" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "Give sweep folders"),
+        ("--hyp a", "both --ref and --hyp"),
+        ("nowhere", "Cannot read nowhere"),
+        ("--ref ref --hyp short", "40 lines but short has 39"),
+        ("--ref ref --hyp a --seeds 41", "seeds=40 or fewer"),
+        ("one --seeds 3", "only for --ref"),
+        ("one --baseline beam_size=9", "No cell matches"),
+        ("--ref ref --hyp a --out one", "holds another sweep"),
+    ],
+)
+def test_bad_input_gets_a_message(arguments, message, capsys):
+    save("one", beam_size=[1])
+    with pytest.raises(SystemExit, match="1"):
+        main(arguments.split())
+    assert message in capsys.readouterr().err
+
+
+def test_torch_is_never_imported():
+    code = (
+        "import sys, sweeps.analyze as a; a.main('--ref ref --hyp a b --out out'.split()); "
+        "a.analyze('out'); assert 'torch' not in sys.modules"
+    )
+    root = str(Path(__file__).parents[2])
+    subprocess.run(
+        [sys.executable, "-c", f"import sys; sys.path.append({root!r}); {code}"], check=True
+    )
+    assert Path("out/report.html").exists()

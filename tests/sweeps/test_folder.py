@@ -1,0 +1,72 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from decoding import InputError
+from sweeps.analysis import publish
+from sweeps.analysis.summary import summarize
+from sweeps.folder import read_folder, read_summary, write_texts
+from sweeps.records import AnalysisOptions
+from tests.sweeps.analysis.synthetic import sentences, sweep_of
+
+FORMAT_1 = Path(__file__).parent / "analysis" / "format-1"
+QUICK = AnalysisOptions(report=False)
+
+
+def test_a_format_1_folder_gives_its_numbers_again():
+    stored = read_summary(FORMAT_1)
+    again = summarize(read_folder(FORMAT_1), AnalysisOptions())
+    assert stored.keys() == again.keys()
+    for old, new in zip(stored["cells"], again["cells"], strict=True):
+        assert new["metrics"] == pytest.approx(old["metrics"])
+    for old, new in zip(stored["comparisons"], again["comparisons"], strict=True):
+        assert new == pytest.approx(old)
+
+
+def test_awkward_names_and_lines_come_back_exactly(tmp_path):
+    lines = ["", "a\u2028b", "nul\0", " padded\t", ""]
+    names = ["../../up", "a/b", "a:b", "A:B", "x" * 999, "中文"]
+    outputs = sweep_of(sentences(5), dict.fromkeys(names, lines), docs=list("abcde"))
+    publish(outputs, QUICK, tmp_path / "sweep")
+    assert read_folder(tmp_path / "sweep") == outputs
+    assert len(list(tmp_path.glob("sweep/hypotheses/*"))) == len(names)
+    assert [path.name for path in tmp_path.iterdir()] == ["sweep"]
+
+
+def test_a_summary_never_describes_other_texts(tmp_path):
+    outputs = sweep_of(sentences(5), {"a": sentences(5)})
+    publish(outputs, QUICK, tmp_path)
+    write_texts(outputs, tmp_path)
+    assert (tmp_path / "summary.json").exists()
+    write_texts(replace(outputs, cells=[replace(outputs.cells[0], hypotheses=[""] * 5)]), tmp_path)
+    assert not (tmp_path / "summary.json").exists()
+
+
+def test_outputs_survive_a_failing_report(tmp_path, monkeypatch):
+    monkeypatch.setattr("sweeps.report.plots.write_plots", lambda *_: 1 / 0)
+    outputs = sweep_of(sentences(5), {"a": sentences(5)})
+    with pytest.raises(ZeroDivisionError):
+        publish(outputs, AnalysisOptions(), tmp_path)
+    assert read_folder(tmp_path) == outputs
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda s: s.update(format=2), "format 2.*Upgrade"),
+        (lambda s: s.clear(), "not a sweep's summary"),
+        (lambda s: s["lines"].pop(), "has 10 lines, and the sweep decoded 9"),
+        (lambda s: s["cells"][0].update(hypotheses="../other.txt"), "outside its folder"),
+        (lambda s: s["cells"][0].update(hypotheses="gone.txt"), "gone.txt"),
+    ],
+)
+def test_a_newer_or_damaged_folder_is_refused(tmp_path, damage, message):
+    folder = shutil.copytree(FORMAT_1, tmp_path / "sweep")
+    summary = read_summary(folder)
+    damage(summary)
+    (folder / "summary.json").write_text(json.dumps(summary))
+    with pytest.raises(InputError, match=message):
+        read_folder(folder)

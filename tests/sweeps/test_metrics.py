@@ -1,0 +1,117 @@
+import random
+import sys
+
+import pytest
+from rouge_score.rouge_scorer import RougeScorer
+from sacrebleu.metrics import BLEU, CHRF, TER
+
+from decoding import InputError
+from sweeps.analysis import check_options, ngrams
+from sweeps.analysis.distinct import DistinctOutputs
+from sweeps.analysis.tokenizer import Tokenizer
+from sweeps.metrics import load_metrics
+from sweeps.records import AnalysisOptions, Corpus
+
+PIECES = [
+    *"aab.,-1(&'ß😀中文",
+    "&amp;",
+    "<skipped>",
+    "ab",
+    "3.5",
+    *"      ",
+    "\t",
+    "\xa0",
+    "\u2028",
+]
+CHINESE = ["今天的天气很好，我们去公园。", "他昨天在 Amazon 买了三本书。"]
+
+
+def scores(references, hypotheses, names, langs=None, tokenize=None):
+    corpus = Corpus("test", ["source"] * len(hypotheses), references, langs=langs)
+    tokenizer = Tokenizer(corpus, tokenize)
+    outputs = DistinctOutputs(corpus, [hypotheses, hypotheses[::-1]], tokenizer)
+    return {
+        metric.name: float(metric.score(metric.statistics(outputs)[:, outputs.of(0)].sum(axis=1)))
+        for metric in load_metrics(names, tokenizer, len(references))
+    }
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_scores_equal_sacrebleus_on_awkward_text(seed, monkeypatch):
+    stream = random.Random(seed)
+    monkeypatch.setattr(ngrams, "_BLOCK_SYMBOLS", stream.choice([7, 60_000]))
+    monkeypatch.setattr("sweeps.analysis.tokenizer.cjk_script", lambda lines: None)
+    count, longest = stream.randint(1, 6), stream.choice([2, 8, 40])
+    hypotheses, *references = (
+        ["".join(stream.choices(PIECES, k=stream.randint(0, longest))) for _ in range(count)]
+        for _ in range(stream.randint(2, 4))
+    )
+    tokenize = stream.choice(["13a", "13a", "zh", "char", "none"])
+    ours = scores(references, hypotheses, ["chrf++", "ter"], tokenize=tokenize)
+    theirs = {
+        "bleu": BLEU(tokenize=tokenize),
+        "chrf": CHRF(),
+        "chrf++": CHRF(word_order=2),
+        "ter": TER(),
+    }
+    expected = {name: each.corpus_score(hypotheses, references) for name, each in theirs.items()}
+    for name, result in expected.items():
+        assert ours[name] == pytest.approx(result.score, abs=1e-9), name
+    assert ours["mean_length"] == pytest.approx(expected["bleu"].sys_len / count)
+
+
+def test_rouge_equals_rouge_scores_in_english_and_reads_other_scripts():
+    hypothesis, reference = "The cat_sat on a mat, twice!", "A cat sat on the mat."
+    expected = RougeScorer(["rouge1", "rouge2", "rougeL"]).score(reference, hypothesis)
+    ours = scores([[reference]], [hypothesis], ["rouge"])
+    for name, result in expected.items():
+        assert ours[name.lower()] == pytest.approx(100 * result.fmeasure)
+    assert scores([["кот спит"]], ["кот ест"], ["rouge1"])["rouge1"] == 50
+
+
+@pytest.mark.parametrize("langs", ["en-zh", "en-zh_CN", "eng_Latn-zho_Hans"])
+def test_the_language_chooses_the_tokenizer(langs):
+    hypotheses = [line.replace("天", "日") for line in CHINESE]
+    expected = BLEU(trg_lang="zh").corpus_score(hypotheses, [CHINESE]).score
+    assert scores([CHINESE], hypotheses, [], langs)["bleu"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("references", "langs", "tokenize", "language"),
+    [
+        (CHINESE, None, None, "Chinese"),
+        (CHINESE, "en-de", None, "Chinese"),
+        (CHINESE, "en-zh", "13a", "Chinese"),
+        (CHINESE, "en-zh", "none", "Chinese"),
+        (["今日は天気がいいですね。"], "en-zh", None, "Japanese"),
+        (["오늘은 날씨가 좋습니다."], None, None, "Korean"),
+    ],
+)
+def test_a_tokenizer_that_does_not_fit_is_refused(references, langs, tokenize, language):
+    with pytest.raises(InputError, match=f"mostly {language}"):
+        Tokenizer(Corpus("test", None, [references], langs=langs), tokenize)
+
+
+def test_a_few_chinese_words_in_german_are_accepted():
+    assert Tokenizer(Corpus("test", None, [["Die Stadt 北京 ist sehr groß."]])).name == "13a"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metrics": ("blue",)}, "not one of bleu"),
+        ({"metrics": ("no_such_module:score",)}, "No module named"),
+        ({"metrics": ("textwrap:dedent",)}, r"\(hypothesis, references, source\)"),
+        ({"metrics": ("rouge",)}, r"decoding-sweep\[rouge\]"),
+        ({"tokenize": "14a"}, "not one of"),
+        ({"baseline": "beam_size=7"}, "No cell matches"),
+        ({"compare": (("a", "b"),)}, "No cell matches"),
+        ({"compare": ("a", "a")}, "two cells"),
+        ({"margin": -1}, "margin"),
+        ({"detect": 0}, "detect"),
+    ],
+)
+def test_bad_options_are_refused_before_decoding(options, message, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rouge_score.rouge_scorer", None)
+    with pytest.raises(InputError, match=message):
+        check_options(AnalysisOptions(**options), Corpus("t", ["a"], [["b"]]), [("a", {})])
