@@ -31,7 +31,7 @@ def load_corpus(
     refs = [ref] if isinstance(ref, File) else list(ref or [])
     choice = Choice.parse(columns, langs)
     if src is None and not refs:
-        corpus = _read_data(SAMPLE if data is None else data, choice, columns)
+        corpus = _read_data(SAMPLE if data is None else data, choice)
     elif src is not None and refs:
         _refuse_columns(choice, "src= and ref= are plain text")
         sources, references = read_lines(src), [read_lines(file) for file in refs]
@@ -49,10 +49,10 @@ def load_corpus(
     return replace(corpus, docs=_document_ids(corpus, docs), langs=langs or corpus.langs)
 
 
-def _read_data(data: File, choice: Choice, columns: Mapping[str, Any] | None) -> Corpus:
+def _read_data(data: File, choice: Choice) -> Corpus:
     path = Path(data).expanduser()
     if is_bundle(path):
-        given: dict[str, Any] = {"langs": choice.langs, "columns": choice.is_given and columns}
+        given: dict[str, Any] = {"langs": choice.langs, "columns": choice.chosen}
         bundle = read_bundle(path) | {key: value for key, value in given.items() if value}
         return replace(load_corpus(**bundle), name=path.stem)
     if data != SAMPLE and path.exists() and not path.is_dir():
@@ -64,7 +64,7 @@ def _read_data(data: File, choice: Choice, columns: Mapping[str, Any] | None) ->
 
 
 def _refuse_columns(choice: Choice, reason: str) -> None:
-    if choice.is_given:
+    if choice.chosen:
         raise InputError(f"columns= is for a table given as data=, but {reason}.")
 
 

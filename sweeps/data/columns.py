@@ -43,23 +43,14 @@ class Choice:
     """The `columns` key. A role that it leaves out is found by its usual names."""
 
     chosen: dict[str, list[Column]]
-    header: bool | None
     langs: str | None
 
     @classmethod
     def parse(cls, columns: Mapping[str, Any] | None, langs: str | None) -> "Choice":
         if not isinstance(columns, Mapping | None):
-            raise InputError("columns must be a mapping, such as 'columns={src:1,ref:2}'.")
+            raise InputError("columns must be a mapping, such as {src: 1, ref: 2}.")
         given = {key: value for key, value in (columns or {}).items() if value is not None}
-        header = str(given.pop("header", "")).lower()
-        if header not in ("", "true", "false"):
-            raise InputError("columns.header must be true or false.")
-        chosen = {role: _parse_role(role, value) for role, value in given.items()}
-        return cls(chosen, header == "true" if header else None, langs)
-
-    @property
-    def is_given(self) -> bool:
-        return bool(self.chosen) or self.header is not None
+        return cls({role: _parse_role(role, value) for role, value in given.items()}, langs)
 
     @property
     def has_names(self) -> bool:
@@ -93,9 +84,10 @@ class Choice:
                 first, second = (position + 1 for position in found[role][:2])
                 raise InputError(
                     f"Columns {first} and {second} could both be `{role}`. "
-                    f"Choose one, as in 'columns={{{role}:{first}}}'."
+                    f"Choose one, as in columns.{role}={first}."
                 )
-        langs = f"{source}-{target}" if by_language else None
+        codes = [language_code(_parts(names[found[role][0]])[-1]) for role in ("src", "ref")]
+        langs = "-".join(codes) if by_language or set(codes) <= CODES.keys() else None
         return Layout(found["src"][0], found["ref"], next(iter(found["docs"]), None), langs)
 
 
@@ -110,7 +102,7 @@ def is_usual_name(name: str) -> bool:
 
 def _parse_role(role: str, value: Any) -> list[Column]:
     if role not in _USUAL_NAMES:
-        raise InputError(f"columns has no key {role!r}: its keys are src, ref, docs and header.")
+        raise InputError(f"columns has no key {role!r}: its keys are src, ref and docs.")
     several = role == "ref" and isinstance(value, Sequence) and not isinstance(value, str)
     columns = list(value) if several else [value]
     if not columns or any(type(column) not in (str, int) for column in columns):

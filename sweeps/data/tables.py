@@ -1,6 +1,7 @@
 """Test sets with one record per sentence: TSV, CSV and JSON Lines."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 from decoding import InputError
@@ -11,7 +12,6 @@ from sweeps.records import Corpus
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 _BINARY_SUFFIXES = (".xlsx", ".xls", ".ods", ".parquet", ".arrow", ".zip", ".bz2", ".xz")
-_LINE_BREAKS = re.compile(r"[\r\n]*\n")
 
 
 def read_table(path: Path, choice: Choice) -> Corpus:
@@ -55,15 +55,15 @@ def _named_table(
     lines: list[str], separators: str, choice: Choice
 ) -> tuple[Layout, list[Row]] | None:
     """The rows below a header that is known by its names. Titles above it are left out."""
-    if choice.header is False:
-        return None
     for separator in separators:
-        for header in top_rows(lines, separator):
+        top = top_rows(lines, separator)
+        for index, header in enumerate(top):
             layout = choice.layout(header.cells)
             if layout is None:
                 continue
             texts = [header.cells[position] for position in (layout.src, *layout.refs)]
             if choice.has_names or layout.langs or all(map(is_usual_name, texts)):
+                _check_titles(top[:index], header, layout)
                 header, *rows = split_rows(lines, separator, start=header.number)
                 _check_widths(rows, len(header.cells), layout)
                 # Joining two files repeats the header.
@@ -78,20 +78,23 @@ def _numbered_table(lines: list[str], separators: str, choice: Choice) -> tuple[
     if not rows:
         raise InputError("The file is empty.")
     first = rows[0]
-    width = len(first.cells)
-    if all(len(row.cells) == 1 for row in rows):
+    width = Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+    while not any(cell.strip() for row in rows for cell in row.cells[width - 1 :]) and width > 2:
+        width -= 1  # separators at the ends of the lines
+    if width == 1:
         raise InputError("It has only one column. Give plain text files as src= and ref=.")
     unnamed = ["src", "ref"] if width == 2 and not choice.chosen else [""] * width
     layout = choice.layout(unnamed)
-    if layout is None or (choice.header is None and all(map(is_usual_name, first.cells))):
+    if layout is None or all(map(is_usual_name, first.cells)):
         raise _columns_not_found(max(rows[:5], key=lambda row: len(row.cells)).cells)
     _check_widths(rows, width, layout)
-    if choice.header is None and _may_be_header(rows, layout):
+    if _may_be_header(rows, layout):
         raise InputError(
-            f"Line {first.number} ({_listed(first.cells)}) may be a header or a sentence. "
-            "Say which with 'columns={header:true}' or 'columns={header:false}'."
+            f"Line {first.number} ({_listed(first.cells)}) may be a header, a title or a "
+            "sentence. Choose a header's columns by name, as in columns.src=NAME columns.ref=NAME, "
+            "or put a header with `src` and `ref` directly above the first sentence."
         )
-    return layout, rows[1:] if choice.header else rows
+    return layout, rows
 
 
 def _even_separator(lines: list[str], separators: str) -> str:
@@ -116,6 +119,16 @@ def _may_be_header(rows: list[Row], layout: Layout) -> bool:
     return is_odd(rows[0]) and 2 * sum(map(is_odd, rows[1:])) < len(rows) - 1
 
 
+def _check_titles(titles: list[Row], header: Row, layout: Layout) -> None:
+    for row in titles:
+        texts = [row.cells[i] for i in (layout.src, layout.refs[0]) if i < len(row.cells)]
+        if len(texts) == 2 and all(len(text.split()) > 3 for text in texts):
+            raise InputError(
+                f"Line {header.number} looks like the header, but line {row.number} above it like "
+                "sentences. Put a header on the first line."
+            )
+
+
 def _check_widths(rows: list[Row], width: int, layout: Layout) -> None:
     needed = max(layout.used) + 1
     for row in rows:
@@ -128,13 +141,14 @@ def _check_widths(rows: list[Row], width: int, layout: Layout) -> None:
 
 def _column(rows: list[Row], position: int) -> list[str]:
     # Sweep folders and sacreBLEU hold one sentence on each line.
-    return [_LINE_BREAKS.sub(" ", row.cells[position]) for row in rows]
+    return [re.sub(r"\r?\n", " ", row.cells[position]) for row in rows]
 
 
 def _columns_not_found(names: list[str]) -> InputError:
     return InputError(
         f"Cannot find the source and the reference among {_listed(names)}. Choose them by name "
-        "or number, as in 'columns={src:1,ref:2}', or give langs= if they are named by language."
+        "or number, as in columns.src=1 columns.ref=2, or give langs= if the columns are "
+        "named by language."
     )
 
 

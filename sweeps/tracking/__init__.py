@@ -71,14 +71,14 @@ def _directions(address: Address, written: dict[str, Any], summary: Record) -> s
         lines += ["Start its UI:", f"  {address.ui_command}"]
 
     if len(run_ids) == 1:
-        lines += ["Open the run:", f"  {ui}/#/experiments/{experiment_id}/runs/{run_ids[0]}"]
-    elif len(run_ids) <= _SIDE_BY_SIDE:
-        lines += ["Compare the runs:", f"  {links.comparison(ui, experiment_id, run_ids)}"]
-    else:
-        table = links.table(ui, experiment_id, written["tag"], run_ids[0])
-        leaders = links.comparison(ui, experiment_id, [run_ids[i] for i in _leaders(summary)])
-        lines += ["All of the runs, by BLEU:", f"  {table}"]
-        lines += ["Compare the baseline with the highest in BLEU:", f"  {leaders}"]
+        return "\n".join([*lines, "Open the run:", f"  {links.run(ui, experiment_id, *run_ids)}"])
+
+    heading = "Compare the runs side by side:"
+    if len(run_ids) > _SIDE_BY_SIDE:
+        heading = "Compare the baseline with the runs highest in BLEU:"
+        run_ids = [run_ids[place] for place in _leaders(summary)]
+    lines += [heading, f"  {links.comparison(ui, experiment_id, run_ids)}"]
+    lines += ["Or list them all by BLEU:", f"  {links.table(ui, experiment_id, written['tag'])}"]
     return "\n".join(lines)
 
 

@@ -13,6 +13,8 @@ from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Run
 from mlflow.exceptions import MlflowException
+from mlflow.store.db.utils import _verify_schema
+from sqlalchemy import NullPool, create_engine
 
 from sweeps.tracking.address import Address, sqlite_uri
 
@@ -28,6 +30,8 @@ class Connection:
         if address.database:
             with self.lock():
                 _create_if_absent(address.database)
+            # The client would migrate an older MLflow's database in place, with no way back.
+            _verify_schema(create_engine(address.uri, poolclass=NullPool))
         progress()
         self.client = MlflowClient(address.uri)
 

@@ -8,7 +8,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from mlflow.entities import Experiment, Metric, Param, Run, RunData, RunTag
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from sweeps.tracking.connection import Connection, user
+from sweeps.tracking.links import VIEW_TAG_PREFIX, table_view
 from sweeps.tracking.runs import (
     KEY_TAG,
     LAST_SWEEP_TAG,
@@ -39,7 +40,7 @@ class _Change:
 
     cell: CellRun
     run_id: str | None  # None until the run exists
-    start_time: int
+    time: int  # its start and its end: the cells were decoded together, so none has a duration
     params: dict[str, str]
     metrics: dict[str, float]
     tags: dict[str, str]
@@ -61,10 +62,14 @@ def write_sweep(connection: Connection, folder: Path, experiment_name: str) -> d
             for index, cell in enumerate(sweep.runs)
         ]
         reused = sum(change.run_id is not None for change in changes)
+        run_ids = None
         if database and home and experiment.artifact_location.endswith(_ARTIFACTS):
-            run_ids = _write_tables(connection, database, home, experiment, sweep, changes)
-        else:
-            run_ids = _write_by_client(connection, experiment, sweep, changes)
+            with suppress(sqlite3.IntegrityError):  # a later MLflow may require more columns
+                run_ids = _write_tables(connection, database, home, experiment, sweep, changes)
+        run_ids = run_ids or _write_by_client(connection, experiment, sweep, changes)
+        connection.client.set_experiment_tag(
+            experiment.experiment_id, VIEW_TAG_PREFIX + sweep.tag, table_view(sweep.tag, run_ids[0])
+        )
     return {
         "experiment": experiment.name,
         "experiment_id": experiment.experiment_id,
@@ -88,7 +93,7 @@ def _change(cell: CellRun, run: Run | None, sweep_tag: str, start_time: int) -> 
     return _Change(
         cell,
         run.info.run_id if run else None,
-        start_time,
+        run.info.start_time if run else start_time,
         {name: value for name, value in cell.params.items() if name not in old.params},
         {name: value for name, value in metrics.items() if old.metrics.get(name) != value},
         {name: value for name, value in tags.items() if old.tags.get(name) != value},
@@ -108,10 +113,10 @@ def _write_by_client(
         run_id = change.run_id
         if run_id is None:
             identity = {t: change.tags[t] for t in (KEY_TAG, TEST_SET_TAG, _NAME_TAG, _USER_TAG)}
-            created = client.create_run(experiment.experiment_id, change.start_time, identity)
+            created = client.create_run(experiment.experiment_id, change.time, identity)
             run_id = created.info.run_id
             # A run is born RUNNING. Until it is whole, it has the status that a crash should leave.
-            client.set_terminated(run_id, "KILLED")
+            client.set_terminated(run_id, "KILLED", change.time)
         run_ids.append(run_id)
         with _staged(change.cell.files) as files:
             client.log_artifacts(run_id, str(files))
@@ -122,7 +127,7 @@ def _write_by_client(
             [RunTag(*tag) for tag in (change.tags | {sweep.tag: run_ids[0]}).items()],
             synchronous=True,
         )
-        client.set_terminated(run_id, "FINISHED")
+        client.set_terminated(run_id, "FINISHED", change.time)
         connection.progress()
     with _sweep_files(sweep, run_ids) as files:
         client.log_artifacts(run_ids[0], str(files), sweep.tag)
@@ -160,7 +165,7 @@ def _write_tables(
                 " VALUES (?, ?, ?, ?, ?, ?, ?, 'FINISHED', 'active', 'UNKNOWN')"
                 " ON CONFLICT (run_uuid) DO UPDATE SET name = excluded.name,"
                 " artifact_uri = excluded.artifact_uri, status = excluded.status",
-                (run_id, change.cell.name, place, change.start_time, now, owner, experiment_id),
+                (run_id, change.cell.name, place, change.time, change.time, owner, experiment_id),
             )
             tags = change.tags | {sweep.tag: run_ids[0]}
             for table, values in (("params", change.params), ("tags", tags)):

@@ -1,0 +1,178 @@
+import csv
+import gzip
+import io
+import json
+import random
+
+import pytest
+
+from decoding import InputError
+from sweeps.data import load_corpus
+
+PAIRS = [
+    ("It rains, so we stay here.", "Es regnet; wir bleiben also hier."),
+    ('"We will go on', '"Wir machen weiter'),
+    ('until the end."', 'bis zum Ende."'),
+    ('"A whole quotation."', "„Ein ganzes Zitat.“"),
+    ("null", "NaN"),
+    ("An empty reference follows.", ""),
+    (" One\u2028line, =1+1 ", "2024.10"),
+]
+RAW = "".join(f"{source}\t{reference}\n" for source, reference in PAIRS)
+
+
+def written(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+def json_lines(records):
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records)
+
+
+def pairs_of(corpus):
+    return list(zip(corpus.sources, *corpus.references, strict=True))
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(name, content, **arguments):
+        data = content.encode()
+        (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+        return load_corpus(tmp_path / name, **arguments)
+
+    return load
+
+
+SAVED = {
+    "raw.tsv": "src\tref\n" + RAW,
+    "headerless.tsv": RAW,
+    "packed.TSV.gz": RAW,
+    "tabs.txt": RAW,
+    "tabs.csv": "Source\tTarget\n" + RAW,
+    "trailing.tsv": RAW.replace("\n", "\t\n"),
+    "joined.tsv": "en\tde\n" + RAW.replace("null", "en\tde\nnull"),
+    "spreadsheet.tsv": written([("English", "German"), *PAIRS], delimiter="\t"),
+    "commas.csv": written([("source", "reference"), *PAIRS]),
+    "headerless.csv": written(PAIRS),
+    "all-quoted.csv": written([("EN", "DE"), *PAIRS], quoting=csv.QUOTE_ALL),
+    "excel.csv": "\ufeffsep=;\r\n" + written([("Source Text", "Ref"), *PAIRS], delimiter=";"),
+    "titled.csv": 'Our "new test set,\n,\n' + written([("src", "tgt"), (), *PAIRS, ("", "")]),
+    "indexed.csv": written([("", "de", "source", "en"), *((1, r, "web", s) for s, r in PAIRS)]),
+    "flat.jsonl": json_lines({"Source": s, "target": r, "score": None} for s, r in PAIRS) + "\n",
+    "nested.jsonl": json_lines({"translation": {"de": r, "en": s}} for s, r in PAIRS),
+    "array.json": json.dumps([{"document": s, "summary": r} for s, r in PAIRS], indent=2),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_every_way_of_saving_gives_the_same_sentences(load, name):
+    assert pairs_of(load(name, SAVED[name])) == PAIRS
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_random_cells_survive_a_csv_writer(load, separator):
+    rng = random.Random(0)
+    for _ in range(100):
+        # Each file has a doubled quote, without which a TSV's quoting may be ambiguous.
+        cells = ['say "a"', *("a" + "".join(rng.choices('b ,;\t"\n', k=4)) for _ in range(5))]
+        rows = list(zip(cells[::2], cells[1::2], strict=True))
+        corpus = load("t.csv", written([("src", "ref"), *rows], delimiter=separator))
+        assert pairs_of(corpus) == [tuple(c.replace("\n", " ") for c in row) for row in rows]
+
+
+def test_random_quotes_never_shift_an_unquoted_tsv(load):
+    rng = random.Random(0)
+    for _ in range(200):
+        rows = [
+            tuple(rng.choice(['"a', 'b"', '"c"', "d", 'e "f" g']) for _ in "sr") for _ in range(4)
+        ]
+        assert pairs_of(load("t.tsv", "src\tref\n" + "\n".join(map("\t".join, rows)))) == rows
+
+
+def test_excel_quotes_around_commas_in_a_tsv_are_removed(load):
+    corpus = load("t.tsv", 'en\tde\n"Yes, sir."\t"Ja, Herr."\nI know it.\t"Ich weiß, dass."\n')
+    assert pairs_of(corpus) == [("Yes, sir.", "Ja, Herr."), ("I know it.", "Ich weiß, dass.")]
+
+
+def test_spaces_after_a_typed_separator_are_not_text(load):
+    assert pairs_of(load("t.csv", 'src, ref\nYes., "Ja, gut."\n')) == [("Yes.", "Ja, gut.")]
+
+
+def test_a_long_cell_is_read(load):
+    assert load("t.csv", f"src,ref\n{'a' * 200_000},b\n").sources == ["a" * 200_000]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns"),
+    [
+        ("t.csv", "Doc ID,src,ref_1,ref_2\n7,a,b,c\n", None),
+        ("t.csv", "story,q,x,y\n7,a,b,c\n", {"src": "Q", "ref": ["x", "y"], "docs": "story"}),
+        ("t.csv", "id,src,ref,target\n7,a,b,c\n", {"src": None, "ref": [3, 4], "docs": 1}),
+        ("t.tsv", "7\ta\tb\tc\n", {"src": 2, "ref": [3, "4"], "docs": 1}),
+        ("t.jsonl", '{"docid": 7, "src": "a", "references": ["b", "c"]}', None),
+        ("t.jsonl", '{"doc": 7, "x": {"q": "a"}, "y": ["b", "c"]}', {"src": "x.q", "ref": "y"}),
+    ],
+)
+def test_documents_and_several_references(load, name, content, columns):
+    corpus = load(name, content, columns=columns)
+    assert (pairs_of(corpus), corpus.docs) == ([("a", "b", "c")], ["7"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "pair", "langs"),
+    [
+        ({}, ("one", "eins"), "en-de"),
+        ({"langs": "fr-en"}, ("un", "one"), "fr-en"),
+        ({"langs": "deu_Latn-fra_Latn"}, ("eins", "un"), "deu_Latn-fra_Latn"),
+        ({"columns": {"src": 1, "ref": 3}}, ("one", "un"), "en-fr"),
+    ],
+)
+def test_columns_named_by_language(load, arguments, pair, langs):
+    corpus = load("t.tsv", "en\tde-DE\tFrench\none\teins\tun\n", **arguments)
+    assert (pairs_of(corpus), corpus.langs) == ([pair], langs)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("t.tsv", "en\tfr\nOne.\tUn.\n", "among 'en', 'fr'.*langs="),
+        ("t.tsv", "Frage\tAntwort\n" + RAW, "Line 1 .* may be a header"),
+        ("t.tsv", "Our test set\t\n" + RAW, "Line 1 .* may be a header, a title"),
+        ("t.tsv", "Our test set\n" + RAW, "Line 1 has 1 column"),
+        ("t.tsv", RAW + "src\tref\n" + RAW, "Line 8 looks like the header"),
+        ("t.tsv", "src\tref\na\tb\nc\td\te\n", "Line 3 has 3 column"),
+        ("t.csv", "src,ref\nYes, sir.,Ja.\n", "Line 2 has 3 column"),
+        ("t.csv", 'src,ref\n"Open,b\nc,d\n', "Line 2 is not valid CSV"),
+        ("t.csv", "src,source,ref\na,b,c\n", "Columns 1 and 2 could both be `src`"),
+        ("t.csv", "src,ref\n", "no sentences"),
+        ("t.csv", "\n", "empty"),
+        ("t.txt", "One sentence.\nAnother.\n", "src= and ref="),
+        ("t.xlsx", "", "save it as TSV"),
+        ("t.jsonl", '{"src": "a", "ref": "b"}\n{"src": "a"', "Line 2 is not valid JSON"),
+        ("t.jsonl", '{"src": "a", "ref": null}', "Record 1 has no text in 'ref'"),
+        ("t.jsonl", '{"src": "\\ud83d", "ref": "b"}', "surrogate"),
+        ("t.jsonl", '"text"', "not an object"),
+        ("t.json", "[" * 5000, "nested too deeply"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_doubtful_table_is_refused_with_its_cause(load, name, content, cause):
+    with pytest.raises(InputError, match=cause):
+        load(name, content)
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"src": "absent"}, "Cannot find"),
+        ({"src": 0}, "Cannot find"),
+        ({"ref": 9}, "Cannot find"),
+        ({"src": [1, 2]}, "columns.src must be"),
+        ({"source": 1}, "no key 'source'"),
+    ],
+)
+def test_a_bad_choice_of_columns_is_refused(load, columns, cause):
+    with pytest.raises(InputError, match=cause):
+        load("t.tsv", "src\tref\n" + RAW, columns=columns)
