@@ -33,6 +33,7 @@ def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
     """
     from pandas import DataFrame
 
+    from sweeps.analysis.scored import ScoredSweep
     from sweeps.analysis.summary import summarize
     from sweeps.report.tables import flat_records
     from sweeps.report.view import View
@@ -40,10 +41,11 @@ def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
     rows: dict[str, list[Record]] = {}
     jobs = _plan(folders, **arguments)
     for job, test_set in zip(jobs, _test_set_names(jobs), strict=True):
-        summary = job if isinstance(job, dict) else summarize(*job)
-        if summary["failures"]:
-            raise InputError(" ".join(summary["failures"]))
-        for name, records in flat_records(View(summary)).items():
+        if not isinstance(job, dict):
+            sweep = ScoredSweep(*job)
+            sweep.raise_failures()
+            job = summarize(sweep)
+        for name, records in flat_records(View(job)).items():
             rows.setdefault(name, []).extend({"test_set": test_set} | row for row in records)
     return {name: DataFrame(records) for name, records in rows.items()}
 
@@ -63,7 +65,7 @@ def main(arguments: list[str] | None = None) -> None:
             if isinstance(job, dict):
                 from sweeps.report import present
 
-                present(job, None, folder)
+                present(job, None, folder, given.get("report", True))
             else:
                 publish(*job, folder)
     except (InputError, OSError) as error:
@@ -96,7 +98,7 @@ def _plan(
         if (path.parent / "hypotheses").is_dir():
             sweeps.append(read_folder(path.parent))
             stored.append((sweeps[-1], summary["options"]))
-        elif keys:
+        elif keys.keys() - {"report"}:
             raise InputError(f"{path} has no outputs beside it, so it can only be shown as it is.")
         else:
             summaries.append(summary)
@@ -147,9 +149,9 @@ def _stored_options(
 
 def _refuse_overwriting(job: Job, folder: Path | None) -> None:
     """A folder may be analysed again, but outputs in it are never replaced or orphaned."""
-    if isinstance(job, dict) or folder is None or not (folder / SUMMARY).exists():
+    if folder is None or not (folder / SUMMARY).exists() or read_summary(folder) == job:
         return
-    if (folder / "hypotheses").is_dir():
+    if not isinstance(job, dict) and (folder / "hypotheses").is_dir():
         held = read_folder(folder).cells
         if all("file" in cell.settings for cell in held):  # copies of the user's files
             return

@@ -36,12 +36,13 @@ def publish(outputs: SweepOutputs, options: AnalysisOptions, folder: Path | None
     if folder:
         write_texts(outputs, folder)
 
+    from sweeps.analysis.scored import ScoredSweep
     from sweeps.analysis.summary import summarize
     from sweeps.report import present
 
-    summary = summarize(outputs, options)
+    sweep = ScoredSweep(outputs, options)
+    summary = summarize(sweep)
     if folder:
         write_summary(summary, folder)
-    present(summary, outputs, folder)
-    if summary["failures"]:
-        raise InputError(" ".join([*summary["failures"], "All other results are complete."]))
+    present(summary, outputs, folder, options.report)
+    sweep.raise_failures()

@@ -184,7 +184,8 @@ def _swapped_sums(offsets: np.ndarray) -> Iterator[np.ndarray]:
     live = np.flatnonzero(rows.any(axis=1))  # the references' counts, for one, never move
     live_rows = rows[live]
     stream = np.random.PCG64(0)
-    size = max(1, min(_BLOCK_VALUES // max(rows.shape), 2_500))
+    # Under 500 shuffles a block, the loop over a huge grid's pairs would take all the time.
+    size = max(1, min(_BLOCK_VALUES // units, max(_BLOCK_VALUES // len(rows), 500), 2_500))
     for start in range(0, SHUFFLES, size):
         shuffles = min(size, SHUFFLES - start)
         words = stream.random_raw((shuffles, -(-units // 64))).astype("<u8")

@@ -46,6 +46,10 @@ class ScoredSweep:
         self.merit = self.main.whole * self.main.metric.direction  # [cell]: higher is better
         self.best = int(self.merit.argmax())
 
+    def raise_failures(self) -> None:
+        if self.failures:
+            raise InputError(" ".join(self.failures))
+
     def same_search(self, first: int, second: int) -> bool:
         """Whether two cells are equal by their settings, and not merely on these sentences."""
         a, b = self.cells[first], self.cells[second]

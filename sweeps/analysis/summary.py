@@ -12,24 +12,21 @@ from sweeps.analysis.recommendation import power, recommend
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.folder import Record, describe
 from sweeps.metrics import LENGTH, length_ratio
-from sweeps.records import AnalysisOptions, SweepOutputs
 
 
-def summarize(outputs: SweepOutputs, options: AnalysisOptions) -> Record:
-    sweep = ScoredSweep(outputs, options)
-    summary = describe(outputs)
+def summarize(sweep: ScoredSweep) -> Record:
+    summary = describe(sweep.outputs)
     cells = summary.pop("cells")
     comparisons = compare(sweep)
     recommendation = recommend(sweep)
     return summary | {
-        "options": asdict(options),
+        "options": asdict(sweep.options),
         "metrics": {
             name: {key: getattr(scores.metric, key) for key in ("label", "signature", "direction")}
             for name, scores in sweep.scores.items()
         },
-        "failures": sweep.failures,
         "units": {
-            "kind": "documents" if outputs.corpus.docs else "sentences",
+            "kind": "documents" if sweep.outputs.corpus.docs else "sentences",
             "count": sweep.design.units,
         },
         "baseline": sweep.names[sweep.baseline],

@@ -9,14 +9,16 @@ from sweeps.report.terminal import print_results
 from sweeps.report.view import View, printable
 
 
-def present(summary: Record, outputs: SweepOutputs | None, folder: Path | None) -> None:
+def present(
+    summary: Record, outputs: SweepOutputs | None, folder: Path | None, report: bool
+) -> None:
     """Without the outputs, the page lacks only its example sentences."""
     view = View(summary)
     print_results(view)
     if folder is None:
         return
     write_tables(view, folder / "tables")
-    if not summary["options"]["report"]:
+    if not report:
         (folder / REPORT).unlink(missing_ok=True)  # an earlier one would contradict the summary
         return
 

@@ -34,7 +34,7 @@ def _verdict(view: View) -> str:
     score = f"{view.score(view.best['metrics'][view.main])} {view.label()}"
     closest = view.cell(found["closest"])
     gap = view.with_interval(closest["against_best"][view.main])
-    rival = f"The closest rival, {closest['name']}, differs from it by {gap}."
+    rival = f"The hardest to rule out, {closest['name']}, differs from it by {gap}."
     margin = f" by more than {found['margin']:g}" if found["margin"] else ""
     if found["decided"]:
         lead = "Every other cell's interval lies on the losing side."

@@ -26,6 +26,7 @@ _STYLE: Any = {
     "font.family": "serif",
     "font.serif": ["STIXGeneral", "Times New Roman"],  # far quicker to embed than the default
     "font.size": 10,
+    "axes.labelpad": 6,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.formatter.useoffset": False,
@@ -178,7 +179,7 @@ def _cost(view: View) -> Drawing:
     panel.step(*points(frontier), where="post", color=_GREY, lw=0.8, label="best at each cost")
     for role, colour in zip(("best", "cheaper"), _COLOURS, strict=False):
         if name := view.recommendation[role]:
-            label = f"{role}: {_short(name, 80).replace(' ', chr(10))}"
+            label = f"{role}: {_stacked(name)}"
             panel.plot(*points([view.cell(name)]), "o", color=colour, markersize=8, label=label)
     panel.set(xlabel="model rows per sentence", ylabel=view.label(), xlim=(0, None))
     _legend(figure, panel)
@@ -195,8 +196,8 @@ def _by_source_length(view: View) -> Drawing:
     x = np.arange(len(bands), dtype=float)
 
     figure, (gains, ratios) = _figure(2, legend=True, legend_width=2.0)
-    for number, ((name, rows), colour) in enumerate(zip(by_cell.items(), (_GREY, *_COLOURS))):  # noqa: B905
-        style: Any = {"color": colour, "label": _short(name, 80).replace(" ", "\n")}
+    for number, (name, rows) in enumerate(by_cell.items()):
+        style: Any = {"color": (_GREY, *_COLOURS)[number], "label": _stacked(name)}
         deltas = [row["delta"] for row in rows]
         at = x + _dodge(x, number, len(by_cell))
         gains.errorbar(at, deltas, list(map(_reach, rows)), fmt="o-", elinewidth=0.8, **style)
@@ -245,9 +246,9 @@ def _figure(
     panels: int,
     height: float = 3.0,
     *,
-    left: float = 0.7,
+    left: float = 0.75,
     bottom: float = 0.5,
-    gap: float = 0.28,
+    gap: float = 0.3,
     legend: bool = False,
     legend_width: float = 1.5,
 ) -> tuple[Figure, list[Axes]]:
@@ -278,6 +279,11 @@ def _legend(figure: Figure, panel: Axes, title: str | None = None) -> None:
     corner = (figure.subplotpars.right + 0.005, 0.5)
     entries = panel.get_legend_handles_labels()
     figure.legend(*entries, title=title, loc="center left", bbox_to_anchor=corner, fontsize=9)
+
+
+def _stacked(name: str) -> str:
+    """A cell's name for a legend: one key a line."""
+    return "\n".join(_short(word, 21) for word in name.split()[:5])
 
 
 def _short(text: str, most: int = 20) -> str:

@@ -113,7 +113,7 @@ def test_an_experiment_is_read_through_tracking(monkeypatch):
 
 def test_a_summary_alone_regenerates_the_tables():
     save("one", beam_size=[1, 2], alpha=[0.0, 1.0])
-    main([shutil.copy("one/summary.json", "."), "--out", "again"])
+    main([shutil.copy("one/summary.json", "."), "--no-report", "--out", "again"])
     for table in Path("one/tables").iterdir():
         assert Path("again/tables", table.name).read_text() == table.read_text()
 

@@ -7,10 +7,9 @@ import pytest
 
 from decoding import InputError
 from sweeps.analysis import publish
-from sweeps.analysis.summary import summarize
 from sweeps.folder import read_folder, read_summary, write_texts
 from sweeps.records import AnalysisOptions
-from tests.sweeps.analysis.synthetic import sentences, sweep_of
+from tests.sweeps.analysis.synthetic import sentences, summary_of, sweep_of
 
 FORMAT_1 = Path(__file__).parent / "analysis" / "format-1"
 QUICK = AnalysisOptions(report=False)
@@ -18,7 +17,7 @@ QUICK = AnalysisOptions(report=False)
 
 def test_a_format_1_folder_gives_its_numbers_again():
     stored = read_summary(FORMAT_1)
-    again = summarize(read_folder(FORMAT_1), AnalysisOptions())
+    again = summary_of(read_folder(FORMAT_1))
     assert stored.keys() == again.keys()
     for old, new in zip(stored["cells"], again["cells"], strict=True):
         assert new["metrics"] == pytest.approx(old["metrics"])

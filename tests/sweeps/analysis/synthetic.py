@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from decoding import resolve
 from sweeps.analysis.grid import show
+from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
 from sweeps.records import AnalysisOptions, CellOutputs, Corpus, SweepOutputs
 from sweeps.seeds import split_seeds
@@ -64,7 +65,7 @@ def width(search):
 
 
 def summary_of(outputs, **options):
-    return summarize(outputs, AnalysisOptions(**options))
+    return summarize(ScoredSweep(outputs, AnalysisOptions(**options)))
 
 
 def comparison(summary, baseline, cell, metric="bleu"):

@@ -4,6 +4,7 @@ from dataclasses import asdict
 import pytest
 
 from decoding import Settings
+from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
 from sweeps.folder import REPORT, write_summary, write_texts
 from sweeps.records import AnalysisOptions, CellOutputs, Corpus, SweepOutputs
@@ -40,7 +41,7 @@ def sweep(tmp_path):
         )
         folder = tmp_path / name
         write_texts(outputs, folder)
-        write_summary(summarize(outputs, AnalysisOptions(**options)), folder)
+        write_summary(summarize(ScoredSweep(outputs, AnalysisOptions(**options))), folder)
         (folder / REPORT).write_text(f"<h1>{name}</h1>")
         return folder
 
