@@ -1,5 +1,6 @@
 """Reading test sets. `docs/data.md` describes each format."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -46,7 +47,13 @@ def load_corpus(
         _check_aligned(corpus.name, corpus.references[0], docs, ids)
         corpus = replace(corpus, docs=ids)
     _check_texts(corpus)
-    return replace(corpus, docs=_document_ids(corpus, docs), langs=langs or corpus.langs)
+    return Corpus(
+        corpus.name,
+        _composed(corpus.sources or []),
+        [_composed(lines) for lines in corpus.references],
+        _document_ids(corpus, docs),
+        langs or corpus.langs,
+    )
 
 
 def _read_data(data: File, choice: Choice) -> Corpus:
@@ -86,6 +93,16 @@ def _check_texts(corpus: Corpus) -> None:
         _check_aligned(corpus.name, sources, f"its reference {number}", lines)
         if not any(map(str.strip, lines)):
             raise InputError(f"Reference {number} of {corpus.name} is empty throughout.")
+
+
+def _composed(lines: list[str]) -> list[str]:
+    """Undo a tool's splitting of every accent from its letter, which no output would match.
+
+    Published sets with a stray decomposed letter stay as they are, so that scores equal theirs.
+    """
+    if all(unicodedata.is_normalized("NFD", line) for line in lines):
+        return [unicodedata.normalize("NFC", line) for line in lines]
+    return lines
 
 
 def _document_ids(corpus: Corpus, file: File | None) -> list[str] | None:

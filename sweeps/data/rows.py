@@ -12,7 +12,8 @@ from sweeps.data.text import MAX_LINE_LENGTH, NOT_TEXT
 
 _HEADER_WITHIN = 30  # lines
 _MAX_FIELDS = 200
-_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+# Each cell is either wholly quoted or free of quotation marks.
+_QUOTED_TSV = re.compile(r'(?:(?:"(?:[^"]++|"")*+"|[^"\t\n]*+)[\t\n])*+')
 
 
 class Row(NamedTuple):
@@ -38,13 +39,10 @@ def split_rows(lines: list[str], separator: str, start: int = 1) -> list[Row]:
     # Corpora write TSV without quoting, spreadsheets with it. Read as CSV, a corpus would lose
     # its quotation marks, and an open one would swallow the following lines.
     rows = _filled([Row(number, line.split("\t")) for number, line in enumerate(lines, start)])
-    if _is_even(rows):
-        return _csv_rows(lines, separator, start) if _was_quoted(rows) else rows
-    try:
-        quoted = _csv_rows(lines, separator, start)  # cells may hold tabs or line breaks
-    except InputError:
-        return rows
-    return quoted if _is_even(quoted) else rows
+    could_be_quoted = _QUOTED_TSV.fullmatch("\n".join(lines) + "\n")
+    if could_be_quoted and (not _is_even(rows) or _was_quoted(rows)):
+        return _csv_rows(lines, separator, start)
+    return rows
 
 
 def json_rows(lines: list[str]) -> tuple[list[str], list[Row]]:
@@ -103,7 +101,7 @@ def _was_quoted(rows: list[Row]) -> bool:
     """Whether the quotation marks in this TSV are a CSV writer's rather than the text's own."""
     cells = [cell for row in rows for cell in row.cells]
     marked = [cell for cell in cells if '"' in cell]
-    if not marked or not all(map(_QUOTED.fullmatch, marked)):
+    if not marked or not all(cell.startswith('"') and cell.endswith('"') for cell in marked):
         return False
     doubled = any('""' in cell[1:-1] for cell in marked)
     every_text = all('"' in cell for cell in cells if any(map(str.isalpha, cell)))

@@ -10,7 +10,7 @@ from decoding import InputError
 from sweeps.folder import Record, read_folder, read_summary
 from sweeps.records import SweepOutputs
 from sweeps.tracking import links, process
-from sweeps.tracking.address import Address, program, quoted
+from sweeps.tracking.address import Address, log_command
 
 DEFAULT_EXPERIMENT = "decoding-sweep"
 _SIDE_BY_SIDE = 10  # runs that the comparison page still shows well
@@ -38,10 +38,9 @@ def log_sweep(
             address, action="write", folder=str(Path(folder).resolve()), experiment=experiment
         )
     except (process.StoreError, OSError) as error:
-        command = f"{program('sweeps.log')} {quoted(folder)} --experiment={quoted(experiment)}"
         return Logged(
             f"Not logged to MLflow at {address.shown}: {error}.\n"
-            f"The results are safe on disk. To log them later:\n  {command}"
+            f"The results are safe on disk. To log them later:\n  {log_command(folder, experiment)}"
         )
     return Logged(_directions(address, written, summary), written["run_ids"])
 

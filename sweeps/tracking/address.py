@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import unquote
 
+ROOT = Path(__file__).parents[2]  # the folder that holds our packages
 URI_VARIABLE = "MLFLOW_TRACKING_URI"
 _SQLITE = "sqlite:///"
 _SECRET_VARIABLES = ("MLFLOW_TRACKING_PASSWORD", "MLFLOW_TRACKING_TOKEN")
@@ -76,6 +77,12 @@ def sqlite_uri(path: Path) -> str:
 
 def quoted(word: str | Path) -> str:
     return f'"{word}"' if os.name == "nt" else shlex.quote(str(word))
+
+
+def log_command(folder: Path | str, experiment: str) -> str:
+    command = f"{program('sweeps.log')} {quoted(folder)} --experiment={quoted(experiment)}"
+    clone_elsewhere = (ROOT / "sweep.py").exists() and Path.cwd() != ROOT and os.name != "nt"
+    return f"PYTHONPATH={quoted(ROOT)} {command}" if clone_elsewhere else command
 
 
 def program(module: str) -> str:

@@ -10,11 +10,11 @@ import json
 import os
 import subprocess
 import sys
+import textwrap
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from sweeps.tracking.address import URI_VARIABLE, Address
+from sweeps.tracking.address import ROOT, URI_VARIABLE, Address
 
 _idle: dict[Address, subprocess.Popen[str]] = {}
 
@@ -26,8 +26,7 @@ class StoreError(Exception):
 def start(address: Address) -> None:
     if address in _idle and _idle[address].poll() is None:
         return
-    root = str(Path(__file__).parents[2])
-    search_path = os.pathsep.join(filter(None, [root, os.environ.get("PYTHONPATH")]))
+    search_path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
     _idle[address] = subprocess.Popen(
         [sys.executable, "-P", "-m", "sweeps.tracking.worker"],
         # Not as an argument: other users can read those.
@@ -53,7 +52,7 @@ def ask(address: Address, **request: str) -> Any:
         raise StoreError("it stopped answering, or the logging process was killed")
     answer = json.loads(line)
     if "error" in answer:
-        cause = " ".join(address.without_secrets(answer["error"]).split())[:400]
+        cause = textwrap.shorten(address.without_secrets(answer["error"]), 400)
         raise StoreError("".join(filter(str.isprintable, cause)).rstrip("."))
     return answer["result"]
 

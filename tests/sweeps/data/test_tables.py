@@ -143,6 +143,7 @@ def test_columns_named_by_language(load, arguments, pair, langs):
         ("t.tsv", "Our test set\n" + RAW, "Line 1 has 1 column"),
         ("t.tsv", RAW + "src\tref\n" + RAW, "Line 8 looks like the header"),
         ("t.tsv", "src\tref\na\tb\nc\td\te\n", "Line 3 has 3 column"),
+        ("t.tsv", 'src\tref\nSay "a".\tb\nc\t"d\te"\n', "Line 3 has 3 column"),
         ("t.csv", "src,ref\nYes, sir.,Ja.\n", "Line 2 has 3 column"),
         ("t.csv", 'src,ref\n"Open,b\nc,d\n', "Line 2 is not valid CSV"),
         ("t.csv", "src,source,ref\na,b,c\n", "Columns 1 and 2 could both be `src`"),

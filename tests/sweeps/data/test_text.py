@@ -104,6 +104,14 @@ def test_aligned_files(files):
     assert corpus.langs is None
 
 
+def test_only_a_wholly_decomposed_text_is_composed(tmp_path):
+    (tmp_path / "all").write_text("scho\u0308n\nspa\u0308t\n", "utf-8")
+    (tmp_path / "stray").write_text("schön\nspa\u0308t\n", "utf-8")
+    corpus = load_corpus(src=tmp_path / "stray", ref=tmp_path / "all")
+    assert corpus.references == [["schön", "spät"]]
+    assert corpus.sources == ["schön", "spa\u0308t"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
