@@ -283,7 +283,7 @@ def _legend(figure: Figure, panel: Axes, title: str | None = None) -> None:
 
 def _stacked(name: str) -> str:
     """A cell's name for a legend: one key a line."""
-    return "\n".join(_short(word, 21) for word in name.split()[:5])
+    return "\n".join(_short(word, 20) for word in name.split()[:5])
 
 
 def _short(text: str, most: int = 20) -> str:

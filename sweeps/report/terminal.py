@@ -36,12 +36,11 @@ def print_results(view: View) -> None:
     for table in _tables(view, cells):
         if table.columns[0].values:
             _print_table(table)
-    print()
-    method = describe_method(view) if len(view.cells) > 1 else ""
-    for note in filter(
-        None, [selection, _repeats(view, cells), *describe_equal_cells(view), method]
-    ):
-        _say(note)
+    if len(view.cells) > 1:
+        print()
+        notes = [selection, _repeats(view, cells), *describe_equal_cells(view)]
+        for note in filter(None, [*notes, describe_method(view)]):
+            _say(note)
     for heading, answer in answer_alpha(view):
         print()
         _say(f"Under {heading}:")
@@ -88,7 +87,9 @@ def _tables(view: View, cells: list[Record]) -> list[Table]:
         columns = tables.difference_columns(view, rows, metric)
         if metric not in ALWAYS:  # which the first table has no room for
             title += f" ({view.score(view.baseline['metrics'][metric], metric)})"
-            columns = tables.score_columns(view, others, [metric]) + columns
+            (scores,) = tables.score_columns(view, others, [metric])
+            kept = [column for column in columns if column.heading != "changed"]
+            columns = [scores._replace(heading="score"), *kept]
         found.append(Table(title, [_names(view, others), *columns]))
     return [*found, _steps(view), _interactions(view)]
 
