@@ -14,6 +14,7 @@ from decoding import InputError
 from sweeps.analysis import check_options, publish
 from sweeps.analysis.inputs import File, from_files, pair_up
 from sweeps.folder import SUMMARY, Record, file_stem, read_folder, read_summary
+from sweeps.metrics import is_users
 from sweeps.records import AnalysisOptions, SweepOutputs
 
 if TYPE_CHECKING:
@@ -110,6 +111,10 @@ def _plan(
         sources = about_files.pop("src", None)
         sweeps.append(from_files(_listed(ref), _listed(hyp), sources=sources, **about_files))
 
+    if "metrics" not in keys:
+        for name in {name for _, saved in stored for name in saved["metrics"] if is_users(name)}:
+            print(f"{name!r} is computed only if --metrics names it.", file=sys.stderr)
+
     jobs: list[Job] = []
     for outputs in pair_up(sweeps):
         options = replace(_stored_options(outputs, stored), **keys)
@@ -131,8 +136,6 @@ def _stored_options(
     outputs: SweepOutputs, stored: list[tuple[SweepOutputs, Record]]
 ) -> AnalysisOptions:
     """The options that a sweep ran with, except any that would run code named in its folder."""
-    from sweeps.metrics import is_users
-
     for sweep, saved in stored:
         if sweep.corpus.references == outputs.corpus.references:
             keys = {field.name for field in fields(AnalysisOptions)} - {"metrics", "report"}
@@ -140,8 +143,6 @@ def _stored_options(
                 keys -= {"baseline", "compare"}
             if saved["metrics"] and is_users(saved["metrics"][0]):  # whose units these are in
                 keys -= {"margin", "detect"}
-            for name in filter(is_users, saved["metrics"]):
-                print(f"{name!r} is computed only if --metrics names it.", file=sys.stderr)
             metrics = tuple(name for name in saved["metrics"] if not is_users(name))
             return AnalysisOptions(metrics, **{key: saved[key] for key in keys})
     return AnalysisOptions()
