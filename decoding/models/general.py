@@ -1,8 +1,10 @@
 """Any Hugging Face encoder-decoder or language model, on its own cached forward pass."""
 
 import inspect
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from decoding.errors import InputError
-from decoding.kernels.linear import make_linear
+from decoding.kernels.linear import Linear, make_linear
 from decoding.models.batching import UnpaddedBatch, padded
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.files import summary
@@ -22,6 +24,13 @@ from decoding.protocol import Batch, Indices, Source
 
 def load_general(checkpoint: Checkpoint, has_encoder: bool, options: LoadOptions) -> "General":
     options.require_precision("a model on the general adapter", *DTYPES)
+    if "quantization_config" in checkpoint.config:
+        raise InputError(
+            f"{checkpoint.name} is stored quantized (quantization_config), which needs code that "
+            "is not run here. Use its unquantized weights, or wrap it as model=module:factory."
+        )
+    # transformers can fetch compiled kernels from the hub. A user's own choice stands.
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")
     if options.device == "cpu" and options.precision == "fp32":
         network = General(_pack_linears(_open(checkpoint, has_encoder, options)), "cpu")
         if network.probe(checkpoint.name):
@@ -47,6 +56,8 @@ def _open(checkpoint: Checkpoint, has_encoder: bool, options: LoadOptions) -> An
                 dtype=DTYPES[options.precision],
                 trust_remote_code=False,
                 weights_only=True,
+                attn_implementation=None,  # a configuration's own can name code on the hub
+                experts_implementation=None,
                 output_loading_info=True,
             )
     except Exception as error:  # each architecture and file format fails in its own way
@@ -79,15 +90,20 @@ def _quiet() -> Iterator[None]:
 
 
 def _pack_linears(model: Any) -> Any:
-    """Run linear layers on packed weights, which is up to twice as fast on a CPU."""
+    """Run linear layers on weights laid out once for this CPU, as the fast decoder does."""
     for layer in model.modules():
         if type(layer) is nn.Linear:
-            product = make_linear(layer.weight, layer.bias, "cpu", "fp32")
-            layer.forward = product  # type: ignore[method-assign,assignment]
+            product = make_linear(layer.weight.detach(), layer.bias, "cpu", "fp32")
+            layer.forward = partial(_on_last_axis, product)  # type: ignore[method-assign]
             # Frees the original. Code that still reads it gets NaN, which the probe sees.
             hollow = torch.tensor(torch.nan).expand(layer.weight.shape)
             layer.weight = nn.Parameter(hollow, requires_grad=False)
     return model
+
+
+def _on_last_axis(product: Linear, inputs: Tensor) -> Tensor:
+    outputs = product(inputs.reshape(-1, inputs.shape[-1]))
+    return outputs.reshape(*inputs.shape[:-1], outputs.shape[1])
 
 
 class General:

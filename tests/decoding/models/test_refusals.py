@@ -113,3 +113,16 @@ def test_a_checkpoints_own_code_never_runs(edited):
     with pytest.raises(InputError, match="never run"):
         load_model(folder)
     assert not (folder / "ran").exists()
+
+
+def test_a_kernel_that_a_configuration_names_is_not_fetched(edited, monkeypatch):
+    fetched = []
+    monkeypatch.setattr("transformers.integrations.hub_kernels.get_kernel", fetched.append)
+    model = load_model(edited("llama", config={"attn_implementation": "owner/kernel"}))
+    assert model.network.model.config._attn_implementation == "sdpa"
+    assert not fetched
+
+
+def test_a_quantized_checkpoint(edited):
+    with pytest.raises(InputError, match="quantization_config"):
+        load_model(edited("t5", config={"quantization_config": {"quant_method": "fp8"}}))
