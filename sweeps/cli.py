@@ -1,5 +1,6 @@
 """The `decoding-sweep` command, which `sweep.py` also runs."""
 
+import errno
 import re
 import sys
 from collections.abc import Iterator
@@ -62,10 +63,12 @@ def plain_errors() -> Iterator[None]:
     """Exit with a message, and no traceback, on whatever the user can put right."""
     try:
         yield
-    except (InputError, OSError, YAMLError) as error:
-        message = str(error)
     except (HydraException, OmegaConfBaseException) as error:
         message = _explained(error)
+    except (InputError, OSError, YAMLError) as error:
+        message = str(error)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            message = "The disk is full. Free some space and repeat the command: it will resume."
     except KeyboardInterrupt:
         print("\nInterrupted. Repeat the command to go on from what is stored.", file=sys.stderr)
         raise SystemExit(130) from None
@@ -83,6 +86,8 @@ def _explained(error: Exception) -> str:
         )
     # Hydra's own advice, to add a +, would only hide the typo.
     if typo := re.match(r"Could not override '([^']*)'\.\nTo append", str(error)):
+        if typo[1].startswith("hydra.launcher."):
+            return f"The chosen launcher has no {typo[1]}. Choose one with hydra/launcher=."
         return str(unknown_key(typo[1]))
     message = re.split(r"\n\s*(?:Config search path|full_key):", str(error))[0].strip()
     if re.search(r"hydra/launcher/(joblib|submitit_(local|slurm))'", message):

@@ -56,6 +56,9 @@ class Plan:
 
 def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Plan:
     HydraConfig.instance().set_config(config)  # for interpolations such as ${hydra:runtime.cwd}
+    for override in config.hydra.overrides.hydra:
+        if override.startswith(("hydra.run.dir=", "hydra.sweep.dir=")):
+            raise InputError(f"{override} has no effect here. Set the sweep's folder with out=.")
     grid = expand(config, loader, arguments)
     first = grid.points[0].values
     for key in RUN_KEYS:

@@ -1,12 +1,12 @@
 """Run shards through one of Hydra's launchers, and gather what they decode."""
 
+import math
 import os
 import shutil
 import tempfile
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -29,6 +29,7 @@ from sweeps.run.store import Store
 _HOME = RESULTS / ".shards"
 _CLUSTER_SHARDS = 8
 _POLL_SECONDS = 1.0
+_SILENCE_SECONDS = 60  # after one job has died, how long the others may go without a sentence
 _KEEP_LEFTOVERS_SECONDS = 7 * 24 * 3600  # until then, a queued job may still add to them
 
 
@@ -41,7 +42,7 @@ class Launcher:
 
     def device(self) -> str:
         """What `device=auto` means for the workers."""
-        if "submitit_folder" not in self._options:
+        if not self._is_submitit:
             return "cuda" if gpu_count() else "cpu"
         asks = any(self._options.get(key) for key in ("gpus_per_node", "gpus_per_task"))
         return "cuda" if asks or "gpu" in (self._options.get("gres") or "") else "cpu"
@@ -58,26 +59,33 @@ class Launcher:
         print(f"Launching {len(shards)} shards. Their files and logs are in {folder}", flush=True)
 
         readers = [ShardReader(path) for path in folders]
-        received: Counter[int] = Counter()
+        awaited = [
+            {(index, source) for index, task in enumerate(shard.tasks) for source in task.sources}
+            for shard in shards
+        ]
+        sizes = [len(sentences) for sentences in awaited]
 
         def gather() -> None:
-            for number, reader in enumerate(readers):
+            for reader, sentences in zip(readers, awaited, strict=True):
                 for index, done in reader.news():
-                    receive(index, done)
-                    received[number] += 1
+                    if (index, done.entry.source) in sentences:  # a job may have run twice
+                        sentences.remove((index, done.entry.source))
+                        receive(index, done)
 
         with _repeating(gather):
             causes = self._launch(folder, folders)
+            if None in causes and self._is_submitit:  # it stops waiting when one job dies
+                _wait_for_survivors(awaited, sizes)
 
         failures = [
-            f"Shard {shard.number} stopped at {received[shard.number]:,} of {size:,} sentences"
-            + (f": {causes[shard.number]}" if shard.number in causes else ".")
-            for shard in shards
-            if received[shard.number] < (size := sum(len(task.sources) for task in shard.tasks))
+            f"Shard {number} stopped at {size - len(sentences):,} of {size:,} sentences"
+            + (f": {causes[number]}" if number in causes else ".")
+            for number, (sentences, size) in enumerate(zip(awaited, sizes, strict=True))
+            if sentences
         ]
         if failures:
             if None in causes:
-                failures.append(f"The launcher gave up, and jobs may still run: {causes[None]}")
+                failures.append(f"The launcher reports {causes[None]}")
             kept = "Repeat the command to finish. Sentences in the store are not decoded again."
             raise InputError("\n".join([*failures, kept]))
         shutil.rmtree(folder, ignore_errors=True)
@@ -88,10 +96,15 @@ class Launcher:
     def _options(self) -> DictConfig:
         return self.config.hydra.launcher
 
+    @property
+    def _is_submitit(self) -> bool:
+        return "submitit_folder" in self._options
+
     def _count_and_options(self) -> tuple[int, RunKeys]:
         run = self.plan.run
-        if "partition" in self._options:  # Slurm confines each job to its own cores
-            return run.shards or _CLUSTER_SHARDS, run
+        if "partition" in self._options:  # Slurm: each job has cores of its own
+            workers = run.workers or self._options.cpus_per_task
+            return run.shards or _CLUSTER_SHARDS, replace(run, workers=workers)
         from joblib import cpu_count  # heeds affinity and container quotas
 
         cores = run.workers or cpu_count()
@@ -165,6 +178,17 @@ def _repeating(action: Callable[[], None]) -> Iterator[None]:
         finally:
             ended.set()
         repeating.result()
+
+
+def _wait_for_survivors(awaited: Sequence[Sized], sizes: Sequence[int]) -> None:
+    """Wait until only the dead shard is unfinished, or none makes headway."""
+    left, heard = sum(sizes), -math.inf  # if no job ever started, there is nothing to wait for
+    while sum(map(bool, awaited)) > 1:
+        if (now_left := sum(map(len, awaited))) < left:
+            left, heard = now_left, time.monotonic()
+        if time.monotonic() - heard > _SILENCE_SECONDS:
+            return
+        time.sleep(_POLL_SECONDS)
 
 
 def _worker_environment() -> dict[str, str]:

@@ -6,7 +6,7 @@ from importlib import metadata
 from platform import python_version
 from typing import Any
 
-from decoding import Settings
+from decoding import InputError, Settings
 from decoding.protocol import Model
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.analysis import check_options
@@ -20,6 +20,7 @@ from sweeps.run.measures import Measures
 from sweeps.run.store import key_of
 from sweeps.seeds import split_seeds
 
+MAX_OUTPUTS = 100_000_000  # cells times sentences, all held in memory
 _PACKAGES = ("decoding-sweep", "torch", "transformers", "numba", "numpy", "sacrebleu", "hydra-core")
 
 
@@ -109,6 +110,11 @@ def load_part(part: Part) -> LoadedPart:
     )
     seed_lines = split_seeds(len(whole.references[0]), keys.seeds, keys.sentences, whole.docs)
     lines = sorted(itertools.chain(*seed_lines))
+    if len(part.cells) * len(lines) > MAX_OUTPUTS:
+        raise InputError(
+            f"{len(part.cells):,} cells of {len(lines):,} sentences are above the limit of "
+            f"{MAX_OUTPUTS:,} outputs. Shrink the grid, or set sentences=."
+        )
 
     def chosen(column: list[str]) -> list[str]:
         return [column[line - 1] for line in lines]

@@ -12,6 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from sweeps.run.decode import Task
 
 _LOG_EVERY_SECONDS = 30
+_ESTIMATE_FROM = 20  # sentences: the first to end have also paid for the rest of their batch
 
 
 class DecodingProgress:
@@ -49,8 +50,10 @@ class DecodingProgress:
         self._count += 1
         self._cost_done += self._costs[task, source]
         now = time.monotonic()
-        left = (now - self._started) * max(self._total - self._cost_done, 0) / self._cost_done
-        state = f"{self._count:,}/{len(self._costs):,} sentences, {timedelta(0, round(left))} left"
+        state = f"{self._count:,}/{len(self._costs):,} sentences"
+        if self._count >= min(_ESTIMATE_FROM, len(self._costs) / 5):
+            left = (now - self._started) * (self._total - self._cost_done) / self._cost_done
+            state += f", {timedelta(seconds=round(left))} left"
         self._bar.update(self._row, completed=self._cost_done, description=state)
         if self._bar.disable and now - self._logged >= _LOG_EVERY_SECONDS:
             print(f"Decoding: {state}", file=sys.stderr)

@@ -6,6 +6,7 @@ own. Only the process that launched it writes to the store.
 
 import pickle
 import uuid
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -56,10 +57,18 @@ def decode_shard(folder: Path) -> None:
             task = replace(task, model=replace(task.model, device=device))
         stream = decode_task(models.ready(task), task, shard.run)
         path = folder / f"{index}-{uuid.uuid4().hex}{_SUFFIX}"
-        with closing(stream), path.open("w", encoding="ascii", buffering=1) as file:
-            file.write(" ".join(task.searches) + "\n")
+        with closing(stream), path.open("wb") as file:
+            header = " ".join(task.searches).encode() + b"\n"
+            file.write(header)
             for entry, model_rows, seconds in stream:
-                file.write(f"{entry.source}\t{model_rows}\t{seconds}\t{entry.record}\n")
+                line = f"{entry.source}\t{model_rows}\t{seconds}\t{entry.record}\n".encode()
+                file.write(_checksum(header, line) + b"\t" + line)
+                file.flush()
+
+
+def _checksum(header: bytes, line: bytes) -> bytes:
+    """A node that crashes can leave holes in a file, which must not reach the store."""
+    return b"%08x" % zlib.crc32(line, zlib.crc32(header))
 
 
 class ShardReader:
@@ -76,12 +85,15 @@ class ShardReader:
                 header = file.readline()
                 if not header.endswith(b"\n"):
                     continue
-                index, searches = int(path.name.partition("-")[0]), header.decode().strip()
+                index, searches = int(path.name.partition("-")[0]), header.decode("latin-1").strip()
                 file.seek(self._offsets.setdefault(path, len(header)))
                 for line in file:
                     if not line.endswith(b"\n"):  # still being written, or cut off by a kill
                         break
                     self._offsets[path] += len(line)
+                    checksum, _, line = line.partition(b"\t")
+                    if checksum != _checksum(header, line):
+                        continue
                     source, model_rows, seconds, record = line.decode().rstrip().split("\t")
                     entry = Entry(source, searches, record)
                     yield index, Done(entry, int(model_rows), float(seconds))

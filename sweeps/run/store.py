@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -29,6 +30,7 @@ _SCHEMA = (
 _LOCK_WAIT_SECONDS = 120
 _PAUSE_SECONDS = 0.01  # between commits: lets rows gather, and other sweeps take the lock
 _SOURCES_PER_QUERY = 500
+_KEPT = attrgetter("tokens", "score", "cut", "text")  # the normalized score depends on the cell
 
 
 class Entry(NamedTuple):
@@ -51,11 +53,7 @@ def key_of(*values: Any) -> str:
 def pack(outputs: Sequence[Output]) -> str:
     n_bests: dict[tuple[Any, ...], int] = {}
     choices = [
-        n_bests.setdefault(
-            tuple([(one.tokens, one.score, one.cut, one.text) for one in output.n_best]),
-            len(n_bests),
-        )
-        for output in outputs
+        n_bests.setdefault(tuple(map(_KEPT, output.n_best)), len(n_bests)) for output in outputs
     ]
     rows = [output.rows for output in outputs]
     proved = [1 if output.proved else 0 for output in outputs]

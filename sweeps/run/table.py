@@ -23,11 +23,11 @@ class OutputTable:
     def __init__(self, searches: Iterable[str], sources: Iterable[str]) -> None:
         self.searches = {key: index for index, key in enumerate(searches)}
         self.sources = {key: index for index, key in enumerate(sources)}
-        shape = (len(self.searches), len(self.sources))
+        shape = (len(self.searches), len(self.sources))  # column-major: filled source by source
         self.n_bests: list[list[Candidate]] = []  # shared by the searches that agree
-        self.choices = np.full(shape, _ABSENT, np.int32)  # indices into n_bests
-        self.rows = np.zeros(shape, np.int32)
-        self.proved = np.zeros(shape, np.bool_)
+        self.choices = np.full(shape, _ABSENT, np.int32, order="F")  # indices into n_bests
+        self.rows = np.zeros(shape, np.int32, order="F")
+        self.proved = np.zeros(shape, np.bool_, order="F")
         self._places: dict[str, NDArray[np.int64]] = {}
 
     def add(self, entry: Entry) -> None:
@@ -37,14 +37,14 @@ class OutputTable:
         if not wanted.any():
             return
         record = unpack(entry.record)
-        choices, rows, proved = np.array([record.choices, record.rows, record.proved])[:, wanted]
-        used, choices = np.unique(choices, return_inverse=True)
+        choices, rows, proved = (np.array(values, np.int32)[wanted] for values in record[1:])
+        used = np.flatnonzero(np.bincount(choices))
         where = places[wanted], source
-        self.choices[where] = len(self.n_bests) + choices
+        self.choices[where] = len(self.n_bests) + used.searchsorted(choices)
         self.rows[where], self.proved[where] = rows, proved
         self.n_bests += [
             [Candidate(array("i", tokens), *rest) for tokens, *rest in record.n_bests[index]]
-            for index in used
+            for index in used.tolist()
         ]
 
     def absent(self) -> NDArray[np.bool_]:

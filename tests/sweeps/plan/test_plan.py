@@ -148,6 +148,8 @@ def test_lists_homes_and_prompts(plan):
         ("out=a,b", "cannot be swept"),
         ("alpha=0,1 out=a${alpha}", "cannot differ"),
         ("alpha=0,,1", "Cannot read"),
+        ("hydra.sweep.dir=x", "with out="),
+        ("hydra.launcher.n_jobs=2", "Choose one with hydra/launcher="),
         ("shards=2", "needs a launcher"),
         ("sampling_seed=range(0,1000000000000)", "limit is 10,000"),
         ("beam_size=range(1,1001) top_k=range(0,1000)", "1,000,000 cells"),

@@ -45,9 +45,11 @@ def test_workers_outlive_the_sweep_that_launched_them(sweep, monkeypatch, capsys
     (folder,) = Path("results/.shards").glob("*/0")
     shards.decode_shard(folder)
     (file,) = folder.glob("*.outputs*")
-    file.write_bytes(file.read_bytes()[:-9])  # killed in the middle of its last line
+    header, first, *rest = file.read_bytes().splitlines(keepends=True)
+    with_a_hole = first[:-20] + bytes(10) + first[-10:]
+    file.write_bytes(b"".join([header, with_a_hole, *rest])[:-9])  # and its last line is cut off
     sweep(f"{GRID} store=other.db")
-    assert "9 of 36 outputs come from the store" in capsys.readouterr().out
+    assert "6 of 36 outputs come from the store" in capsys.readouterr().out
 
     shards.decode_shard(folder)  # the scheduler starts it again
     assert len(list(shards.ShardReader(folder).news())) == 4
