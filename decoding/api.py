@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-from decoding.engine.sampling import SAMPLING_KEYS
+from decoding.engine.sampling import stream_of
 from decoding.engine.walker import Job
 from decoding.engine.workers import run
 from decoding.mbr import Consensus
@@ -92,7 +92,7 @@ class _Grid:
 
         # An MBR cell reads the utilities of the largest cell that draws the same samples.
         streams = {
-            place: (self.searched[place].constraints(), self.searched[place].only(*SAMPLING_KEYS))
+            place: stream_of(self.searched[place])
             for cell, place in zip(settings, self.places, strict=True)
             if cell.strategy == "mbr"
         }

@@ -61,4 +61,6 @@ def resolve(
     for key in keys.keys() - known:
         close = difflib.get_close_matches(key, known, n=1)
         raise InputError(f"Unknown key {key}." + (f" Did you mean {close[0]}?" if close else ""))
+    if keys.keys() & {"max_len_ratio", "max_len_extra"}:
+        keys = {"max_len": None} | keys  # or a preset's fixed limit would hide them
     return Settings(**{**(checkpoint or {}), **PRESETS.get(preset or "", {}), **keys})

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from decoding.errors import InputError
+
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -21,6 +23,11 @@ class TokenRules:
     forced_first: tuple[int, ...] = ()  # generated first, at no cost: BART's BOS, a language
     forced_last: int | None = None  # the only token allowed at the length limit
     banned: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not self.eos:
+            raise InputError("The model names no EOS token, so no output could end.")
+        object.__setattr__(self, "eos", tuple(dict.fromkeys(self.eos)))
 
 
 @dataclass(frozen=True)

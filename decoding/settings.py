@@ -71,7 +71,7 @@ class Settings:
         for field in fields(self):
             value = _checked(field.name, field.type, getattr(self, field.name))
             object.__setattr__(self, field.name, value)
-        for key in ("temperature", "top_p", "patience", "repetition_penalty"):
+        for key in ("top_p", "patience", "repetition_penalty"):
             if getattr(self, key) == 0:
                 raise InputError(f"{key} must be above 0.")
         if self.max_len is not None and self.min_len > self.max_len:
@@ -92,8 +92,8 @@ class Settings:
 
     def length_limits(self, source_length: int, room: int | None = None) -> tuple[int, int]:
         """(tokens that must precede EOS, most tokens counting EOS) for one source."""
-        relative = max(int(self.max_len_ratio * source_length) + self.max_len_extra, 1)
-        shortest = max(self.min_len, int(self.min_len_ratio * source_length))
+        relative = max(_scaled(source_length, self.max_len_ratio) + self.max_len_extra, 1)
+        shortest = max(self.min_len, _scaled(source_length, self.min_len_ratio))
         # A relative limit makes way for the minimum, which would otherwise cut every output.
         longest = self.max_len or max(relative, shortest + 1)
         return shortest, min(longest, room or MAX_LENGTH, MAX_LENGTH)
@@ -124,8 +124,9 @@ class Settings:
 
     def objective(self) -> "Settings":
         """What this cell tries to maximize, apart from how it searches."""
-        keys = _LIMITS + _CONSTRAINTS + _NORMALIZATION
-        return self.only(*keys, strategy="exact").canonical()
+        bans = self.min_len or self.min_len_ratio or self.no_repeat_ngram_size
+        cell = self._with_plainest_strategy() if bans or self.repetition_penalty != 1 else self
+        return cell.only(*_LIMITS, *_CONSTRAINTS, *_NORMALIZATION, strategy="exact").canonical()
 
     def only(self, *keys: str, **others: Any) -> "Settings":
         """Default settings, but for the named keys and the given ones."""
@@ -226,7 +227,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "repetition_penalty": (0, 1_000),
     "groups": (1, MAX_WIDTH),
     "diversity_penalty": (0, 1e6),
-    "temperature": (0, 1_000),
+    "temperature": (0.001, 1_000),
     "top_k": (0, 10_000_000),
     "top_p": (0, 1),
     "epsilon": (0, 1),
@@ -234,6 +235,10 @@ _RANGES: dict[str, tuple[float, float]] = {
     "samples": (1, MAX_WIDTH),
     "exact_budget": (1, 100_000),
 }
+
+
+def _scaled(length: int, ratio: float) -> int:
+    return int(length * ratio + 1e-9)  # rounded down, but 90 * 0.7 is 63 and not 62.99...
 
 
 def _checked(key: str, kind: Any, value: Any) -> Any:
@@ -253,5 +258,5 @@ def _checked(key: str, kind: Any, value: Any) -> Any:
     is_number = hasattr(value, "__float__") and not isinstance(value, bool)
     if not (is_number and low <= value <= high and (float in kinds or value == int(value))):
         noun = "a number" if float in kinds else "a whole number"
-        raise InputError(f"{key}={value} must be {noun} from {low:,.0f} to {high:,.0f}.")
+        raise InputError(f"{key}={value} must be {noun} from {low:g} to {high:,.0f}.")
     return kinds[0](value) + 0  # adding 0 turns -0.0 into 0.0

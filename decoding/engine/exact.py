@@ -23,8 +23,8 @@ _NONE = np.zeros(0, np.int64)
 
 @dataclass
 class _Sentence:
+    beam: Output
     best: Hypothesis
-    beam_rows: int
     rows: Indices  # of the live prefixes
     scores: NDArray[np.float64]
     spent: int = 0
@@ -46,7 +46,7 @@ class ExactWalker(Walker):
     def start(self, slots: Indices, rows: Indices, jobs: Sequence[Job]) -> None:
         for slot, row, job in zip(slots.tolist(), rows, jobs, strict=True):
             beam = job.outputs[self.beam_cell]
-            self.sentences[slot] = _Sentence(beam.best, beam.rows, np.array([row]), np.zeros(1))
+            self.sentences[slot] = _Sentence(beam, beam.best, np.array([row]), np.zeros(1))
 
     def live_rows(self) -> Indices:
         return np.concatenate([_NONE, *(sentence.rows for sentence in self.sentences.values())])
@@ -54,9 +54,9 @@ class ExactWalker(Walker):
     def advance(self, scores: Scores, score_of_row: Indices) -> tuple[Indices, Indices]:
         logprobs = scores.logprobs()
         tokens = [
-            self._branch(slot, sentence, logprobs[score_of_row[sentence.rows]])
-            for slot, sentence in self.sentences.items()
-            if len(sentence.rows)
+            self._branch(slot, own, logprobs.narrow(0, score_of_row[own.rows[0]], len(own.rows)))
+            for slot, own in self.sentences.items()
+            if len(own.rows)
         ]
         return self.live_rows(), np.concatenate(tokens)
 
@@ -66,7 +66,13 @@ class ExactWalker(Walker):
 
     def outputs(self, slot: int) -> dict[int, Output]:
         done = self.sentences.pop(slot)
-        return {self.index: Output((done.best,), done.beam_rows + done.spent, done.proved)}
+        # Any finished hypothesis outranks a cut one, even the first and worst that came by.
+        best = (
+            done.beam.best
+            if self._is_last_resort(done.beam.best) and not done.proved
+            else done.best
+        )
+        return {self.index: Output((best,), done.beam.rows + done.spent, done.proved)}
 
     def _branch(self, slot: int, sentence: _Sentence, logprobs: Tensor) -> Indices:
         """Replace the live prefixes by the extensions that could still win; return their tokens."""
@@ -84,7 +90,9 @@ class ExactWalker(Walker):
             floors = self._floor(sentence.best, length, longest) - sentence.scores
             # A little slack: the floors are rounded to float32, and a tie must not be lost.
             hopeful = logprobs > torch.from_numpy(floors - 1e-4).to(logprobs)[:, None]
-            if hopeful.sum() > min(self.settings.exact_budget - sentence.spent, MAX_LEVEL):
+            if hopeful.count_nonzero() > min(
+                self.settings.exact_budget - sentence.spent, MAX_LEVEL
+            ):
                 sentence.proved = False
             else:
                 parents, tokens = hopeful.nonzero().T.cpu().numpy()

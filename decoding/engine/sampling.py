@@ -14,7 +14,6 @@ from decoding.outputs import DEAD_END, Hypothesis, Output
 from decoding.protocol import Indices
 from decoding.settings import Settings
 
-SAMPLING_KEYS = ("temperature", "top_k", "top_p", "epsilon", "sampling_seed")
 _CHUNK = 128
 _DRAW = np.dtype(
     [
@@ -29,8 +28,15 @@ _DRAW = np.dtype(
 )
 
 
+def stream_of(cell: Settings) -> tuple[Settings, Settings]:
+    """Equal for cells that draw the same samples."""
+    return cell.constraints(), cell.only(
+        "temperature", "top_k", "top_p", "epsilon", "sampling_seed"
+    )
+
+
 class SampleWalker(Walker):
-    """Cells with the same `SAMPLING_KEYS`. Each takes the first `n_best` of the same draws."""
+    """Cells of one stream. Each takes the first `n_best` of the same draws."""
 
     def __init__(self, cells: Cells, constraints: Constraints) -> None:
         super().__init__(cells, constraints)

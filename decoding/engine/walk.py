@@ -11,11 +11,10 @@ from torch import Tensor
 from decoding.engine.beam import BeamWalker
 from decoding.engine.constraints import Constraints, Scores
 from decoding.engine.exact import ExactWalker
-from decoding.engine.sampling import SAMPLING_KEYS, SampleWalker
+from decoding.engine.sampling import SampleWalker, stream_of
 from decoding.engine.tree import Tree
 from decoding.engine.walker import Cells, Job, Walker
 from decoding.errors import InputError
-from decoding.outputs import DEAD_END
 from decoding.protocol import Indices, Network, TokenRules
 from decoding.settings import Settings
 
@@ -45,6 +44,8 @@ class Walk:
         self.jobs.update(zip(slots.tolist(), admitted, strict=True))
         scores = self.batch.step(self.parents, self.tokens, sources)
         self.tree.grow(self.parents, self.tokens, slots, sources)
+        if scores[:, 0].isnan().any():  # a NaN anywhere inside a model reaches every token
+            raise InputError("The model's scores are NaN: damaged weights, or too low a precision.")
         for walker in self.walkers:
             if wanted := [place for place, job in enumerate(admitted) if walker.wants(job)]:
                 jobs = [admitted[place] for place in wanted]
@@ -62,7 +63,7 @@ class Walk:
         self.parents, self.tokens = np.divmod(distinct, vocabulary)
 
         ended = self.jobs.keys() - set(self.tree.slot_of_row[self.parents].tolist())
-        return [self._release(slot, scores) for slot in sorted(ended)]
+        return [self._release(slot) for slot in sorted(ended)]
 
     def _advance(self, walker: Walker, scores: Tensor) -> tuple[Indices, Indices]:
         if len(self.walkers) == 1:  # it wants every row, and nobody else will read them
@@ -77,14 +78,12 @@ class Walk:
         score_of_row[rows] = np.arange(len(rows))
         return walker.advance(constrained, score_of_row)
 
-    def _release(self, slot: int, scores: Tensor) -> Job:
+    def _release(self, slot: int) -> Job:
         job = self.jobs.pop(slot)
         self.free_slots.append(slot)
         for walker in [walker for walker in self.walkers if walker.wants(job)]:
             job.outputs.update(walker.outputs(slot))
         job.model_rows += int(self.tree.sizes[slot])
-        if any(output.best is DEAD_END for output in job.outputs.values()) and scores.isnan().any():
-            raise InputError("The model's scores are NaN: damaged weights, or too low a precision.")
         return job
 
 
@@ -95,7 +94,7 @@ def _make_walkers(cells: Sequence[Settings], rules: TokenRules, tree: Tree) -> l
     for index, cell in enumerate(cells):
         shared = cell.constraints()
         if cell.strategy == "sample":
-            samples[shared, cell.only(*SAMPLING_KEYS)][index] = cell
+            samples[stream_of(cell)][index] = cell
         elif cell.strategy == "exact":
             beam_cell = len(cells) + index
             beams[shared][beam_cell] = replace(cell, strategy="beam")

@@ -6,7 +6,7 @@ from collections.abc import Generator, Sequence
 
 import torch
 
-from decoding.engine.admission import rows_per_sentence, run_jobs
+from decoding.engine.admission import Demand, run_jobs
 from decoding.engine.walker import Job
 from decoding.protocol import Model, Source
 from decoding.settings import Settings
@@ -30,22 +30,11 @@ def run(
     On a CPU each core runs its own batch in a thread: that is faster than splitting every small
     operation among the cores, and the hot loops release the GIL.
     """
-    on_cpu = model.network.device == "cpu"
     default_threads = torch.get_num_threads()
     cores = cores or default_threads
-    useful = int(len(sources) * rows_per_sentence(cells) / _ROWS_WORTH_A_WORKER)
-    count = (
-        max(1, min(cores, useful, len(sources))) if on_cpu and model.network.admits_midway else 1
-    )
+    rows = _CPU_ROWS if model.network.device == "cpu" else _GPU_ROWS
     memory = memory_mb * 2**20 if memory_mb else _default_memory(model.network.device, cores)
-
-    # Longest first, so that short sentences fill the gaps at the end. Dealing them out in advance
-    # gives every run the same batches.
-    order = sorted(range(len(sources)), key=lambda index: -len(sources[index].tokens))
-    hands: list[list[Job]] = [[] for _ in range(count)]
-    for place, index in enumerate(order):
-        lap, seat = divmod(place, count)
-        hands[-1 - seat if lap % 2 else seat].append(Job(index, sources[index]))
+    count = min(cores, _most_workers(model, sources, cells, memory))
 
     results: queue.SimpleQueue[list[Job] | BaseException | None] = queue.SimpleQueue()
     stop = threading.Event()
@@ -53,7 +42,7 @@ def run(
 
     def work(jobs: list[Job]) -> None:
         try:
-            steps = run_jobs(model, cells, jobs, _CPU_ROWS if on_cpu else _GPU_ROWS, memory / count)
+            steps = run_jobs(model, cells, jobs, rows, memory / count)
             while not stop.is_set():
                 if torch.get_num_threads() != cores // working:  # take over idle cores
                     torch.set_num_threads(cores // working)
@@ -65,7 +54,9 @@ def run(
         except BaseException as error:
             results.put(error)
 
-    threads = [threading.Thread(target=work, args=(hand,), daemon=True) for hand in hands]
+    threads = [
+        threading.Thread(target=work, args=(hand,), daemon=True) for hand in _deal(sources, count)
+    ]
     for thread in threads:
         thread.start()
     try:
@@ -82,6 +73,31 @@ def run(
         for thread in threads:
             thread.join()
         torch.set_num_threads(default_threads)
+
+
+def _most_workers(
+    model: Model, sources: Sequence[Source], cells: Sequence[Settings], memory: float
+) -> int:
+    if model.network.device != "cpu" or not model.network.admits_midway:
+        return 1
+    demand = Demand(model, cells)
+    longest = max(sources, key=lambda source: len(source.tokens))
+    fitting = memory / (demand.bytes_per_row(longest) * max(demand.rows, demand.exact_rows))
+    useful = len(sources) * demand.rows / _ROWS_WORTH_A_WORKER
+    return max(1, int(min(fitting, useful, len(sources))))
+
+
+def _deal(sources: Sequence[Source], workers: int) -> list[list[Job]]:
+    """Longest first, so that short sentences fill the gaps at the end.
+
+    Dealing them out in advance gives every run the same batches.
+    """
+    order = sorted(range(len(sources)), key=lambda index: -len(sources[index].tokens))
+    hands: list[list[Job]] = [[] for _ in range(workers)]
+    for place, index in enumerate(order):
+        lap, seat = divmod(place, workers)
+        hands[-1 - seat if lap % 2 else seat].append(Job(index, sources[index]))
+    return hands
 
 
 def _default_memory(device: str, cores: int) -> float:

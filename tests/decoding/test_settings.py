@@ -54,3 +54,14 @@ def test_a_key_beats_the_preset_which_beats_the_checkpoint():
     checkpoint = {"min_len": 7, "no_repeat_ngram_size": 3}
     settings = resolve("ctranslate2", checkpoint, stop="safe")
     assert (settings.stop, settings.min_len, settings.no_repeat_ngram_size) == ("safe", 1, 3)
+
+
+def test_a_relative_limit_beats_a_presets_fixed_one():
+    assert resolve("torchlingo", max_len_ratio=0.7, max_len_extra=0).length_limits(90) == (0, 63)
+
+
+def test_cells_that_score_bans_differently_have_different_objectives():
+    def objectives(**keys):
+        return {resolve("transformers", beam_size=k, **keys).objective() for k in (1, 5)}
+
+    assert (len(objectives()), len(objectives(min_len=1))) == (1, 2)

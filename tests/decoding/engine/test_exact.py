@@ -3,7 +3,7 @@ from itertools import product
 import pytest
 
 from decoding import Settings, decode
-from tests.decoding.toys import by_engine, enumerated, random_toy
+from tests.decoding.toys import Toy, by_engine, enumerated, random_toy
 
 
 @pytest.mark.parametrize("penalty", ["gnmt", "power", "reward"])
@@ -29,3 +29,8 @@ def test_over_its_budget_it_proves_nothing_and_is_no_worse_than_the_beam():
     assert not exact.proved
     assert exact.best.normalized >= beam.best.normalized
     assert beam.rows < exact.rows <= beam.rows + 30
+
+
+def test_giving_up_does_not_trade_a_cut_answer_for_an_empty_one():
+    toy = Toy(lambda *_: [-20.0] + [-2.2] * 9)
+    assert by_engine(toy, Settings("exact", max_len=3, exact_budget=5)).best.tokens == (1, 1, 1)

@@ -101,3 +101,18 @@ def test_closing_the_stream_ends_the_workers_and_restores_the_threads():
 
 def test_nothing_to_decode():
     assert decode(random_toy(0).model, [], [Settings()]) == ([[]], 0)
+
+
+def test_independent_streams_of_samples_count_against_the_memory_budget(monkeypatch):
+    step, rows = ToyBatch.step, []
+    monkeypatch.setattr(ToyBatch, "step", lambda *a: rows.append(len(out := step(*a))) or out)
+    toy = Toy(lambda *_: [-9.0] + [-3.9] * 50)
+    grid = [Settings("sample", sampling_seed=seed, max_len=4) for seed in range(20)]
+    decode(toy.model, SENTENCES * 5, grid, memory_mb=100 / 1024)  # a row takes 1 KB
+    assert 50 < max(rows) <= 120
+
+
+def test_nan_after_a_hypothesis_has_finished_is_still_an_error():
+    toy = Toy(lambda _, prefix: [float("nan")] * 2 if prefix else [-2.3, -0.1])
+    with pytest.raises(InputError, match="NaN"):
+        decode(toy.model, ["1"], [Settings()])
