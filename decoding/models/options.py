@@ -54,9 +54,9 @@ def _available_device(name: str) -> str:
     kind, numbered, index = name.partition(":")
     if name == "cpu":
         return name
-    if kind not in ("cuda", "mps") or (numbered and not index.isdecimal()):
-        raise InputError(f"device={name} is not one of auto, cpu, cuda, cuda:N, mps.")
-    count = torch.get_device_module(kind).device_count()
+    if kind != "cuda" or (numbered and not index.isdecimal()):
+        raise InputError(f"device={name} is not one of auto, cpu, cuda, cuda:N.")
+    count = torch.cuda.device_count()
     if count == 0:
         raise InputError(
             f"device={name}, but PyTorch {torch.__version__} finds no such GPU. "

@@ -226,7 +226,7 @@ _PARSERS: dict[str, Parser] = {
     "model": _path,
     "langs": _optional(_matching(r"[^-]+-[^-]+", "must be two language codes, such as en-de")),
     "prompt": _optional(_matching(r".*\{source\}.*", "must hold {source}")),
-    "device": _matching(r"auto|cpu|mps|cuda(:\d+)?", "is not one of auto, cpu, cuda, cuda:N, mps"),
+    "device": _matching(r"auto|cpu|cuda(:\d+)?", "is not one of auto, cpu, cuda, cuda:N"),
     "precision": _one_of("fp32", "bf16", "int8", "fp16"),
     "truncate": _flag,
     "preset": _optional(_one_of(*PRESETS)),
