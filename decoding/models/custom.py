@@ -56,7 +56,7 @@ def load_custom(name: str, options: LoadOptions) -> Model:
         tokenizer,
         rules,
         generation={},
-        description=f"{name} on its own {'cached step' if is_cached else 'uncached forward pass'}",
+        description=f"Your own model, {'on its cached step' if is_cached else 'uncached'}",
         fingerprint=None if stated is None else fingerprint(name, stated, frame, rules),
     )
 

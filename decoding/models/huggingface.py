@@ -46,6 +46,9 @@ def load_huggingface(checkpoint: Checkpoint, options: LoadOptions) -> Model:
     network, description = _network(checkpoint, has_encoder, options)
     if frame.template != PLACEHOLDER and has_encoder:
         description += f", prompt {frame.template!r}"
+    if generation.settings:
+        asked = (f"{key}={value}".lower() for key, value in generation.settings.items())
+        description += f"; the checkpoint asks for {' '.join(asked)}"
     return Model(
         network,
         tokenizer,
