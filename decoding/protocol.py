@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,6 +41,13 @@ class Source:
     truncated: bool = False
 
 
+class Footprint(NamedTuple):
+    """In bytes."""
+
+    shared: float  # by all of a sentence's rows
+    per_row: float  # scores included
+
+
 class Batch(Protocol):
     """The prefixes in flight, one row each, and whatever the model caches about them."""
 
@@ -69,8 +76,8 @@ class Network(Protocol):
     def returns_logprobs(self) -> bool:
         """Whether scores are log-probabilities already, rather than logits."""
 
-    def bytes_per_row(self, source: Source, length: int) -> int:
-        """About how much memory a row needs once it is `length` tokens long, scores included."""
+    def footprint(self, source: Source, length: int) -> Footprint:
+        """About how much memory a sentence needs once its rows are `length` tokens long."""
 
     def new_batch(self) -> Batch: ...
 

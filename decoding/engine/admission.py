@@ -10,7 +10,7 @@ from decoding.engine.sampling import stream_of
 from decoding.engine.walk import Walk
 from decoding.engine.walker import Job
 from decoding.errors import InputError
-from decoding.protocol import Model, Source
+from decoding.protocol import Footprint, Model, Source
 from decoding.settings import Settings
 
 # Admitting only once this much of the batch is free gives the encoder batches too.
@@ -31,11 +31,11 @@ class Demand:
         budgets = [cell.exact_budget for cell in cells if cell.strategy == "exact"]
         self.exact_rows = min(max(budgets, default=0) / 8, MAX_LEVEL)
 
-    def bytes_per_row(self, source: Source) -> int:
+    def footprint(self, source: Source) -> Footprint:
         limits = [cell.length_limits(source.length, source.room) for cell in self.limits]
         # Outputs are about as long as their sources, and few run on to the limit.
         likely = max(min(most, max(least, 1.25 * source.length) + 10) for least, most in limits)
-        return self.network.bytes_per_row(source, int(likely))
+        return self.network.footprint(source, int(likely))
 
 
 def run_jobs(
@@ -64,36 +64,37 @@ class _Admission:
         self.walk, self.waiting, self.demand = walk, waiting, demand
         self.rows, self.memory = rows, memory
         self.rows_per_job = demand.rows  # follows what the batch really has
-        self.row_shares: dict[int, float] = {}  # of the batch, that one row of each job takes
-        self.exact_shares: dict[int, float] = {}  # that each job on its second pass takes
+        self.footprints: dict[int, Footprint] = {}  # by the job's index
 
     def run(self) -> Iterator[list[Job]]:
         walk = self.walk
         while self.waiting or walk.jobs:
-            if walk.jobs and not self.exact_shares:
+            if walk.jobs and not any(job.outputs for job in walk.jobs.values()):
                 self.rows_per_job += 0.1 * (len(walk.parents) / len(walk.jobs) - self.rows_per_job)
             done: list[Job] = []
             for job in walk.step(self._admit()):
-                del self.row_shares[job.index]
-                self.exact_shares.pop(job.index, None)
+                del self.footprints[job.index]
                 (done.append if walk.is_done(job) else self.waiting.appendleft)(job)
             yield done
 
     def _admit(self) -> list[Job]:
         walk = self.walk
-        load = sum(self.row_shares.values()) * self.rows_per_job + sum(self.exact_shares.values())
-        if walk.jobs and (load > 1 - _WORTH_ADMITTING or not walk.network.admits_midway):
+        if not self.waiting or (walk.jobs and not walk.network.admits_midway):
             return []
+        load = sum(map(self._share, walk.jobs.values()))
         admitted: list[Job] = []
-        while self.waiting and len(admitted) < len(walk.free_slots):
-            job = self.waiting[0]
-            share = max(1 / self.rows, self.demand.bytes_per_row(job.source) / self.memory)
-            exact_share = share * self.demand.exact_rows if job.outputs else 0
-            load += share * self.rows_per_job + exact_share
-            if load > 1 and self.row_shares:
-                break
-            self.row_shares[job.index] = share
-            if exact_share:
-                self.exact_shares[job.index] = exact_share
-            admitted.append(self.waiting.popleft())
+        if load <= 1 - _WORTH_ADMITTING:
+            while self.waiting and len(admitted) < len(walk.free_slots):
+                load += self._share(self.waiting[0])
+                if load > 1 and (walk.jobs or admitted):
+                    break
+                admitted.append(self.waiting.popleft())
         return admitted
+
+    def _share(self, job: Job) -> float:
+        """Of the batch's rows or memory, whichever is more."""
+        if job.index not in self.footprints:
+            self.footprints[job.index] = self.demand.footprint(job.source)
+        shared, per_row = self.footprints[job.index]
+        rows = self.demand.exact_rows if job.outputs else self.rows_per_job  # second pass, or first
+        return max(rows / self.rows, (shared + rows * per_row) / self.memory)

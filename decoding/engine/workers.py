@@ -12,8 +12,9 @@ from decoding.protocol import Model, Source
 from decoding.settings import Settings
 
 # Rows per step. More gain nothing on a CPU, and cost cache and memory.
-_CPU_ROWS, _GPU_ROWS = 240, 16_384
-_CPU_MEMORY_PER_CORE, _CPU_MEMORY = 2**30, 8 * 2**30
+_CPU_ROWS, _GPU_ROWS = 1_024, 16_384
+# The default budget on a CPU: this much a core, more if a core's first rows need it, and a cap.
+_MEMORY_PER_CORE, _ROWS_TO_MAKE_ROOM_FOR, _CPU_MEMORY = 400 * 2**20, 48, 8 * 2**30
 # With fewer rows, a worker would spend its time reading weights: better to split each product.
 _ROWS_WORTH_A_WORKER = 24
 
@@ -33,8 +34,7 @@ def run(
     default_threads = torch.get_num_threads()
     cores = cores or default_threads
     rows = _CPU_ROWS if model.network.device == "cpu" else _GPU_ROWS
-    memory = memory_mb * 2**20 if memory_mb else _default_memory(model.network.device, cores)
-    count = min(cores, _most_workers(model, sources, cells, memory))
+    count, memory = _workers_and_memory(model, sources, cells, cores, memory_mb)
 
     results: queue.SimpleQueue[list[Job] | BaseException | None] = queue.SimpleQueue()
     stop = threading.Event()
@@ -75,16 +75,27 @@ def run(
         torch.set_num_threads(default_threads)
 
 
-def _most_workers(
-    model: Model, sources: Sequence[Source], cells: Sequence[Settings], memory: float
-) -> int:
-    if model.network.device != "cpu" or not model.network.admits_midway:
-        return 1
-    demand = Demand(model, cells)
-    longest = max(sources, key=lambda source: len(source.tokens))
-    fitting = memory / (demand.bytes_per_row(longest) * max(demand.rows, demand.exact_rows))
+def _workers_and_memory(
+    model: Model,
+    sources: Sequence[Source],
+    cells: Sequence[Settings],
+    cores: int,
+    memory_mb: float | None,
+) -> tuple[int, float]:
+    device, demand = model.network.device, Demand(model, cells)
+    shared, per_row = demand.footprint(max(sources, key=lambda source: len(source.tokens)))
+    sentence = shared + per_row * max(demand.rows, demand.exact_rows)
+    if memory_mb:
+        memory = memory_mb * 2**20
+    elif device != "cpu":
+        memory = torch.cuda.mem_get_info(device)[0] / 2
+    else:
+        first_rows = max(sentence, (shared / demand.rows + per_row) * _ROWS_TO_MAKE_ROOM_FOR)
+        memory = min(cores * max(_MEMORY_PER_CORE, first_rows), _CPU_MEMORY)
+    if device != "cpu" or not model.network.admits_midway:
+        return 1, memory
     useful = len(sources) * demand.rows / _ROWS_WORTH_A_WORKER
-    return max(1, int(min(fitting, useful, len(sources))))
+    return max(1, int(min(cores, len(sources), useful, memory / sentence + 1e-6))), memory
 
 
 def _deal(sources: Sequence[Source], workers: int) -> list[list[Job]]:
@@ -98,9 +109,3 @@ def _deal(sources: Sequence[Source], workers: int) -> list[list[Job]]:
         lap, seat = divmod(place, workers)
         hands[-1 - seat if lap % 2 else seat].append(Job(index, sources[index]))
     return hands
-
-
-def _default_memory(device: str, cores: int) -> float:
-    if device.startswith("cuda"):
-        return torch.cuda.mem_get_info(device)[0] / 2
-    return min(cores * _CPU_MEMORY_PER_CORE, _CPU_MEMORY)

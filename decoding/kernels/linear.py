@@ -30,7 +30,7 @@ def make_linear(weight: Tensor, bias: Tensor | None, device: str, precision: str
         "fp16": _Float16,
         "int8": _PackedInt8 if on_cpu and _has_onednn() else _Int8,
     }[precision]
-    return kind(weight.to(device), None if bias is None else bias.to(device))
+    return kind(weight.to(device), None if bias is None else bias.to(device, copy=True))
 
 
 class Wide:

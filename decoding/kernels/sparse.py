@@ -16,7 +16,7 @@ class AfterRelu:
     """Float32, on a CPU."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self.by_input, self.bias = weight.T.contiguous(), bias
+        self.by_input, self.bias = weight.T.contiguous(), None if bias is None else bias.clone()
         self.dense = make_linear(self.by_input.T, bias, "cpu", "fp32")
 
     def __call__(self, inputs: Tensor) -> Tensor:

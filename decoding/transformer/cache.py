@@ -21,6 +21,7 @@ class Cache:
         self.layers = [torch.zeros(0, 2, heads, width, device=device) for _ in range(layers)]
         self.entries = np.zeros((0, 0), np.int32)  # [rows, longest]
         self.lengths = np.zeros(0, np.int32)
+        self._capacity = 0  # entries ever used
         self._free = np.zeros(0, np.int64)
 
     def advance(self, parents: Indices, new_rows: int, added: NDArray[np.int64]) -> Tensor:
@@ -49,18 +50,21 @@ class Cache:
 
     def _allocate(self, count: int) -> Indices:
         if count > len(self._free):
-            capacity = len(self.layers[0])
-            unused = np.ones(capacity + 1, bool)
+            unused = np.ones(self._capacity + 1, bool)
             unused[self.entries] = False
-            self._free = np.flatnonzero(unused[:capacity])
-            if len(self._free) < count + capacity // 8:  # with less slack, we would soon be back
-                self._grow(capacity // 2 + count)
+            self._free = np.flatnonzero(unused[:-1])
+            # With less slack than this, the next step would have to search again.
+            if (missing := count + self._capacity // 16 - len(self._free)) > 0:
+                self._grow(self._capacity + missing)
         fresh, self._free = self._free[:count], self._free[count:]
         return fresh
 
-    def _grow(self, extra: int) -> None:
-        capacity = len(self.layers[0])
-        for index, pool in enumerate(self.layers):
-            self.layers[index] = large_buffer((capacity + extra, *pool.shape[1:]), self.device)
-            self.layers[index][:capacity] = pool
-        self._free = np.concatenate([self._free, np.arange(capacity, capacity + extra)])
+    def _grow(self, capacity: int) -> None:
+        if capacity > len(self.layers[0]):
+            # On a CPU, memory that is never touched costs nothing, so reserve plenty.
+            reserved = max(4 * capacity, 16_384) if self.device == "cpu" else capacity * 3 // 2
+            for index, pool in enumerate(self.layers):
+                self.layers[index] = large_buffer((reserved, *pool.shape[1:]), self.device)
+                self.layers[index][: self._capacity] = pool[: self._capacity]
+        self._free = np.concatenate([self._free, np.arange(self._capacity, capacity)])
+        self._capacity = capacity

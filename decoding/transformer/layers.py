@@ -25,6 +25,14 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 class Builder:
     def __init__(self, weights: TransformerWeights, device: str, precision: str) -> None:
         self.weights, self.device, self.precision = weights, device, precision
+        self._copies: dict[tuple[int, torch.Size], Tensor] = {}
+
+    def own(self, tensor: Tensor) -> Tensor:
+        """A copy on the device. A view would keep the checkpoint's whole file in memory."""
+        key = tensor.data_ptr(), tensor.shape  # tied embeddings are copied once
+        if key not in self._copies:
+            self._copies[key] = tensor.to(self.device, copy=True)
+        return self._copies[key]
 
     def linear(self, *parts: Affine) -> Linear:
         """One layer whose outputs are those of `parts`, side by side."""
@@ -44,10 +52,10 @@ class Builder:
         if norm is None:
             return lambda hidden: hidden
         shape, epsilon = list(norm.weight.shape), self.weights.norm_epsilon
-        weight = norm.weight.to(self.device)
+        weight = self.own(norm.weight)
         if self.weights.norm == "rms":
             return lambda hidden: rms_norm(hidden, weight, epsilon)
-        bias = None if norm.bias is None else norm.bias.to(self.device)
+        bias = None if norm.bias is None else self.own(norm.bias)
         return lambda hidden: functional.layer_norm(hidden, shape, weight, bias, epsilon)
 
     def residual(self, norm: Affine) -> "Residual":
@@ -103,15 +111,12 @@ class PackedStack:
     """The encoder or the decoder, run on tokens of any sentences and positions at once."""
 
     def __init__(self, stack: Stack, build: Builder) -> None:
-        device = build.device
         self.heads = stack.heads
         self.head_width = len(stack.layers[0].attention.query.weight) // stack.heads
-        self.embedding, self.embedding_scale = stack.embedding.to(device), stack.embedding_scale
-        self.positions = None if stack.positions is None else stack.positions.to(device)
-        no_bias = torch.zeros(1, stack.heads)
-        self.relative_bias = (no_bias if stack.relative_bias is None else stack.relative_bias).to(
-            device
-        )
+        self.embedding, self.embedding_scale = build.own(stack.embedding), stack.embedding_scale
+        self.positions = None if stack.positions is None else build.own(stack.positions)
+        bias = torch.zeros(1, stack.heads) if stack.relative_bias is None else stack.relative_bias
+        self.relative_bias = bias.to(build.device, copy=True)
         self.embedding_norm = build.norm(stack.embedding_norm)
         self.layers = [PackedLayer(layer, stack.heads, build) for layer in stack.layers]
         self.final_norm = build.norm(stack.final_norm)

@@ -11,7 +11,7 @@ from torch.nn import functional
 from decoding.kernels.attention import attend
 from decoding.kernels.linear import Wide
 from decoding.kernels.memory import large_buffer, to_device
-from decoding.protocol import Indices, Source
+from decoding.protocol import Footprint, Indices, Source
 from decoding.transformer.cache import Cache
 from decoding.transformer.layers import Builder, PackedStack
 from decoding.transformer.weights import TransformerWeights
@@ -35,9 +35,11 @@ class TransformerNetwork:
         self.bias_by_distance = bias[: len(bias) // 2 + 1].flip(0).contiguous()
         self.no_bias = torch.zeros(1, self.decoder.heads, device=device)
 
-    def bytes_per_row(self, source: Source, length: int) -> int:
-        per_token = len(self.decoder.layers) * 2 * self.decoder.heads * self.decoder.head_width
-        return 4 * (per_token * (len(source.tokens) + length) + self.vocabulary)
+    def footprint(self, source: Source, length: int) -> Footprint:
+        per_token = 4 * len(self.decoder.layers) * 2 * self.decoder.heads * self.decoder.head_width
+        own = 0.3 * length  # a beam's rows share most of their ancestors
+        shared = len(source.tokens) + length - own
+        return Footprint(per_token * shared, per_token * own + 4 * self.vocabulary)
 
     def new_batch(self) -> "TransformerBatch":
         return TransformerBatch(self)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from decoding import Settings, decode, reference
-from decoding.protocol import Model, Source, TokenRules
+from decoding.protocol import Footprint, Model, Source, TokenRules
 
 EOS = 0
 
@@ -32,8 +32,8 @@ class Toy:
         words = ("".join(chr(96 + token) * 3 for token in output if token) for output in outputs)
         return list(words)
 
-    def bytes_per_row(self, source, length):
-        return 1024
+    def footprint(self, source, length):
+        return Footprint(0, 1024)
 
     def new_batch(self):
         return ToyBatch(self)
