@@ -17,7 +17,7 @@ from decoding.models.batching import UnpaddedBatch, padded
 from decoding.models.files import fingerprint
 from decoding.models.options import PLACEHOLDER, LoadOptions
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer
-from decoding.protocol import Batch, Indices, Model, Source, TokenRules
+from decoding.protocol import Batch, Footprint, Indices, Model, Source, TokenRules
 
 
 def load_custom(name: str, options: LoadOptions) -> Model:
@@ -117,8 +117,9 @@ class _UserNetwork:
         self._bytes_per_token = state if is_cached else scores.nbytes
         self._bytes_per_step = 2 * scores.nbytes
 
-    def bytes_per_row(self, source: Source, length: int) -> int:
-        return self._bytes_per_step + self._bytes_per_token * (len(source.tokens) + length)
+    def footprint(self, source: Source, length: int) -> Footprint:
+        per_row = self._bytes_per_step + self._bytes_per_token * (len(source.tokens) + length)
+        return Footprint(0, per_row)
 
     def new_batch(self) -> Batch:
         return UnpaddedBatch(lambda: _UserBatch(self)) if self.pad is None else _UserBatch(self)

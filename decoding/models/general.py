@@ -19,7 +19,7 @@ from decoding.models.batching import UnpaddedBatch, padded
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.files import summary
 from decoding.models.options import DTYPES, LoadOptions
-from decoding.protocol import Batch, Indices, Source
+from decoding.protocol import Batch, Footprint, Indices, Source
 
 
 def load_general(checkpoint: Checkpoint, has_encoder: bool, options: LoadOptions) -> "General":
@@ -121,8 +121,9 @@ class General:
         )
         self._bytes_per_token = self._bytes_per_row = 0
 
-    def bytes_per_row(self, source: Source, length: int) -> int:
-        return self._bytes_per_row + self._bytes_per_token * (len(source.tokens) + length)
+    def footprint(self, source: Source, length: int) -> Footprint:
+        per_row = self._bytes_per_row + self._bytes_per_token * (len(source.tokens) + length)
+        return Footprint(0, per_row)
 
     def new_batch(self) -> Batch:
         if self.has_encoder or "position_ids" in self.parameters:

@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from decoding.kernels.attention import Reach, attend
 from decoding.kernels.linear import Linear, make_linear
 from decoding.models.batching import padded
-from decoding.protocol import Indices, Source
+from decoding.protocol import Footprint, Indices, Source
 from decoding.transformer.cache import Cache, to_device
 
 
@@ -33,9 +33,9 @@ class LstmNetwork:
         self.is_additive = hasattr(module.attention, "W_enc")
         self.no_bias = torch.zeros(1, 1, device=device)
 
-    def bytes_per_row(self, source: Source, length: int) -> int:
-        vectors = 8 * self.depth + 4 * len(source.tokens)
-        return 4 * (vectors * self.width + self.module.output.out_features)
+    def footprint(self, source: Source, length: int) -> Footprint:
+        per_row = 8 * self.depth * self.width + self.module.output.out_features
+        return Footprint(4 * 4 * len(source.tokens) * self.width, 4 * per_row)
 
     def new_batch(self) -> "LstmBatch":
         return LstmBatch(self)
