@@ -3,20 +3,18 @@
 Resampling then needs only sums. BLEU and chrF are sacreBLEU's, computed on arrays.
 """
 
-import importlib
 import inspect
 import string
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from decoding import InputError
+from decoding.importing import import_function
 from sweeps.analysis.distinct import DistinctOutputs
 from sweeps.analysis.ngrams import Text, count_matches, count_ngrams, lengths
 from sweeps.analysis.tokenizer import Tokenizer
@@ -169,7 +167,7 @@ def _load_rouge(name: str, tokenizer: Tokenizer) -> Metric:
     try:
         from rouge_score.rouge_scorer import RougeScorer
     except ImportError as error:
-        raise InputError("ROUGE needs an extra: pip install 'decoding-sweep[rouge]'") from error
+        raise InputError("ROUGE needs the rouge extra: pip install rouge-score") from error
     import regex
 
     @cache
@@ -189,12 +187,11 @@ def _load_rouge(name: str, tokenizer: Tokenizer) -> Metric:
 
 
 def _load_users(name: str) -> Metric:
-    module, _, attribute = name.partition(":")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))  # an installed command does not look here by itself
     try:
-        function = getattr(importlib.import_module(module), attribute)
+        function = import_function(name)
         inspect.signature(function).bind("hypothesis", ["reference"], "source")
+    except InputError as error:
+        raise InputError(f"The metric {error}") from error
     except Exception as error:
         raise InputError(
             f"The metric {name} must be a function of (hypothesis, references, source): {error}"
@@ -216,4 +213,4 @@ def _load_users(name: str) -> Metric:
         return _with_count(values)
 
     direction = -1 if getattr(function, "lower_is_better", False) else 1
-    return Metric(name, attribute, name, statistics, _mean, direction)
+    return Metric(name, name.rpartition(":")[2], name, statistics, _mean, direction)

@@ -1,10 +1,7 @@
 """A user's own model, named `module:factory`. `docs/models.md` describes what it provides."""
 
-import importlib
 import inspect
-import sys
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +10,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from decoding.errors import InputError
+from decoding.importing import import_function
 from decoding.models.batching import UnpaddedBatch, padded
 from decoding.models.files import fingerprint
 from decoding.models.options import PLACEHOLDER, LoadOptions
@@ -21,7 +19,7 @@ from decoding.protocol import Batch, Footprint, Indices, Model, Source, TokenRul
 
 
 def load_custom(name: str, options: LoadOptions) -> Model:
-    factory = _find_factory(name)
+    factory = import_function(name)
     offered = {"langs": options.langs, "device": options.device, "precision": options.precision}
     wanted = inspect.signature(factory).parameters
     if "precision" not in wanted:
@@ -59,27 +57,6 @@ def load_custom(name: str, options: LoadOptions) -> Model:
         description=f"Your own model, {'on its cached step' if is_cached else 'uncached'}",
         fingerprint=None if stated is None else fingerprint(name, stated, frame, rules),
     )
-
-
-def _find_factory(name: str) -> Callable[..., Any]:
-    module_name, _, attribute = name.rpartition(":")
-    folder = Path.cwd()  # an installed command does not look here by itself
-    if module_name.endswith(".py"):
-        file = Path(module_name).expanduser().absolute()
-        folder, module_name = file.parent, file.stem
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-    try:
-        module = importlib.import_module(module_name)
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"model={name}: Python finds no module {error.name}. Run from the folder that holds "
-            "it, install it, or give a file: model=path/to/file.py:factory."
-        ) from error
-    factory = getattr(module, attribute, None)
-    if not callable(factory):
-        raise InputError(f"model={name}: {module.__file__} has no function {attribute}.")
-    return factory
 
 
 def _ids(tokens: int | Sequence[int]) -> tuple[int, ...]:

@@ -100,9 +100,9 @@ def test_a_few_chinese_words_in_german_are_accepted():
     ("options", "message"),
     [
         ({"metrics": ("blue",)}, "not one of bleu"),
-        ({"metrics": ("no_such_module:score",)}, "No module named"),
+        ({"metrics": ("no_such_module:score",)}, "no module no_such_module"),
         ({"metrics": ("textwrap:dedent",)}, r"\(hypothesis, references, source\)"),
-        ({"metrics": ("rouge",)}, r"decoding-sweep\[rouge\]"),
+        ({"metrics": ("rouge",)}, "pip install rouge-score"),
         ({"tokenize": "14a"}, "not one of"),
         ({"baseline": "beam_size=7"}, "No cell matches"),
         ({"compare": (("a", "b"),)}, "No cell matches"),

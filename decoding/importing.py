@@ -1,0 +1,38 @@
+"""Finding a function that the user names as `module:function` or `path/to/file.py:function`."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from decoding.errors import InputError
+
+
+def import_function(name: str) -> Callable[..., Any]:
+    module_name, _, attribute = name.rpartition(":")
+    folder, file = Path.cwd(), None  # an installed command does not look here by itself
+    if module_name.endswith(".py"):
+        file = Path(module_name).expanduser().absolute()
+        folder, module_name = file.parent, file.stem
+        if not file.is_file():
+            raise InputError(f"{name}: there is no file {file}.")
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+    try:
+        module = importlib.import_module(module_name)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{name}: Python finds no module {error.name}. Run from the folder that holds it, "
+            f"install it, or give a file: path/to/file.py:{attribute}."
+        ) from error
+    found = getattr(module, "__file__", None)
+    if file and not (found and file.samefile(found)):  # Python keeps one module of each name
+        raise InputError(
+            f"{name}: the module name {module_name} is taken by {found or 'Python'}. "
+            "Rename the file."
+        )
+    function = getattr(module, attribute, None)
+    if not callable(function):
+        raise InputError(f"{name}: {found or module_name} has no function {attribute}.")
+    return function
