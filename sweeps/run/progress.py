@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from sweeps.run.decode import Task
 
 _LOG_EVERY_SECONDS = 30
-_ESTIMATE_FROM = 20  # sentences: the first to end have also paid for the rest of their batch
+_FIRST_SENTENCES = 20  # at most: those whose ends show that the first batch is coming in
 
 
 class DecodingProgress:
@@ -36,6 +36,7 @@ class DecodingProgress:
             disable=not console.is_interactive,
         )
         self._row = self._bar.add_task(f"0/{len(self._costs):,} sentences", total=self._total)
+        self._mark: tuple[float, int] | None = None  # the time and the cost done at that point
 
     def __enter__(self) -> Self:
         self._started = self._logged = time.monotonic()
@@ -51,10 +52,21 @@ class DecodingProgress:
         self._cost_done += self._costs[task, source]
         now = time.monotonic()
         state = f"{self._count:,}/{len(self._costs):,} sentences"
-        if self._count >= min(_ESTIMATE_FROM, len(self._costs) / 5):
-            left = (now - self._started) * (self._total - self._cost_done) / self._cost_done
+        if (left := self._seconds_left(now)) is not None:
             state += f", {timedelta(seconds=round(left))} left"
         self._bar.update(self._row, completed=self._cost_done, description=state)
         if self._bar.disable and now - self._logged >= _LOG_EVERY_SECONDS:
             print(f"Decoding: {state}", file=sys.stderr)
             self._logged = now
+
+    def _seconds_left(self, now: float) -> float | None:
+        """From the pace since the first sentences, whose time also went on the rest of a batch."""
+        if self._mark is None:
+            if self._count >= min(_FIRST_SENTENCES, len(self._costs) / 20):
+                self._mark = now, self._cost_done
+            return None
+        marked, cost_then = self._mark
+        seconds, cost = now - marked, self._cost_done - cost_then
+        if seconds < marked - self._started and cost < self._total / 5:
+            return None  # the first batch ends in a burst
+        return seconds * (self._total - self._cost_done) / cost
