@@ -60,6 +60,11 @@ def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) ->
         if override.startswith(("hydra.run.dir=", "hydra.sweep.dir=")):
             raise InputError(f"{override} has no effect here. Set the sweep's folder with out=.")
     grid = expand(config, loader, arguments)
+    if all(len(grid.axes.get(key, ())) > 1 for key in ("src", "ref")):
+        raise InputError(
+            "Sweeping both src and ref would score each source against every reference. For "
+            "several test sets, put each one's src and ref in a YAML file: data=one.yaml,two.yaml."
+        )
     first = grid.points[0].values
     for key in RUN_KEYS:
         if any(point.values[key] != first[key] for point in grid.points):

@@ -167,3 +167,7 @@ def test_help_shows_every_key_and_needs_no_heavy_library():
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "hydra" in imported
     assert not imported & {"torch", "mlflow", "numpy", "sacrebleu"}
+
+
+def test_sources_are_not_crossed_with_other_sets_references(refusal):
+    assert "data=one.yaml,two.yaml" in refusal("src=a.en,b.en", "ref=a.de,b.de")
