@@ -158,11 +158,20 @@ def _short(view: View, name: str) -> str:
     start that they all share."""
     grid, cell = view.grid, view.index[name]
     if len(grid.axes) > 1 and grid.move(cell, {}) == cell:
-        return "/".join(show(grid.value(cell, axis)) for axis in grid.axes)
+        return "/".join(_short_value(view, cell, axis) for axis in grid.axes)
     if len(view.cells) > 1 and max(map(len, view.index)) > _NAME_WIDTH:
         shared = commonprefix(list(view.index))  # noqa: RUF071 (these are not paths)
         return name.removeprefix(re.sub(r"[^\W_]+$", "", shared))
     return name
+
+
+def _short_value(view: View, cell: int, axis: str) -> str:
+    """Models lose the folder or owner that they all share."""
+    value = show(view.grid.value(cell, axis))
+    if axis != "model":
+        return value
+    shared = commonprefix([name.rstrip("/") for name in view.grid.values[axis]])  # noqa: RUF071
+    return value[shared.rfind("/") + 1 :]
 
 
 def _print_table(table: Table) -> None:

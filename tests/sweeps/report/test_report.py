@@ -152,3 +152,14 @@ def test_a_preset_gives_its_toolkits_call(preset, keys, arguments):
 def test_what_a_toolkit_cannot_do_is_named():
     assert "no argument for finished=stay" in call_for("transformers", finished="stay")[0]
     assert call_for("textbook") is None and call_for(None) is None
+
+
+def test_models_in_one_folder_go_by_their_own_names(capsys):
+    grid = grid_of(REFERENCES, outputs_for, beam_size=[1, 2])
+    cells = [
+        replace(cell, name=f"model={path} {cell.name}", settings=cell.settings | {"model": path})
+        for path in ("/checkpoints/en-de/small", "/checkpoints/en-de/smaller")
+        for cell in grid.cells
+    ]
+    text, _ = closing_text(replace(grid, cells=cells, axes=["model", "beam_size"]), capsys)
+    assert " small/1 " in text and " smaller/2 " in text
