@@ -13,7 +13,16 @@ from typing import TYPE_CHECKING, Any
 from decoding import InputError
 from sweeps.analysis import check_options, publish
 from sweeps.analysis.inputs import File, from_files, pair_up
-from sweeps.folder import SUMMARY, Record, file_stem, read_folder, read_summary
+from sweeps.command import plain_errors
+from sweeps.folder import (
+    SUMMARY,
+    WRITTEN,
+    Record,
+    file_stem,
+    read_folder,
+    read_summary,
+    summary_paths,
+)
 from sweeps.metrics import is_users
 from sweeps.records import AnalysisOptions, SweepOutputs
 
@@ -54,7 +63,7 @@ def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
 def main(arguments: list[str] | None = None) -> None:
     given = vars(_parser().parse_args(arguments))
     out = given.pop("out", None)
-    try:
+    with plain_errors():
         jobs = _plan(given.pop("folders"), **given)
         names = _test_set_names(jobs)
         folders = [out / name if out and len(jobs) > 1 else out for name in names]
@@ -69,11 +78,8 @@ def main(arguments: list[str] | None = None) -> None:
                 present(job, None, folder, given.get("report", True))
             else:
                 publish(*job, folder)
-    except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
-        raise SystemExit(1) from None
-    if out is None:
-        print("\nNothing was written. --out DIR saves the summary, tables, plots and report.")
+        if out is None:
+            print("\nNothing was written. --out DIR saves the summary, tables, plots and report.")
 
 
 def _plan(
@@ -94,7 +100,7 @@ def _plan(
         raise InputError(f"--{next(iter(about_files))} is only for --ref and --hyp files.")
 
     sweeps, summaries, stored = [], [], []
-    for path in (path for folder in folders for path in _summary_paths(Path(folder))):
+    for path in (path for folder in folders for path in summary_paths(Path(folder))):
         summary = read_summary(path)
         if (path.parent / "hypotheses").is_dir():
             sweeps.append(read_folder(path.parent))
@@ -124,14 +130,6 @@ def _plan(
     return [*jobs, *summaries]
 
 
-def _summary_paths(path: Path) -> list[Path]:
-    """A grid over several test sets has a subfolder for each."""
-    if path.is_file():
-        return [path]
-    below = [] if (path / SUMMARY).exists() else sorted(path.glob(f"*/{SUMMARY}"))
-    return below or [path / SUMMARY]
-
-
 def _stored_options(
     outputs: SweepOutputs, stored: list[tuple[SweepOutputs, Record]]
 ) -> AnalysisOptions:
@@ -150,7 +148,12 @@ def _stored_options(
 
 def _refuse_overwriting(job: Job, folder: Path | None) -> None:
     """A folder may be analysed again, but outputs in it are never replaced or orphaned."""
-    if folder is None or not (folder / SUMMARY).exists() or read_summary(folder) == job:
+    held_paths = [folder / name for name in WRITTEN if (folder / name).exists()] if folder else []
+    if not (folder and held_paths):
+        return
+    if folder / SUMMARY not in held_paths:
+        raise InputError(f"{held_paths[0]} would be overwritten. Choose a new folder for --out.")
+    if read_summary(folder) == job:
         return
     if not isinstance(job, dict) and (folder / "hypotheses").is_dir():
         held = read_folder(folder).cells

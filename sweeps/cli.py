@@ -1,6 +1,5 @@
 """The `decoding-sweep` command, which `sweep.py` also runs."""
 
-import errno
 import re
 import sys
 from collections.abc import Iterator
@@ -12,9 +11,9 @@ from hydra.core.utils import env_override
 from hydra.errors import HydraException, OverrideParseException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
 
 from decoding import InputError
+from sweeps.command import plain_errors
 from sweeps.plan.arguments import for_hydra
 from sweeps.plan.keys import CONF, register_keys, unknown_key
 
@@ -22,7 +21,10 @@ from sweeps.plan.keys import CONF, register_keys, unknown_key
 def main(arguments: list[str] | None = None) -> None:
     """Hydra composes the config and calls `hydra_plugins.decoding_sweep` with the whole grid."""
     typed = sys.argv
-    with plain_errors(), env_override({"HYDRA_FULL_ERROR": "1"}):  # makes Hydra raise, not print
+    with (
+        plain_errors("Interrupted. Repeat the command to go on from what is stored."),
+        hydra_errors(),
+    ):
         words = for_hydra(typed[1:] if arguments is None else arguments)
         _refuse_hidden_config(words)
         register_keys()
@@ -59,23 +61,13 @@ def _refuse_hidden_config(words: list[str]) -> None:
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
-    """Exit with a message, and no traceback, on whatever the user can put right."""
+def hydra_errors() -> Iterator[None]:
+    """Turn Hydra's complaints about a config into an `InputError`."""
     try:
-        yield
+        with env_override({"HYDRA_FULL_ERROR": "1"}):  # makes Hydra raise, not print
+            yield
     except (HydraException, OmegaConfBaseException) as error:
-        message = _explained(error)
-    except (InputError, OSError, YAMLError) as error:
-        message = str(error)
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            message = "The disk is full. Free some space and repeat the command: it will resume."
-    except KeyboardInterrupt:
-        print("\nInterrupted. Repeat the command to go on from what is stored.", file=sys.stderr)
-        raise SystemExit(130) from None
-    else:
-        return
-    print(f"Error: {message}", file=sys.stderr)
-    raise SystemExit(1)
+        raise InputError(_explained(error)) from error
 
 
 def _explained(error: Exception) -> str:

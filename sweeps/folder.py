@@ -13,6 +13,9 @@ from sweeps.records import CellOutputs, Corpus, SweepOutputs
 FORMAT = 1
 SUMMARY = "summary.json"
 REPORT = "report.html"
+EARLIER = "earlier"  # the subfolder for results that another sweep has displaced
+# What an analysis writes.
+WRITTEN = ("hypotheses", "test_set", "tables", "plots", REPORT, SUMMARY)
 
 Record = dict[str, Any]  # one JSON object of the summary; docs/statistics.md lists the keys
 
@@ -95,6 +98,21 @@ def write_summary(summary: Record, folder: Path) -> None:
     write_file(folder / SUMMARY, f"{{\n{entries}\n}}\n")
 
 
+def summary_paths(path: Path) -> list[Path]:
+    """The summaries that a user means by a path: several test sets have a subfolder each."""
+    if path.is_file():
+        read_summary(path)  # refuses any other file by its own name
+        return [path]
+    if (path / SUMMARY).exists():
+        return [path / SUMMARY]
+    below = sorted(path.glob(f"*/{SUMMARY}"))
+    if current := [p for p in below if not re.fullmatch(rf"{EARLIER}(_\d+)?", p.parent.name)]:
+        return current
+    raise InputError(
+        f"Cannot read {path}: without a {SUMMARY}, it is not a finished sweep's folder."
+    )
+
+
 def read_summary(folder: Path | str) -> Record:
     """The summary in a folder, or the one at this path."""
     path = Path(folder) if Path(folder).is_file() else Path(folder) / SUMMARY
@@ -115,13 +133,18 @@ def read_summary(folder: Path | str) -> Record:
     return summary
 
 
+def inside(folder: Path, name: str) -> Path:
+    """A file that a summary names. Summaries get shared, so they may not point elsewhere."""
+    if Path(name).is_absolute() or ".." in Path(name).parts:
+        raise InputError(f"{folder / SUMMARY} names a file outside its folder: {name}.")
+    return folder / name
+
+
 def read_folder(folder: Path | str) -> SweepOutputs:
     root, summary = Path(folder), read_summary(folder)
 
     def read(name: str) -> list[str]:
-        path = root / name
-        if Path(name).is_absolute() or ".." in Path(name).parts:
-            raise InputError(f"{root / SUMMARY} names a file outside its folder: {name}.")
+        path = inside(root, name)
         try:
             lines = path.read_bytes().decode().split("\n")[:-1]  # exactly what was written
         except (OSError, UnicodeError) as error:

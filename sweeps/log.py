@@ -7,9 +7,9 @@ from pathlib import Path
 
 import yaml
 
-from decoding import InputError
-from sweeps.folder import SUMMARY
-from sweeps.tracking import DEFAULT_EXPERIMENT, log_sweep
+from sweeps.command import plain_errors
+from sweeps.folder import summary_paths
+from sweeps.tracking import DEFAULT_EXPERIMENT, log_and_tell
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -22,26 +22,10 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("folders", nargs="+", type=Path, metavar="SWEEP_FOLDER")
     parser.add_argument("--experiment", help="default: the sweep's own mlflow_experiment")
     options = parser.parse_args(arguments)
-    try:
-        for folder in [part for given in options.folders for part in _parts(given)]:
-            logged = log_sweep(folder, experiment=options.experiment or _experiment_of(folder))
-            if not logged.run_ids:
-                sys.exit(logged.message)
-            print(logged.message)
-    except InputError as error:
-        sys.exit(f"Error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)
-
-
-def _parts(folder: Path) -> list[Path]:
-    """A sweep over several test sets has a subfolder for each."""
-    if (folder / SUMMARY).is_file():
-        return [folder]
-    summaries = sorted(folder.glob(f"*/{SUMMARY}"))
-    if not summaries:
-        raise InputError(f"{folder} is not a finished sweep's folder: it has no {SUMMARY}.")
-    return [summary.parent for summary in summaries]
+    with plain_errors():
+        folders = [path.parent for given in options.folders for path in summary_paths(given)]
+        if not log_and_tell({f: options.experiment or _experiment_of(f) for f in folders}):
+            sys.exit(1)
 
 
 def _experiment_of(folder: Path) -> str:

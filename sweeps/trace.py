@@ -8,7 +8,8 @@ from hydra.types import RunMode
 
 import decoding
 from decoding import InputError
-from sweeps.cli import plain_errors
+from sweeps.cli import hydra_errors
+from sweeps.command import plain_errors
 from sweeps.plan import Cell, make_plan
 from sweeps.plan.arguments import repaired
 from sweeps.plan.keys import CONF, MODEL_KEYS, SEARCH_KEYS, register_keys
@@ -23,7 +24,7 @@ def main(arguments: list[str] | None = None) -> None:
         "keys", nargs="*", default=[], metavar="key=value", help="a sweep's model and search keys"
     )
     options = parser.parse_args(arguments)
-    with plain_errors():
+    with plain_errors(), hydra_errors():
         cell = _cell([repaired(override) for override in options.keys])
 
         from sweeps.run.decode import Models

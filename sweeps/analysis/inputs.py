@@ -6,7 +6,7 @@ from pathlib import Path
 
 from decoding import InputError, Settings
 from sweeps.analysis.grid import show
-from sweeps.data import read_lines
+from sweeps.data.text import composed, read_lines
 from sweeps.records import CellOutputs, Corpus, SweepOutputs
 from sweeps.seeds import split_seeds
 
@@ -25,7 +25,7 @@ def from_files(
 ) -> SweepOutputs:
     """One cell per file of hypotheses, with the seeds that a sweep would use."""
     paths = [path for path in (*references, *hypotheses, sources, docs) if path]
-    texts = {path: read_lines(path) for path in paths}
+    texts = {path: composed(read_lines(path)) for path in paths}
     count = len(texts[references[0]])
     for path, text in texts.items():
         if len(text) != count:

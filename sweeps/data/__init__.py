@@ -1,6 +1,5 @@
 """Reading test sets. `docs/data.md` describes each format."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from sweeps.data.bundles import is_bundle, read_bundle
 from sweeps.data.columns import Choice
 from sweeps.data.named import SAMPLE, read_sacrebleu_set, read_sample
 from sweeps.data.tables import read_table
-from sweeps.data.text import read_lines
+from sweeps.data.text import composed, read_lines
 from sweeps.records import Corpus
 
 __all__ = ["load_corpus", "read_lines"]
@@ -49,8 +48,8 @@ def load_corpus(
     _check_texts(corpus)
     return Corpus(
         corpus.name,
-        _composed(corpus.sources or []),
-        [_composed(lines) for lines in corpus.references],
+        composed(corpus.sources or []),
+        [composed(lines) for lines in corpus.references],
         _document_ids(corpus, docs),
         langs or corpus.langs,
     )
@@ -93,16 +92,6 @@ def _check_texts(corpus: Corpus) -> None:
         _check_aligned(corpus.name, sources, f"its reference {number}", lines)
         if not any(map(str.strip, lines)):
             raise InputError(f"Reference {number} of {corpus.name} is empty throughout.")
-
-
-def _composed(lines: list[str]) -> list[str]:
-    """Undo a tool's splitting of every accent from its letter, which no output would match.
-
-    Published sets with a stray decomposed letter stay as they are, so that scores equal theirs.
-    """
-    if all(unicodedata.is_normalized("NFD", line) for line in lines):
-        return [unicodedata.normalize("NFC", line) for line in lines]
-    return lines
 
 
 def _document_ids(corpus: Corpus, file: File | None) -> list[str] | None:

@@ -3,6 +3,7 @@
 import gzip
 import io
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -73,3 +74,13 @@ def _checked(line: str, path: str | Path, number: int) -> str:
             "Put one sentence or record on each line."
         )
     return line.rstrip("\r")
+
+
+def composed(lines: list[str]) -> list[str]:
+    """Undo a tool's splitting of every accent from its letter, which no output would match.
+
+    Published sets with a stray decomposed letter stay as they are, so that scores equal theirs.
+    """
+    if all(unicodedata.is_normalized("NFD", line) for line in lines):
+        return [unicodedata.normalize("NFC", line) for line in lines]
+    return lines

@@ -134,7 +134,6 @@ def _publish(plan: Plan, parts: Sequence[LoadedPart], root: Path) -> None:
         except InputError as failure:  # a user's own metric, which must not cost the other results
             failures.append(str(failure))
     if plan.run.tracking:
-        for folder in folders:
-            print(f"\n{tracking.log_sweep(folder, experiment=plan.run.mlflow_experiment).message}")
+        tracking.log_and_tell(dict.fromkeys(folders, plan.run.mlflow_experiment))
     if failures:
         raise InputError("\n".join(dict.fromkeys(failures)))

@@ -11,14 +11,14 @@ from pathlib import Path
 from filelock import FileLock
 
 from decoding import InputError
-from sweeps.folder import REPORT, SUMMARY, file_stem, read_summary, write_file
+from sweeps.folder import EARLIER, WRITTEN, file_stem, read_summary, write_file
 from sweeps.plan import Part
 from sweeps.plan.keys import RESULTS, spelled
 from sweeps.run.store import key_of
 
 CONFIG = "config.yaml"
 # What a sweep writes. The config marks a folder as a sweep's, so it is the last to be moved.
-_OURS = ("hypotheses", "test_set", "tables", "plots", REPORT, SUMMARY, CONFIG)
+_OURS = (*WRITTEN, CONFIG)
 _MARK = "# Resolved by decoding-sweep"
 
 
@@ -67,7 +67,7 @@ def claim(folder: Path, config: str, identity: str) -> None:
     """Write the config. Results of another identity are first moved out of the way."""
     header = f"{_MARK} ({identity})"
     if (earlier := _existing(folder)) and _header(folder) != header:
-        shelf = _numbered(folder, "earlier")
+        shelf = _numbered(folder, EARLIER)
         for path in earlier:
             path.rename(shelf / path.name)
         print(f"{folder} held another sweep's results, which are now in {shelf}.")

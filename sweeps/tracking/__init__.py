@@ -1,6 +1,8 @@
 """Sweeps in MLflow. `docs/tracking.md` describes the runs."""
 
+import sys
 import tempfile
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,7 +31,11 @@ def prepare(uri: str | None = None) -> None:
 
 
 def log_sweep(
-    folder: Path | str, *, experiment: str = DEFAULT_EXPERIMENT, uri: str | None = None
+    folder: Path | str,
+    *,
+    experiment: str = DEFAULT_EXPERIMENT,
+    uri: str | None = None,
+    ui_command: bool = True,
 ) -> Logged:
     """Log a finished sweep from its folder. A failing store gives a message, not an exception."""
     summary, address = read_summary(folder), Address.of(uri)
@@ -42,7 +48,18 @@ def log_sweep(
             f"Not logged to MLflow at {address.shown}: {error}.\n"
             f"The results are safe on disk. To log them later:\n  {log_command(folder, experiment)}"
         )
-    return Logged(_directions(address, written, summary), written["run_ids"])
+    return Logged(_directions(address, written, summary, ui_command), written["run_ids"])
+
+
+def log_and_tell(experiments: Mapping[Path, str]) -> bool:
+    """Log each folder to its experiment and print what became of it. True if all were logged."""
+    logged: list[bool] = []
+    for folder, experiment in experiments.items():
+        result = log_sweep(folder, experiment=experiment, ui_command=not any(logged))
+        heading = f"== {folder} ==\n" if len(experiments) > 1 else ""
+        print(f"\n{heading}{result.message}", file=sys.stdout if result.run_ids else sys.stderr)
+        logged.append(bool(result.run_ids))
+    return all(logged)
 
 
 def read_experiment(name: str, uri: str | None = None) -> list[SweepOutputs]:
@@ -60,13 +77,15 @@ def read_experiment(name: str, uri: str | None = None) -> list[SweepOutputs]:
         return [read_folder(folder) for folder in folders]
 
 
-def _directions(address: Address, written: dict[str, Any], summary: Record) -> str:
+def _directions(
+    address: Address, written: dict[str, Any], summary: Record, ui_command: bool
+) -> str:
     ui, experiment_id, run_ids = address.ui_url, written["experiment_id"], written["run_ids"]
     count = f"{len(run_ids):,} run{'s' * (len(run_ids) != 1)}"
     if written["reused"]:
         count += f" ({written['reused']:,} from before)"
     lines = [f"MLflow: {count} in the experiment {written['experiment']!r}."]
-    if not address.is_server:
+    if ui_command and not address.is_server:
         lines += ["Start its UI:", f"  {address.ui_command}"]
 
     if len(run_ids) == 1:

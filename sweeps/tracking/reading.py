@@ -7,9 +7,9 @@ from pathlib import Path
 
 from mlflow.entities import Run
 
-from sweeps.folder import read_summary, write_summary
+from sweeps.folder import inside, read_summary, write_summary
 from sweeps.tracking.connection import Connection
-from sweeps.tracking.runs import HYPOTHESES, LAST_SWEEP_TAG, RUN_IDS, SWEEP_PREFIX, inside
+from sweeps.tracking.runs import HYPOTHESES, LAST_SWEEP_TAG, RUN_IDS, SWEEP_PREFIX
 
 
 def download_sweeps(connection: Connection, name: str, destination: Path) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from decoding import Settings
-from sweeps.folder import REPORT, SUMMARY, Record, against_baseline, read_summary
+from sweeps.folder import REPORT, SUMMARY, Record, against_baseline, inside, read_summary
 
 KEY_TAG = "cell_key"
 TEST_SET_TAG = "test_set_key"
@@ -73,13 +73,6 @@ def sweep_runs(folder: Path) -> SweepRuns:
         list(runs.values()),
         {name: inside(folder, name) for name in names if (folder / name).exists()},
     )
-
-
-def inside(folder: Path, name: str) -> Path:
-    """A file that a summary names. Summaries get shared, so they may not point elsewhere."""
-    if Path(name).is_absolute() or ".." in Path(name).parts:
-        raise ValueError(f"the sweep's summary names a file outside its folder: {name}")
-    return folder / name
 
 
 def legal(name: str) -> str:

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -177,3 +178,31 @@ def test_torch_is_never_imported():
         [sys.executable, "-c", f"import sys; sys.path.append({root!r}); {code}"], check=True
     )
     assert Path("out/report.html").exists()
+
+
+@pytest.mark.parametrize("buffering", [1, 2**20])
+def test_a_reader_that_leaves_costs_no_file(buffering, monkeypatch, capsys):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w", buffering) as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        main(["--ref", "ref", "--hyp", "a", "b", "--out", "out", "--no-report"])
+    assert list(Path("out/tables").iterdir())
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["report.html", "tables/cells.csv"])
+def test_a_users_file_is_not_overwritten(name, capsys):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text("mine")
+    with pytest.raises(SystemExit, match="1"):
+        main(["--ref", "ref", "--hyp", "a", "--out", ".", "--no-report"])
+    assert Path(name).read_text() == "mine"
+    assert "would be overwritten" in capsys.readouterr().err
+
+
+def test_split_accents_are_joined_as_in_a_sweep():
+    Path("split").write_text("Der Ba\u0308r ho\u0308rt die Vo\u0308gel .\n" * 5, "utf-8")
+    Path("joined").write_text("Der Bär hört die Vögel .\n" * 5, "utf-8")
+    cells = analyze(ref="split", hyp=["joined", "split"])["cells"]
+    assert list(cells["bleu"]) == pytest.approx([100, 100])

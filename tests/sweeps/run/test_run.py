@@ -219,7 +219,8 @@ def test_tracking_gets_each_finished_folder(sweep, monkeypatch, capsys):
     from sweeps import tracking
 
     class Logged:
-        def __init__(self, folder, experiment):
+        def __init__(self, folder, experiment, ui_command):
+            self.run_ids = ["1"]
             self.message = f"{len(read_folder(folder).cells)} runs in {experiment}"
 
     monkeypatch.setattr(tracking, "prepare", lambda: None)

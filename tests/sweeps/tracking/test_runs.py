@@ -135,11 +135,15 @@ def test_a_summary_cannot_make_other_files_be_uploaded(store, sweep, tmp_path):
     assert not logged.run_ids
 
 
-def test_the_command_logs_each_test_set_to_the_sweeps_experiment(store, sweep, monkeypatch):
+def test_the_command_logs_each_test_set_to_the_sweeps_experiment(store, sweep, monkeypatch, capsys):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store.uri)
+    sweep((3,), name="all/earlier")  # displaced from this folder, and no part of its sweep
     for folder in (sweep((1,), name="all/a"), sweep((2,), name="all/b")):
         (folder / "config.yaml").write_text(f"mlflow_experiment: {store.name}")
     log.main([str(folder.parent)])
     assert store.runs().keys() == {"beam_size=1", "beam_size=2"}
-    with pytest.raises(SystemExit, match="not a finished sweep"):
+    printed = capsys.readouterr().out
+    assert (printed.count("mlflow ui"), printed.count("Open the run")) == (1, 2)
+    with pytest.raises(SystemExit, match="1"):
         log.main([str(folder / "hypotheses")])
+    assert "not a finished sweep" in capsys.readouterr().err
