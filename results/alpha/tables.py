@@ -1,0 +1,148 @@
+"""Rewrite the tables in README.md, and alpha.png, from the summaries beside this file.
+
+python -m results.alpha.tables
+"""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from sweeps.folder import Record, read_summary
+from sweeps.report.view import View
+
+HERE = Path(__file__).parent
+SMALL = ("weak", "stronger", "lstm")
+MODELS = ("t5-de", "t5-fr", "flan-de", *SMALL)
+RULES = ("stay", "shrink", "retire", "refill", "collect")
+
+# (axis, from, to, the other key's value) and what TorchLingo's decoding page reports for it.
+REPORTED = {
+    ("alpha", 0.6, 0, 5): "-0.12 ± 0.07",
+    ("alpha", 0.6, 0.3, 5): "-0.05 ± 0.06",
+    ("alpha", 0.6, 1, 5): "+0.15 ± 0.11",
+    ("alpha", 0.6, 1.5, 5): "-0.85 ± 0.12",
+    ("beam_size", 2, 3, 0.6): "+0.39 ± 0.14",
+    ("beam_size", 3, 5, 0.6): "+0.04 ± 0.14",
+    ("beam_size", 5, 10, 0.6): "-0.47 ± 0.08",
+}
+
+
+@cache
+def sweep(name: str) -> View:
+    return View(read_summary(HERE / name))
+
+
+def cell(name: str, **settings: Any) -> Record:
+    return next(each for each in sweep(name).cells if settings.items() <= each["settings"].items())
+
+
+def finding(name: str, rule: str, at: str = "") -> Record:
+    findings = sweep(name).summary["alpha"]
+    return next(each for each in findings if each["finished"] == rule and at in each["at"].split() + [""])
+
+
+def best_gain(name: str, rule: str, at: str = "") -> str:
+    strength = finding(name, rule, at)["strength"]
+    return f"{strength['best_alpha']:g}: {sweep(name).with_interval(strength['best_over_usual'])}"
+
+
+def placement(name: str, at: str = "") -> str:
+    found = finding(name, "stay", at)["placement"]
+    return f"{found['most_changed']}: {sweep(name).with_interval(found['interaction'])}"
+
+
+def main_table() -> list[list[str]]:
+    rows = [
+        [
+            "Model (sentences)",
+            "BLEU at 0.6",
+            "Best alpha: gain, `stay`",
+            "The same, `retire`",
+            "BLEU at 2.5, `stay` / `retire`",
+            "Most outputs changed by placement: largest interaction",
+        ]
+    ]
+    for name in MODELS:
+        ends = [cell(name, alpha=2.5, finished=rule)["metrics"]["bleu"] for rule in ("stay", "retire")]
+        rows.append(
+            [
+                f"{name} ({sweep(name).sentences:,})",
+                f"{sweep(name).baseline['metrics']['bleu']:.2f}",
+                best_gain(name, "stay"),
+                best_gain(name, "retire"),
+                f"{ends[0]:.1f} / {ends[1]:.1f}",
+                placement(name),
+            ]
+        )
+    return rows
+
+
+def further_table() -> list[list[str]]:
+    rows = [["Under `stay`", *SMALL]]
+    for kind, at in [
+        ("penalties", "penalty=power"),
+        ("penalties", "penalty=reward"),
+        *(("widths", f"beam_size={width}") for width in (2, 10, 50)),
+    ]:
+        names = [f"{model}-{kind}" for model in SMALL]
+        rows.append([f"`{at}`", *(f"{best_gain(n, 'stay', at)}<br>{placement(n, at)}" for n in names)])
+    return rows
+
+
+def torchlingo_table() -> list[list[str]]:
+    names = [f"{model}-torchlingo" for model in SMALL]
+    rows = [["BLEU change", "Reported", *SMALL]]
+    for (axis, before, after, fixed), reported in REPORTED.items():
+        other = {"beam_size" if axis == "alpha" else "alpha": fixed}
+        row = [f"{'Alpha' if axis == 'alpha' else 'Width'} {before} to {after}", reported]
+        for name in names:
+            pair = [cell(name, **other, **{axis: value})["name"] for value in (before, after)]
+            comparisons = sweep(name).summary["comparisons"]
+            found = next(c for c in comparisons if [c["baseline"], c["cell"]] == pair)
+            row.append(sweep(name).with_seed_se(found))
+        rows.append(row)
+    lengths = ["Length: greedy, width 10, references", "12.26, 9.69, 11.62"]
+    for name in names:
+        greedy, wide = (cell(name, beam_size=width, alpha=0.6)["metrics"] for width in (1, 10))
+        values = greedy["mean_length"], wide["mean_length"], wide["reference_length"]
+        lengths.append(", ".join(f"{value:.2f}" for value in values))
+    return [*rows, lengths]
+
+
+def plot() -> None:
+    figure = Figure(figsize=(13, 4.6), layout="constrained")
+    grid = figure.subplots(2, len(MODELS), sharex=True, sharey="row")
+    for name, (bleu, length) in zip(MODELS, grid.T, strict=True):
+        alphas = sorted({each["settings"]["alpha"] for each in sweep(name).cells})
+        usual = sweep(name).baseline["metrics"]["bleu"]
+        for rule, normalize in [*((rule, "final") for rule in RULES), ("stay", "pruning")]:
+            cells = [cell(name, alpha=a, finished=rule, normalize=normalize) for a in alphas]
+            style = {"label": f"{rule}, {normalize}", "color": "k", "linestyle": ":"}
+            style = style if normalize == "pruning" else {"label": rule}
+            bleu.plot(alphas, [each["metrics"]["bleu"] - usual for each in cells], **style)
+            length.plot(alphas, [each["metrics"]["length_ratio"] for each in cells], **style)
+        bleu.set(title=name, ylim=(-3, 3))
+        length.set(xlabel="alpha", ylim=(0.6, 1.3))
+        length.axhline(1, color="grey", linewidth=0.5)
+    grid[0, 0].set_ylabel("BLEU less the default's")
+    grid[1, 0].set_ylabel("Length / references'")
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    figure.savefig(HERE / "alpha.png", dpi=90)
+
+
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]])
+
+
+if __name__ == "__main__":
+    page = HERE / "README.md"
+    text = page.read_text(encoding="utf-8")
+    for table in main_table, further_table, torchlingo_table:
+        marker = f"<!-- {table.__name__} -->\n"
+        text = re.sub(rf"{marker}(\|.*\n)*", marker + markdown(table()), text)
+    page.write_text(text, encoding="utf-8")
+    plot()
