@@ -22,7 +22,7 @@ class Tuning:
     threads: int  # per batch; the other cores run further batches, if the peer can
 
     def __str__(self) -> str:
-        return f"batch {self.batch_size}×{self.threads}t"
+        return f"{self.batch_size}x{self.threads}"
 
 
 class Peer:

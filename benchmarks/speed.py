@@ -34,9 +34,10 @@ def main() -> None:
     works = {name: WORKS[name] for name in arguments.work or ["widths", "width-5", "greedy"]}
     cells = sorted({_distinct(cell) for work in works.values() for cell in work}, reverse=True)
 
-    tunings: dict[int, Tuning] = {}
+    widths = sorted({width for width, _ in cells})
+    tunings = dict(zip(widths, arguments.tuned, strict=False))
     tuning = Tuning(arguments.batch_size, 1 if setup.peer == "ctranslate2" else os.cpu_count() or 1)
-    for width in sorted({width for width, _ in cells}):  # each starts from the last one's best
+    for width in widths[len(tunings) :]:  # each starts from the last one's best
         tunings[width] = tuning = _tuned(theirs, setup, (width, 0.6), tuning)
 
     rounds: list[tuple[dict[str, Timing], dict[Cell, Timing]]] = []
@@ -121,6 +122,13 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--max-len", type=int, default=256)
     parser.add_argument("--batch-size", type=int, default=32, help="the first that the peer tries")
+    parser.add_argument(
+        "--tuned",
+        nargs="+",
+        default=[],
+        type=lambda text: Tuning(*map(int, text.split("x"))),
+        help="skip the trials: BATCHxTHREADS for each width, as an earlier run found them",
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")
     return parser.parse_args()
