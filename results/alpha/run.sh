@@ -15,12 +15,11 @@ sweep() {
 
 ntrex=results/inputs/ntrex
 news=(src=$ntrex/newstest2019-src.eng.txt docs=$ntrex/DOCUMENT_IDS.tsv sentences=200)
-german=(ref=$ntrex/newstest2019-ref.deu.txt langs=en-de)
-sweep t5-de +experiment=alpha "${news[@]}" "${german[@]}"
+sweep t5-de +experiment=alpha "${news[@]}" ref=$ntrex/newstest2019-ref.deu.txt langs=en-de
 sweep t5-fr +experiment=alpha "${news[@]}" ref=$ntrex/newstest2019-ref.fra.txt langs=en-fr
-sweep flan-de +experiment=alpha "${news[@]}" "${german[@]}" model=google/flan-t5-small
 
 captions=results/inputs/multi30k/test_2016_flickr
+sweep flan-de +experiment=alpha model=google/flan-t5-small src=$captions.en ref=$captions.de
 for model in weak stronger lstm; do
   small=(model=results/inputs/models/$model.pt src=$captions.en ref=$captions.de 'metrics=[bleu]')
   sweep $model +experiment=alpha "${small[@]}"

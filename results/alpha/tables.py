@@ -42,7 +42,7 @@ def cell(name: str, **settings: Any) -> Record:
 
 def finding(name: str, rule: str, at: str = "") -> Record:
     findings = sweep(name).summary["alpha"]
-    return next(each for each in findings if each["finished"] == rule and at in each["at"].split() + [""])
+    return next(f for f in findings if f["finished"] == rule and at in ["", *f["at"].split()])
 
 
 def best_gain(name: str, rule: str, at: str = "") -> str:
@@ -67,7 +67,9 @@ def main_table() -> list[list[str]]:
         ]
     ]
     for name in MODELS:
-        ends = [cell(name, alpha=2.5, finished=rule)["metrics"]["bleu"] for rule in ("stay", "retire")]
+        ends = [
+            cell(name, alpha=2.5, finished=rule)["metrics"]["bleu"] for rule in ("stay", "retire")
+        ]
         rows.append(
             [
                 f"{name} ({sweep(name).sentences:,})",
@@ -89,7 +91,9 @@ def further_table() -> list[list[str]]:
         *(("widths", f"beam_size={width}") for width in (2, 10, 50)),
     ]:
         names = [f"{model}-{kind}" for model in SMALL]
-        rows.append([f"`{at}`", *(f"{best_gain(n, 'stay', at)}<br>{placement(n, at)}" for n in names)])
+        rows.append(
+            [f"`{at}`", *(f"{best_gain(n, 'stay', at)}<br>{placement(n, at)}" for n in names)]
+        )
     return rows
 
 
@@ -135,7 +139,9 @@ def plot() -> None:
 
 
 def markdown(rows: Sequence[Sequence[str]]) -> str:
-    return "".join(f"| {' | '.join(row)} |\n" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]])
+    return "".join(
+        f"| {' | '.join(row)} |\n" for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+    )
 
 
 if __name__ == "__main__":
