@@ -139,6 +139,7 @@ class TorchLingo(Peer):
 
     preset = "torchlingo"
     batches = False
+    target: Any
 
     def load(self, model: str) -> None:
         from torchlingo import inference, inference_fast
