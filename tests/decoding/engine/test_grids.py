@@ -108,7 +108,7 @@ def test_independent_streams_of_samples_count_against_the_memory_budget(monkeypa
     monkeypatch.setattr(ToyBatch, "step", lambda *a: rows.append(len(out := step(*a))) or out)
     toy = Toy(lambda *_: [-9.0] + [-3.9] * 50)
     grid = [Settings("sample", sampling_seed=seed, max_len=4) for seed in range(20)]
-    decode(toy.model, SENTENCES * 5, grid, memory_mb=100 / 1024)  # a row takes 1 KB
+    decode(toy.model, SENTENCES * 5, grid, workers=1, memory_mb=100 / 1024)  # a row takes 1 KB
     assert 50 < max(rows) <= 120
 
 
