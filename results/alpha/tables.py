@@ -3,6 +3,7 @@
 python -m results.alpha.tables
 """
 
+import math
 import re
 from collections.abc import Sequence
 from functools import cache
@@ -21,13 +22,13 @@ RULES = ("stay", "shrink", "retire", "refill", "collect")
 
 # (axis, from, to, the other key's value) and what TorchLingo's decoding page reports for it.
 REPORTED = {
-    ("alpha", 0.6, 0, 5): "-0.12 ± 0.07",
-    ("alpha", 0.6, 0.3, 5): "-0.05 ± 0.06",
-    ("alpha", 0.6, 1, 5): "+0.15 ± 0.11",
-    ("alpha", 0.6, 1.5, 5): "-0.85 ± 0.12",
-    ("beam_size", 2, 3, 0.6): "+0.39 ± 0.14",
-    ("beam_size", 3, 5, 0.6): "+0.04 ± 0.14",
-    ("beam_size", 5, 10, 0.6): "-0.47 ± 0.08",
+    ("alpha", 0.6, 0, 5): (-0.12, 0.07),
+    ("alpha", 0.6, 0.3, 5): (-0.05, 0.06),
+    ("alpha", 0.6, 1, 5): (0.15, 0.11),
+    ("alpha", 0.6, 1.5, 5): (-0.85, 0.12),
+    ("beam_size", 2, 3, 0.6): (0.39, 0.14),
+    ("beam_size", 3, 5, 0.6): (0.04, 0.14),
+    ("beam_size", 5, 10, 0.6): (-0.47, 0.08),
 }
 
 
@@ -40,6 +41,11 @@ def cell(name: str, **settings: Any) -> Record:
     return next(each for each in sweep(name).cells if settings.items() <= each["settings"].items())
 
 
+def comparison(name: str, *cells: Record) -> Record:
+    pair = [each["name"] for each in cells]
+    return next(c for c in sweep(name).summary["comparisons"] if [c["baseline"], c["cell"]] == pair)
+
+
 def finding(name: str, rule: str, at: str = "") -> Record:
     findings = sweep(name).summary["alpha"]
     return next(f for f in findings if f["finished"] == rule and at in ["", *f["at"].split()])
@@ -47,6 +53,8 @@ def finding(name: str, rule: str, at: str = "") -> Record:
 
 def best_gain(name: str, rule: str, at: str = "") -> str:
     strength = finding(name, rule, at)["strength"]
+    if strength["best_alpha"] == 0.6:
+        return "0.6"
     return f"{strength['best_alpha']:g}: {sweep(name).with_interval(strength['best_over_usual'])}"
 
 
@@ -56,30 +64,18 @@ def placement(name: str, at: str = "") -> str:
 
 
 def main_table() -> list[list[str]]:
-    rows = [
-        [
-            "Model (sentences)",
-            "BLEU at 0.6",
-            "Best alpha: gain, `stay`",
-            "The same, `retire`",
-            "BLEU at 2.5, `stay` / `retire`",
-            "Most outputs changed by placement: largest interaction",
-        ]
-    ]
-    for name in MODELS:
-        ends = [
-            cell(name, alpha=2.5, finished=rule)["metrics"]["bleu"] for rule in ("stay", "retire")
-        ]
-        rows.append(
-            [
-                f"{name} ({sweep(name).sentences:,})",
-                f"{sweep(name).baseline['metrics']['bleu']:.2f}",
-                best_gain(name, "stay"),
-                best_gain(name, "retire"),
-                f"{ends[0]:.1f} / {ends[1]:.1f}",
-                placement(name),
-            ]
-        )
+    rows = [["", *MODELS]]
+    usual = [sweep(name).baseline["metrics"] for name in MODELS]
+    rows.append(["BLEU at alpha 0.6", *(f"{each['bleu']:.2f}" for each in usual)])
+    rows.append(["Length / references'", *(f"{each['length_ratio']:.2f}" for each in usual)])
+    for rule in "stay", "retire":
+        rows.append([f"Best alpha: its gain, `{rule}`", *(best_gain(n, rule) for n in MODELS)])
+    for rule in "stay", "retire":
+        scores = [cell(name, alpha=2.5, finished=rule)["metrics"]["bleu"] for name in MODELS]
+        rows.append([f"BLEU at 2.5, `{rule}`", *(f"{score:.2f}" for score in scores)])
+    changed = [str(changed_at_usual_alpha(name)) for name in MODELS]
+    rows.append(["Outputs that placement changes at 0.6", *changed])
+    rows.append(["The most at any alpha: largest interaction", *map(placement, MODELS)])
     return rows
 
 
@@ -97,17 +93,28 @@ def further_table() -> list[list[str]]:
     return rows
 
 
+def verdict(found: Record, delta: float, error: float) -> str:
+    """2.3 is Student's t at 95% for two sets of five seeds."""
+    if abs(found["delta"] - delta) <= 2.3 * math.hypot(found["seed_se"], error):
+        return "**yes**"
+    return "sign only" if found["delta"] * delta > 0 else "no"
+
+
+def changed_at_usual_alpha(name: str) -> int:
+    pair = [cell(name, alpha=0.6, finished="stay", normalize=n) for n in ("final", "pruning")]
+    return comparison(name, *pair)["changed"]
+
+
 def torchlingo_table() -> list[list[str]]:
     names = [f"{model}-torchlingo" for model in SMALL]
     rows = [["BLEU change", "Reported", *SMALL]]
     for (axis, before, after, fixed), reported in REPORTED.items():
         other = {"beam_size" if axis == "alpha" else "alpha": fixed}
-        row = [f"{'Alpha' if axis == 'alpha' else 'Width'} {before} to {after}", reported]
+        row = [f"{'Alpha' if axis == 'alpha' else 'Width'} {before} to {after}"]
+        row.append("{:+.2f} ± {:.2f}".format(*reported))
         for name in names:
-            pair = [cell(name, **other, **{axis: value})["name"] for value in (before, after)]
-            comparisons = sweep(name).summary["comparisons"]
-            found = next(c for c in comparisons if [c["baseline"], c["cell"]] == pair)
-            row.append(sweep(name).with_seed_se(found))
+            found = comparison(name, *(cell(name, **other, **{axis: v}) for v in (before, after)))
+            row.append(f"{sweep(name).with_seed_se(found)} {verdict(found, *reported)}")
         rows.append(row)
     lengths = ["Length: greedy, width 10, references", "12.26, 9.69, 11.62"]
     for name in names:
@@ -125,11 +132,12 @@ def plot() -> None:
         usual = sweep(name).baseline["metrics"]["bleu"]
         for rule, normalize in [*((rule, "final") for rule in RULES), ("stay", "pruning")]:
             cells = [cell(name, alpha=a, finished=rule, normalize=normalize) for a in alphas]
-            style = {"label": f"{rule}, {normalize}", "color": "k", "linestyle": ":"}
-            style = style if normalize == "pruning" else {"label": rule}
+            style: dict[str, Any] = {"label": rule, "linewidth": 3.5 if rule == "stay" else 1.2}
+            if normalize == "pruning":
+                style = {"label": "stay, normalized in pruning", "color": "k", "linestyle": ":"}
             bleu.plot(alphas, [each["metrics"]["bleu"] - usual for each in cells], **style)
             length.plot(alphas, [each["metrics"]["length_ratio"] for each in cells], **style)
-        bleu.set(title=name, ylim=(-3, 3))
+        bleu.set(title=name, ylim=(-4, 6.5))
         length.set(xlabel="alpha", ylim=(0.6, 1.3))
         length.axhline(1, color="grey", linewidth=0.5)
     grid[0, 0].set_ylabel("BLEU less the default's")
