@@ -19,10 +19,12 @@ class Scores(NamedTuple):
     normalized: bool  # log-probabilities; otherwise the softmax is still to be taken
 
     def logprobs(self) -> Tensor:
+        """Overwrites `values`."""
         if self.normalized:
             return self.values
+        torch.log_softmax(self.values, dim=1, out=self.values)
         # A row with every token banned comes out of the softmax as NaN.
-        return self.values.log_softmax(dim=1).nan_to_num_(nan=-torch.inf, neginf=-torch.inf)
+        return self.values.nan_to_num_(nan=-torch.inf, neginf=-torch.inf)
 
 
 class Constraints:

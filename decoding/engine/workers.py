@@ -34,6 +34,8 @@ def run(
     default_threads = torch.get_num_threads()
     cores = cores or default_threads
     rows = _CPU_ROWS if model.network.device == "cpu" else _GPU_ROWS
+    if any(cell.strategy in ("sample", "exact") for cell in cells):
+        rows //= 4  # these hold several copies of each row's scores
     count, memory = _workers_and_memory(model, sources, cells, cores, memory_mb)
 
     results: queue.SimpleQueue[list[Job] | BaseException | None] = queue.SimpleQueue()
