@@ -17,8 +17,6 @@ from decoding.outputs import DEAD_END, Hypothesis, Output
 from decoding.protocol import Indices
 from decoding.settings import Settings
 
-_RULES = ("stay", "retire", "shrink", "refill", "collect")
-_STOPS = ("safe", "count", "heuristic")
 _RAW = Settings(alpha=0)
 
 
@@ -139,7 +137,7 @@ class BeamWalker(Walker):
             (
                 *groups,
                 *cells,
-                _RULES.index(search.rule),
+                beam_step.RULES[search.rule],
                 search.expand_top or 2**31,
                 np.inf if search.prune_margin is None else search.prune_margin,
                 search.diversity_penalty,
@@ -159,7 +157,7 @@ class BeamWalker(Walker):
                 *span,
                 cell.n_best,
                 cell.beam_size,
-                beam_step.TOP if cell.stop_on_top else _STOPS.index(cell.stop),
+                beam_step.TOP if cell.stop_on_top else beam_step.STOPS[cell.stop],
                 cell.finish_count,
                 cell.at_limit == "compete",
                 self._normalization(cell),

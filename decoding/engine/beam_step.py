@@ -14,6 +14,8 @@ from decoding.kernels.compiled import compiled
 
 STAY, RETIRE, SHRINK, REFILL, COLLECT = range(5)
 SAFE, COUNT, HEURISTIC, TOP = range(4)
+RULES = {"stay": STAY, "retire": RETIRE, "shrink": SHRINK, "refill": REFILL, "collect": COLLECT}
+STOPS = {"safe": SAFE, "count": COUNT, "heuristic": HEURISTIC}
 EMPTY = -np.inf  # the rank of an unused place
 
 

@@ -24,13 +24,13 @@ class Linear(ABC):
 
 def make_linear(weight: Tensor, bias: Tensor | None, device: str, precision: str) -> Linear:
     on_cpu = device == "cpu"
-    kind: type[Linear] = {
-        "fp32": _Packed if on_cpu and _packing_pays() else _Plain,
+    kinds: dict[str, type[Linear]] = {
+        "fp32": _float_product(on_cpu),
         "bf16": _BFloat16,
         "fp16": _Float16,
         "int8": _PackedInt8 if on_cpu and _has_onednn() else _Int8,
-    }[precision]
-    return kind(weight.to(device), None if bias is None else bias.to(device, copy=True))
+    }
+    return kinds[precision](weight.to(device), None if bias is None else bias.to(device, copy=True))
 
 
 class Wide:
@@ -60,9 +60,9 @@ def _cpu_has(*features: str) -> bool:
     return any(torch.cpu.get_capabilities().get(feature) for feature in features)
 
 
-def _packing_pays() -> bool:
+def _float_product(on_cpu: bool) -> type[Linear]:
     """PyTorch's default library can leave AVX-512 unused. Without it, the default is no slower."""
-    return _has_onednn() and _cpu_has("avx512_f")
+    return _Packed if on_cpu and _has_onednn() and _cpu_has("avx512_f") else _Plain
 
 
 def _in_few_shapes(inputs: Tensor) -> Tensor:
@@ -104,7 +104,7 @@ class _Float16(Linear):
         # A CPU without instructions for the type gets the same roundings at float32's speed.
         native = _has_onednn() and self.dtype == torch.bfloat16 and _cpu_has("avx512_bf16")
         self.held = torch.float32 if weight.is_cpu and not native else self.dtype
-        kind = _Packed if weight.is_cpu and _packing_pays() else _Plain
+        kind = _float_product(weight.is_cpu)
         self.product = kind(self._rounded(weight), None if bias is None else self._rounded(bias))
 
     def __call__(self, inputs: Tensor) -> Tensor:

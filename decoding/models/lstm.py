@@ -10,9 +10,10 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from decoding.kernels.attention import Reach, attend
 from decoding.kernels.linear import Linear, make_linear
+from decoding.kernels.memory import to_device
 from decoding.models.batching import padded
 from decoding.protocol import Footprint, Indices, Source
-from decoding.transformer.cache import Cache, to_device
+from decoding.transformer.cache import Cache
 
 
 class LstmNetwork:
