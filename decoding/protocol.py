@@ -1,8 +1,8 @@
 """All that the search knows of a model. Importing this does not import torch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +29,11 @@ class TokenRules:
             raise InputError("The model names no EOS token, so no output could end.")
         object.__setattr__(self, "eos", tuple(dict.fromkeys(self.eos)))
 
+    @property
+    def special(self) -> tuple[int, ...]:
+        last = () if self.forced_last is None else (self.forced_last,)
+        return tuple(dict.fromkeys((*self.eos, *self.forced_first, *last, *self.banned)))
+
 
 @dataclass(frozen=True)
 class Source:
@@ -48,10 +53,25 @@ class Footprint(NamedTuple):
     per_row: float  # scores included
 
 
-class Batch(Protocol):
+class Deferred(Protocol):
+    """A step's scores, computed on request. A row that is never requested can be no parent."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    def whole(self) -> "Tensor": ...
+
+    def tiles(self, rows: Indices) -> Iterator["Tensor"]:
+        """These rows' scores, in the vocabulary's order: on a CPU, a few thousand at a time."""
+
+
+_Scores = TypeVar("_Scores", bound="Tensor | Deferred", covariant=True)
+
+
+class Batch(Protocol[_Scores]):
     """The prefixes in flight, one row each, and whatever the model caches about them."""
 
-    def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> "Tensor":
+    def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> _Scores:
         """Next-token scores, float32 [len(parents) + len(admitted), vocabulary], on the device.
 
         Row i extends the previous step's row `parents[i]` by `tokens[i]`. `parents` never
@@ -79,7 +99,7 @@ class Network(Protocol):
     def footprint(self, source: Source, length: int) -> Footprint:
         """About how much memory a sentence needs once its rows are `length` tokens long."""
 
-    def new_batch(self) -> Batch: ...
+    def new_batch(self) -> Batch["Tensor | Deferred"]: ...
 
 
 class Tokenizer(Protocol):

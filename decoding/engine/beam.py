@@ -6,13 +6,15 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
-from decoding.engine import beam_step
+from decoding.engine import beam_bounds, beam_step
 from decoding.engine.beam_step import CELL, EMPTY, HYPOTHESIS, PROGRESS, SEARCH, SPAN
-from decoding.engine.constraints import Constraints, Scores
+from decoding.engine.constraints import Constraints
+from decoding.engine.scores import Scores
 from decoding.engine.walker import Cells, Job, Walker
-from decoding.kernels.shortlist import shortlist
+from decoding.kernels.summary import ranked, summarize
 from decoding.outputs import DEAD_END, Hypothesis, Output
 from decoding.protocol import Indices
 from decoding.settings import Settings
@@ -43,7 +45,8 @@ class BeamWalker(Walker):
 
         widest = max(sum(search.widths) for search in sharing)
         most_ending = widest * len(self.eos)
-        self._listed = max(widest + len(self.eos), *(s.expand_top or 0 for s in sharing))
+        # How many of each row's best tokens it reads, and one more for a trace to show.
+        self.shortlist = max(widest + 1, *(search.expand_top or 0 for search in sharing))
         self._length_terms = np.zeros((0, 0, 2))
         slots = len(self.tree.sizes)
         self.state = beam_step.State(
@@ -78,20 +81,22 @@ class BeamWalker(Walker):
     def live_rows(self) -> Indices:
         return self._of_live("row")
 
+    def likely_needs(self) -> NDArray[np.bool_]:
+        """By row: whether it is clear of the bottom of some beam."""
+        likely = np.zeros(len(self.tree.slot_of_row), bool)
+        beam_bounds.mark_likely(self.plan, self.state, likely)
+        return likely
+
+    def could_need(self, scores: Scores) -> NDArray[np.bool_]:
+        """By row: whether it could place a candidate among those that `scores` already offer."""
+        needed = np.zeros(len(self.tree.slot_of_row), bool)
+        if self.state.beams["live"].any():
+            step = self._step(*self.constrained(scores))
+            beam_bounds.mark_needed(self.plan, self.state, step, self._scratch, needed)
+        return needed
+
     def advance(self, scores: Scores, score_of_row: Indices) -> tuple[Indices, Indices]:
-        if not len(self._scratch.times_chosen):
-            vocabulary = scores.values.shape[1]
-            self._scratch = self._scratch._replace(times_chosen=np.zeros(vocabulary, np.int64))
-        tree = self.tree
-        self.last_step = beam_step.Step(
-            *shortlist(scores.values, scores.normalized, self._listed, always=self.eos),
-            score_of_row,
-            tree.node_of_row,
-            tree.nodes,
-            tree.depths,
-            self.constraints.longest,
-            self._length_terms,
-        )
+        self.last_step = self._step(scores, score_of_row)
         accepted = beam_step.advance(self.plan, self.state, self.last_step, self._scratch)
         self.last_accepted = self._scratch.accepted[:accepted]
         return self._of_live("row"), self._of_live("token")
@@ -114,6 +119,27 @@ class BeamWalker(Walker):
             index: Output(tuple(hypotheses[start:end]) or (DEAD_END,), count)
             for index, start, end, count in zip(self._order, starts, ends, rows, strict=True)
         }
+
+    def _step(self, scores: Scores, score_of_row: Indices) -> beam_step.Step:
+        if scores.tokens is None:
+            rows, vocabulary = scores.values.shape
+            size, device = min(self.shortlist, vocabulary), scores.values.device.type
+            tokens, values = summarize([scores.values], rows, self.eos, size, device)
+            scores = Scores(torch.from_numpy(values), scores.normalized, tokens)
+        tokens, logprobs = ranked(scores.tokens, scores.logprobs().numpy())
+        if (highest := tokens.max()) >= len(self._scratch.times_chosen):
+            self._scratch = self._scratch._replace(times_chosen=np.zeros(2 * highest + 1, np.int64))
+        tree = self.tree
+        return beam_step.Step(
+            tokens,
+            logprobs,
+            score_of_row,
+            tree.node_of_row,
+            tree.nodes,
+            tree.depths,
+            self.constraints.longest,
+            self._length_terms,
+        )
 
     def _of_live(self, field: str) -> Indices:
         return self.state.beams[field][self.state.beams["live"]].astype(np.int64)

@@ -163,7 +163,7 @@ def _advance_group(
     nodes, length = step.nodes[slot], step.depths[slot] + 1
     going_on = scratch.going_on[:width]
     ending = scratch.ending[: width * len(plan.eos) if search.rule == COLLECT else width]
-    _rank_candidates(plan, step, scratch, slot, search, beam, going_on, ending)
+    rank_candidates(plan, step, scratch, slot, search, beam, going_on, ending)
 
     # Of the best `width` candidates, how many go on and how many end.
     goes = ends = 0
@@ -200,7 +200,7 @@ def _advance_group(
 
 
 @compiled
-def _rank_candidates(
+def rank_candidates(
     plan: Plan,
     step: Step,
     scratch: Scratch,
@@ -220,7 +220,7 @@ def _rank_candidates(
             best = member.score + step.logprobs[step.score_of_row[member.row], 0]
             floor = max(floor, best - search.prune_margin)
         elif member.ended:
-            member.rank = _normalized(member.score, member.length, terms)
+            member.rank = normalized(member.score, member.length, terms)
             _insert(ending, member, nodes)
 
     candidate = scratch.candidate[0]
@@ -236,7 +236,7 @@ def _rank_candidates(
                 continue
             candidate.token = step.tokens[scored, place]
             penalty = search.diversity_penalty * scratch.times_chosen[candidate.token]
-            candidate.rank = _normalized(candidate.score - penalty, length, terms)
+            candidate.rank = normalized(candidate.score - penalty, length, terms)
             candidate.ended = False
             for eos in plan.eos:
                 candidate.ended |= candidate.token == eos
@@ -253,7 +253,7 @@ def _pool(
     for hypothesis in accepted:
         if not hypothesis.cut or cell.cut_competes or progress.finished == 0:
             terms = step.length_terms[cell.normalization]
-            hypothesis.rank = _normalized(hypothesis.score, hypothesis.length, terms)
+            hypothesis.rank = normalized(hypothesis.score, hypothesis.length, terms)
             _insert(pool, hypothesis, step.nodes[slot])
 
 
@@ -264,18 +264,18 @@ def _stops(
     if best_live == -np.inf:
         return True
     length, terms = step.depths[slot] + 1, step.length_terms[cell.normalization]
-    soonest = _normalized(best_live, length + 1, terms)
-    if max(soonest, _normalized(best_live, step.longest[slot], terms)) < pool[cell.n_best - 1].rank:
+    soonest = normalized(best_live, length + 1, terms)
+    if max(soonest, normalized(best_live, step.longest[slot], terms)) < pool[cell.n_best - 1].rank:
         return True  # whatever the rule, running on could not change the answer
     if cell.stop == COUNT:
         return progress.finished >= cell.finish_count
     if cell.stop == HEURISTIC:
-        return _normalized(best_live, length, terms) <= pool[cell.width - 1].rank
+        return normalized(best_live, length, terms) <= pool[cell.width - 1].rank
     return cell.stop == TOP and progress.top_ended and progress.finished >= cell.n_best
 
 
 @compiled
-def _normalized(score: float, length: int, terms: NDArray) -> float:
+def normalized(score: float, length: int, terms: NDArray) -> float:
     return score / terms[length, 0] + terms[length, 1]
 
 

@@ -1,7 +1,6 @@
 """Which tokens may come next, and at what cost."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,22 +8,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from torch import Tensor
 
+from decoding.engine.scores import Scores
 from decoding.engine.tree import NOTHING, Tree
 from decoding.protocol import Indices, Source, TokenRules
 from decoding.settings import Settings
-
-
-class Scores(NamedTuple):
-    values: Tensor  # [rows, vocabulary]
-    normalized: bool  # log-probabilities; otherwise the softmax is still to be taken
-
-    def logprobs(self) -> Tensor:
-        """Overwrites `values`."""
-        if self.normalized:
-            return self.values
-        torch.log_softmax(self.values, dim=1, out=self.values)
-        # A row with every token banned comes out of the softmax as NaN.
-        return self.values.nan_to_num_(nan=-torch.inf, neginf=-torch.inf)
 
 
 class Constraints:
@@ -35,6 +22,8 @@ class Constraints:
         self.shortest = np.zeros(len(tree.sizes), np.int64)  # by slot
         self.longest = np.zeros(len(tree.sizes), np.int64)
         self.forces_last = rules.forced_last is not None and settings.forced_eos != "ignored"
+        # Any token may then be constrained, where a summary holds only the special ones.
+        self.reads_history = settings.no_repeat_ngram_size > 0 or settings.repetition_penalty != 1
 
     def start(self, slots: Indices, sources: Sequence[Source]) -> None:
         limits = [self.settings.length_limits(source.length, source.room) for source in sources]
@@ -53,8 +42,8 @@ class Constraints:
         logprobs = scores.logprobs()
         for forced_rows, token, cost in forced:
             logprobs[forced_rows] = -torch.inf
-            logprobs[forced_rows, token] = cost
-        return Scores(logprobs, normalized=True)
+            logprobs[forced_rows, scores.column(token)] = cost
+        return scores._replace(normalized=True)
 
     def _forced(
         self, scores: Scores, slots: Indices, depths: Indices
@@ -66,7 +55,7 @@ class Constraints:
         ]
         last = np.flatnonzero(depths + 1 == self.longest[slots])
         if self.forces_last and len(last) and (token := self.rules.forced_last) is not None:
-            own = Scores(scores.values[last], scores.normalized).logprobs()[:, token]
+            own = scores.copy_of(last).logprobs()[:, scores.column(token)]
             forced.append((last, token, own if self.settings.forced_eos == "scored" else 0.0))
         return [item for item in forced if len(item[0])]
 
@@ -75,10 +64,10 @@ class Constraints:
     ) -> Scores:
         settings, rules = self.settings, self.rules
         penalty, ngram = settings.repetition_penalty, settings.no_repeat_ngram_size
-        if not (len(too_short) or rules.banned or ngram or penalty != 1):
+        if not (len(too_short) or rules.banned or self.reads_history):
             return scores
         values = scores.values if settings.constrain == "logits" else scores.logprobs()
-        if ngram or penalty != 1:
+        if self.reads_history:
             history = self.tree.history[rows]
             if settings.repeat_scope == "output":
                 history[np.arange(history.shape[1], 0, -1) > depths[:, None]] = NOTHING
@@ -91,10 +80,11 @@ class Constraints:
         if 0 < ngram <= self.tree.history.shape[1]:
             values[_repeated_ngram_ends(history, ngram)] = -torch.inf
         for token in rules.eos if len(too_short) else ():
-            values[too_short, token] = -torch.inf
+            values[too_short, scores.column(token)] = -torch.inf
         if rules.banned:
-            values[:, list(rules.banned)] = -torch.inf
-        return Scores(values, settings.constrain == "logprobs" and not settings.renormalize)
+            values[:, list(map(scores.column, rules.banned))] = -torch.inf
+        normalized = settings.constrain == "logprobs" and not settings.renormalize
+        return scores._replace(normalized=normalized)
 
 
 def _repeated_ngram_ends(history: NDArray[np.int32], size: int) -> tuple[NDArray, NDArray]:

@@ -12,7 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from decoding.engine.constraints import Constraints, Scores
+from decoding.engine.constraints import Constraints
+from decoding.engine.scores import Scores
 from decoding.engine.walker import Cells, Job, Walker
 from decoding.outputs import Hypothesis, Output
 from decoding.protocol import Indices

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from decoding.engine.beam import BeamWalker
-from decoding.engine.constraints import Constraints, Scores
+from decoding.engine.constraints import Constraints
 from decoding.engine.exact import ExactWalker
 from decoding.engine.sampling import SampleWalker, stream_of
+from decoding.engine.scores import Scores
+from decoding.engine.scoring import score
 from decoding.engine.tree import Tree
 from decoding.engine.walker import Cells, Job, Walker
-from decoding.errors import InputError
 from decoding.protocol import Indices, Network, TokenRules
 from decoding.settings import Settings
 
@@ -30,6 +30,7 @@ class Walk:
         self.walkers = _make_walkers(cells, rules, self.tree)
         self.jobs: dict[int, Job] = {}  # by slot
         self.free_slots = list(range(slots))
+        self.spared = np.zeros(slots, np.int64)  # prefixes that the model did not have to score
         self.parents = self.tokens = np.zeros(0, np.int64)  # the next step's rows
 
     def is_done(self, job: Job) -> bool:
@@ -41,19 +42,20 @@ class Walk:
         """Lengthen everything in flight by one token. Returns the jobs whose pass has ended."""
         sources = [job.source for job in admitted]
         slots = np.array([self.free_slots.pop() for _ in admitted], np.int64)
+        self.spared[slots] = 0
         self.jobs.update(zip(slots.tolist(), admitted, strict=True))
-        scores = self.batch.step(self.parents, self.tokens, sources)
+        step = self.batch.step(self.parents, self.tokens, sources)
         self.tree.grow(self.parents, self.tokens, slots, sources)
-        if scores[:, 0].isnan().any():  # a NaN anywhere inside a model reaches every token
-            raise InputError("The model's scores are NaN: damaged weights, or too low a precision.")
         for walker in self.walkers:
             if wanted := [place for place, job in enumerate(admitted) if walker.wants(job)]:
                 jobs = [admitted[place] for place in wanted]
                 walker.constraints.start(slots[wanted], [job.source for job in jobs])
                 walker.start(slots[wanted], len(self.parents) + np.array(wanted), jobs)
+        scores, spared = score(step, self.network, self.walkers)
+        np.add.at(self.spared, self.tree.slot_of_row[spared], 1)
 
         # A hypothesis is the number parent * vocabulary + token, so equal ones become one row.
-        vocabulary = scores.shape[1]
+        vocabulary = step.shape[1]
         extensions = [self._advance(walker, scores) for walker in self.walkers]
         numbers = [parents * vocabulary + tokens for parents, tokens in extensions]
         distinct, rows = np.unique(np.concatenate(numbers), return_inverse=True)
@@ -65,25 +67,18 @@ class Walk:
         ended = self.jobs.keys() - set(self.tree.slot_of_row[self.parents].tolist())
         return [self._release(slot) for slot in sorted(ended)]
 
-    def _advance(self, walker: Walker, scores: Tensor) -> tuple[Indices, Indices]:
-        if len(self.walkers) == 1:  # it wants every row, and nobody else will read them
-            rows = np.arange(len(scores))
-        else:
-            rows = np.unique(walker.live_rows())
-            if not len(rows):
-                return rows, rows
-            scores = scores[rows]
-        constrained = walker.constraints.apply(Scores(scores, self.network.returns_logprobs), rows)
-        score_of_row = np.zeros(len(self.tree.slot_of_row), np.int64)
-        score_of_row[rows] = np.arange(len(rows))
-        return walker.advance(constrained, score_of_row)
+    def _advance(self, walker: Walker, scores: Scores) -> tuple[Indices, Indices]:
+        alone = len(self.walkers) == 1
+        if not alone and not len(rows := walker.live_rows()):
+            return rows, rows
+        return walker.advance(*walker.constrained(scores, spend=alone))
 
     def _release(self, slot: int) -> Job:
         job = self.jobs.pop(slot)
         self.free_slots.append(slot)
         for walker in [walker for walker in self.walkers if walker.wants(job)]:
             job.outputs.update(walker.outputs(slot))
-        job.model_rows += int(self.tree.sizes[slot])
+        job.model_rows += int(self.tree.sizes[slot] - self.spared[slot])
         return job
 
 

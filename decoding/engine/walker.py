@@ -4,7 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from decoding.engine.constraints import Constraints, Scores
+import numpy as np
+
+from decoding.engine.constraints import Constraints
+from decoding.engine.scores import Scores
 from decoding.outputs import Output
 from decoding.protocol import Indices, Source
 from decoding.settings import Settings
@@ -30,6 +33,17 @@ class Walker(ABC):
     def wants(self, job: Job) -> bool:
         """Whether this walker has work to do on the job's next pass."""
         return next(iter(self.cells)) not in job.outputs
+
+    def constrained(self, scores: Scores, spend: bool = False) -> tuple[Scores, Indices]:
+        """The scores of its own rows, and where each of the step's rows is among them.
+
+        `spend` says that all rows are its own, and that nobody will read `scores` again.
+        """
+        rows = np.arange(len(scores.values)) if spend else np.unique(self.live_rows())
+        score_of_row = np.zeros(len(scores.values), np.int64)
+        score_of_row[rows] = np.arange(len(rows))
+        own = scores if spend else scores.copy_of(rows)
+        return self.constraints.apply(own, rows), score_of_row
 
     @abstractmethod
     def start(self, slots: Indices, rows: Indices, jobs: Sequence[Job]) -> None:

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from decoding.kernels.compiled import exp, vectorized
+from decoding.kernels.compiled import compiled, exp, vectorized
 
 
 class Reach(NamedTuple):
@@ -43,7 +43,7 @@ def _attend_on_any_device(queries: Tensor, cache: Tensor, reach: Reach, bias: Te
 
 def _attend_on_cpu(queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor) -> Tensor:
     heads, width = cache.shape[2:]
-    mixed = torch.zeros(len(queries), heads * width)
+    mixed = torch.empty(len(queries), heads * width)
     _kernel(heads, width)(
         queries.numpy(),
         cache.flatten(1).numpy(),
@@ -57,7 +57,10 @@ def _attend_on_cpu(queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor) -
 
 @cache
 def _kernel(heads: int, width: int) -> Callable[..., None]:
-    """Compiled per shape: with constant bounds the inner loops become straight vector code."""
+    """Compiled per shape: with constant bounds the inner loops become straight vector code.
+
+    It takes four entries at a time, to load the query and store the sums a quarter as often.
+    """
     inner = heads * width
 
     @vectorized
@@ -69,46 +72,67 @@ def _kernel(heads: int, width: int) -> Callable[..., None]:
         bias: NDArray,
         mixed: NDArray,
     ) -> None:
-        weights = np.zeros((heads, entries.shape[1] + 3), np.float32)
+        flat = np.zeros((entries.shape[1] + 32) * heads, np.float32)
+        weights = flat.reshape(-1, heads)  # [position, head]
+        highest, sums = np.empty(heads, np.float32), np.empty(inner, np.float32)
         for row in range(len(queries)):
             length = lengths[row]
+            for position in range(0, length, 4):
+                a, b, c, d = _four_entries(entries, row, position, length)
+                for head in range(heads):
+                    of_a = of_b = of_c = of_d = np.float32(0)
+                    for i in range(width):
+                        at = head * width + i
+                        of_a += queries[row, at] * cache[a, at]
+                        of_b += queries[row, at] * cache[b, at]
+                        of_c += queries[row, at] * cache[c, at]
+                        of_d += queries[row, at] * cache[d, at]
+                    weights[position, head], weights[position + 1, head] = of_a, of_b
+                    weights[position + 2, head], weights[position + 3, head] = of_c, of_d
+
+            highest[:] = -np.inf
             for position in range(length):
-                entry = np.uint32(entries[row, position])
                 distance = np.uint32(min(length - 1 - position, len(bias) - 1))
                 for head in range(heads):
-                    score = np.float32(0)
-                    for i in range(width):
-                        score += queries[row, head * width + i] * cache[entry, head * width + i]
-                    weights[head, position] = score + bias[distance, head]
-
-            for head in range(heads):
-                highest, total = weights[head, 0], np.float32(0)
-                for position in range(length):
-                    highest = max(highest, weights[head, position])
-                for position in range(length):
-                    weights[head, position] = exp(weights[head, position] - highest)
-                    total += weights[head, position]
-                for position in range(length):
-                    weights[head, position] /= total
-                for position in range(length, length + 3):
-                    weights[head, position] = 0
-
-            # Four entries at a time, to load and store the sums a quarter as often.
-            for position in range(0, length, 4):
-                a = np.uint32(entries[row, position])
-                b = np.uint32(entries[row, min(position + 1, length - 1)])
-                c = np.uint32(entries[row, min(position + 2, length - 1)])
-                d = np.uint32(entries[row, min(position + 3, length - 1)])
+                    weights[position, head] += bias[distance, head]
+                    highest[head] = max(highest[head], weights[position, head])
+            for position in range(length):
                 for head in range(heads):
-                    of_a, of_b = weights[head, position], weights[head, position + 1]
-                    of_c, of_d = weights[head, position + 2], weights[head, position + 3]
+                    weights[position, head] -= highest[head]
+            for i in range((length * heads + 31) // 32 * 32):  # whole vectors only
+                flat[i] = exp(min(flat[i], np.float32(0)))
+            weights[length : length + 3] = 0
+
+            sums[:] = 0
+            for position in range(0, length, 4):
+                a, b, c, d = _four_entries(entries, row, position, length)
+                for head in range(heads):
+                    of_a, of_b = weights[position, head], weights[position + 1, head]
+                    of_c, of_d = weights[position + 2, head], weights[position + 3, head]
                     for i in range(width):
                         at = inner + head * width + i
-                        mixed[row, head * width + i] += (
+                        sums[head * width + i] += (
                             of_a * cache[a, at]
                             + of_b * cache[b, at]
                             + of_c * cache[c, at]
                             + of_d * cache[d, at]
                         )
+            for head in range(heads):
+                total = np.float32(0)
+                for position in range(length):
+                    total += weights[position, head]
+                for i in range(width):
+                    mixed[row, head * width + i] = sums[head * width + i] / total
 
     return kernel
+
+
+@compiled
+def _four_entries(entries: NDArray, row: int, position: int, length: int) -> tuple[np.uint32, ...]:
+    """Past the row's length, its last again."""
+    return (
+        np.uint32(entries[row, position]),
+        np.uint32(entries[row, min(position + 1, length - 1)]),
+        np.uint32(entries[row, min(position + 2, length - 1)]),
+        np.uint32(entries[row, min(position + 3, length - 1)]),
+    )

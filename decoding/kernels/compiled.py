@@ -17,11 +17,14 @@ _f = np.float32
 
 @numba.njit(error_model="numpy", fastmath={"contract"})
 def exp(x: np.float32) -> np.float32:
-    """e^x for x <= 0, to float32 precision. Unlike a call to libm, this can be vectorized."""
+    """e^x for x <= 80, to float32 precision. Unlike a call to libm, this can be vectorized."""
     x = x if x > _f(-80) else _f(-80)
-    twos = np.int32(x * _f(1.442695041) - _f(0.5))
-    r = x - _f(twos) * _f(0.693359375) + _f(twos) * _f(2.12194440e-4)  # ln 2, in two parts
-    series = _f(1 / 120) + r * _f(1 / 720)
-    series = _f(1 / 6) + r * (_f(1 / 24) + r * series)
-    series = _f(1) + r * (_f(1) + r * (_f(0.5) + r * series))
-    return series * np.int32((twos + 127) << 23).view(np.float32)
+    # e^x = 2^whole * 2^r. The sum rounds to a whole number, left in its lowest bits plus 127.
+    shifted = x * _f(1.442695041) + _f(1.5 * 2**23 + 127)
+    r = x * _f(1.442695041) - (shifted - _f(1.5 * 2**23 + 127))
+    # A minimax polynomial, in three parts that do not wait for each other.
+    low = _f(1) + r * _f(0.693146978)
+    middle = _f(0.240222421) + r * _f(0.0555073375)
+    high = _f(0.00967151265) + r * _f(0.00132647265)
+    series = low + r * r * (middle + r * r * high)
+    return series * np.int32(_f(shifted).view(np.int32) << 23).view(np.float32)

@@ -1,12 +1,17 @@
 """Linear layers at each precision. Inputs and results are always float32."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
 from decoding.kernels import quantize
+
+_TILE = 1_792
 
 
 class Linear(ABC):
@@ -15,11 +20,15 @@ class Linear(ABC):
     @abstractmethod
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None: ...
 
-    @abstractmethod
-    def __call__(self, inputs: Tensor) -> Tensor: ...
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return self.multiply(self.convert(inputs))
 
-    def write(self, inputs: Tensor, out: Tensor, columns: slice) -> None:
-        out[:, columns] = self(inputs)
+    def convert(self, inputs: Tensor) -> Any:
+        """The part of the work that layers of one kind can share."""
+        return inputs
+
+    @abstractmethod
+    def multiply(self, inputs: Any) -> Tensor: ...
 
 
 def make_linear(weight: Tensor, bias: Tensor | None, device: str, precision: str) -> Linear:
@@ -34,21 +43,18 @@ def make_linear(weight: Tensor, bias: Tensor | None, device: str, precision: str
 
 
 class Wide:
-    """A layer with a vocabulary's worth of outputs, written into memory that the caller reuses.
-
-    Freshly allocated scores would cost a CPU a tenth of its time in page faults.
-    """
+    """A layer with a vocabulary's worth of outputs, in tiles that fit a CPU's cache."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, device: str, precision: str) -> None:
-        self.tile = 2048 if device == "cpu" else len(weight)
-        weights = weight.split(self.tile)
-        biases = [None] * len(weights) if bias is None or not bias.any() else bias.split(self.tile)
+        tile = _TILE if device == "cpu" else len(weight)
+        weights = weight.split(tile)
+        biases = [None] * len(weights) if bias is None or not bias.any() else bias.split(tile)
         parts = zip(weights, biases, strict=True)
         self.parts = [make_linear(*part, device, precision) for part in parts]
 
-    def write(self, inputs: Tensor, out: Tensor) -> None:
-        for index, part in enumerate(self.parts):
-            part.write(inputs, out, slice(index * self.tile, (index + 1) * self.tile))
+    def tiles(self, inputs: Tensor) -> Iterator[Tensor]:
+        converted = self.parts[0].convert(inputs)
+        return (part.multiply(converted) for part in self.parts)
 
 
 def _has_onednn() -> bool:
@@ -71,19 +77,19 @@ def _in_few_shapes(inputs: Tensor) -> Tensor:
     return functional.pad(inputs, (0, 0, 0, missing)) if missing else inputs
 
 
+def by_input(weight: Tensor) -> Tensor:
+    """[in, out], which multiplies faster. Rows a power of two apart would share cache sets."""
+    return functional.pad(weight.T, (0, 16)).contiguous()[:, : len(weight)]
+
+
 class _Plain(Linear):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self.weight, self.bias = weight.T.contiguous(), bias  # [in, out] multiplies faster
+        self.weight, self.bias = by_input(weight), bias
 
-    def __call__(self, inputs: Tensor) -> Tensor:
+    def multiply(self, inputs: Tensor) -> Tensor:
         if self.bias is None:
             return torch.mm(inputs, self.weight)
         return torch.addmm(self.bias, inputs, self.weight)
-
-    def write(self, inputs: Tensor, out: Tensor, columns: slice) -> None:
-        torch.mm(inputs, self.weight, out=out[:, columns])
-        if self.bias is not None:
-            out[:, columns].add_(self.bias)
 
 
 class _Packed(Linear):
@@ -92,7 +98,7 @@ class _Packed(Linear):
         self.bias = bias
         self.operator = torch.ops.mkldnn._linear_pointwise.default
 
-    def __call__(self, inputs: Tensor) -> Tensor:
+    def multiply(self, inputs: Tensor) -> Tensor:
         padded = self.operator(_in_few_shapes(inputs), self.weight, self.bias, "none", [], "")
         return padded[: len(inputs)]
 
@@ -105,13 +111,13 @@ class _Float16(Linear):
         native = _has_onednn() and self.dtype == torch.bfloat16 and _cpu_has("avx512_bf16")
         self.held = torch.float32 if weight.is_cpu and not native else self.dtype
         kind = _float_product(weight.is_cpu)
-        self.product = kind(self._rounded(weight), None if bias is None else self._rounded(bias))
+        self.product = kind(self.convert(weight), None if bias is None else self.convert(bias))
 
-    def __call__(self, inputs: Tensor) -> Tensor:
-        return self.product(self._rounded(inputs)).to(self.dtype).float()
+    def convert(self, inputs: Tensor) -> Tensor:
+        return inputs.to(self.dtype).to(self.held)
 
-    def _rounded(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self.dtype).to(self.held)
+    def multiply(self, inputs: Tensor) -> Tensor:
+        return self.product(inputs).to(self.dtype).float()
 
 
 class _BFloat16(_Float16):
@@ -128,9 +134,12 @@ class _Int8(Linear):
         levels, scales = quantize.symmetric(weight, 127)
         self.product = _Plain(levels * scales, bias)
 
-    def __call__(self, inputs: Tensor) -> Tensor:
+    def convert(self, inputs: Tensor) -> Tensor:
         levels, scales = quantize.symmetric(inputs, 127)
-        return self.product(levels * scales)
+        return levels * scales
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        return self.product(inputs)
 
 
 class _PackedInt8(Linear):
@@ -145,16 +154,16 @@ class _PackedInt8(Linear):
         self.bias = (torch.zeros(len(weight)) if bias is None else bias).contiguous().numpy()
         self.operator = torch.ops.onednn.qlinear_pointwise.default
 
-    def __call__(self, inputs: Tensor) -> Tensor:
-        out = torch.empty(len(inputs), len(self.sums))
-        self.write(inputs, out, slice(0, None))
-        return out
-
-    def write(self, inputs: Tensor, out: Tensor, columns: slice) -> None:
+    def convert(self, inputs: Tensor) -> tuple[Tensor, NDArray]:
         levels, ranges = quantize.unsigned(inputs)
+        return _in_few_shapes(levels), ranges
+
+    def multiply(self, inputs: tuple[Tensor, NDArray]) -> Tensor:
+        levels, ranges = inputs
         products = self.operator(
-            *(_in_few_shapes(levels), 1.0, 0),
+            *(levels, 1.0, 0),
             *(self.weight, self.scales, self.zeros),
             *(None, 1.0, 0, torch.float32, "none", [], ""),
-        )
-        quantize.restore(products.numpy(), ranges, self.sums, self.bias, out.numpy(), columns.start)
+        )[: len(ranges)]
+        quantize.restore(products.numpy(), ranges, self.sums, self.bias)
+        return products

@@ -1,4 +1,4 @@
-"""Getting arrays onto the device."""
+"""Getting arrays onto the device, and into place there."""
 
 import numpy as np
 import torch
@@ -15,3 +15,11 @@ def large_buffer(shape: tuple[int, ...], device: str) -> Tensor:
     if device == "cpu":
         return torch.from_numpy(np.empty(shape, np.float32))
     return torch.empty(shape, device=device)
+
+
+def put_rows(table: Tensor, rows: Tensor, values: Tensor) -> None:
+    """NumPy copies whole rows, where PyTorch on a CPU copies one number at a time."""
+    if table.is_cpu:
+        table.numpy()[rows.numpy()] = values.numpy()
+    else:
+        table.index_copy_(0, rows, values)

@@ -1,4 +1,4 @@
-"""RMS normalization, which PyTorch computes in several passes on a CPU."""
+"""Layer and RMS normalization, which PyTorch computes in several passes on a CPU."""
 
 import numpy as np
 import torch
@@ -9,20 +9,30 @@ from torch.nn import functional
 from decoding.kernels.compiled import vectorized
 
 
-def rms_norm(hidden: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-    if not hidden.is_cpu:
-        return functional.rms_norm(hidden, list(weight.shape), weight, epsilon)
-    normalized = torch.empty_like(hidden)
-    _rms_norm(hidden.numpy(), weight.numpy(), epsilon, normalized.numpy())
-    return normalized
+def normalize(
+    hidden: Tensor, weight: Tensor, bias: Tensor, epsilon: float, centered: bool
+) -> Tensor:
+    """RMS normalization is the one that is not `centered`, and has no bias."""
+    if hidden.is_cpu:
+        out = torch.empty_like(hidden)
+        _normalize(hidden.numpy(), weight.numpy(), bias.numpy(), epsilon, centered, out.numpy())
+        return out
+    if centered:
+        return functional.layer_norm(hidden, list(weight.shape), weight, bias, epsilon)
+    return functional.rms_norm(hidden, list(weight.shape), weight, epsilon)
 
 
 @vectorized
-def _rms_norm(hidden: NDArray, weight: NDArray, epsilon: float, out: NDArray) -> None:
+def _normalize(
+    hidden: NDArray, weight: NDArray, bias: NDArray, epsilon: float, centered: bool, out: NDArray
+) -> None:
     for row in range(len(hidden)):
-        squares = np.float32(0)
+        mean = squares = np.float32(0)
+        for i in range(len(weight) * centered):
+            mean += hidden[row, i]
+        mean /= np.float32(len(weight))
         for i in range(len(weight)):
-            squares += hidden[row, i] * hidden[row, i]
+            squares += (hidden[row, i] - mean) * (hidden[row, i] - mean)
         scale = np.float32(1 / np.sqrt(squares / len(weight) + epsilon))
         for i in range(len(weight)):
-            out[row, i] = hidden[row, i] * scale * weight[i]
+            out[row, i] = (hidden[row, i] - mean) * scale * weight[i] + bias[i]

@@ -32,11 +32,9 @@ def _to_levels(rows: NDArray, lows: NDArray, highs: NDArray, ranges: NDArray, ou
 
 
 @vectorized
-def restore(
-    products: NDArray, ranges: NDArray, sums: NDArray, bias: NDArray, out: NDArray, start: int
-) -> None:
-    """Fill the columns of `out` from `start`. `sums` has each output's sum of weights."""
-    for row in range(len(out)):
-        low, step, own = ranges[row, 0], ranges[row, 1], out[row, start:]
+def restore(products: NDArray, ranges: NDArray, sums: NDArray, bias: NDArray) -> None:
+    """In place. `sums` has each output's sum of weights."""
+    for row in range(len(products)):
+        low, step = ranges[row, 0], ranges[row, 1]
         for i in range(len(sums)):
-            own[i] = products[row, i] * step + low * sums[i] + bias[i]
+            products[row, i] = products[row, i] * step + low * sums[i] + bias[i]

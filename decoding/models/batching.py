@@ -25,9 +25,9 @@ def padded(
 class UnpaddedBatch:
     """One inner batch for each run of equally long sources, for a model that padding may change."""
 
-    def __init__(self, new_batch: Callable[[], Batch]) -> None:
+    def __init__(self, new_batch: Callable[[], Batch[Tensor]]) -> None:
         self._new_batch = new_batch
-        self._batches: list[Batch] = []
+        self._batches: list[Batch[Tensor]] = []
         self._starts = np.zeros(1, dtype=np.int64)  # each batch's first row, then the total
 
     def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> Tensor:

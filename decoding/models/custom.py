@@ -98,7 +98,7 @@ class _UserNetwork:
         per_row = self._bytes_per_step + self._bytes_per_token * (len(source.tokens) + length)
         return Footprint(0, per_row)
 
-    def new_batch(self) -> Batch:
+    def new_batch(self) -> Batch[Tensor]:
         return UnpaddedBatch(lambda: _UserBatch(self)) if self.pad is None else _UserBatch(self)
 
     def begin(self, sources: Tensor) -> Any:

@@ -125,7 +125,7 @@ class General:
         per_row = self._bytes_per_row + self._bytes_per_token * (len(source.tokens) + length)
         return Footprint(0, per_row)
 
-    def new_batch(self) -> Batch:
+    def new_batch(self) -> Batch[Tensor]:
         if self.has_encoder or "position_ids" in self.parameters:
             return self._new_batch()
         return UnpaddedBatch(self._new_batch)  # padding on the left would shift its positions

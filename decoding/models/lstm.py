@@ -81,7 +81,7 @@ class LstmBatch:
         entries = self.sources.advance(parents, len(admitted), added)
         if admitted:
             keys_and_values, first_state = network.encode(admitted)
-            self.sources.write(0, entries, keys_and_values)
+            self.sources.write(0, to_device(entries, network.device), keys_and_values)
             self.state = torch.cat([self.state, first_state])
 
         starts = np.array([source.context[-1] for source in admitted], np.int64)

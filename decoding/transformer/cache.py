@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from decoding.kernels.attention import Reach
-from decoding.kernels.memory import large_buffer, to_device
+from decoding.kernels.memory import large_buffer, put_rows, to_device
 from decoding.protocol import Indices
 
 
@@ -24,7 +24,7 @@ class Cache:
         self._capacity = 0  # entries ever used
         self._free = np.zeros(0, np.int64)
 
-    def advance(self, parents: Indices, new_rows: int, added: NDArray[np.int64]) -> Tensor:
+    def advance(self, parents: Indices, new_rows: int, added: NDArray[np.int64]) -> Indices:
         """Keep the parents' lists, start `new_rows` empty ones, and lengthen row i by `added[i]`.
 
         Returns the new entries, row by row, for `write`.
@@ -39,14 +39,14 @@ class Cache:
         rows = np.repeat(np.arange(len(kept)), added)
         columns = np.arange(len(rows)) + (self.lengths - added.cumsum())[rows]
         entries[rows, columns] = fresh = self._allocate(len(rows))
-        return to_device(fresh, self.device)
+        return fresh
 
     def write(self, layer: int, entries: Tensor, keys_and_values: Tensor) -> None:
-        pool = self.layers[layer]
-        pool.flatten(1).index_copy_(0, entries, keys_and_values)
+        put_rows(self.layers[layer].flatten(1), entries, keys_and_values)
 
-    def reach(self) -> Reach:
-        return Reach(to_device(self.entries, self.device), to_device(self.lengths, self.device))
+    def reach(self, rows: Indices | slice = slice(None)) -> Reach:
+        entries, lengths = self.entries[rows], self.lengths[rows]
+        return Reach(to_device(entries, self.device), to_device(lengths, self.device))
 
     def _allocate(self, count: int) -> Indices:
         if count > len(self._free):

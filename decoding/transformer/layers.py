@@ -1,25 +1,20 @@
 """A Transformer's weights, fused and packed for one device and precision."""
 
 from collections.abc import Callable
-from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
+from decoding.kernels.activations import ACTIVATIONS
 from decoding.kernels.linear import Linear, make_linear
-from decoding.kernels.norm import rms_norm
+from decoding.kernels.memory import to_device
+from decoding.kernels.norm import normalize
 from decoding.kernels.sparse import AfterRelu
+from decoding.protocol import Indices
 from decoding.transformer.weights import Affine, FeedForward, Layer, Stack, TransformerWeights
 
 Function = Callable[[Tensor], Tensor]
-
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "relu": torch.relu_,
-    "gelu": functional.gelu,
-    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
-    "silu": partial(functional.silu, inplace=True),
-}
 
 
 class Builder:
@@ -51,12 +46,10 @@ class Builder:
     def norm(self, norm: Affine | None) -> Function:
         if norm is None:
             return lambda hidden: hidden
-        shape, epsilon = list(norm.weight.shape), self.weights.norm_epsilon
         weight = self.own(norm.weight)
-        if self.weights.norm == "rms":
-            return lambda hidden: rms_norm(hidden, weight, epsilon)
-        bias = None if norm.bias is None else self.own(norm.bias)
-        return lambda hidden: functional.layer_norm(hidden, shape, weight, bias, epsilon)
+        bias = torch.zeros_like(weight) if norm.bias is None else self.own(norm.bias)
+        epsilon, centered = self.weights.norm_epsilon, self.weights.norm == "layer"
+        return lambda hidden: normalize(hidden, weight, bias, epsilon, centered)
 
     def residual(self, norm: Affine) -> "Residual":
         return Residual(self.norm(norm), self.weights.norm_first)
@@ -67,7 +60,7 @@ class Builder:
         if setup == ("relu", None, "cpu", "fp32"):
             sparse_down = AfterRelu(block.down.weight, block.down.bias)
             return lambda hidden: sparse_down(up(hidden))
-        activation, down = _ACTIVATIONS[self.weights.activation], self.linear(block.down)
+        activation, down = ACTIVATIONS[self.weights.activation], self.linear(block.down)
         if block.gate is None:
             return lambda hidden: down(activation(up(hidden)))
         gate = self.linear(block.gate)
@@ -102,6 +95,9 @@ class PackedLayer:
             self.cross_key_value = build.linear(cross.key, cross.value)
             self.cross_output = build.linear(cross.output)
 
+    def project(self, hidden: Tensor) -> Tensor:
+        return self.query_key_value(self.around_self.enter(hidden))
+
 
 # Takes a layer's number and its projections [tokens, ...]; returns [tokens, heads * head width].
 Attend = Callable[[int, Tensor], Tensor]
@@ -111,7 +107,7 @@ class PackedStack:
     """The encoder or the decoder, run on tokens of any sentences and positions at once."""
 
     def __init__(self, stack: Stack, build: Builder) -> None:
-        self.heads = stack.heads
+        self.device, self.heads = build.device, stack.heads
         self.head_width = len(stack.layers[0].attention.query.weight) // stack.heads
         self.embedding, self.embedding_scale = build.own(stack.embedding), stack.embedding_scale
         self.positions = None if stack.positions is None else build.own(stack.positions)
@@ -123,17 +119,14 @@ class PackedStack:
 
     def run(
         self,
-        tokens: Tensor,
-        positions: Tensor,
+        tokens: Indices,
+        positions: Indices,
         attend_self: Attend,
         attend_source: Attend | None = None,
     ) -> Tensor:
-        hidden = self.embedding.index_select(0, tokens).mul_(self.embedding_scale)
-        if self.positions is not None:
-            hidden += self.positions.index_select(0, positions)
-        hidden = self.embedding_norm(hidden)  # [tokens, width]
+        hidden, projected = self._begin(tokens, positions)  # [tokens, width], [tokens, 3 * inner]
         for index, layer in enumerate(self.layers):
-            mixed = attend_self(index, layer.query_key_value(layer.around_self.enter(hidden)))
+            mixed = attend_self(index, layer.project(hidden) if index else projected)
             hidden = layer.around_self.leave(hidden, layer.self_output(mixed))
             if attend_source:
                 mixed = attend_source(index, layer.cross_query(layer.around_cross.enter(hidden)))
@@ -141,3 +134,17 @@ class PackedStack:
             update = layer.feed_forward(layer.around_feed_forward.enter(hidden))
             hidden = layer.around_feed_forward.leave(hidden, update)
         return self.final_norm(hidden)
+
+    def _begin(self, tokens: Indices, positions: Indices) -> tuple[Tensor, Tensor]:
+        """Until the first attention, equal tokens at equal positions are one piece of work."""
+        keys = tokens if self.positions is None else positions * len(self.embedding) + tokens
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        hidden = self.embedding.index_select(0, to_device(tokens[first], self.device))
+        hidden *= self.embedding_scale
+        if self.positions is not None:
+            hidden += self.positions.index_select(0, to_device(positions[first], self.device))
+        hidden = self.embedding_norm(hidden)
+        copies = to_device(inverse, self.device)
+        return hidden.index_select(0, copies), self.layers[0].project(hidden).index_select(
+            0, copies
+        )

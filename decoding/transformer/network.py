@@ -11,7 +11,7 @@ from torch.nn import functional
 from decoding.kernels.attention import attend
 from decoding.kernels.linear import Wide
 from decoding.kernels.memory import large_buffer, to_device
-from decoding.protocol import Footprint, Indices, Source
+from decoding.protocol import Deferred, Footprint, Indices, Source
 from decoding.transformer.cache import Cache
 from decoding.transformer.layers import Builder, PackedStack
 from decoding.transformer.weights import TransformerWeights
@@ -63,9 +63,8 @@ class TransformerNetwork:
                 mixed.append(heads.transpose(1, 2).reshape(len(part), -1))
             return torch.cat(mixed)
 
-        tokens = to_device(np.concatenate([source.tokens for source in sources]), self.device)
-        positions = to_device(np.concatenate([np.arange(n) for n in lengths]), self.device)
-        return encoder.run(tokens, positions, attend_self)
+        tokens = np.concatenate([source.tokens for source in sources])
+        return encoder.run(tokens, np.concatenate([np.arange(n) for n in lengths]), attend_self)
 
     def _encoder_bias(self, length: int) -> Tensor | None:
         """[1, heads, query, key]"""
@@ -77,7 +76,10 @@ class TransformerNetwork:
 
 
 class TransformerBatch:
-    """Rows of any sentences at any depths. Each attends to its own ancestors and source."""
+    """Rows of any sentences at any depths. Each attends to its own ancestors and source.
+
+    It is its own `Deferred`: a step only lays out the rows.
+    """
 
     def __init__(self, network: TransformerNetwork) -> None:
         self.network = network
@@ -85,15 +87,37 @@ class TransformerBatch:
         shape = len(decoder.layers), decoder.heads, decoder.head_width
         self.outputs = Cache(*shape, network.device)
         self.sources = Cache(*shape, network.device)
-        self.scores = torch.zeros(0)
+        self.inputs = self.new_entries = np.zeros(0, np.int64)  # by row
+        self.scores = torch.zeros(0)  # reused: fresh ones would cost a tenth more in page faults
 
     @torch.inference_mode()
-    def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> Tensor:
-        network, outputs, sources = self.network, self.outputs, self.sources
+    def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> Deferred:
         self._admit(parents, admitted)
-        rows = len(parents) + len(admitted)
-        new_entries = outputs.advance(parents, len(admitted), np.ones(rows, np.int64))
-        ancestors, source_tokens = outputs.reach(), sources.reach()
+        starts = np.array([source.context[-1] for source in admitted], np.int64)
+        self.inputs = np.concatenate([tokens, starts])
+        self.new_entries = self.outputs.advance(parents, len(admitted), np.ones_like(self.inputs))
+        return self
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.inputs), self.network.vocabulary
+
+    @torch.inference_mode()
+    def whole(self) -> Tensor:
+        rows, vocabulary = self.shape
+        if rows > len(self.scores):
+            self.scores = large_buffer((rows + rows // 4, vocabulary), self.network.device)
+        start = 0
+        for tile in self.tiles(np.arange(rows)):
+            self.scores[:rows, start : start + tile.shape[1]] = tile
+            start += tile.shape[1]
+        return self.scores[:rows]
+
+    @torch.inference_mode()
+    def tiles(self, rows: Indices) -> Iterator[Tensor]:
+        network, outputs, sources = self.network, self.outputs, self.sources
+        ancestors, source_tokens = outputs.reach(rows), sources.reach(rows)
+        new_entries = to_device(self.new_entries[rows], network.device)
 
         def attend_self(layer: int, projected: Tensor) -> Tensor:
             outputs.write(layer, new_entries, projected[:, projected.shape[1] // 3 :])
@@ -102,18 +126,16 @@ class TransformerBatch:
         def attend_source(layer: int, queries: Tensor) -> Tensor:
             return attend(queries, sources.layers[layer], source_tokens, network.no_bias)
 
-        starts = np.array([source.context[-1] for source in admitted], np.int64)
-        inputs = to_device(np.concatenate([tokens, starts]), network.device)
-        hidden = network.decoder.run(inputs, ancestors.lengths - 1, attend_self, attend_source)
-        if rows > len(self.scores):
-            self.scores = large_buffer((rows + rows // 4, network.vocabulary), network.device)
-        network.projection.write(hidden.mul_(network.projection_scale), self.scores[:rows])
-        return self.scores[:rows]
+        positions = outputs.lengths[rows].astype(np.int64) - 1
+        hidden = network.decoder.run(self.inputs[rows], positions, attend_self, attend_source)
+        return network.projection.tiles(hidden.mul_(network.projection_scale))
 
     def _admit(self, parents: Indices, admitted: Sequence[Source]) -> None:
         added = np.zeros(len(parents) + len(admitted), np.int64)
         added[len(parents) :] = [len(source.tokens) for source in admitted]
-        entries = self.sources.advance(parents, len(admitted), added)
+        entries = to_device(
+            self.sources.advance(parents, len(admitted), added), self.network.device
+        )
         for group in _groups(admitted, 768 if self.network.device == "cpu" else 16_384):
             encoded = self.network.encode(group)
             own, entries = entries[: len(encoded)], entries[len(encoded) :]

@@ -5,9 +5,11 @@ import pytest
 import torch
 from torch.nn import functional
 
-from decoding.kernels import attention, linear, shortlist
-from decoding.kernels.norm import rms_norm
+from decoding.kernels import attention, linear
+from decoding.kernels.activations import ACTIVATIONS
+from decoding.kernels.norm import normalize
 from decoding.kernels.sparse import AfterRelu
+from decoding.kernels.summary import ranked, summarize
 
 
 @pytest.fixture(autouse=True)
@@ -15,17 +17,25 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.mark.parametrize("select", [shortlist._select_on_cpu, shortlist._select_on_any_device])
-@pytest.mark.parametrize(("vocabulary", "size"), [(5, 5), (64, 3), (700, 4), (2500, 50)])
-def test_the_shortlist_is_a_stable_sort_of_the_log_softmax(select, vocabulary, size):
+@pytest.mark.parametrize(("device", "tile"), [("cpu", 300), ("cpu", 5000), ("other", 5000)])
+@pytest.mark.parametrize(("vocabulary", "size"), [(5, 5), (64, 3), (700, 4), (2500, 50), (900, 80)])
+def test_a_summary_ranks_as_a_stable_sort_and_keeps_the_softmax(device, tile, vocabulary, size):
     scores = torch.cat([torch.randn(4, vocabulary) * 9, torch.randn(8, vocabulary).round()]) - 2
     scores[torch.rand(scores.shape) < 0.2] = -torch.inf
-    tokens, logprobs = select(scores, False, size, (1,))
-    best, order = scores.double().log_softmax(dim=1).sort(descending=True, stable=True)
-    possible = (best[:, :size] > -torch.inf).numpy()
-    assert (tokens[:, :size] == order[:, :size].numpy())[possible].all()
-    np.testing.assert_allclose(logprobs[:, :size], best[:, :size], atol=2e-6)
-    np.testing.assert_allclose(logprobs[:, size], scores.double().log_softmax(1)[:, 1], atol=2e-6)
+    scores[0, 1], scores[1, : vocabulary - 2] = 60, -torch.inf
+    special = (1, vocabulary - 1)
+    tiles = [each.clone() for each in scores.split(tile, dim=1)]
+    tokens, values = summarize(tiles, len(scores), special, size, device)
+    assert (values[:, :2] == scores[:, special].numpy()).all()
+
+    best, order = scores.sort(descending=True, stable=True)
+    found_tokens, found = ranked(tokens, values)
+    assert (found[:, :size] == best[:, :size].numpy()).all()
+    assert (found_tokens[:, :size] == order[:, :size].numpy())[found[:, :size] > -np.inf].all()
+    for banned in 0, 1:  # the sum stays exact even without a token that had all the mass
+        scores[:, special[:banned]] = -torch.inf
+        total = torch.from_numpy(values[:, banned:]).logsumexp(dim=1)
+        np.testing.assert_allclose(total, scores.double().logsumexp(dim=1), atol=2e-6)
 
 
 @pytest.mark.parametrize("attend", [attention._attend_on_cpu, attention._attend_on_any_device])
@@ -52,9 +62,8 @@ def test_linear_layers(monkeypatch, features, onednn, precision, error):
     weight, bias, inputs = torch.randn(2100, 48), torch.randn(2100), torch.randn(13, 48)
     inputs[0] *= 1000  # must not coarsen the other rows
     expected = functional.linear(inputs, weight, bias)
-    written = torch.empty_like(expected)
-    linear.Wide(weight, bias, "cpu", precision).write(inputs, written)
-    for found in written, linear.make_linear(weight, bias, "cpu", precision)(inputs):
+    tiled = torch.cat(list(linear.Wide(weight, bias, "cpu", precision).tiles(inputs)), dim=1)
+    for found in tiled, linear.make_linear(weight, bias, "cpu", precision)(inputs):
         assert ((found - expected).norm(dim=1) / expected.norm(dim=1)).max() < error
 
 
@@ -65,7 +74,20 @@ def test_skipping_inactive_inputs_changes_nothing(shift):
     torch.testing.assert_close(AfterRelu(weight, bias)(inputs), expected, atol=1e-4, rtol=1e-5)
 
 
-def test_rms_norm():
-    hidden, weight = torch.randn(5, 37) * 100, torch.randn(37)
+def test_normalization():
+    hidden, weight, bias = torch.randn(5, 37) * 100 + 300, torch.randn(37), torch.randn(37)
     expected = functional.rms_norm(hidden, [37], weight, 1e-6)
-    torch.testing.assert_close(rms_norm(hidden, weight, 1e-6), expected)
+    torch.testing.assert_close(normalize(hidden, weight, 0 * bias, 1e-6, False), expected)
+    expected = functional.layer_norm(hidden, [37], weight, bias, 1e-6)
+    torch.testing.assert_close(normalize(hidden, weight, bias, 1e-6, True), expected)
+
+
+def test_activations():
+    inputs = torch.cat([torch.linspace(-12, 12, 997), torch.tensor([-1e4, 1e4, torch.nan])])
+    plain = {
+        "silu": functional.silu(inputs),
+        "gelu_tanh": functional.gelu(inputs, approximate="tanh"),
+    }
+    for name, expected in plain.items():
+        found = ACTIVATIONS[name](inputs.clone().view(2, -1)).flatten()
+        torch.testing.assert_close(found, expected, atol=1e-6, rtol=1e-6, equal_nan=True)

@@ -1,0 +1,179 @@
+"""All that a beam needs of a row's scores, gathered while each tile of them is in the cache."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn import functional
+
+from decoding.kernels.compiled import compiled, exp, vectorized
+from decoding.kernels.memory import to_device
+
+# The best k tokens lie in the k groups with the highest maxima, so only those are searched.
+_GROUP = 64
+
+
+class Summary(NamedTuple):
+    """A small vocabulary for each row, with the same softmax as the whole one.
+
+    First come the special tokens, then the best others. The last column of `values` stands for
+    all the rest together. Unused places hold minus infinity.
+    """
+
+    tokens: NDArray[np.int64]  # [rows, special + size]
+    values: NDArray[np.float64]  # [rows, special + size + 1]
+
+
+def summarize(
+    tiles: Iterable[Tensor], rows: int, special: tuple[int, ...], size: int, device: str
+) -> Summary:
+    """`tiles` are [rows, some tokens], in the vocabulary's order. They are overwritten.
+
+    Of equal scores the lower token is kept, which `torch.topk` does not promise.
+    """
+    gather = _gather_on_cpu if device == "cpu" else _gather_on_any_device
+    tokens, values = gather(tiles, rows, np.array(special), size)
+    best, others = values[:, len(special) : -1], values[:, -1]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        others += np.log1p(-np.fmin(np.exp(best - others[:, None]).sum(axis=1), 1))
+    return Summary(tokens, values)
+
+
+@compiled
+def ranked(tokens: NDArray, values: NDArray) -> tuple[NDArray, NDArray]:
+    """A summary's tokens and their values, best first."""
+    best, best_tokens = np.full(tokens.shape, -np.inf), np.zeros_like(tokens)
+    for row in range(len(tokens)):
+        for place in range(tokens.shape[1]):
+            _insert(
+                best[row, : place + 1], best_tokens[row], values[row, place], tokens[row, place]
+            )
+    return best_tokens, best
+
+
+def _gather_on_any_device(
+    tiles: Iterable[Tensor], rows: int, special: NDArray, size: int
+) -> Summary:
+    """In both forms, the last column still counts the best tokens too."""
+    [scores] = tiles
+    device, vocabulary = scores.device, scores.shape[1]
+    columns = to_device(special, str(device))
+    of_special = scores[:, columns]
+    scores.index_fill_(1, columns, -torch.inf)
+    padded = functional.pad(scores, (0, -vocabulary % _GROUP), value=-torch.inf)
+    maxima = padded.view(rows, -1, _GROUP).amax(dim=2)
+    groups = maxima.argsort(descending=True, stable=True)[:, :size].sort().values
+    tokens = (groups[:, :, None] * _GROUP + torch.arange(_GROUP, device=device)).flatten(1)
+    order = padded.gather(1, tokens).argsort(descending=True, stable=True)[:, :size]
+    best = tokens.gather(1, order)
+    parts = columns.expand(rows, -1), best, of_special, padded.gather(1, best)
+    table = torch.cat([part.double() for part in (*parts, scores.logsumexp(1, keepdim=True))], 1)
+    tokens_and_values = table.cpu().numpy()  # the step's one synchronization
+    on_host, values = np.split(tokens_and_values, [len(special) + size], axis=1)
+    return Summary(on_host.astype(np.int64), values.copy())
+
+
+def _gather_on_cpu(tiles: Iterable[Tensor], rows: int, special: NDArray, size: int) -> Summary:
+    tokens = np.zeros((rows, len(special) + size), np.int64)
+    tokens[:, : len(special)] = special
+    values = np.full((rows, len(special) + size + 1), -np.inf)
+    totals, first_token = np.zeros(rows), 0
+    for tile in tiles:
+        _absorb(tile.contiguous().numpy(), first_token, special, tokens, values, totals)
+        first_token += tile.shape[1]
+    values[:, -1] = values[:, len(special)] + np.log(np.maximum(totals, 1))
+    return Summary(tokens, values)
+
+
+@compiled
+def _absorb(
+    tile: NDArray,
+    first_token: int,
+    special: NDArray,
+    tokens: NDArray,
+    values: NDArray,
+    totals: NDArray,
+) -> None:
+    """`totals` are the softmax's sums so far, in units of each row's best token."""
+    maxima = np.empty(_GROUP, np.float32)
+    for row in range(len(tile)):
+        scores = tile[row]
+        for place, token in enumerate(special):
+            if 0 <= token - first_token < len(scores):
+                values[row, place] = scores[token - first_token]
+                scores[token - first_token] = -np.inf
+        best, best_tokens = values[row, len(special) : -1], tokens[row, len(special) :]
+        highest = best[0]
+        _keep_best(scores, first_token, best, best_tokens, maxima)
+        if best[0] > highest:
+            totals[row] *= np.exp(highest - best[0])
+        totals[row] += _sum_exp(scores, np.float32(best[0]))
+
+
+@compiled
+def _keep_best(
+    scores: NDArray, first_token: int, best: NDArray, best_tokens: NDArray, maxima: NDArray
+) -> None:
+    _group_maxima(scores, maxima)
+    floor = best[-1]
+    if floor == -np.inf and len(best) <= _GROUP:
+        floor = _kth_highest(maxima, len(best))
+    for group in range(_GROUP):
+        if maxima[group] >= floor:
+            for column in range(group, len(scores), _GROUP):
+                if scores[column] >= floor:
+                    _insert(best, best_tokens, scores[column], first_token + column)
+                    floor = max(floor, best[-1])
+
+
+@vectorized
+def _group_maxima(scores: NDArray, maxima: NDArray) -> None:
+    """A group is every 64th column, so that groups are compared side by side in a vector."""
+    maxima[:] = -np.inf
+    whole = len(scores) - len(scores) % (4 * _GROUP)
+    for start in range(0, whole, 4 * _GROUP):  # four at a time, to store a quarter as often
+        four = scores[start:]
+        for group in range(_GROUP):
+            first = max(four[group], four[group + _GROUP])
+            second = max(four[group + 2 * _GROUP], four[group + 3 * _GROUP])
+            maxima[group] = max(maxima[group], max(first, second))
+    for column in range(whole, len(scores)):
+        maxima[column % _GROUP] = max(maxima[column % _GROUP], scores[column])
+
+
+@vectorized
+def _kth_highest(maxima: NDArray, k: int) -> float:
+    """By counting, which has no branches to mispredict."""
+    kth = -np.inf
+    for maximum in maxima:
+        as_high = np.int32(0)
+        for group in range(_GROUP):
+            as_high = np.int32(as_high + (maxima[group] >= maximum))
+        kth = max(kth, maximum if as_high >= k else -np.inf)
+    return kth
+
+
+@compiled
+def _insert(best: NDArray, tokens: NDArray, value: float, token: int) -> None:
+    """Into a list sorted by value and then token, from which the worst falls out."""
+    place = len(best)
+    while place > 0 and (value, -token) > (best[place - 1], -tokens[place - 1]):
+        place -= 1
+        if place + 1 < len(best):
+            best[place + 1], tokens[place + 1] = best[place], tokens[place]
+    if place < len(best):
+        best[place], tokens[place] = value, token
+
+
+@vectorized
+def _sum_exp(scores: NDArray, highest: np.float32) -> float:
+    total = 0.0
+    for start in range(0, len(scores), 1024):  # short float32 sums lose no small terms
+        part, block = np.float32(0), scores[start : start + 1024]
+        for index in range(len(block)):
+            part += exp(block[index] - highest)
+        total += float(part)
+    return total
