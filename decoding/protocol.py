@@ -50,7 +50,8 @@ class Footprint(NamedTuple):
     """In bytes."""
 
     shared: float  # by all of a sentence's rows
-    per_row: float  # scores included
+    per_row: float
+    scores: float = 0  # each whole copy of a row's scores that a search needs besides
 
 
 class Deferred(Protocol):

@@ -111,6 +111,11 @@ class Settings:
         groups = min(self.groups, self.beam_size) if self.strategy == "diverse" else 1
         return tuple(len(range(group, self.beam_size, groups)) for group in range(groups))
 
+    @property
+    def reads_history(self) -> bool:
+        """Whether the tokens so far constrain the next, so that any token may be affected."""
+        return self.no_repeat_ngram_size > 0 or self.repetition_penalty != 1
+
     def constraints(self) -> "Settings":
         """Only the keys that decide which tokens may come next."""
         return self.only(*_LIMITS, *_CONSTRAINTS)

@@ -30,12 +30,20 @@ class Demand:
         self.rows = min(sum(widths), 1.25 * max(widths, default=0)) + sum(draws.values())
         budgets = [cell.exact_budget for cell in cells if cell.strategy == "exact"]
         self.exact_rows = min(max(budgets, default=0) / 8, MAX_LEVEL)
+        self.copies_of_scores = max(map(_copies_of_scores, cells))
 
     def footprint(self, source: Source) -> Footprint:
         limits = [cell.length_limits(source.length, source.room) for cell in self.limits]
         # Outputs are about as long as their sources, and few run on to the limit.
         likely = max(min(most, max(least, 1.25 * source.length) + 10) for least, most in limits)
-        return self.network.footprint(source, int(likely))
+        shared, per_row, scores = self.network.footprint(source, int(likely))
+        return Footprint(shared, per_row + self.copies_of_scores * scores)
+
+
+def _copies_of_scores(cell: Settings) -> int:
+    if cell.strategy == "sample":
+        return 5  # as they come, its own rows, their weights, and two in passing
+    return 2 if cell.strategy == "exact" or cell.reads_history else 0
 
 
 def run_jobs(
@@ -95,6 +103,6 @@ class _Admission:
         """Of the batch's rows or memory, whichever is more."""
         if job.index not in self.footprints:
             self.footprints[job.index] = self.demand.footprint(job.source)
-        shared, per_row = self.footprints[job.index]
+        shared, per_row, _ = self.footprints[job.index]
         rows = self.demand.exact_rows if job.outputs else self.rows_per_job  # second pass, or first
         return max(rows / self.rows, (shared + rows * per_row) / self.memory)

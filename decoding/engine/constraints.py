@@ -22,8 +22,6 @@ class Constraints:
         self.shortest = np.zeros(len(tree.sizes), np.int64)  # by slot
         self.longest = np.zeros(len(tree.sizes), np.int64)
         self.forces_last = rules.forced_last is not None and settings.forced_eos != "ignored"
-        # Any token may then be constrained, where a summary holds only the special ones.
-        self.reads_history = settings.no_repeat_ngram_size > 0 or settings.repetition_penalty != 1
 
     def start(self, slots: Indices, sources: Sequence[Source]) -> None:
         limits = [self.settings.length_limits(source.length, source.room) for source in sources]
@@ -64,10 +62,10 @@ class Constraints:
     ) -> Scores:
         settings, rules = self.settings, self.rules
         penalty, ngram = settings.repetition_penalty, settings.no_repeat_ngram_size
-        if not (len(too_short) or rules.banned or self.reads_history):
+        if not (len(too_short) or rules.banned or settings.reads_history):
             return scores
         values = scores.values if settings.constrain == "logits" else scores.logprobs()
-        if self.reads_history:
+        if settings.reads_history:
             history = self.tree.history[rows]
             if settings.repeat_scope == "output":
                 history[np.arange(history.shape[1], 0, -1) > depths[:, None]] = NOTHING

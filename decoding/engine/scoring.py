@@ -24,7 +24,7 @@ def score(
     """Every row's scores, and the rows that the model was spared: theirs are minus infinity."""
     beams = [walker for walker in walkers if isinstance(walker, BeamWalker)]
     spared = np.zeros(0, np.int64)
-    if len(beams) < len(walkers) or any(beam.constraints.reads_history for beam in beams):
+    if len(beams) < len(walkers) or any(beam.constraints.settings.reads_history for beam in beams):
         whole = step if isinstance(step, Tensor) else step.whole()
         scores = Scores(whole, network.returns_logprobs)
     else:

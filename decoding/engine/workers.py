@@ -8,6 +8,7 @@ import torch
 
 from decoding.engine.admission import Demand, run_jobs
 from decoding.engine.walker import Job
+from decoding.kernels.memory import keep_freed_memory
 from decoding.protocol import Model, Source
 from decoding.settings import Settings
 
@@ -31,11 +32,10 @@ def run(
     On a CPU each core runs its own batch in a thread: that is faster than splitting every small
     operation among the cores, and the hot loops release the GIL.
     """
+    keep_freed_memory()
     default_threads = torch.get_num_threads()
     cores = cores or default_threads
     rows = _CPU_ROWS if model.network.device == "cpu" else _GPU_ROWS
-    if any(cell.strategy in ("sample", "exact") for cell in cells):
-        rows //= 4  # these hold several copies of each row's scores
     count, memory = _workers_and_memory(model, sources, cells, cores, memory_mb)
 
     results: queue.SimpleQueue[list[Job] | BaseException | None] = queue.SimpleQueue()
@@ -85,7 +85,7 @@ def _workers_and_memory(
     memory_mb: float | None,
 ) -> tuple[int, float]:
     device, demand = model.network.device, Demand(model, cells)
-    shared, per_row = demand.footprint(max(sources, key=lambda source: len(source.tokens)))
+    shared, per_row, _ = demand.footprint(max(sources, key=lambda source: len(source.tokens)))
     sentence = shared + per_row * max(demand.rows, demand.exact_rows)
     if memory_mb:
         memory = memory_mb * 2**20

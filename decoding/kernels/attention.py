@@ -19,29 +19,35 @@ class Reach(NamedTuple):
     lengths: Tensor  # int32 [rows]
 
 
-def attend(queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor) -> Tensor:
-    """[rows, heads * width]. Queries are scaled already.
+def attend(
+    queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, scale: float = 1.0
+) -> Tensor:
+    """[rows, heads * width].
 
     queries  [rows, at least heads * width]; further columns are not read
     cache    [entries, key or value, heads, width]
     bias     [distances, heads], by how far back an entry is; the last row serves all beyond
     """
     run = _attend_on_cpu if queries.is_cpu else _attend_on_any_device
-    return run(queries, cache, reach, bias)
+    return run(queries, cache, reach, bias, scale)
 
 
-def _attend_on_any_device(queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor) -> Tensor:
+def _attend_on_any_device(
+    queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, scale: float
+) -> Tensor:
     heads, width = cache.shape[2:]
     queries = queries[:, : heads * width].view(-1, 1, heads, width)
     keys, values = cache[reach.entries].unbind(dim=2)  # [rows, longest, heads, width]
     positions = torch.arange(keys.shape[1], device=keys.device)
     distances = reach.lengths[:, None] - 1 - positions  # [rows, longest]
-    scores = (queries * keys).sum(dim=3) + bias[distances.clamp(0, len(bias) - 1)]
+    scores = (queries * keys).sum(dim=3) * scale + bias[distances.clamp(0, len(bias) - 1)]
     weights = scores.masked_fill(distances[:, :, None] < 0, -torch.inf).softmax(dim=1)
     return (weights[..., None] * values).sum(dim=1).flatten(1)
 
 
-def _attend_on_cpu(queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor) -> Tensor:
+def _attend_on_cpu(
+    queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, scale: float
+) -> Tensor:
     heads, width = cache.shape[2:]
     mixed = torch.empty(len(queries), heads * width)
     _kernel(heads, width)(
@@ -50,6 +56,7 @@ def _attend_on_cpu(queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor) -
         reach.entries.numpy(),
         reach.lengths.numpy(),
         bias.numpy(),
+        np.float32(scale),
         mixed.numpy(),
     )
     return mixed
@@ -70,6 +77,7 @@ def _kernel(heads: int, width: int) -> Callable[..., None]:
         entries: NDArray,
         lengths: NDArray,
         bias: NDArray,
+        scale: np.float32,
         mixed: NDArray,
     ) -> None:
         flat = np.zeros((entries.shape[1] + 32) * heads, np.float32)
@@ -94,7 +102,7 @@ def _kernel(heads: int, width: int) -> Callable[..., None]:
             for position in range(length):
                 distance = np.uint32(min(length - 1 - position, len(bias) - 1))
                 for head in range(heads):
-                    weights[position, head] += bias[distance, head]
+                    weights[position, head] = weights[position, head] * scale + bias[distance, head]
                     highest[head] = max(highest[head], weights[position, head])
             for position in range(length):
                 for head in range(heads):

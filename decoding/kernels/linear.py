@@ -1,7 +1,8 @@
 """Linear layers at each precision. Inputs and results are always float32."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from torch.nn import functional
 
 from decoding.kernels import quantize
 
-_TILE = 1_792
+_TILE = 1_792  # outputs: a thousand rows of them stay in the cache
 
 
 class Linear(ABC):
@@ -32,12 +33,11 @@ class Linear(ABC):
 
 
 def make_linear(weight: Tensor, bias: Tensor | None, device: str, precision: str) -> Linear:
-    on_cpu = device == "cpu"
-    kinds: dict[str, type[Linear]] = {
-        "fp32": _float_product(on_cpu),
+    kinds: dict[str, Callable[[Tensor, Tensor | None], Linear]] = {
+        "fp32": _float_product,
         "bf16": _BFloat16,
         "fp16": _Float16,
-        "int8": _PackedInt8 if on_cpu and _has_onednn() else _Int8,
+        "int8": _PackedInt8 if device == "cpu" and _has_onednn() else _Int8,
     }
     return kinds[precision](weight.to(device), None if bias is None else bias.to(device, copy=True))
 
@@ -46,7 +46,7 @@ class Wide:
     """A layer with a vocabulary's worth of outputs, in tiles that fit a CPU's cache."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, device: str, precision: str) -> None:
-        tile = _TILE if device == "cpu" else len(weight)
+        self.tile = tile = _TILE if device == "cpu" else len(weight)
         weights = weight.split(tile)
         biases = [None] * len(weights) if bias is None or not bias.any() else bias.split(tile)
         parts = zip(weights, biases, strict=True)
@@ -66,9 +66,28 @@ def _cpu_has(*features: str) -> bool:
     return any(torch.cpu.get_capabilities().get(feature) for feature in features)
 
 
-def _float_product(on_cpu: bool) -> type[Linear]:
-    """PyTorch's default library can leave AVX-512 unused. Without it, the default is no slower."""
-    return _Packed if on_cpu and _has_onednn() and _cpu_has("avx512_f") else _Plain
+def _float_product(weight: Tensor, bias: Tensor | None) -> Linear:
+    """The fastest of the libraries that come with PyTorch."""
+    if not weight.is_cpu:
+        return _Plain(weight, bias)
+    # FBGEMM rearranges its inputs slowly, and rereads all outputs' weights for every few rows.
+    if _has_fbgemm() and 512 <= len(weight) <= 4_096 and _fits_in_half(weight):
+        return _HalfStored(weight, bias)
+    # The default library can leave AVX-512 unused. Without it, the default is no slower.
+    return (_Packed if _has_onednn() and _cpu_has("avx512_f") else _Plain)(weight, bias)
+
+
+def _has_fbgemm() -> bool:
+    on_x86 = torch.backends.quantized.engine in ("x86", "fbgemm") and _cpu_has("avx2")
+    return on_x86 and hasattr(torch.ops.quantized, "linear_dynamic_fp16")
+
+
+def _fits_in_half(weight: Tensor) -> bool:
+    """Whether float16 would change each output's weights by less than float32's own rounding."""
+    return weight.dtype == torch.float32 and all(
+        ((part.half() - part).norm(dim=1) <= 2**-24 * part.norm(dim=1)).all()
+        for part in weight.split(128)
+    )
 
 
 def _in_few_shapes(inputs: Tensor) -> Tensor:
@@ -85,11 +104,33 @@ def by_input(weight: Tensor) -> Tensor:
 class _Plain(Linear):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         self.weight, self.bias = by_input(weight), bias
+        # MKL may give each thread some rows, and then all of them read all the weights.
+        self.splits = weight.is_cpu and torch.backends.mkl.is_available() and weight.numel() > 2**17
 
     def multiply(self, inputs: Tensor) -> Tensor:
+        if self.splits and (threads := torch.get_num_threads()) > 1 and 2 < len(inputs) <= 256:
+            return self._by_columns(
+                inputs, math.gcd(self.weight.shape[1], 2 ** threads.bit_length())
+            )
         if self.bias is None:
             return torch.mm(inputs, self.weight)
         return torch.addmm(self.bias, inputs, self.weight)
+
+    def _by_columns(self, inputs: Tensor, parts: int) -> Tensor:
+        weights = self.weight.unflatten(1, (parts, -1)).transpose(0, 1)  # [parts, in, columns]
+        outputs = torch.bmm(inputs.expand(parts, -1, -1), weights).transpose(0, 1).flatten(1)
+        return outputs if self.bias is None else outputs.add_(self.bias)
+
+
+class _HalfStored(Linear):
+    """Float32 arithmetic on weights that 16 bits can hold, which halves the reading."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self.packed = torch.ops.quantized.linear_prepack_fp16(weight.contiguous(), bias)
+        self.operator = torch.ops.quantized.linear_dynamic_fp16.default
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        return self.operator(inputs, self.packed)
 
 
 class _Packed(Linear):
@@ -110,8 +151,9 @@ class _Float16(Linear):
         # A CPU without instructions for the type gets the same roundings at float32's speed.
         native = _has_onednn() and self.dtype == torch.bfloat16 and _cpu_has("avx512_bf16")
         self.held = torch.float32 if weight.is_cpu and not native else self.dtype
-        kind = _float_product(weight.is_cpu)
-        self.product = kind(self.convert(weight), None if bias is None else self.convert(bias))
+        self.product = _float_product(
+            self.convert(weight), None if bias is None else self.convert(bias)
+        )
 
     def convert(self, inputs: Tensor) -> Tensor:
         return inputs.to(self.dtype).to(self.held)

@@ -17,6 +17,14 @@ def large_buffer(shape: tuple[int, ...], device: str) -> Tensor:
     return torch.empty(shape, device=device)
 
 
+def keep_freed_memory() -> None:
+    """Otherwise glibc returns a step's temporaries to the system, and the next faults them in.
+
+    It keeps blocks up to the size of the largest freed so far, if under 32 MB (see mallopt(3)).
+    """
+    np.empty(31 * 2**20, np.uint8)
+
+
 def put_rows(table: Tensor, rows: Tensor, values: Tensor) -> None:
     """NumPy copies whole rows, where PyTorch on a CPU copies one number at a time."""
     if table.is_cpu:

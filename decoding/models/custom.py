@@ -92,11 +92,11 @@ class _UserNetwork:
         state = sum(leaf.nbytes for leaf in tree_leaves(batch.state) if isinstance(leaf, Tensor))
         # Without a cache, models commonly project every position to the vocabulary.
         self._bytes_per_token = state if is_cached else scores.nbytes
-        self._bytes_per_step = 2 * scores.nbytes
+        self._bytes_of_scores = scores.nbytes
 
     def footprint(self, source: Source, length: int) -> Footprint:
-        per_row = self._bytes_per_step + self._bytes_per_token * (len(source.tokens) + length)
-        return Footprint(0, per_row)
+        state = self._bytes_per_token * (len(source.tokens) + length)
+        return Footprint(0, state + 2 * self._bytes_of_scores, self._bytes_of_scores)
 
     def new_batch(self) -> Batch[Tensor]:
         return UnpaddedBatch(lambda: _UserBatch(self)) if self.pad is None else _UserBatch(self)

@@ -119,11 +119,11 @@ class General:
             (name for name in ("cache", "cache_params") if name in self.parameters),
             "past_key_values",
         )
-        self._bytes_per_token = self._bytes_per_row = 0
+        self._bytes_per_token = self._bytes_per_row = self._bytes_of_scores = 0
 
     def footprint(self, source: Source, length: int) -> Footprint:
         per_row = self._bytes_per_row + self._bytes_per_token * (len(source.tokens) + length)
-        return Footprint(0, per_row)
+        return Footprint(0, per_row, self._bytes_of_scores)
 
     def new_batch(self) -> Batch[Tensor]:
         if self.has_encoder or "position_ids" in self.parameters:
@@ -144,7 +144,7 @@ class General:
                 f"({summary(error)}). Wrap it as model=module:factory."
             ) from error
         self._bytes_per_token = _cache_bytes(batch.cache) // 2 - before
-        self._bytes_per_row = before + 2 * second.nbytes
+        self._bytes_per_row, self._bytes_of_scores = before + 2 * second.nbytes, second.nbytes
         return not (first.isnan().any() or second.isnan().any())
 
     def _new_batch(self) -> "_CachedBatch":

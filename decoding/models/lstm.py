@@ -35,8 +35,8 @@ class LstmNetwork:
         self.no_bias = torch.zeros(1, 1, device=device)
 
     def footprint(self, source: Source, length: int) -> Footprint:
-        per_row = 8 * self.depth * self.width + self.module.output.out_features
-        return Footprint(4 * 4 * len(source.tokens) * self.width, 4 * per_row)
+        state, scores = 4 * 8 * self.depth * self.width, 4 * self.module.output.out_features
+        return Footprint(4 * 4 * len(source.tokens) * self.width, state + scores, scores)
 
     def new_batch(self) -> "LstmBatch":
         return LstmBatch(self)

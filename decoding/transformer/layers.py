@@ -36,13 +36,6 @@ class Builder:
         bias = torch.cat(biases) if any(part.bias is not None for part in parts) else None
         return make_linear(weight, bias, self.device, self.precision)
 
-    def query(self, query: Affine, heads: int) -> Affine:
-        """With the attention scale folded in."""
-        if not self.weights.scale_attention:
-            return query
-        scale = (len(query.weight) // heads) ** -0.5
-        return Affine(query.weight * scale, None if query.bias is None else query.bias * scale)
-
     def norm(self, norm: Affine | None) -> Function:
         if norm is None:
             return lambda hidden: hidden
@@ -82,16 +75,16 @@ class Residual:
 
 
 class PackedLayer:
-    def __init__(self, layer: Layer, heads: int, build: Builder) -> None:
+    def __init__(self, layer: Layer, build: Builder) -> None:
         own = layer.attention
         self.around_self = build.residual(own.norm)
-        self.query_key_value = build.linear(build.query(own.query, heads), own.key, own.value)
+        self.query_key_value = build.linear(own.query, own.key, own.value)
         self.self_output = build.linear(own.output)
         self.around_feed_forward = build.residual(layer.feed_forward.norm)
         self.feed_forward = build.feed_forward(layer.feed_forward)
         if cross := layer.cross_attention:
             self.around_cross = build.residual(cross.norm)
-            self.cross_query = build.linear(build.query(cross.query, heads))
+            self.cross_query = build.linear(cross.query)
             self.cross_key_value = build.linear(cross.key, cross.value)
             self.cross_output = build.linear(cross.output)
 
@@ -109,12 +102,13 @@ class PackedStack:
     def __init__(self, stack: Stack, build: Builder) -> None:
         self.device, self.heads = build.device, stack.heads
         self.head_width = len(stack.layers[0].attention.query.weight) // stack.heads
+        self.attention_scale = self.head_width**-0.5 if build.weights.scale_attention else 1.0
         self.embedding, self.embedding_scale = build.own(stack.embedding), stack.embedding_scale
         self.positions = None if stack.positions is None else build.own(stack.positions)
         bias = torch.zeros(1, stack.heads) if stack.relative_bias is None else stack.relative_bias
         self.relative_bias = bias.to(build.device, copy=True)
         self.embedding_norm = build.norm(stack.embedding_norm)
-        self.layers = [PackedLayer(layer, stack.heads, build) for layer in stack.layers]
+        self.layers = [PackedLayer(layer, build) for layer in stack.layers]
         self.final_norm = build.norm(stack.final_norm)
 
     def run(

@@ -39,7 +39,8 @@ class TransformerNetwork:
         per_token = 4 * len(self.decoder.layers) * 2 * self.decoder.heads * self.decoder.head_width
         own = 0.3 * length  # a beam's rows share most of their ancestors
         shared = len(source.tokens) + length - own
-        return Footprint(per_token * shared, per_token * own + 4 * self.vocabulary)
+        in_passing = 4 * 3 * self.projection.tile  # a tile of scores, and what is made from it
+        return Footprint(per_token * shared, per_token * own + in_passing, 4 * self.vocabulary)
 
     def new_batch(self) -> "TransformerBatch":
         return TransformerBatch(self)
@@ -48,7 +49,7 @@ class TransformerNetwork:
         """[all the sources' tokens, width]. Nothing is padded, so no source affects another."""
         encoder, lengths = self.encoder, [len(source.tokens) for source in sources]
         runs = [(length, len(list(equal))) for length, equal in groupby(lengths)]
-        bias = self._encoder_bias(max(lengths))
+        bias, scale = self._encoder_bias(max(lengths)), encoder.attention_scale
 
         def attend_self(_layer: int, projected: Tensor) -> Tensor:
             parts = projected.split([length * count for length, count in runs])
@@ -59,7 +60,9 @@ class TransformerNetwork:
                     2, 0, 3, 1, 4
                 )
                 mask = None if bias is None else bias[:, :, :length, :length]
-                heads = functional.scaled_dot_product_attention(query, key, value, mask, scale=1.0)
+                heads = functional.scaled_dot_product_attention(
+                    query, key, value, mask, scale=scale
+                )
                 mixed.append(heads.transpose(1, 2).reshape(len(part), -1))
             return torch.cat(mixed)
 
@@ -117,14 +120,17 @@ class TransformerBatch:
     def tiles(self, rows: Indices) -> Iterator[Tensor]:
         network, outputs, sources = self.network, self.outputs, self.sources
         ancestors, source_tokens = outputs.reach(rows), sources.reach(rows)
+        scale = network.decoder.attention_scale
         new_entries = to_device(self.new_entries[rows], network.device)
 
         def attend_self(layer: int, projected: Tensor) -> Tensor:
             outputs.write(layer, new_entries, projected[:, projected.shape[1] // 3 :])
-            return attend(projected, outputs.layers[layer], ancestors, network.bias_by_distance)
+            return attend(
+                projected, outputs.layers[layer], ancestors, network.bias_by_distance, scale
+            )
 
         def attend_source(layer: int, queries: Tensor) -> Tensor:
-            return attend(queries, sources.layers[layer], source_tokens, network.no_bias)
+            return attend(queries, sources.layers[layer], source_tokens, network.no_bias, scale)
 
         positions = outputs.lengths[rows].astype(np.int64) - 1
         hidden = network.decoder.run(self.inputs[rows], positions, attend_self, attend_source)

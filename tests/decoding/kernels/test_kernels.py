@@ -43,12 +43,12 @@ def test_each_row_attends_to_its_own_entries(attend):
     heads, width, lengths = 2, 16, torch.tensor([1, 9, 4, 6], dtype=torch.int32)
     queries, cache = torch.randn(4, 3 * heads * width), torch.randn(30, 2, heads, width)
     entries, bias = torch.randint(30, (4, 9), dtype=torch.int32), torch.randn(5, heads)
-    mixed = attend(queries, cache, attention.Reach(entries, lengths), bias)
+    mixed = attend(queries, cache, attention.Reach(entries, lengths), bias, 0.4)
     for row, length in enumerate(lengths.tolist()):
         keys, values = cache[entries[row, :length]].permute(1, 2, 0, 3)
         mask = bias[torch.arange(length).flip(0).clamp(max=4)].T[:, None]
         query = queries[row, : heads * width].view(heads, 1, width)
-        expected = functional.scaled_dot_product_attention(query, keys, values, mask, scale=1)
+        expected = functional.scaled_dot_product_attention(query, keys, values, mask, scale=0.4)
         torch.testing.assert_close(mixed[row], expected.flatten(), atol=1e-5, rtol=1e-5)
 
 
@@ -65,6 +65,25 @@ def test_linear_layers(monkeypatch, features, onednn, precision, error):
     tiled = torch.cat(list(linear.Wide(weight, bias, "cpu", precision).tiles(inputs)), dim=1)
     for found in tiled, linear.make_linear(weight, bias, "cpu", precision)(inputs):
         assert ((found - expected).norm(dim=1) / expected.norm(dim=1)).max() < error
+
+
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize(
+    ("saved_as", "scale"),
+    [(torch.float32, 1), (torch.float16, 1), *((torch.bfloat16, s) for s in (1, 2**-20, 2**20))],
+)
+def test_float32_loses_nothing_however_the_weights_were_saved(threads, saved_as, scale):
+    weight, bias = torch.randn(1000, 600).to(saved_as).float() * scale, torch.randn(1000) * scale
+    layer, before = linear.make_linear(weight, bias, "cpu", "fp32"), torch.get_num_threads()
+    fits = saved_as != torch.float32 and scale == 1
+    assert isinstance(layer, linear._HalfStored) == (fits and linear._has_fbgemm())
+    torch.set_num_threads(threads)
+    try:
+        for inputs in torch.randn(1, 600), torch.randn(13, 600), torch.randn(300, 600) * 1e6:
+            expected = functional.linear(inputs.double(), weight.double(), bias.double())
+            assert ((layer(inputs) - expected).norm(dim=1) / expected.norm(dim=1)).max() < 1e-6
+    finally:
+        torch.set_num_threads(before)
 
 
 @pytest.mark.parametrize("shift", [0, -1.7, -9])
