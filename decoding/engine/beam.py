@@ -97,7 +97,8 @@ class BeamWalker(Walker):
 
     def advance(self, scores: Scores, score_of_row: Indices) -> tuple[Indices, Indices]:
         self.last_step = self._step(scores, score_of_row)
-        accepted = beam_step.advance(self.plan, self.state, self.last_step, self._scratch)
+        zeros = np.zeros_like(score_of_row)
+        accepted = beam_step.advance(self.plan, self.state, self.last_step, self._scratch, zeros)
         self.last_accepted = self._scratch.accepted[:accepted]
         return self._of_live("row"), self._of_live("token")
 

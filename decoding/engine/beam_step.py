@@ -98,10 +98,12 @@ class Scratch(NamedTuple):
 
 
 @compiled
-def advance(plan: Plan, state: State, step: Step, scratch: Scratch) -> int:
-    """Returns how many hypotheses the last search accepted, for tracing."""
+def advance(plan: Plan, state: State, step: Step, scratch: Scratch, counted_by: NDArray) -> int:
+    """Returns how many hypotheses the last search accepted, for tracing.
+
+    `counted_by` is zeros, one for each row.
+    """
     accepted = 0
-    counted_by = np.zeros(len(step.node_of_row), np.int64)
     for slot in range(len(state.beams)):
         for index in range(len(plan.searches)):
             search, progress = plan.searches[index], state.searches[slot, index]

@@ -24,6 +24,10 @@ class Linear(ABC):
     def __call__(self, inputs: Tensor) -> Tensor:
         return self.multiply(self.convert(inputs))
 
+    def add_to(self, total: Tensor, inputs: Tensor) -> Tensor:
+        """May overwrite `total`."""
+        return total.add_(self(inputs))
+
     def convert(self, inputs: Tensor) -> Any:
         """The part of the work that layers of one kind can share."""
         return inputs
@@ -104,19 +108,29 @@ def by_input(weight: Tensor) -> Tensor:
 class _Plain(Linear):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         self.weight, self.bias = by_input(weight), bias
-        # MKL may give each thread some rows, and then all of them read all the weights.
-        self.splits = weight.is_cpu and torch.backends.mkl.is_available() and weight.numel() > 2**17
+        self.is_large = (
+            weight.is_cpu and torch.backends.mkl.is_available() and weight.numel() > 2**17
+        )
+
+    def add_to(self, total: Tensor, inputs: Tensor) -> Tensor:
+        if self._splits(inputs):
+            return super().add_to(total, inputs)
+        total.addmm_(inputs, self.weight)
+        return total if self.bias is None else total.add_(self.bias)
 
     def multiply(self, inputs: Tensor) -> Tensor:
-        if self.splits and (threads := torch.get_num_threads()) > 1 and 2 < len(inputs) <= 256:
-            return self._by_columns(
-                inputs, math.gcd(self.weight.shape[1], 2 ** threads.bit_length())
-            )
+        if self._splits(inputs):
+            return self._by_columns(inputs)
         if self.bias is None:
             return torch.mm(inputs, self.weight)
         return torch.addmm(self.bias, inputs, self.weight)
 
-    def _by_columns(self, inputs: Tensor, parts: int) -> Tensor:
+    def _splits(self, inputs: Tensor) -> bool:
+        """MKL may give each thread some rows, and then all of them read all the weights."""
+        return self.is_large and 2 < len(inputs) <= 256 and torch.get_num_threads() > 1
+
+    def _by_columns(self, inputs: Tensor) -> Tensor:
+        parts = math.gcd(self.weight.shape[1], 2 ** torch.get_num_threads().bit_length())
         weights = self.weight.unflatten(1, (parts, -1)).transpose(0, 1)  # [parts, in, columns]
         outputs = torch.bmm(inputs.expand(parts, -1, -1), weights).transpose(0, 1).flatten(1)
         return outputs if self.bias is None else outputs.add_(self.bias)

@@ -25,6 +25,10 @@ def keep_freed_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
+def take_rows(table: Tensor, rows: NDArray) -> Tensor:
+    return table.index_select(0, to_device(rows, str(table.device)))
+
+
 def put_rows(table: Tensor, rows: Tensor, values: Tensor) -> None:
     """NumPy copies whole rows, where PyTorch on a CPU copies one number at a time."""
     if table.is_cpu:

@@ -7,19 +7,19 @@ from torch import Tensor
 from torch.nn import functional
 
 from decoding.kernels.compiled import compiled
-from decoding.kernels.linear import make_linear
+from decoding.kernels.linear import Linear, make_linear
 
 _DENSEST = 0.12  # beyond this share of active inputs, the dense product is faster on some CPUs
 
 
-class AfterRelu:
+class AfterRelu(Linear):
     """Float32, on a CPU."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         self.by_input, self.bias = weight.T.contiguous(), None if bias is None else bias.clone()
         self.dense = make_linear(self.by_input.T, bias, "cpu", "fp32")
 
-    def __call__(self, inputs: Tensor) -> Tensor:
+    def multiply(self, inputs: Tensor) -> Tensor:
         room = int(inputs.numel() * _DENSEST) + inputs.shape[1]
         columns, values = np.empty(room, np.int32), np.empty(room, np.float32)
         starts = np.empty(len(inputs), np.int32)

@@ -42,16 +42,11 @@ def summarize(
     return Summary(tokens, values)
 
 
-@compiled
 def ranked(tokens: NDArray, values: NDArray) -> tuple[NDArray, NDArray]:
     """A summary's tokens and their values, best first."""
-    best, best_tokens = np.full(tokens.shape, -np.inf), np.zeros_like(tokens)
-    for row in range(len(tokens)):
-        for place in range(tokens.shape[1]):
-            _insert(
-                best[row, : place + 1], best_tokens[row], values[row, place], tokens[row, place]
-            )
-    return best_tokens, best
+    tokens, values = tokens.copy(), values[:, :-1].copy()
+    _sort(tokens, values)
+    return tokens, values
 
 
 def _gather_on_any_device(
@@ -80,9 +75,9 @@ def _gather_on_cpu(tiles: Iterable[Tensor], rows: int, special: NDArray, size: i
     tokens = np.zeros((rows, len(special) + size), np.int64)
     tokens[:, : len(special)] = special
     values = np.full((rows, len(special) + size + 1), -np.inf)
-    totals, first_token = np.zeros(rows), 0
+    totals, maxima, first_token = np.zeros(rows), np.empty(_GROUP, np.float32), 0
     for tile in tiles:
-        _absorb(tile.contiguous().numpy(), first_token, special, tokens, values, totals)
+        _absorb(tile.contiguous().numpy(), first_token, special, tokens, values, totals, maxima)
         first_token += tile.shape[1]
     values[:, -1] = values[:, len(special)] + np.log(np.maximum(totals, 1))
     return Summary(tokens, values)
@@ -96,9 +91,9 @@ def _absorb(
     tokens: NDArray,
     values: NDArray,
     totals: NDArray,
+    maxima: NDArray,
 ) -> None:
     """`totals` are the softmax's sums so far, in units of each row's best token."""
-    maxima = np.empty(_GROUP, np.float32)
     for row in range(len(tile)):
         scores = tile[row]
         for place, token in enumerate(special):
@@ -124,8 +119,9 @@ def _keep_best(
     for group in range(_GROUP):
         if maxima[group] >= floor:
             for column in range(group, len(scores), _GROUP):
-                if scores[column] >= floor:
-                    _insert(best, best_tokens, scores[column], first_token + column)
+                score, token = scores[column], first_token + column
+                if score >= floor and (score, -token) > (best[-1], -best_tokens[-1]):
+                    _insert(best, best_tokens, score, token)
                     floor = max(floor, best[-1])
 
 
@@ -157,15 +153,21 @@ def _kth_highest(maxima: NDArray, k: int) -> float:
 
 
 @compiled
+def _sort(tokens: NDArray, values: NDArray) -> None:
+    for row in range(len(tokens)):
+        for last in range(1, tokens.shape[1]):
+            value, token = values[row, last], tokens[row, last]
+            _insert(values[row, : last + 1], tokens[row], value, token)
+
+
+@compiled
 def _insert(best: NDArray, tokens: NDArray, value: float, token: int) -> None:
-    """Into a list sorted by value and then token, from which the worst falls out."""
-    place = len(best)
+    """Into a list sorted by value and then token, whose last place is given up."""
+    place = len(best) - 1
     while place > 0 and (value, -token) > (best[place - 1], -tokens[place - 1]):
+        best[place], tokens[place] = best[place - 1], tokens[place - 1]
         place -= 1
-        if place + 1 < len(best):
-            best[place + 1], tokens[place + 1] = best[place], tokens[place]
-    if place < len(best):
-        best[place], tokens[place] = value, token
+    best[place], tokens[place] = value, token
 
 
 @vectorized

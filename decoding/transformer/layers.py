@@ -8,7 +8,7 @@ from torch import Tensor
 
 from decoding.kernels.activations import ACTIVATIONS
 from decoding.kernels.linear import Linear, make_linear
-from decoding.kernels.memory import to_device
+from decoding.kernels.memory import take_rows
 from decoding.kernels.norm import normalize
 from decoding.kernels.sparse import AfterRelu
 from decoding.protocol import Indices
@@ -44,49 +44,48 @@ class Builder:
         epsilon, centered = self.weights.norm_epsilon, self.weights.norm == "layer"
         return lambda hidden: normalize(hidden, weight, bias, epsilon, centered)
 
-    def residual(self, norm: Affine) -> "Residual":
-        return Residual(self.norm(norm), self.weights.norm_first)
+    def residual(self, norm: Affine, output: Linear) -> "Residual":
+        return Residual(self.norm(norm), self.weights.norm_first, output)
 
-    def feed_forward(self, block: FeedForward) -> Function:
+    def feed_forward(self, block: FeedForward) -> tuple[Function, Linear]:
+        """Up to the wide layer, and down from it."""
         up = self.linear(block.up)
         setup = self.weights.activation, block.gate, self.device, self.precision
         if setup == ("relu", None, "cpu", "fp32"):
-            sparse_down = AfterRelu(block.down.weight, block.down.bias)
-            return lambda hidden: sparse_down(up(hidden))
+            return up, AfterRelu(block.down.weight, block.down.bias)
         activation, down = ACTIVATIONS[self.weights.activation], self.linear(block.down)
         if block.gate is None:
-            return lambda hidden: down(activation(up(hidden)))
+            return lambda hidden: activation(up(hidden)), down
         gate = self.linear(block.gate)
-        return lambda hidden: down(activation(up(hidden)).mul_(gate(hidden)))
+        return lambda hidden: activation(up(hidden)).mul_(gate(hidden)), down
 
 
 class Residual:
-    """The skip connection and normalization around a sublayer."""
+    """A sublayer's output product, and the skip connection and normalization around it."""
 
-    def __init__(self, norm: Function, norm_first: bool) -> None:
-        self.norm, self.norm_first = norm, norm_first
+    def __init__(self, norm: Function, norm_first: bool, output: Linear) -> None:
+        self.norm, self.norm_first, self.output = norm, norm_first, output
 
     def enter(self, hidden: Tensor) -> Tensor:
         return self.norm(hidden) if self.norm_first else hidden
 
-    def leave(self, hidden: Tensor, update: Tensor) -> Tensor:
-        update += hidden
-        return update if self.norm_first else self.norm(update)
+    def leave(self, hidden: Tensor, inner: Tensor) -> Tensor:
+        """Overwrites `hidden`."""
+        hidden = self.output.add_to(hidden, inner)
+        return hidden if self.norm_first else self.norm(hidden)
 
 
 class PackedLayer:
     def __init__(self, layer: Layer, build: Builder) -> None:
         own = layer.attention
-        self.around_self = build.residual(own.norm)
         self.query_key_value = build.linear(own.query, own.key, own.value)
-        self.self_output = build.linear(own.output)
-        self.around_feed_forward = build.residual(layer.feed_forward.norm)
-        self.feed_forward = build.feed_forward(layer.feed_forward)
+        self.around_self = build.residual(own.norm, build.linear(own.output))
+        self.widen, narrow = build.feed_forward(layer.feed_forward)
+        self.around_feed_forward = build.residual(layer.feed_forward.norm, narrow)
         if cross := layer.cross_attention:
-            self.around_cross = build.residual(cross.norm)
             self.cross_query = build.linear(cross.query)
             self.cross_key_value = build.linear(cross.key, cross.value)
-            self.cross_output = build.linear(cross.output)
+            self.around_cross = build.residual(cross.norm, build.linear(cross.output))
 
     def project(self, hidden: Tensor) -> Tensor:
         return self.query_key_value(self.around_self.enter(hidden))
@@ -100,7 +99,7 @@ class PackedStack:
     """The encoder or the decoder, run on tokens of any sentences and positions at once."""
 
     def __init__(self, stack: Stack, build: Builder) -> None:
-        self.device, self.heads = build.device, stack.heads
+        self.heads = stack.heads
         self.head_width = len(stack.layers[0].attention.query.weight) // stack.heads
         self.attention_scale = self.head_width**-0.5 if build.weights.scale_attention else 1.0
         self.embedding, self.embedding_scale = build.own(stack.embedding), stack.embedding_scale
@@ -118,27 +117,26 @@ class PackedStack:
         attend_self: Attend,
         attend_source: Attend | None = None,
     ) -> Tensor:
-        hidden, projected = self._begin(tokens, positions)  # [tokens, width], [tokens, 3 * inner]
+        hidden = self._embed(tokens, positions)  # [tokens, width]
+        first = self._project_first(hidden, tokens, positions)
         for index, layer in enumerate(self.layers):
-            mixed = attend_self(index, layer.project(hidden) if index else projected)
-            hidden = layer.around_self.leave(hidden, layer.self_output(mixed))
+            projected = layer.project(hidden) if index else first
+            hidden = layer.around_self.leave(hidden, attend_self(index, projected))
             if attend_source:
-                mixed = attend_source(index, layer.cross_query(layer.around_cross.enter(hidden)))
-                hidden = layer.around_cross.leave(hidden, layer.cross_output(mixed))
-            update = layer.feed_forward(layer.around_feed_forward.enter(hidden))
-            hidden = layer.around_feed_forward.leave(hidden, update)
+                queries = layer.cross_query(layer.around_cross.enter(hidden))
+                hidden = layer.around_cross.leave(hidden, attend_source(index, queries))
+            wide = layer.widen(layer.around_feed_forward.enter(hidden))
+            hidden = layer.around_feed_forward.leave(hidden, wide)
         return self.final_norm(hidden)
 
-    def _begin(self, tokens: Indices, positions: Indices) -> tuple[Tensor, Tensor]:
+    def _embed(self, tokens: Indices, positions: Indices) -> Tensor:
+        hidden = take_rows(self.embedding, tokens).mul_(self.embedding_scale)
+        if self.positions is not None:
+            hidden += take_rows(self.positions, positions)
+        return self.embedding_norm(hidden)
+
+    def _project_first(self, hidden: Tensor, tokens: Indices, positions: Indices) -> Tensor:
         """Until the first attention, equal tokens at equal positions are one piece of work."""
         keys = tokens if self.positions is None else positions * len(self.embedding) + tokens
-        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        hidden = self.embedding.index_select(0, to_device(tokens[first], self.device))
-        hidden *= self.embedding_scale
-        if self.positions is not None:
-            hidden += self.positions.index_select(0, to_device(positions[first], self.device))
-        hidden = self.embedding_norm(hidden)
-        copies = to_device(inverse, self.device)
-        return hidden.index_select(0, copies), self.layers[0].project(hidden).index_select(
-            0, copies
-        )
+        _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
+        return take_rows(self.layers[0].project(take_rows(hidden, first)), copies)
