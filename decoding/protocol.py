@@ -60,8 +60,6 @@ class Deferred(Protocol):
     @property
     def shape(self) -> tuple[int, int]: ...
 
-    def whole(self) -> "Tensor": ...
-
     def tiles(self, rows: Indices) -> Iterator["Tensor"]:
         """These rows' scores, in the vocabulary's order: on a CPU, a few thousand at a time."""
 

@@ -122,12 +122,12 @@ class BeamWalker(Walker):
         }
 
     def _step(self, scores: Scores, score_of_row: Indices) -> beam_step.Step:
-        if scores.tokens is None:
+        if (tokens := scores.tokens) is None:
             rows, vocabulary = scores.values.shape
             size, device = min(self.shortlist, vocabulary), scores.values.device.type
             tokens, values = summarize([scores.values], rows, self.eos, size, device)
             scores = Scores(torch.from_numpy(values), scores.normalized, tokens)
-        tokens, logprobs = ranked(scores.tokens, scores.logprobs().numpy())
+        tokens, logprobs = ranked(tokens, scores.logprobs().numpy())
         if (highest := tokens.max()) >= len(self._scratch.times_chosen):
             self._scratch = self._scratch._replace(times_chosen=np.zeros(2 * highest + 1, np.int64))
         tree = self.tree

@@ -4,67 +4,87 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from decoding.engine.beam import BeamWalker
 from decoding.engine.scores import Scores
 from decoding.engine.walker import Walker
 from decoding.errors import InputError
+from decoding.kernels.memory import large_buffer
 from decoding.kernels.summary import summarize
 from decoding.protocol import Deferred, Indices, Network
 
-# Running the model a second time costs as much as the rows that this many doubtful ones spare.
+# On a CPU: with more rows in one run of the model, its activations would leave the cache.
+_ROWS_A_RUN = 1_024
+# With fewer doubtful rows, running the model again costs more than is spared.
 _WORTH_A_SECOND_RUN = 96
 
 
-def score(
-    step: Tensor | Deferred, network: Network, walkers: Sequence[Walker]
-) -> tuple[Scores, Indices]:
-    """Every row's scores, and the rows that the model was spared: theirs are minus infinity."""
-    beams = [walker for walker in walkers if isinstance(walker, BeamWalker)]
-    spared = np.zeros(0, np.int64)
-    if len(beams) < len(walkers) or any(beam.constraints.settings.reads_history for beam in beams):
-        whole = step if isinstance(step, Tensor) else step.whole()
-        scores = Scores(whole, network.returns_logprobs)
-    else:
-        scores, spared = _summary(step, network, beams)
-    if scores.values[:, 0].isnan().any():  # a NaN anywhere inside a model reaches every token
-        raise InputError("The model's scores are NaN: damaged weights, or too low a precision.")
-    return scores, spared
+class Scorer:
+    def __init__(self, network: Network, walkers: Sequence[Walker]) -> None:
+        self.network = network
+        self.beams = [walker for walker in walkers if isinstance(walker, BeamWalker)]
+        self.summarizes = len(self.beams) == len(walkers) and not any(
+            beam.constraints.settings.reads_history for beam in self.beams
+        )
+        self._buffer = torch.zeros(0)  # reused: fresh scores would cost a tenth in page faults
 
+    def score(self, step: Tensor | Deferred) -> tuple[Scores, Indices]:
+        """Every row's scores, and the rows that the model was spared: theirs are minus infinity."""
+        if self.summarizes:
+            scores, spared = self._summary(step)
+        else:
+            whole = step if isinstance(step, Tensor) else self._whole(step)
+            scores, spared = Scores(whole, self.network.returns_logprobs), np.zeros(0, np.int64)
+        if scores.values[:, 0].isnan().any():  # a NaN anywhere inside a model reaches every token
+            raise InputError("The model's scores are NaN: damaged weights, or too low a precision.")
+        return scores, spared
 
-def _summary(
-    step: Tensor | Deferred, network: Network, beams: Sequence[BeamWalker]
-) -> tuple[Scores, Indices]:
-    """A score only falls, so a row that is already below its beams' next members is not needed.
+    def _whole(self, step: Deferred) -> Tensor:
+        rows, vocabulary = step.shape
+        if rows > len(self._buffer):
+            self._buffer = large_buffer((rows + rows // 4, vocabulary), self.network.device)
+        for run, tiles in self._runs(step, np.arange(rows)):
+            start = 0
+            for tile in tiles:
+                self._buffer[run[0] : run[-1] + 1, start : start + tile.shape[1]] = tile
+                start += tile.shape[1]
+        return self._buffer[:rows]
 
-    The rows at the bottom of their beams wait until the others have shown whether that is so.
-    """
-    rows, vocabulary = step.shape
-    special = beams[0].constraints.rules.special
-    size = min(max(beam.shortlist for beam in beams), vocabulary)
-    tokens = np.zeros((rows, len(special) + size), np.int64)
-    tokens[:, : len(special)] = special
-    values = np.full((rows, len(special) + size + 1), -np.inf)
-    scores = Scores(torch.from_numpy(values), network.returns_logprobs, tokens)
+    def _summary(self, step: Tensor | Deferred) -> tuple[Scores, Indices]:
+        """Scores only fall, so a row already below all of its beams' next members is not needed.
 
-    def fill(chosen: NDArray[np.bool_]) -> None:
-        if len(own := np.flatnonzero(chosen)):
-            tiles = _tiles(step, own)
-            tokens[own], values[own] = summarize(tiles, len(own), special, size, network.device)
+        The rows at the bottom of their beams wait until the others have shown whether that is so.
+        """
+        (rows, vocabulary), device = step.shape, self.network.device
+        special = self.beams[0].constraints.rules.special
+        size = min(max(beam.shortlist for beam in self.beams), vocabulary)
+        tokens = np.zeros((rows, len(special) + size), np.int64)
+        tokens[:, : len(special)] = special
+        values = np.full((rows, len(special) + size + 1), -np.inf)
+        scores = Scores(torch.from_numpy(values), self.network.returns_logprobs, tokens)
 
-    waiting = np.zeros(rows, bool)
-    if not isinstance(step, Tensor) and network.device == "cpu":
-        waiting = ~np.any([beam.likely_needs() for beam in beams], axis=0)
-        waiting &= waiting.sum() >= _WORTH_A_SECOND_RUN
-    fill(~waiting)
-    if waiting.any():
-        needed = np.any([beam.could_need(scores) for beam in beams], axis=0)
-        fill(waiting & needed)
-        waiting &= ~needed
-    return scores, np.flatnonzero(waiting)
+        def fill(chosen: Indices) -> None:
+            for run, tiles in self._runs(step, chosen):
+                tokens[run], values[run] = summarize(tiles, len(run), special, size, device)
 
+        waiting = np.zeros(rows, bool)
+        if not isinstance(step, Tensor) and device == "cpu":
+            waiting = ~np.any([beam.likely_needs() for beam in self.beams], axis=0)
+            waiting &= waiting.sum() >= _WORTH_A_SECOND_RUN
+        fill(np.flatnonzero(~waiting))
+        if waiting.any():
+            needed = np.any([beam.could_need(scores) for beam in self.beams], axis=0)
+            fill(np.flatnonzero(waiting & needed))
+            waiting &= ~needed
+        return scores, np.flatnonzero(waiting)
 
-def _tiles(step: Tensor | Deferred, rows: Indices) -> Iterator[Tensor]:
-    return iter([step]) if isinstance(step, Tensor) else step.tiles(rows)
+    def _runs(
+        self, step: Tensor | Deferred, rows: Indices
+    ) -> Iterator[tuple[Indices, Iterator[Tensor]]]:
+        """Some of the rows at a time, and their tiles of scores."""
+        if isinstance(step, Tensor):
+            yield rows, iter([step])
+        elif len(rows):
+            count = -(-len(rows) // _ROWS_A_RUN) if self.network.device == "cpu" else 1
+            yield from ((run, step.tiles(run)) for run in np.array_split(rows, count))

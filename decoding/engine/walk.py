@@ -12,7 +12,7 @@ from decoding.engine.constraints import Constraints
 from decoding.engine.exact import ExactWalker
 from decoding.engine.sampling import SampleWalker, stream_of
 from decoding.engine.scores import Scores
-from decoding.engine.scoring import score
+from decoding.engine.scoring import Scorer
 from decoding.engine.tree import Tree
 from decoding.engine.walker import Cells, Job, Walker
 from decoding.protocol import Indices, Network, TokenRules
@@ -28,6 +28,7 @@ class Walk:
         self.network, self.batch = network, network.new_batch()
         self.tree = Tree(slots)
         self.walkers = _make_walkers(cells, rules, self.tree)
+        self.scorer = Scorer(network, self.walkers)
         self.jobs: dict[int, Job] = {}  # by slot
         self.free_slots = list(range(slots))
         self.spared = np.zeros(slots, np.int64)  # prefixes that the model did not have to score
@@ -51,7 +52,7 @@ class Walk:
                 jobs = [admitted[place] for place in wanted]
                 walker.constraints.start(slots[wanted], [job.source for job in jobs])
                 walker.start(slots[wanted], len(self.parents) + np.array(wanted), jobs)
-        scores, spared = score(step, self.network, self.walkers)
+        scores, spared = self.scorer.score(step)
         np.add.at(self.spared, self.tree.slot_of_row[spared], 1)
 
         # A hypothesis is the number parent * vocabulary + token, so equal ones become one row.

@@ -13,7 +13,7 @@ from decoding.protocol import Model, Source
 from decoding.settings import Settings
 
 # Rows per step. More gain nothing on a CPU, and cost cache and memory.
-_CPU_ROWS, _GPU_ROWS = 1_024, 16_384
+_CPU_ROWS, _GPU_ROWS = 2_048, 16_384
 # The default budget on a CPU: this much a core, more if a core's first rows need it, and a cap.
 _MEMORY_PER_CORE, _ROWS_TO_MAKE_ROOM_FOR, _CPU_MEMORY = 400 * 2**20, 48, 8 * 2**30
 # With fewer rows, a worker would spend its time reading weights: better to split each product.

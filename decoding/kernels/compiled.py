@@ -10,7 +10,7 @@ _OPTIONS: Any = {"cache": True, "nogil": True, "error_model": "numpy"}
 # Sums may be reordered, which lets them use vector instructions. Infinities keep their meaning.
 vectorized: Any = numba.njit(**_OPTIONS, fastmath={"reassoc", "contract", "nsz", "arcp"})
 # These cannot allocate, and so are spared an atomic reference count at every slice and call.
-compiled: Any = numba.njit(**_OPTIONS, _nrt=False)
+compiled: Any = numba.njit(**_OPTIONS | {"_nrt": False})
 
 _f = np.float32
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from decoding.kernels.attention import attend
 from decoding.kernels.linear import Wide
-from decoding.kernels.memory import large_buffer, to_device
+from decoding.kernels.memory import to_device
 from decoding.protocol import Deferred, Footprint, Indices, Source
 from decoding.transformer.cache import Cache
 from decoding.transformer.layers import Builder, PackedStack
@@ -91,7 +91,6 @@ class TransformerBatch:
         self.outputs = Cache(*shape, network.device)
         self.sources = Cache(*shape, network.device)
         self.inputs = self.new_entries = np.zeros(0, np.int64)  # by row
-        self.scores = torch.zeros(0)  # reused: fresh ones would cost a tenth more in page faults
 
     @torch.inference_mode()
     def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> Deferred:
@@ -104,17 +103,6 @@ class TransformerBatch:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.inputs), self.network.vocabulary
-
-    @torch.inference_mode()
-    def whole(self) -> Tensor:
-        rows, vocabulary = self.shape
-        if rows > len(self.scores):
-            self.scores = large_buffer((rows + rows // 4, vocabulary), self.network.device)
-        start = 0
-        for tile in self.tiles(np.arange(rows)):
-            self.scores[:rows, start : start + tile.shape[1]] = tile
-            start += tile.shape[1]
-        return self.scores[:rows]
 
     @torch.inference_mode()
     def tiles(self, rows: Indices) -> Iterator[Tensor]:

@@ -4,7 +4,6 @@ import random
 from dataclasses import replace
 
 import pytest
-import torch
 
 from decoding import Settings, decode, load_model
 from decoding.engine import scoring
@@ -24,9 +23,6 @@ class DeferringBatch(ToyBatch):
         self.shape = self.scores.shape
         return self
 
-    def whole(self):
-        return torch.cat(list(self.tiles(range(len(self.scores)))), dim=1)
-
     def tiles(self, rows):
         assert not set(rows) & set(self.requested)
         self.requested += list(rows)
@@ -37,6 +33,7 @@ class DeferringBatch(ToyBatch):
 @pytest.fixture(autouse=True)
 def always_in_two_runs(monkeypatch):
     monkeypatch.setattr(scoring, "_WORTH_A_SECOND_RUN", 1)
+    monkeypatch.setattr(scoring, "_ROWS_A_RUN", 5)
     monkeypatch.setattr(Toy, "new_batch", lambda toy: DeferringBatch(toy))
     monkeypatch.setattr(Toy, "scored", [], raising=False)
 
@@ -48,7 +45,8 @@ def test_random_grids_still_equal_the_reference(seed):
     rules = TokenRules(eos, rng.choice([(), (1,)]), rng.choice([None, 0]), rng.choice([(), (4,)]))
     toy = random_toy(seed, rng.choice([6, 9, 14]), ties, rules=rules)
     grid = [random_settings(rng, exact_arithmetic=ties) for _ in range(rng.choice([1, 1, 3]))]
-    grid = [replace(cell, no_repeat_ngram_size=0, repetition_penalty=1) for cell in grid]
+    if seed % 8:  # the rest keep constraints that need whole scores
+        grid = [replace(cell, no_repeat_ngram_size=0, repetition_penalty=1) for cell in grid]
     sentences = ["1", "22", "3141", "5", "89"]
     decoded = decode(toy.model, sentences, grid, memory_mb=rng.choice([0.02, 100]))
     assert decoded.model_rows == len(toy.scored)

@@ -17,7 +17,8 @@ def largest_error(model, sentences, original, steps=6, avoid=()):
         count = 3 if model.network.admits_midway else len(waiting)
         admitted, waiting = waiting[:count], waiting[count:]
         scores = batch.step(parents, tokens, admitted)
-        scores = scores if isinstance(scores, torch.Tensor) else scores.whole()
+        if not isinstance(scores, torch.Tensor):
+            scores = torch.cat(list(scores.tiles(np.arange(scores.shape[0]))), dim=1)
         rows = [(rows[p][0], (*rows[p][1], int(t))) for p, t in zip(parents, tokens, strict=True)]
         rows += [(source, ()) for source in admitted]
         assert scores.dtype == torch.float32
