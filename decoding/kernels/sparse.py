@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from decoding.kernels.compiled import compiled
-from decoding.kernels.linear import Linear, make_linear
+from decoding.kernels.linear import make_linear
+from decoding.kernels.products import Linear
 
 _DENSEST = 0.12  # beyond this share of active inputs, the dense product is faster on some CPUs
 

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from decoding.errors import InputError
-from decoding.kernels.linear import Linear, make_linear
+from decoding.kernels.linear import make_linear
+from decoding.kernels.products import Linear
 from decoding.models.batching import UnpaddedBatch, padded
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.files import summary

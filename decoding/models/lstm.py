@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from decoding.kernels.attention import Reach, attend
-from decoding.kernels.linear import Linear, make_linear
+from decoding.kernels.linear import make_linear
 from decoding.kernels.memory import to_device
+from decoding.kernels.products import Linear
 from decoding.models.batching import padded
 from decoding.protocol import Footprint, Indices, Source
 from decoding.transformer.cache import Cache

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from decoding.kernels.activations import ACTIVATIONS
-from decoding.kernels.linear import Linear, make_linear
+from decoding.kernels.linear import make_linear
 from decoding.kernels.memory import take_rows
 from decoding.kernels.norm import normalize
+from decoding.kernels.products import Linear
 from decoding.kernels.sparse import AfterRelu
 from decoding.protocol import Indices
 from decoding.transformer.weights import Affine, FeedForward, Layer, Stack, TransformerWeights

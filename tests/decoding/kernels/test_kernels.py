@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from decoding.kernels import attention, linear
+from decoding.kernels import attention, linear, products
 from decoding.kernels.activations import ACTIVATIONS
 from decoding.kernels.norm import normalize
 from decoding.kernels.sparse import AfterRelu
@@ -57,8 +57,8 @@ def test_each_row_attends_to_its_own_entries(attend):
 @pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-6), ("bf16", 0.01), ("int8", 0.03)])
 def test_linear_layers(monkeypatch, features, onednn, precision, error):
     if not onednn:
-        monkeypatch.setattr(linear, "_has_onednn", lambda: False)
-    monkeypatch.setattr(linear, "_cpu_has", lambda *names: bool(set(names) & set(features)))
+        monkeypatch.setattr(products, "has_onednn", lambda: False)
+    monkeypatch.setattr(products, "cpu_has", lambda *names: bool(set(names) & set(features)))
     weight, bias, inputs = torch.randn(2100, 48), torch.randn(2100), torch.randn(13, 48)
     inputs[0] *= 1000  # must not coarsen the other rows
     expected = functional.linear(inputs, weight, bias)
@@ -67,21 +67,23 @@ def test_linear_layers(monkeypatch, features, onednn, precision, error):
         assert ((found - expected).norm(dim=1) / expected.norm(dim=1)).max() < error
 
 
-@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize(("threads", "outputs"), [(1, 520), (2, 520), (2, 1001), (3, 4200)])
 @pytest.mark.parametrize(
     ("saved_as", "scale"),
     [(torch.float32, 1), (torch.float16, 1), *((torch.bfloat16, s) for s in (1, 2**-20, 2**20))],
 )
-def test_float32_loses_nothing_however_the_weights_were_saved(threads, saved_as, scale):
-    weight, bias = torch.randn(1000, 600).to(saved_as).float() * scale, torch.randn(1000) * scale
+def test_float32_loses_nothing_however_the_weights_were_saved(threads, outputs, saved_as, scale):
+    weight, bias = torch.randn(outputs, 600).to(saved_as).float(), torch.randn(outputs)
+    weight, bias = weight * scale, bias * scale
     layer, before = linear.make_linear(weight, bias, "cpu", "fp32"), torch.get_num_threads()
     fits = saved_as != torch.float32 and scale == 1
-    assert isinstance(layer, linear._HalfStored) == (fits and linear._has_fbgemm())
+    assert ("HalfStored" in type(layer).__name__) == (fits and products.has_fbgemm())
     torch.set_num_threads(threads)
     try:
         for inputs in torch.randn(1, 600), torch.randn(13, 600), torch.randn(300, 600) * 1e6:
             expected = functional.linear(inputs.double(), weight.double(), bias.double())
-            assert ((layer(inputs) - expected).norm(dim=1) / expected.norm(dim=1)).max() < 1e-6
+            for found in layer(inputs), layer.add_to(expected.float(), inputs) / 2:
+                assert ((found - expected).norm(dim=1) / expected.norm(dim=1)).max() < 1e-6
     finally:
         torch.set_num_threads(before)
 
