@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from decoding.engine import beam_bounds, beam_step
+from decoding.engine import beam_step
 from decoding.engine.beam_step import CELL, EMPTY, HYPOTHESIS, PROGRESS, SEARCH, SPAN
 from decoding.engine.constraints import Constraints
 from decoding.engine.scores import Scores
@@ -20,6 +20,7 @@ from decoding.protocol import Indices
 from decoding.settings import Settings
 
 _RAW = Settings(alpha=0)
+_BOTTOM = 0.13  # of the gap between a beam's worst and best scores; only speed depends on it
 
 
 class _Search(NamedTuple):
@@ -42,6 +43,7 @@ class BeamWalker(Walker):
             sharing[self._search_of(cell)].append(index)
         self._order = [index for indices in sharing.values() for index in indices]
         self.plan = plan = self._plan(sharing)
+        self._starts = plan.groups["start"][plan.searches["first_group"]]  # in the beams
 
         widest = max(sum(search.widths) for search in sharing)
         most_ending = widest * len(self.eos)
@@ -83,17 +85,19 @@ class BeamWalker(Walker):
 
     def likely_needs(self) -> NDArray[np.bool_]:
         """By row: whether it is clear of the bottom of some beam."""
-        likely = np.zeros(len(self.tree.slot_of_row), bool)
-        beam_bounds.mark_likely(self.plan, self.state, likely)
-        return likely
+        beams, searches = self.state.beams, self.plan.searches
+        scores = np.where(beams["live"], beams["score"], np.nan)
+        worst, best = (f.reduceat(scores, self._starts, axis=1) for f in (np.fmin, np.fmax))
+        floors = worst + _BOTTOM * (best - worst)
+        return self._rows_reaching(np.where(searches["needs_all_rows"], -np.inf, floors))
 
     def could_need(self, scores: Scores) -> NDArray[np.bool_]:
         """By row: whether it could place a candidate among those that `scores` already offer."""
-        needed = np.zeros(len(self.tree.slot_of_row), bool)
-        if self.state.beams["live"].any():
-            step = self._step(*self.constrained(scores))
-            beam_bounds.mark_needed(self.plan, self.state, step, self._scratch, needed)
-        return needed
+        floors = np.full(self.state.searches.shape, -np.inf)
+        if len(rows := np.unique(self.live_rows())):
+            step = self._step(*self.constrained(scores, rows))
+            beam_step.find_floors(self.plan, self.state, step, self._scratch, floors)
+        return self._rows_reaching(floors)
 
     def advance(self, scores: Scores, score_of_row: Indices) -> tuple[Indices, Indices]:
         self.last_step = self._step(scores, score_of_row)
@@ -142,6 +146,13 @@ class BeamWalker(Walker):
             self._length_terms,
         )
 
+    def _rows_reaching(self, floors: NDArray) -> NDArray[np.bool_]:
+        """`floors` are raw scores, [slot, search]."""
+        beams, reaching = self.state.beams, np.zeros(len(self.tree.slot_of_row), bool)
+        floors = floors.repeat(np.diff(self._starts, append=beams.shape[1]), axis=1)
+        reaching[beams["row"][beams["live"] & (beams["score"] >= floors)]] = True
+        return reaching
+
     def _of_live(self, field: str) -> Indices:
         return self.state.beams[field][self.state.beams["live"]].astype(np.int64)
 
@@ -169,6 +180,8 @@ class BeamWalker(Walker):
                 np.inf if search.prune_margin is None else search.prune_margin,
                 search.diversity_penalty,
                 search.normalization,
+                # `collect` accepts every row's EOS, and a group's ranks wait on earlier groups.
+                search.rule == "collect" or len(search.widths) > 1,
             )
             for search, groups, cells in zip(
                 sharing,

@@ -44,6 +44,7 @@ SEARCH = _record(
     prune_margin=float,
     diversity_penalty=float,
     normalization=int,  # for pruning
+    needs_all_rows=bool,
 )
 SPAN = _record(start=int, end=int)
 CELL = _record(
@@ -146,6 +147,30 @@ def advance(plan: Plan, state: State, step: Step, scratch: Scratch, counted_by: 
 
 
 @compiled
+def find_floors(plan: Plan, state: State, step: Step, scratch: Scratch, floors: NDArray) -> None:
+    """[slot, search]: the raw score that a candidate needs to get a place.
+
+    `step` may lack some rows, whose candidates could only raise that.
+    """
+    for slot in range(len(state.beams)):
+        for index, search in enumerate(plan.searches):
+            if search.needs_all_rows or not state.searches[slot, index].running:
+                continue
+            group = plan.groups[search.first_group]
+            beam = state.beams[slot, group.start : group.end]
+            width = len(beam) - state.retired[slot, search.first_group]
+            going_on, ending = scratch.going_on[:width], scratch.ending[:width]
+            _rank_candidates(plan, step, scratch, slot, search, beam, going_on, ending)
+            lowest = going_on[-1].rank
+            if search.rule != REFILL:  # those that end take places too
+                lowest = max(lowest, ending[-1].rank)
+                for place in range(width - 1):
+                    lowest = max(lowest, min(going_on[place].rank, ending[-2 - place].rank))
+            divisor, bonus = step.length_terms[search.normalization, step.depths[slot] + 1]
+            floors[slot, index] = (lowest - bonus) * divisor - 1e-6  # no tie is lost to rounding
+
+
+@compiled
 def _advance_group(
     plan: Plan,
     state: State,
@@ -165,7 +190,7 @@ def _advance_group(
     nodes, length = step.nodes[slot], step.depths[slot] + 1
     going_on = scratch.going_on[:width]
     ending = scratch.ending[: width * len(plan.eos) if search.rule == COLLECT else width]
-    rank_candidates(plan, step, scratch, slot, search, beam, going_on, ending)
+    _rank_candidates(plan, step, scratch, slot, search, beam, going_on, ending)
 
     # Of the best `width` candidates, how many go on and how many end.
     goes = ends = 0
@@ -202,7 +227,7 @@ def _advance_group(
 
 
 @compiled
-def rank_candidates(
+def _rank_candidates(
     plan: Plan,
     step: Step,
     scratch: Scratch,
@@ -222,7 +247,7 @@ def rank_candidates(
             best = member.score + step.logprobs[step.score_of_row[member.row], 0]
             floor = max(floor, best - search.prune_margin)
         elif member.ended:
-            member.rank = normalized(member.score, member.length, terms)
+            member.rank = _normalized(member.score, member.length, terms)
             _insert(ending, member, nodes)
 
     candidate = scratch.candidate[0]
@@ -235,10 +260,15 @@ def rank_candidates(
         for place in range(min(search.expand_top, step.tokens.shape[1])):
             candidate.score = member.score + step.logprobs[scored, place]
             if candidate.score == -np.inf or candidate.score < floor:
-                continue
+                break
+            if (
+                search.rule != COLLECT
+                and _normalized(candidate.score, length, terms) < going_on[-1].rank
+            ):
+                break  # its other tokens are worse still
             candidate.token = step.tokens[scored, place]
             penalty = search.diversity_penalty * scratch.times_chosen[candidate.token]
-            candidate.rank = normalized(candidate.score - penalty, length, terms)
+            candidate.rank = _normalized(candidate.score - penalty, length, terms)
             candidate.ended = False
             for eos in plan.eos:
                 candidate.ended |= candidate.token == eos
@@ -255,7 +285,7 @@ def _pool(
     for hypothesis in accepted:
         if not hypothesis.cut or cell.cut_competes or progress.finished == 0:
             terms = step.length_terms[cell.normalization]
-            hypothesis.rank = normalized(hypothesis.score, hypothesis.length, terms)
+            hypothesis.rank = _normalized(hypothesis.score, hypothesis.length, terms)
             _insert(pool, hypothesis, step.nodes[slot])
 
 
@@ -266,18 +296,18 @@ def _stops(
     if best_live == -np.inf:
         return True
     length, terms = step.depths[slot] + 1, step.length_terms[cell.normalization]
-    soonest = normalized(best_live, length + 1, terms)
-    if max(soonest, normalized(best_live, step.longest[slot], terms)) < pool[cell.n_best - 1].rank:
+    soonest = _normalized(best_live, length + 1, terms)
+    if max(soonest, _normalized(best_live, step.longest[slot], terms)) < pool[cell.n_best - 1].rank:
         return True  # whatever the rule, running on could not change the answer
     if cell.stop == COUNT:
         return progress.finished >= cell.finish_count
     if cell.stop == HEURISTIC:
-        return normalized(best_live, length, terms) <= pool[cell.width - 1].rank
+        return _normalized(best_live, length, terms) <= pool[cell.width - 1].rank
     return cell.stop == TOP and progress.top_ended and progress.finished >= cell.n_best
 
 
 @compiled
-def normalized(score: float, length: int, terms: NDArray) -> float:
+def _normalized(score: float, length: int, terms: NDArray) -> float:
     return score / terms[length, 0] + terms[length, 1]
 
 

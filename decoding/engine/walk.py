@@ -57,10 +57,10 @@ class Walk:
 
         # A hypothesis is the number parent * vocabulary + token, so equal ones become one row.
         vocabulary = step.shape[1]
-        extensions = [self._advance(walker, scores) for walker in self.walkers]
-        numbers = [parents * vocabulary + tokens for parents, tokens in extensions]
+        extensions = self._advance(scores)
+        numbers = [parents * vocabulary + tokens for parents, tokens in extensions.values()]
         distinct, rows = np.unique(np.concatenate(numbers), return_inverse=True)
-        for walker, own in zip(self.walkers, numbers, strict=True):
+        for walker, own in zip(extensions, numbers, strict=True):
             walker.place(rows[: len(own)])
             rows = rows[len(own) :]
         self.parents, self.tokens = np.divmod(distinct, vocabulary)
@@ -68,11 +68,16 @@ class Walk:
         ended = self.jobs.keys() - set(self.tree.slot_of_row[self.parents].tolist())
         return [self._release(slot) for slot in sorted(ended)]
 
-    def _advance(self, walker: Walker, scores: Scores) -> tuple[Indices, Indices]:
-        alone = len(self.walkers) == 1
-        if not alone and not len(rows := walker.live_rows()):
-            return rows, rows
-        return walker.advance(*walker.constrained(scores, spend=alone))
+    def _advance(self, scores: Scores) -> dict[Walker, tuple[Indices, Indices]]:
+        """The walker with the most rows goes last, so that it may not have to copy their scores."""
+        live = {walker: np.unique(walker.live_rows()) for walker in self.walkers}
+        order = sorted((w for w in self.walkers if len(live[w])), key=lambda w: len(live[w]))
+        extensions = {}
+        for walker in order:
+            spend = walker is order[-1] and len(live[walker]) > 0.75 * len(scores.values)
+            own = walker.constrained(scores, None if spend else live[walker])
+            extensions[walker] = walker.advance(*own)
+        return extensions
 
     def _release(self, slot: int) -> Job:
         job = self.jobs.pop(slot)

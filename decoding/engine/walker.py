@@ -34,16 +34,16 @@ class Walker(ABC):
         """Whether this walker has work to do on the job's next pass."""
         return next(iter(self.cells)) not in job.outputs
 
-    def constrained(self, scores: Scores, spend: bool = False) -> tuple[Scores, Indices]:
-        """The scores of its own rows, and where each of the step's rows is among them.
+    def constrained(self, scores: Scores, rows: Indices | None) -> tuple[Scores, Indices]:
+        """A constrained copy of these rows' scores, and the place in it of each row.
 
-        `spend` says that all rows are its own, and that nobody will read `scores` again.
+        With no `rows`, all of `scores` is constrained in place.
         """
-        rows = np.arange(len(scores.values)) if spend else np.unique(self.live_rows())
-        score_of_row = np.zeros(len(scores.values), np.int64)
+        score_of_row = np.arange(len(scores.values))
+        if rows is None:
+            return self.constraints.apply(scores, score_of_row), score_of_row
         score_of_row[rows] = np.arange(len(rows))
-        own = scores if spend else scores.copy_of(rows)
-        return self.constraints.apply(own, rows), score_of_row
+        return self.constraints.apply(scores.copy_of(rows), rows), score_of_row
 
     @abstractmethod
     def start(self, slots: Indices, rows: Indices, jobs: Sequence[Job]) -> None:

@@ -36,6 +36,8 @@ def run(
     default_threads = torch.get_num_threads()
     cores = cores or default_threads
     rows = _CPU_ROWS if model.network.device == "cpu" else _GPU_ROWS
+    if any(cell.strategy == "sample" for cell in cells):
+        rows //= 4  # its many passes over whole scores are faster in the cache
     count, memory = _workers_and_memory(model, sources, cells, cores, memory_mb)
 
     results: queue.SimpleQueue[list[Job] | BaseException | None] = queue.SimpleQueue()

@@ -19,8 +19,8 @@ _GROUP = 64
 class Summary(NamedTuple):
     """A small vocabulary for each row, with the same softmax as the whole one.
 
-    First come the special tokens, then the best others. The last column of `values` stands for
-    all the rest together. Unused places hold minus infinity.
+    First come the special tokens, then the best others in any order. The last column of `values`
+    stands for all the rest together. Unused places hold minus infinity.
     """
 
     tokens: NDArray[np.int64]  # [rows, special + size]
@@ -79,7 +79,7 @@ def _gather_on_cpu(tiles: Iterable[Tensor], rows: int, special: NDArray, size: i
     for tile in tiles:
         _absorb(tile.contiguous().numpy(), first_token, special, tokens, values, totals, maxima)
         first_token += tile.shape[1]
-    values[:, -1] = values[:, len(special)] + np.log(np.maximum(totals, 1))
+    values[:, -1] += np.log(np.maximum(totals, 1))
     return Summary(tokens, values)
 
 
@@ -93,7 +93,7 @@ def _absorb(
     totals: NDArray,
     maxima: NDArray,
 ) -> None:
-    """`totals` are the softmax's sums so far, in units of each row's best token."""
+    """The last of `values` is the highest score so far, and the unit of the softmax's `totals`."""
     for row in range(len(tile)):
         scores = tile[row]
         for place, token in enumerate(special):
@@ -101,28 +101,30 @@ def _absorb(
                 values[row, place] = scores[token - first_token]
                 scores[token - first_token] = -np.inf
         best, best_tokens = values[row, len(special) : -1], tokens[row, len(special) :]
-        highest = best[0]
-        _keep_best(scores, first_token, best, best_tokens, maxima)
-        if best[0] > highest:
-            totals[row] *= np.exp(highest - best[0])
-        totals[row] += _sum_exp(scores, np.float32(best[0]))
+        highest = _keep_best(scores, first_token, best, best_tokens, maxima)
+        if highest > values[row, -1]:
+            totals[row] *= np.exp(values[row, -1] - highest)
+            values[row, -1] = highest
+        totals[row] += _sum_exp(scores, np.float32(values[row, -1]))
 
 
 @compiled
 def _keep_best(
-    scores: NDArray, first_token: int, best: NDArray, best_tokens: NDArray, maxima: NDArray
-) -> None:
+    scores: NDArray, first_token: int, heap: NDArray, tokens: NDArray, maxima: NDArray
+) -> float:
+    """Returns the highest score that entered the heap."""
     _group_maxima(scores, maxima)
-    floor = best[-1]
-    if floor == -np.inf and len(best) <= _GROUP:
-        floor = _kth_highest(maxima, len(best))
+    floor, highest = heap[0], -np.inf
+    if floor == -np.inf and len(heap) <= _GROUP:
+        floor = _kth_highest(maxima, len(heap))
     for group in range(_GROUP):
         if maxima[group] >= floor:
             for column in range(group, len(scores), _GROUP):
                 score, token = scores[column], first_token + column
-                if score >= floor and (score, -token) > (best[-1], -best_tokens[-1]):
-                    _insert(best, best_tokens, score, token)
-                    floor = max(floor, best[-1])
+                if score >= floor and _is_worse(heap[0], tokens[0], score, token):
+                    _sink(heap, tokens, 0, score, token)
+                    floor, highest = max(floor, heap[0]), max(highest, score)
+    return highest
 
 
 @vectorized
@@ -154,20 +156,33 @@ def _kth_highest(maxima: NDArray, k: int) -> float:
 
 @compiled
 def _sort(tokens: NDArray, values: NDArray) -> None:
+    """Each row, by heapsort."""
     for row in range(len(tokens)):
-        for last in range(1, tokens.shape[1]):
-            value, token = values[row, last], tokens[row, last]
-            _insert(values[row, : last + 1], tokens[row], value, token)
+        heap, own = values[row], tokens[row]
+        for place in range(len(heap) // 2 - 1, -1, -1):
+            _sink(heap, own, place, heap[place], own[place])
+        for last in range(len(heap) - 1, 0, -1):
+            value, token = heap[last], own[last]
+            heap[last], own[last] = heap[0], own[0]
+            _sink(heap[:last], own, 0, value, token)
 
 
 @compiled
-def _insert(best: NDArray, tokens: NDArray, value: float, token: int) -> None:
-    """Into a list sorted by value and then token, whose last place is given up."""
-    place = len(best) - 1
-    while place > 0 and (value, -token) > (best[place - 1], -tokens[place - 1]):
-        best[place], tokens[place] = best[place - 1], tokens[place - 1]
-        place -= 1
-    best[place], tokens[place] = value, token
+def _sink(heap: NDArray, tokens: NDArray, place: int, value: float, token: int) -> None:
+    """Replace one item of a heap whose root is its worst."""
+    while 2 * place + 1 < len(heap):
+        child = 2 * place + 1
+        if child + 1 < len(heap):
+            child += _is_worse(heap[child + 1], tokens[child + 1], heap[child], tokens[child])
+        if not _is_worse(heap[child], tokens[child], value, token):
+            break
+        heap[place], tokens[place], place = heap[child], tokens[child], child
+    heap[place], tokens[place] = value, token
+
+
+@compiled
+def _is_worse(value: float, token: int, other_value: float, other_token: int) -> bool:
+    return (value < other_value) | ((value == other_value) & (token > other_token))
 
 
 @vectorized
