@@ -1,8 +1,7 @@
 """The library's entry points: a model, sentences and settings in; outputs out."""
 
-import gc
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -62,10 +61,7 @@ def decode_sources(
     if not sources or not settings:
         return
     grid = _Grid(settings)
-    with (
-        _short_collections(),
-        closing(run(model, sources, grid.searched, workers, memory_mb)) as groups,
-    ):
+    with closing(run(model, sources, grid.searched, workers, memory_mb)) as groups:
         for jobs in groups:
             distinct = list(
                 {
@@ -83,19 +79,6 @@ def decode_sources(
 def warm_up(model: Model) -> None:
     """Compile the hot loops, or load them from disk, so that timings can leave that out."""
     decode(model, ["a"], [Settings(beam_size=2, max_len=2)])
-
-
-@contextmanager
-def _short_collections() -> Iterator[None]:
-    """A full garbage collection would halt every worker while it walks all of PyTorch's objects."""
-    if gc.get_freeze_count():  # the caller manages this
-        yield
-        return
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
 
 
 class _Grid:

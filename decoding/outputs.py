@@ -19,7 +19,7 @@ class Output(NamedTuple):
     """One cell's result for one sentence."""
 
     n_best: tuple[Hypothesis, ...]  # the answer first; never empty
-    rows: int  # prefixes that the model would score for this cell alone
+    rows: int  # prefixes that were live in this cell's search: its cost alone
     proved: bool = False  # strategy=exact showed that nothing scores higher
 
     @property

@@ -65,6 +65,7 @@ def trace(model: Model, sentence: str, settings: Settings, pruned: int = 3) -> T
     [source] = model.tokenizer.encode([sentence])
     job = Job(0, source)
     walk = Walk(model.network, model.rules, [settings.canonical()], slots=1)
+    walk.scorer.spares_rows = False  # their candidates may be among the pruned ones shown
     walker = cast(BeamWalker, walk.walkers[0])
     steps: list[list[Candidate]] = []
     live = {0: 0.0}  # the score at each row

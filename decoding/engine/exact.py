@@ -55,7 +55,7 @@ class ExactWalker(Walker):
     def advance(self, scores: Scores, score_of_row: Indices) -> tuple[Indices, Indices]:
         logprobs = scores.logprobs()
         tokens = [
-            self._branch(slot, own, logprobs.narrow(0, score_of_row[own.rows[0]], len(own.rows)))
+            self._branch(slot, own, _rows_of(logprobs, score_of_row[own.rows]))
             for slot, own in self.sentences.items()
             if len(own.rows)
         ]
@@ -132,3 +132,9 @@ class ExactWalker(Walker):
 
     def _is_last_resort(self, hypothesis: Hypothesis) -> bool:
         return hypothesis.cut and self.settings.at_limit == "fallback"
+
+
+def _rows_of(logprobs: Tensor, rows: Indices) -> Tensor:
+    """A level's scores are large, so they are copied only if other rows lie among them."""
+    first, end = rows[0], rows[-1] + 1
+    return logprobs[first:end] if end - first == len(rows) else logprobs[rows]

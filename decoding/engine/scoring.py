@@ -18,19 +18,29 @@ from decoding.protocol import Deferred, Indices, Network
 _ROWS_A_RUN = 1_024
 # With fewer doubtful rows, running the model again costs more than is spared.
 _WORTH_A_SECOND_RUN = 96
+_MOST_SPECIAL = 64  # a long list of banned tokens is cheaper to apply to whole scores
 
 
 class Scorer:
     def __init__(self, network: Network, walkers: Sequence[Walker]) -> None:
         self.network = network
         self.beams = [walker for walker in walkers if isinstance(walker, BeamWalker)]
-        self.summarizes = len(self.beams) == len(walkers) and not any(
-            beam.constraints.settings.reads_history for beam in self.beams
+        self.special = walkers[0].constraints.rules.special
+        self.summarizes = (
+            len(self.beams) == len(walkers)
+            and len(self.special) <= _MOST_SPECIAL
+            and not any(beam.constraints.settings.reads_history for beam in self.beams)
         )
+        self.spares_rows = network.device == "cpu"  # elsewhere a second run costs more than rows
         self._buffer = torch.zeros(0)  # reused: fresh scores would cost a tenth in page faults
 
     def score(self, step: Tensor | Deferred) -> tuple[Scores, Indices]:
         """Every row's scores, and the rows that the model was spared: theirs are minus infinity."""
+        if unknown := [token for token in self.special if not 0 <= token < step.shape[1]]:
+            raise InputError(
+                f"The model ends on, forces or bans token {unknown[0]}, "
+                f"but it scores only tokens 0 to {step.shape[1] - 1:,}."
+            )
         if self.summarizes:
             scores, spared = self._summary(step)
         else:
@@ -56,8 +66,7 @@ class Scorer:
 
         The rows at the bottom of their beams wait until the others have shown whether that is so.
         """
-        (rows, vocabulary), device = step.shape, self.network.device
-        special = self.beams[0].constraints.rules.special
+        (rows, vocabulary), special, device = step.shape, self.special, self.network.device
         size = min(max(beam.shortlist for beam in self.beams), vocabulary)
         tokens = np.zeros((rows, len(special) + size), np.int64)
         tokens[:, : len(special)] = special
@@ -69,7 +78,7 @@ class Scorer:
                 tokens[run], values[run] = summarize(tiles, len(run), special, size, device)
 
         waiting = np.zeros(rows, bool)
-        if not isinstance(step, Tensor) and device == "cpu":
+        if self.spares_rows and not isinstance(step, Tensor):
             waiting = ~np.any([beam.likely_needs() for beam in self.beams], axis=0)
             waiting &= waiting.sum() >= _WORTH_A_SECOND_RUN
         fill(np.flatnonzero(~waiting))

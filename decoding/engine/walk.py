@@ -72,10 +72,12 @@ class Walk:
         """The walker with the most rows goes last, so that it may not have to copy their scores."""
         live = {walker: np.unique(walker.live_rows()) for walker in self.walkers}
         order = sorted((w for w in self.walkers if len(live[w])), key=lambda w: len(live[w]))
-        extensions = {}
+        every_row, extensions = np.arange(len(scores.values)), {}
         for walker in order:
-            spend = walker is order[-1] and len(live[walker]) > 0.75 * len(scores.values)
-            own = walker.constrained(scores, None if spend else live[walker])
+            if walker is order[-1] and len(live[walker]) > 0.75 * len(every_row):
+                own = walker.constraints.apply(scores, every_row), every_row  # overwrites them
+            else:
+                own = walker.constrained(scores, live[walker])
             extensions[walker] = walker.advance(*own)
         return extensions
 

@@ -34,14 +34,9 @@ class Walker(ABC):
         """Whether this walker has work to do on the job's next pass."""
         return next(iter(self.cells)) not in job.outputs
 
-    def constrained(self, scores: Scores, rows: Indices | None) -> tuple[Scores, Indices]:
-        """A constrained copy of these rows' scores, and the place in it of each row.
-
-        With no `rows`, all of `scores` is constrained in place.
-        """
-        score_of_row = np.arange(len(scores.values))
-        if rows is None:
-            return self.constraints.apply(scores, score_of_row), score_of_row
+    def constrained(self, scores: Scores, rows: Indices) -> tuple[Scores, Indices]:
+        """A constrained copy of these rows' scores, and the place in it of each row."""
+        score_of_row = np.zeros(len(scores.values), np.int64)
         score_of_row[rows] = np.arange(len(rows))
         return self.constraints.apply(scores.copy_of(rows), rows), score_of_row
 
@@ -55,7 +50,7 @@ class Walker(ABC):
 
     @abstractmethod
     def advance(self, scores: Scores, score_of_row: Indices) -> tuple[Indices, Indices]:
-        """Take one step. Row r's scores are `scores.values[score_of_row[r]]`.
+        """Take one step. Row r's scores are `scores.values[score_of_row[r]]`, among others'.
 
         Returns the parent row and last token of each hypothesis that is now live.
         """

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from decoding.kernels.compiled import compiled, exp, vectorized
+from decoding.kernels.compiled import compiled, exp, vectorized_allocating
 
 
 class Reach(NamedTuple):
@@ -70,7 +70,7 @@ def _kernel(heads: int, width: int) -> Callable[..., None]:
     """
     inner = heads * width
 
-    @vectorized
+    @vectorized_allocating
     def kernel(
         queries: NDArray,
         cache: NDArray,

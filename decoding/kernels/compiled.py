@@ -5,12 +5,15 @@ from typing import Any
 import numba
 import numpy as np
 
-# Without the GIL, so that worker threads run side by side.
-_OPTIONS: Any = {"cache": True, "nogil": True, "error_model": "numpy"}
+# Without the GIL, so that worker threads run side by side. Without numba's runtime, a loop cannot
+# allocate, and is spared an atomic reference count at every slice and call.
+_OPTIONS: Any = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
 # Sums may be reordered, which lets them use vector instructions. Infinities keep their meaning.
-vectorized: Any = numba.njit(**_OPTIONS, fastmath={"reassoc", "contract", "nsz", "arcp"})
-# These cannot allocate, and so are spared an atomic reference count at every slice and call.
-compiled: Any = numba.njit(**_OPTIONS | {"_nrt": False})
+_REORDERING: Any = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+
+compiled: Any = numba.njit(**_OPTIONS)
+vectorized: Any = numba.njit(**_OPTIONS | _REORDERING)
+vectorized_allocating: Any = numba.njit(**_OPTIONS | _REORDERING | {"_nrt": True})
 
 _f = np.float32
 

@@ -36,6 +36,7 @@ def summarize(
     """
     gather = _gather_on_cpu if device == "cpu" else _gather_on_any_device
     tokens, values = gather(tiles, rows, np.array(special), size)
+    # So far the last column sums all but the special tokens. Take the best ones out of it.
     best, others = values[:, len(special) : -1], values[:, -1]
     with np.errstate(divide="ignore", invalid="ignore"):
         others += np.log1p(-np.fmin(np.exp(best - others[:, None]).sum(axis=1), 1))
@@ -52,7 +53,6 @@ def ranked(tokens: NDArray, values: NDArray) -> tuple[NDArray, NDArray]:
 def _gather_on_any_device(
     tiles: Iterable[Tensor], rows: int, special: NDArray, size: int
 ) -> Summary:
-    """In both forms, the last column still counts the best tokens too."""
     [scores] = tiles
     device, vocabulary = scores.device, scores.shape[1]
     columns = to_device(special, str(device))

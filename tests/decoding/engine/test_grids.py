@@ -116,3 +116,24 @@ def test_nan_after_a_hypothesis_has_finished_is_still_an_error():
     toy = Toy(lambda _, prefix: [float("nan")] * 2 if prefix else [-2.3, -0.1])
     with pytest.raises(InputError, match="NaN"):
         decode(toy.model, ["1"], [Settings()])
+
+
+@pytest.mark.parametrize("seed", range(28, 40))
+def test_exact_cells_whose_rows_interleave_equal_their_lone_runs(seed):
+    cell = Settings(strategy="exact", beam_size=1, penalty="power", alpha=1, max_len=5)
+    grid, model = [cell, replace(cell, no_repeat_ngram_size=1)], random_toy(seed).model
+    assert decode(model, ["1"], grid).outputs == [
+        decode(model, ["1"], [c]).outputs[0] for c in grid
+    ]
+
+
+@pytest.mark.parametrize("rule", [{"banned": (-1,)}, {"forced_first": (5,)}, {"forced_last": 7}])
+def test_a_rule_about_a_token_that_the_model_lacks_is_an_error(rule):
+    with pytest.raises(InputError, match="only tokens 0 to 4"):
+        decode(random_toy(0, rules=TokenRules((0,), **rule)).model, ["1"], [Settings()])
+
+
+def test_a_long_list_of_banned_tokens():
+    toy = random_toy(5, vocabulary=120, rules=TokenRules((0,), banned=tuple(range(9, 110))))
+    [[output]] = decode(toy.model, ["1"], [cell := Settings(max_len=4, n_best=3)]).outputs
+    assert tokens_of(output) == tokens_of(by_reference(toy, cell))
