@@ -61,7 +61,7 @@ def _distinct(cell: Cell) -> Cell:
 
 
 def _tuned(theirs: Side, setup: Setup, cell: Cell, start: Tuning) -> Tuning:
-    """Double or halve the batch while that helps, then try the other use of the cores."""
+    """For each use of the cores, double or halve the batch while that helps."""
     seconds: dict[Tuning, float] = {}
 
     def cost(tuning: Tuning) -> float:
@@ -70,14 +70,16 @@ def _tuned(theirs: Side, setup: Setup, cell: Cell, start: Tuning) -> Tuning:
             print(f"{setup.peer}, width {cell[0]}, {tuning}: {seconds[tuning]:.2f} s", flush=True)
         return seconds[tuning]
 
-    best = start
-    for factor in (2, 0.5) if PEERS[setup.peer].batches else ():
-        while 1 <= (size := int(best.batch_size * factor)) < 2 * len(setup.sentences):
-            if cost(best) <= cost(Tuning(size, best.threads)):
-                break
-            best = Tuning(size, best.threads)
-    other = Tuning(best.batch_size, 1 if best.threads > 1 else os.cpu_count() or 1)
-    return min(best, other, key=cost)
+    def climbed(best: Tuning) -> Tuning:
+        for factor in (2, 0.5) if PEERS[setup.peer].batches else ():
+            while 1 <= (size := int(best.batch_size * factor)) < 2 * len(setup.sentences):
+                if cost(best) <= cost(Tuning(size, best.threads)):
+                    break
+                best = Tuning(size, best.threads)
+        return best
+
+    uses_of_cores = sorted({1, os.cpu_count() or 1})
+    return min((climbed(Tuning(start.batch_size, each)) for each in uses_of_cores), key=cost)
 
 
 def _figures(name: str, rounds: list[tuple[dict[str, Timing], dict[Cell, Timing]]]) -> list[str]:

@@ -1,5 +1,7 @@
 """A linear layer after a ReLU, skipping the inputs that are zero: 95% of them in T5."""
 
+from functools import cached_property
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -18,7 +20,11 @@ class AfterRelu(Linear):
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         self.by_input, self.bias = weight.T.contiguous(), None if bias is None else bias.clone()
-        self.dense = make_linear(self.by_input.T, bias, "cpu", "fp32")
+
+    @cached_property
+    def dense(self) -> Linear:
+        """Packed only if some input needs it."""
+        return make_linear(self.by_input.T, self.bias, "cpu", "fp32")
 
     def multiply(self, inputs: Tensor) -> Tensor:
         room = int(inputs.numel() * _DENSEST) + inputs.shape[1]
