@@ -12,7 +12,8 @@ from decoding.engine.walker import Walker
 from decoding.errors import InputError
 from decoding.kernels.memory import large_buffer
 from decoding.kernels.summary import summarize
-from decoding.protocol import Deferred, Indices, Network
+from decoding.protocol import Deferred, Indices, Network, TokenRules
+from decoding.settings import Settings
 
 # On a CPU: with more rows in one run of the model, its activations would leave the cache.
 _ROWS_A_RUN = 1_024
@@ -21,17 +22,22 @@ _WORTH_A_SECOND_RUN = 96
 _MOST_SPECIAL = 64  # a long list of banned tokens is cheaper to apply to whole scores
 
 
+def summary_suffices(cell: Settings, rules: TokenRules) -> bool:
+    is_beam = cell.strategy not in ("sample", "exact")
+    return is_beam and not cell.reads_history and len(rules.special) <= _MOST_SPECIAL
+
+
 class Scorer:
     def __init__(self, network: Network, walkers: Sequence[Walker]) -> None:
         self.network = network
         self.beams = [walker for walker in walkers if isinstance(walker, BeamWalker)]
         self.special = walkers[0].constraints.rules.special
-        self.summarizes = (
-            len(self.beams) == len(walkers)
-            and len(self.special) <= _MOST_SPECIAL
-            and not any(beam.constraints.settings.reads_history for beam in self.beams)
+        self.summarizes = all(
+            summary_suffices(cell, walker.constraints.rules)
+            for walker in walkers
+            for cell in walker.cells.values()
         )
-        self.spares_rows = network.device == "cpu"  # elsewhere a second run costs more than rows
+        self.spares_rows = network.device == "cpu"  # a GPU would have to synchronize again
         self._buffer = torch.zeros(0)  # reused: fresh scores would cost a tenth in page faults
 
     def score(self, step: Tensor | Deferred) -> tuple[Scores, Indices]:
