@@ -11,7 +11,7 @@ from decoding.engine.scores import Scores
 from decoding.engine.walker import Walker
 from decoding.errors import InputError
 from decoding.kernels.memory import large_buffer
-from decoding.kernels.summary import summarize
+from decoding.kernels.summary import blank_summary, summarize
 from decoding.protocol import Deferred, Indices, Network, TokenRules
 from decoding.settings import Settings
 
@@ -74,9 +74,7 @@ class Scorer:
         """
         (rows, vocabulary), special, device = step.shape, self.special, self.network.device
         size = min(max(beam.shortlist for beam in self.beams), vocabulary)
-        tokens = np.zeros((rows, len(special) + size), np.int64)
-        tokens[:, : len(special)] = special
-        values = np.full((rows, len(special) + size + 1), -np.inf)
+        tokens, values = blank_summary(rows, special, size)
         scores = Scores(torch.from_numpy(values), self.network.returns_logprobs, tokens)
 
         def fill(chosen: Indices) -> None:

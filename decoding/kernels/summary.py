@@ -27,6 +27,12 @@ class Summary(NamedTuple):
     values: NDArray[np.float64]  # [rows, special + size + 1]
 
 
+def blank_summary(rows: int, special: tuple[int, ...] | NDArray, size: int) -> Summary:
+    tokens = np.zeros((rows, len(special) + size), np.int64)
+    tokens[:, : len(special)] = special
+    return Summary(tokens, np.full((rows, len(special) + size + 1), -np.inf))
+
+
 def summarize(
     tiles: Iterable[Tensor], rows: int, special: tuple[int, ...], size: int, device: str
 ) -> Summary:
@@ -72,9 +78,7 @@ def _gather_on_any_device(
 
 
 def _gather_on_cpu(tiles: Iterable[Tensor], rows: int, special: NDArray, size: int) -> Summary:
-    tokens = np.zeros((rows, len(special) + size), np.int64)
-    tokens[:, : len(special)] = special
-    values = np.full((rows, len(special) + size + 1), -np.inf)
+    tokens, values = blank_summary(rows, special, size)
     totals, maxima, first_token = np.zeros(rows), np.empty(_GROUP, np.float32), 0
     for tile in tiles:
         _absorb(tile.contiguous().numpy(), first_token, special, tokens, values, totals, maxima)

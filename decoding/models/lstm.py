@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from decoding.kernels.attention import Reach, attend
 from decoding.kernels.linear import make_linear
-from decoding.kernels.memory import to_device
+from decoding.kernels.memory import take_rows, to_device
 from decoding.kernels.products import Linear
 from decoding.models.batching import padded
 from decoding.protocol import Footprint, Indices, Source
@@ -76,7 +76,7 @@ class LstmBatch:
     @torch.inference_mode()
     def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> Tensor:
         network = self.network
-        self.state = self.state.index_select(0, to_device(parents, network.device))
+        self.state = take_rows(self.state, parents)
         added = np.zeros(len(parents) + len(admitted), np.int64)
         added[len(parents) :] = [len(source.tokens) for source in admitted]
         entries = self.sources.advance(parents, len(admitted), added)
