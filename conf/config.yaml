@@ -30,7 +30,8 @@ store: results/store.db
 reuse: true
 dry_run: false
 tracking: true
-mlflow_experiment: decoding-sweep
+mlflow_experiment: null
+log_texts: null
 workers: null  # every core
 memory_mb: null
 shards: null  # with a launcher: one per job slot

@@ -108,6 +108,9 @@ class Tokenizer(Protocol):
     def decode(self, outputs: Sequence[Sequence[int]]) -> list[str]:
         """Text without special tokens. Called from one thread at a time."""
 
+    def spell(self, source: Source) -> str:
+        """A source as the model receives it, with its prompt and special tokens."""
+
 
 @dataclass(frozen=True)
 class Model:

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from decoding import InputError
 from sweeps.analysis import check_options, publish
-from sweeps.analysis.inputs import File, from_files, pair_up
+from sweeps.analysis.joining import pair_up
 from sweeps.command import plain_errors
+from sweeps.data.systems import File, from_files
 from sweeps.folder import (
     SUMMARY,
     WRITTEN,
@@ -24,7 +25,8 @@ from sweeps.folder import (
     summary_paths,
 )
 from sweeps.metrics import is_users
-from sweeps.records import AnalysisOptions, SweepOutputs
+from sweeps.options import AnalysisOptions
+from sweeps.records import SweepOutputs
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -142,7 +144,7 @@ def _stored_options(
             if saved["metrics"] and is_users(saved["metrics"][0]):  # whose units these are in
                 keys -= {"margin", "detect"}
             metrics = tuple(name for name in saved["metrics"] if not is_users(name))
-            return AnalysisOptions(metrics, **{key: saved[key] for key in keys})
+            return AnalysisOptions(metrics, **{key: saved[key] for key in keys & saved.keys()})
     return AnalysisOptions()
 
 

@@ -12,9 +12,11 @@ class Corpus:
 
     name: str  # for people: "sample", "wmt22", a file's name
     sources: list[str] | None  # None when only outputs and references are known
-    references: list[list[str]]  # [reference, sentence]
+    references: list[list[str]]  # [reference, sentence]; blank where a sentence has fewer
     docs: list[str] | None = None
     langs: str | None = None  # "en-de"
+    origin: str = ""  # for people: the files and columns that were read
+    left_out: int = 0  # rows that the file itself marks as bad
 
 
 @dataclass(frozen=True)
@@ -41,16 +43,3 @@ class SweepOutputs:
     model_rows: int = 0
     # What it was measured on, as JSON values: models, data_hash, versions, device.
     provenance: dict[str, Any] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class AnalysisOptions:
-    """Each field is also a key of the sweep's configuration."""
-
-    metrics: tuple[str, ...] = ("bleu", "chrf")
-    tokenize: str | None = None
-    baseline: str | None = None  # a cell's name, or settings that pick one: "beam_size=5"
-    compare: tuple[tuple[str, str], ...] = ()  # further pairs of cells
-    margin: float = 0.3
-    detect: float = 0.3  # the difference for which the report gives the sentences needed
-    report: bool = True

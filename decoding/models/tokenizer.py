@@ -66,6 +66,9 @@ class FramedTokenizer:
     def decode(self, outputs: Sequence[Sequence[int]]) -> list[str]:
         return self._vocabulary.join(outputs)
 
+    def spell(self, source: Source) -> str:
+        return self._vocabulary.join([source.tokens])[0]
+
     def _source(self, index: int, body: list[int], length: int) -> Source:
         frame = self._frame
         excess = max(len(body) - self._capacity, 0)

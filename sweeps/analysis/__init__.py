@@ -6,7 +6,8 @@ from pathlib import Path
 from decoding import InputError
 from sweeps.analysis.grid import Cells, find_cell
 from sweeps.folder import write_summary, write_texts
-from sweeps.records import AnalysisOptions, Corpus, SweepOutputs
+from sweeps.options import AnalysisOptions
+from sweeps.records import Corpus, SweepOutputs
 
 
 def check_options(options: AnalysisOptions, corpus: Corpus, cells: Cells) -> None:

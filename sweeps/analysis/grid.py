@@ -1,12 +1,12 @@
 """The shape of a grid: its axes, and which cell lies where. A grid may have holes."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, pairwise
 from typing import Any
 
 from decoding import InputError
+from sweeps.spelling import spelled
 
 Cells = Sequence[tuple[str, Mapping[str, Any]]]  # names and settings
 
@@ -15,14 +15,16 @@ class Grid:
     def __init__(self, axes: Sequence[str], settings: Sequence[Mapping[str, Any]]) -> None:
         self.values: dict[str, list[Any]] = {}  # numbers ascend; others keep the grid's order
         for axis in axes:
-            values = list({show(each.get(axis)): each.get(axis) for each in settings}.values())
+            values = list({spelled(each.get(axis)): each.get(axis) for each in settings}.values())
             if len(values) > 1:
                 self.values[axis] = sorted(values) if all(map(is_number, values)) else values
         self.axes = list(self.values)
         # Each cell's place: for each axis, the position of its value.
-        ranks = {axis: {show(v): i for i, v in enumerate(self.values[axis])} for axis in self.axes}
+        ranks = {
+            axis: {spelled(v): i for i, v in enumerate(self.values[axis])} for axis in self.axes
+        }
         self.places = [
-            {axis: ranks[axis][show(each.get(axis))] for axis in self.axes} for each in settings
+            {axis: ranks[axis][spelled(each.get(axis))] for axis in self.axes} for each in settings
         ]
         self._cells: dict[tuple[int, ...], int] = {}
         for cell, place in enumerate(self.places):
@@ -72,7 +74,7 @@ class Grid:
 
     def label(self, cell: int, without: Sequence[str] = ()) -> str:
         axes = [axis for axis in self.axes if axis not in without]
-        return " ".join(f"{axis}={show(self.value(cell, axis))}" for axis in axes)
+        return " ".join(f"{axis}={spelled(self.value(cell, axis))}" for axis in axes)
 
 
 def find_cell(wanted: str, cells: Cells) -> int:
@@ -89,19 +91,12 @@ def find_cell(wanted: str, cells: Cells) -> int:
     raise InputError(f"No cell matches '{wanted}'. The cells are: {names}")
 
 
-def show(value: Any) -> str:
-    """A value as it is typed on the command line."""
-    if isinstance(value, float):
-        return f"{value:.12g}"
-    return value if isinstance(value, str) else json.dumps(value)
-
-
 def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def _equal(value: Any, text: str) -> bool:
     try:
-        return float(text) == value if is_number(value) else text in (show(value), str(value))
+        return float(text) == value if is_number(value) else text in (spelled(value), str(value))
     except ValueError:
         return False

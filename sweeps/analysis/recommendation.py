@@ -9,7 +9,7 @@ from sweeps.analysis.paired import LEVEL, standard_error, t_quantile
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.folder import Record
 from sweeps.metrics import is_users
-from sweeps.records import AnalysisOptions
+from sweeps.options import AnalysisOptions
 
 POWER = 0.8
 # Cells that agree on n sentences may still differ on 3/n of all text. On fewer sentences than

@@ -8,7 +8,8 @@ from sweeps.analysis.grid import Grid, find_cell
 from sweeps.analysis.paired import Design, Scores, number_groups
 from sweeps.analysis.tokenizer import Tokenizer
 from sweeps.metrics import load_metrics
-from sweeps.records import AnalysisOptions, SweepOutputs
+from sweeps.options import AnalysisOptions
+from sweeps.records import SweepOutputs
 
 
 class ScoredSweep:

@@ -9,6 +9,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from decoding import InputError, Settings, resolve
+from sweeps.options import AnalysisOptions
 from sweeps.plan.grid import Grid, Point, expand
 from sweeps.plan.keys import (
     PART_KEYS,
@@ -19,9 +20,8 @@ from sweeps.plan.keys import (
     ModelKeys,
     RunKeys,
     pick,
-    spelled,
 )
-from sweeps.records import AnalysisOptions
+from sweeps.spelling import spelled
 
 
 @dataclass(frozen=True)

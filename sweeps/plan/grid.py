@@ -17,7 +17,8 @@ from omegaconf import MISSING, DictConfig, OmegaConf
 
 from decoding import PRESETS, InputError
 from sweeps.plan.arguments import repaired
-from sweeps.plan.keys import ALL_KEYS, SEARCH_KEYS, WHY_NOT_SWEPT, checked, spelled
+from sweeps.plan.keys import ALL_KEYS, SEARCH_KEYS, WHY_NOT_SWEPT, checked
+from sweeps.spelling import spelled
 
 MAX_CELLS = 10_000
 

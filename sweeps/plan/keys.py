@@ -12,7 +12,8 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING, DictConfig, OmegaConf
 
 from decoding import PRESETS, InputError, Settings
-from sweeps.records import AnalysisOptions
+from sweeps.options import AnalysisOptions
+from sweeps.spelling import spelled
 
 DEFAULT_LANGS = "en-de"
 MAX_SHARDS = 1_000
@@ -52,7 +53,8 @@ class RunKeys:
     reuse: bool
     dry_run: bool
     tracking: bool
-    mlflow_experiment: str
+    mlflow_experiment: str | None
+    log_texts: bool | None
     workers: int | None
     memory_mb: int | None
     shards: int | None
@@ -104,19 +106,6 @@ def unknown_key(key: str) -> InputError:
     close = difflib.get_close_matches(key, {*ALL_KEYS, *_PARSERS} - {key}, n=1)
     hint = f"Did you mean {close[0]}?" if close else "--help lists the keys."
     return InputError(f"Unknown key {key}. {hint}")
-
-
-def spelled(value: Any) -> str:
-    """A value as one would type it."""
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(spelled, value))}]"
-    if isinstance(value, dict):
-        return f"{{{','.join(f'{key}:{spelled(item)}' for key, item in value.items())}}}"
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "null" if value is None else str(value).replace("\n", r"\n")
 
 
 def register_keys() -> None:
@@ -244,13 +233,16 @@ _PARSERS: dict[str, Parser] = {
     "compare": _several(_pair),
     "margin": _amount,
     "detect": _amount,
+    "lowercase": _flag,
+    "max_cost": _optional(_amount),
+    "log_texts": _optional(_flag),
     "report": _flag,
     "out": _optional(_path),
     "store": _optional(_path),
     "reuse": _flag,
     "dry_run": _flag,
     "tracking": _flag,
-    "mlflow_experiment": _text,
+    "mlflow_experiment": _optional(_text),
     "workers": _optional(_count(4_096)),
     "memory_mb": _optional(_count(10_000_000)),
     "shards": _optional(_count(MAX_SHARDS)),

@@ -6,7 +6,8 @@ from sweeps.folder import REPORT, Record, write_file
 from sweeps.records import SweepOutputs
 from sweeps.report.export import write_tables
 from sweeps.report.terminal import print_results
-from sweeps.report.view import View, printable
+from sweeps.report.view import View
+from sweeps.spelling import printable
 
 
 def present(

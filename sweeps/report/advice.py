@@ -1,9 +1,9 @@
 """The recommendation, in plain words."""
 
-from sweeps.analysis.grid import show
 from sweeps.analysis.recommendation import MIN_SENTENCES
 from sweeps.report.toolkits import toolkit_call
-from sweeps.report.view import View, counted
+from sweeps.report.view import View
+from sweeps.spelling import counted, spelled
 
 
 def advise(view: View) -> list[str]:
@@ -93,8 +93,8 @@ def _gain(view: View) -> str:
 
 def _edges(view: View) -> list[str]:
     return [
-        f"{edge['axis']}={show(edge['value'])} is the {edge['side']} value tried, so a better one "
-        "may lie beyond the grid's edge."
+        f"{edge['axis']}={spelled(edge['value'])} is the {edge['side']} value tried, so a better "
+        "one may lie beyond the grid's edge."
         for edge in view.recommendation["edges"]
     ]
 

@@ -1,8 +1,8 @@
 """The answer to the alpha question, in plain words."""
 
-from sweeps.analysis.grid import show
 from sweeps.folder import Record
 from sweeps.report.view import View
+from sweeps.spelling import spelled
 
 
 def answer_alpha(view: View) -> list[tuple[str, str]]:
@@ -37,13 +37,13 @@ def _strength(view: View, finding: Record) -> str:
         "unclear": "This sweep cannot tell whether alpha's strength matters",
     }[judge(view, strength)]
     worst, best = (
-        f"{view.score(strength[f'{end}_score'])} at alpha {show(strength[f'{end}_alpha'])}"
+        f"{view.score(strength[f'{end}_score'])} at alpha {spelled(strength[f'{end}_alpha'])}"
         for end in ("worst", "best")
     )
     against_usual = (
-        f"No alpha tried beats {show(usual)}."
+        f"No alpha tried beats {spelled(usual)}."
         if strength["best_alpha"] == usual
-        else f"Going from alpha {show(usual)} to {show(strength['best_alpha'])} gives "
+        else f"Going from alpha {spelled(usual)} to {spelled(strength['best_alpha'])} gives "
         f"{view.with_interval(strength['best_over_usual'])}."
     )
     return (
@@ -69,6 +69,6 @@ def _placement(view: View, finding: Record) -> str:
         f"{opening}: normalize changes at most {placement['most_changed']:,} of "
         f"{view.sentences:,} outputs. The largest interaction is "
         f"{view.with_interval(placement['interaction'])}, for the step from alpha "
-        f"{show(finding['usual_alpha'])} to {show(placement['alpha'])} under "
+        f"{spelled(finding['usual_alpha'])} to {spelled(placement['alpha'])} under "
         f"{placement['normalize']} less the same step under {finding['normalize']}."
     )

@@ -8,7 +8,8 @@ from typing import Any
 
 from sweeps.folder import Record, write_file
 from sweeps.report.tables import Column, Table, flat_records, formatted_tables
-from sweeps.report.view import View, printable
+from sweeps.report.view import View
+from sweeps.spelling import printable
 
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}

@@ -13,10 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from sweeps.analysis.grid import show
 from sweeps.folder import Record, file_stem, write_file
 from sweeps.metrics import LENGTH
-from sweeps.report.view import View, printable
+from sweeps.report.view import View
+from sweeps.spelling import printable, spelled
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
 _GREY = "#777777"
@@ -88,7 +88,7 @@ def _along_axis(view: View, axis: str) -> Drawing:
     # Widths grow by factors, and would crowd a linear scale.
     to_scale = grid.is_numeric(axis) and not isinstance(values[0], int)
     x = np.array(values if to_scale else range(len(values)), float)
-    labels = [_short(show(value)) for value in values]
+    labels = [_short(spelled(value)) for value in values]
     slant = sum(map(len, labels[:_MOST_TICKS])) > 42
 
     figure, panels = _figure(2, legend=bool(others), bottom=1.3 if slant else 0.5)
@@ -103,7 +103,7 @@ def _along_axis(view: View, axis: str) -> Drawing:
                 fmt="o-" if grid.is_numeric(axis) else "o",
                 color=colour,
                 elinewidth=0.8,
-                label=_short(show(grid.value(start, others[0]))) if others else None,
+                label=_short(spelled(grid.value(start, others[0]))) if others else None,
             )
         if not to_scale or len(values) <= _MOST_TICKS:
             _ticks(panel, x, labels, slant)
@@ -140,7 +140,7 @@ def _heat_map(view: View) -> Drawing:
         if (cell := grid.move(best, {down: row, across: column})) is not None:
             scores[row, column] = view.cells[cell]["metrics"][view.main]
 
-    labels = [_short(show(value)) for value in grid.values[across]]
+    labels = [_short(spelled(value)) for value in grid.values[across]]
     slant = sum(map(len, labels[:_MOST_TICKS])) > 80
     height = 1.2 + 0.35 * min(len(scores), _MOST_TICKS)
     figure, (panel,) = _figure(1, height + slant, left=1.9, bottom=0.5 + slant)
@@ -156,7 +156,7 @@ def _heat_map(view: View) -> Drawing:
             panel.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
     _ticks(panel, np.arange(len(labels)) + 0.5, labels, slant)
     every = -(-len(scores) // _MOST_TICKS)
-    row_labels = [_short(show(value)) for value in grid.values[down]]
+    row_labels = [_short(spelled(value)) for value in grid.values[down]]
     panel.set_yticks(np.arange(0, len(scores), every) + 0.5, row_labels[::every])
     panel.set(xlabel=across, ylabel=down)
     held = grid.label(best, without=[across, down])

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from sweeps.analysis.grid import show
-from sweeps.report.view import View, counted
+from sweeps.report.view import View
+from sweeps.spelling import counted, spelled
 
 _RULES = ("penalty", "finished", "stop", "normalize", "at_limit")
 
@@ -69,9 +69,9 @@ def _data(view: View) -> str:
 def _rules(view: View) -> str:
     if not view.searches:
         return ""
-    presets = _distinct(show(cell["settings"].get("preset") or "none") for cell in view.cells)
+    presets = _distinct(spelled(cell["settings"].get("preset") or "none") for cell in view.cells)
     rules = " ".join(
-        f"{key}={_distinct(show(getattr(search, key)) for search in view.searches)}"
+        f"{key}={_distinct(spelled(getattr(search, key)) for search in view.searches)}"
         for key in ("strategy", "beam_size", "alpha", *_RULES)
         if key in _RULES or key not in view.grid.axes
     )

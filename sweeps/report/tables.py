@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from sweeps.analysis.grid import show
 from sweeps.folder import Record, file_stem
 from sweeps.report.alpha import judge
 from sweeps.report.view import MISSING, View, p_value
+from sweeps.spelling import spelled
 
 # What is counted beside the metrics: key -> heading, format.
 COUNTS = {
@@ -120,7 +120,7 @@ def difference_columns(view: View, rows: Sequence[Record], metric: str) -> list[
 
 def interaction_table(view: View, metric: str) -> Table:
     def step(row: Record, axis: str, prefix: str = "") -> str:
-        return f"{row[axis]} {show(row[prefix + 'from'])} to {show(row[prefix + 'to'])}"
+        return f"{row[axis]} {spelled(row[prefix + 'from'])} to {spelled(row[prefix + 'to'])}"
 
     rows = [row for row in view.summary["interactions"] if row["metric"] == metric]
     columns = [
@@ -142,12 +142,12 @@ def alpha_table(view: View) -> Table:
 
     rows = view.summary["alpha"]
     strengths = [row["strength"] for row in rows]
-    usual = show(rows[0]["usual_alpha"]) if rows else ""
+    usual = spelled(rows[0]["usual_alpha"]) if rows else ""
     return Table(
         f"Alpha's strength and placement, in {view.label()}",
         [
             Column("at", [row["at"] or f"finished={row['finished']}" for row in rows], False),
-            _column("best alpha", strengths, lambda row: show(row["best_alpha"])),
+            _column("best alpha", strengths, lambda row: spelled(row["best_alpha"])),
             _column(view.label(), strengths, lambda row: view.score(row["best_score"])),
             _column(f"over {usual}", strengths, lambda s: view.with_interval(s["best_over_usual"])),
             _column("over the worst", strengths, lambda row: view.with_interval(row["spread"])),

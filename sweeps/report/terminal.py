@@ -11,7 +11,6 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from sweeps.analysis.grid import show
 from sweeps.folder import Record
 from sweeps.metrics import ALWAYS, LENGTH
 from sweeps.report import tables
@@ -19,7 +18,8 @@ from sweeps.report.advice import advise, deployment
 from sweeps.report.alpha import answer_alpha
 from sweeps.report.scope import describe_equal_cells, describe_method, describe_scope
 from sweeps.report.tables import Column, Table
-from sweeps.report.view import View, printable
+from sweeps.report.view import View
+from sweeps.spelling import printable, spelled
 
 WIDTH = 100
 _ALL_CELLS = 30  # a grid up to this size is printed whole
@@ -167,7 +167,7 @@ def _short(view: View, name: str) -> str:
 
 def _short_value(view: View, cell: int, axis: str) -> str:
     """Models lose the folder or owner that they all share."""
-    value = show(view.grid.value(cell, axis))
+    value = spelled(view.grid.value(cell, axis))
     if axis != "model":
         return value
     shared = commonprefix([name.rstrip("/") for name in view.grid.values[axis]])  # noqa: RUF071

@@ -4,8 +4,8 @@ from dataclasses import fields
 from typing import NamedTuple
 
 from decoding import Settings, resolve
-from sweeps.analysis.grid import show
 from sweeps.folder import Record, search_of
+from sweeps.spelling import spelled
 
 
 class Call(NamedTuple):
@@ -91,4 +91,4 @@ def _inexpressible(search: Settings, preset: str, call: Call) -> str:
     given = {key: getattr(search, key) for key in passed}
     got = resolve(preset, strategy=wanted.strategy, **given).canonical()
     keys = [f.name for f in fields(Settings) if getattr(wanted, f.name) != getattr(got, f.name)]
-    return " ".join(f"{key}={show(getattr(search, key))}" for key in keys)
+    return " ".join(f"{key}={spelled(getattr(search, key))}" for key in keys)

@@ -1,6 +1,5 @@
 """A summary with the look-ups and number formats that every way of showing it shares."""
 
-import re
 from functools import cached_property
 
 from decoding import Settings
@@ -9,7 +8,6 @@ from sweeps.folder import Record, against_baseline, search_of
 from sweeps.metrics import is_users
 
 MISSING = "n/a"
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class View:
@@ -63,12 +61,3 @@ class View:
 
 def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("ch") else "s")
-
-
-def printable(text: str) -> str:
-    """Without the characters that would steer a terminal or break a line."""
-    return _CONTROLS.sub("\ufffd", text)

@@ -5,20 +5,18 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from decoding import InputError
 from sweeps import tracking
-from sweeps.analysis import publish
-from sweeps.plan import Cell, Plan, label
+from sweeps.plan import Cell, Plan
 from sweeps.plan.keys import ModelKeys, RunKeys
 from sweeps.run import destination
 from sweeps.run.decode import Done, Models, decode_task, gpu_count
-from sweeps.run.files import resolved_config, write_n_best
 from sweeps.run.jobs import Job
 from sweeps.run.launching import Launcher, recover_shards
 from sweeps.run.parts import LoadedPart, load_part
 from sweeps.run.preview import preview
 from sweeps.run.progress import DecodingProgress
-from sweeps.run.store import Store, key_of
+from sweeps.run.results import publish_parts
+from sweeps.run.store import Store
 
 
 def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
@@ -38,7 +36,7 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
         with Store(path) as store:
             _decode(parts, run, launcher, store)
         with destination.lock(folder):
-            _publish(plan, parts, folder)
+            publish_parts(plan, parts, folder)
 
 
 def _decode(
@@ -113,27 +111,3 @@ def _reuse(jobs: Sequence[Job], run: RunKeys, store: Store) -> None:
     total = sum(job.table.choices.size for job in jobs)
     if stored := total - sum(int(job.table.absent().sum()) for job in jobs):
         print(f"{stored:,} of {total:,} outputs come from the store.", flush=True)
-
-
-def _publish(plan: Plan, parts: Sequence[LoadedPart], root: Path) -> None:
-    """Every part is on disk before MLflow is asked for anything."""
-    folders = [root / name for name in destination.subfolders(plan.parts)]
-    if folders != [root]:
-        config = resolved_config(plan, parts)
-        destination.claim(root, config, key_of(config))
-    failures = []
-    for part, folder in zip(parts, folders, strict=True):
-        if swept := part.planned.swept:
-            print(f"\n== {label(swept, swept)} ==")
-        outputs, config = part.outputs(), resolved_config(plan, [part])
-        texts = [key_of("\n".join(cell.hypotheses)) for cell in outputs.cells]
-        destination.claim(folder, config, key_of(config, outputs.provenance["data_hash"], texts))
-        write_n_best(part, outputs, folder)
-        try:
-            publish(outputs, part.planned.analysis, folder)
-        except InputError as failure:  # a user's own metric, which must not cost the other results
-            failures.append(str(failure))
-    if plan.run.tracking:
-        tracking.log_and_tell(dict.fromkeys(folders, plan.run.mlflow_experiment))
-    if failures:
-        raise InputError("\n".join(dict.fromkeys(failures)))

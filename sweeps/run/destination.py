@@ -13,8 +13,9 @@ from filelock import FileLock
 from decoding import InputError
 from sweeps.folder import EARLIER, WRITTEN, file_stem, read_summary, write_file
 from sweeps.plan import Part
-from sweeps.plan.keys import RESULTS, spelled
+from sweeps.plan.keys import RESULTS
 from sweeps.run.store import key_of
+from sweeps.spelling import spelled
 
 CONFIG = "config.yaml"
 # What a sweep writes. The config marks a folder as a sweep's, so it is the last to be moved.

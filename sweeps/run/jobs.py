@@ -1,9 +1,7 @@
 """What each model has to decode, keyed by everything that can change an output."""
 
 import time
-import uuid
 from collections.abc import Sequence
-from dataclasses import asdict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +9,12 @@ from numpy.typing import NDArray
 from decoding import InputError, Settings
 from decoding.errors import SourceTooLong
 from decoding.protocol import Model
-from decoding.settings import SEMANTICS_VERSION
 from sweeps.plan import Cell
 from sweeps.plan.keys import ModelKeys
 from sweeps.records import Corpus
 from sweeps.run.decode import Done, Task
-from sweeps.run.store import Store, key_of
+from sweeps.run.identity import search_key, source_keys
+from sweeps.run.store import Store
 from sweeps.run.table import OutputTable
 
 
@@ -52,11 +50,10 @@ class Job:
         self.model_rows = 0
         self.truncated = sum(source.truncated for source in sources)
 
-        scope = _model_key(model, keys)
-        source_keys = [key_of(scope, s.tokens, s.length, s.context, s.room) for s in sources]
-        self.sources = dict(zip(source_keys, sources, strict=True))  # repeats are decoded once
+        line_keys = source_keys(model, keys, sources)
+        self.sources = dict(zip(line_keys, sources, strict=True))  # repeats are decoded once
         self.table = OutputTable(self.searches, self.sources)
-        self.source_of_line = np.array([self.table.sources[key] for key in source_keys])
+        self.source_of_line = np.array([self.table.sources[key] for key in line_keys])
 
     def reuse(self, store: Store) -> None:
         for entry in store.read(list(self.sources)):
@@ -93,13 +90,3 @@ class Job:
 
     def proved(self, cell: str) -> NDArray[np.bool_]:
         return self.table.proved[self.row_of(cell), self.source_of_line]
-
-
-def search_key(settings: Settings) -> str:
-    return key_of(asdict(settings.canonical()))
-
-
-def _model_key(model: Model, keys: ModelKeys) -> str:
-    content = model.fingerprint or uuid.uuid4().hex  # an unknown model equals no other
-    kind_of_device = keys.device.partition(":")[0]  # CPUs and GPUs round differently
-    return key_of(SEMANTICS_VERSION, content, asdict(model.rules), keys.precision, kind_of_device)

@@ -11,7 +11,7 @@ from decoding import InputError
 from sweeps.analysis import publish
 from sweeps.analyze import analyze, main
 from sweeps.folder import read_folder, read_summary
-from sweeps.records import AnalysisOptions
+from sweeps.options import AnalysisOptions
 from sweeps.seeds import split_seeds
 from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
 

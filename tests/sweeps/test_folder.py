@@ -8,7 +8,7 @@ import pytest
 from decoding import InputError
 from sweeps.analysis import publish
 from sweeps.folder import read_folder, read_summary, write_texts
-from sweeps.records import AnalysisOptions
+from sweeps.options import AnalysisOptions
 from tests.sweeps.analysis.synthetic import sentences, summary_of, sweep_of
 
 FORMAT_1 = Path(__file__).parent / "analysis" / "format-1"

@@ -10,7 +10,8 @@ from sweeps.analysis import check_options, ngrams
 from sweeps.analysis.distinct import DistinctOutputs
 from sweeps.analysis.tokenizer import Tokenizer
 from sweeps.metrics import load_metrics
-from sweeps.records import AnalysisOptions, Corpus
+from sweeps.options import AnalysisOptions
+from sweeps.records import Corpus
 
 PIECES = [
     *"aab.,-1(&'ß😀中文",

@@ -7,10 +7,10 @@ import argparse
 
 import numpy as np
 
-from sweeps.analysis.inputs import from_files
 from sweeps.analysis.paired import LEVEL, Scores
 from sweeps.analysis.scored import ScoredSweep
-from sweeps.records import AnalysisOptions
+from sweeps.data.systems import from_files
+from sweeps.options import AnalysisOptions
 
 TRIALS_PER_SUBSET = 100
 

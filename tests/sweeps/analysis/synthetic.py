@@ -5,11 +5,12 @@ import random
 from dataclasses import asdict
 
 from decoding import resolve
-from sweeps.analysis.grid import show
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
-from sweeps.records import AnalysisOptions, CellOutputs, Corpus, SweepOutputs
+from sweeps.options import AnalysisOptions
+from sweeps.records import CellOutputs, Corpus, SweepOutputs
 from sweeps.seeds import split_seeds
+from sweeps.spelling import spelled
 
 WORDS = ["".join(letters) for letters in itertools.product("bdklmnst", "aeiou", "nrst")]
 
@@ -44,7 +45,7 @@ def grid_of(references, outputs_for, preset=None, seeds=5, **axes):
     cells, first_of = [], {}
     for values in itertools.product(*axes.values()):
         keys = dict(zip(axes, values, strict=True))
-        name = " ".join(f"{key}={show(value)}" for key, value in keys.items())
+        name = " ".join(f"{key}={spelled(value)}" for key, value in keys.items())
         search = resolve(preset, **keys)
         first = first_of.setdefault(search.canonical(), name)
         cells.append(

@@ -8,7 +8,7 @@ from scipy.stats import t
 
 from sweeps.analysis import paired
 from sweeps.analysis.scored import ScoredSweep
-from sweeps.records import AnalysisOptions
+from sweeps.options import AnalysisOptions
 from tests.sweeps.analysis.calibration import calibrate
 from tests.sweeps.analysis.synthetic import comparison, sentences, spoil, summary_of, sweep_of
 

@@ -9,7 +9,8 @@ from markdown_it import MarkdownIt
 
 from decoding import resolve
 from sweeps.analysis import publish
-from sweeps.records import AnalysisOptions, CellOutputs
+from sweeps.options import AnalysisOptions
+from sweeps.records import CellOutputs
 from sweeps.report.page import mark_differences
 from sweeps.report.toolkits import toolkit_call
 from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width

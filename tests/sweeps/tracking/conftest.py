@@ -7,7 +7,8 @@ from decoding import Settings
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
 from sweeps.folder import REPORT, write_summary, write_texts
-from sweeps.records import AnalysisOptions, CellOutputs, Corpus, SweepOutputs
+from sweeps.options import AnalysisOptions
+from sweeps.records import CellOutputs, Corpus, SweepOutputs
 from sweeps.tracking import process
 from sweeps.tracking.address import sqlite_uri
 

@@ -1,18 +1,16 @@
-"""The files that a run adds to those of the analysis: its config and its n-best lists."""
+"""The config that a sweep leaves in its folder."""
 
 import json
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import yaml
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from sweeps.folder import describe, write_file
 from sweeps.plan import Plan
-from sweeps.plan.keys import ALL_KEYS, RUN_KEYS, spelled
-from sweeps.records import SweepOutputs
+from sweeps.plan.keys import ALL_KEYS, RUN_KEYS
 from sweeps.run.parts import LoadedPart
+from sweeps.spelling import spelled
 
 
 def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
@@ -45,28 +43,3 @@ def _in_grammar(value: Any) -> str:
     if isinstance(value, str) and not (value.isascii() and value.isalpha()):
         return QuotedString(value, Quote.double).with_quotes()
     return spelled(value)
-
-
-def write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None:
-    """Beside the hypotheses of each cell with n_best above 1: one JSON object per candidate."""
-    encode = json.JSONEncoder(ensure_ascii=True).encode  # so that no reader finds a line break
-    for cell in describe(outputs)["cells"]:
-        job = part.job_of[cell["name"]]
-        search = job.cells[cell["name"]]
-        if search.n_best == 1:
-            continue
-        candidates = (
-            {
-                "line": line,
-                "rank": rank,
-                "text": text,
-                "score": score,
-                "normalized": search.normalized(score, len(tokens)),
-                "length": len(tokens),
-                "cut": cut,
-            }
-            for line, choice in zip(part.lines, job.choices(cell["name"]), strict=True)
-            for rank, (tokens, score, cut, text) in enumerate(job.table.n_bests[choice], 1)
-        )
-        path = (folder / cell["hypotheses"]).with_suffix(".nbest.jsonl")
-        write_file(path, "".join(f"{encode(candidate)}\n" for candidate in candidates))

@@ -1,0 +1,78 @@
+"""Several sweeps taken together."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+
+from decoding import Settings
+from sweeps.records import CellOutputs, SweepOutputs
+from sweeps.spelling import spelled, unique_names
+
+
+def pair_up(sweeps: Sequence[SweepOutputs]) -> list[SweepOutputs]:
+    """Join the sweeps that have the same sentences and references. No others can be paired."""
+    groups: list[list[SweepOutputs]] = []
+    for sweep in sweeps:
+        group = next((each for each in groups if _same_text(each[0], sweep)), None)
+        if group:
+            group.append(sweep)
+        else:
+            groups.append([sweep])
+    return [_join(group) if len(group) > 1 else group[0] for group in groups]
+
+
+def _same_text(first: SweepOutputs, second: SweepOutputs) -> bool:
+    a, b = first.corpus, second.corpus
+    return a.references == b.references and (
+        a.sources == b.sources or not (a.sources and b.sources)
+    )
+
+
+def _join(sweeps: list[SweepOutputs]) -> SweepOutputs:
+    axes = _joint_axes(sweeps)
+    cells: list[CellOutputs] = []
+    by_name: dict[str, list[CellOutputs]] = {}
+    for cell in (cell for sweep in sweeps for cell in sweep.cells):
+        name = " ".join(f"{axis}={spelled(cell.settings.get(axis))}" for axis in axes)
+        name = name if name and cell.search else cell.name
+        namesakes = by_name.setdefault(name, [])
+        if all(cell.hypotheses != other.hypotheses for other in namesakes):  # else a repeat
+            namesakes.append(cell)
+            cells.append(replace(cell, name=name))
+
+    named: list[CellOutputs] = []
+    first_of_kind: dict[object, str] = {}
+    for cell, name in zip(cells, unique_names([cell.name for cell in cells]), strict=True):
+        kind = (cell.search.canonical(), *cell.hypotheses) if cell.search else name
+        first = first_of_kind.setdefault((spelled(cell.settings.get("model")), kind), name)
+        named.append(replace(cell, name=name, same_as=None if first == name else first))
+
+    # Documents, where any sweep knows them, decide both the seeds and the intervals.
+    lead = next((sweep for sweep in sweeps if sweep.corpus.docs), sweeps[0])
+    models = {spelled(m): m for sweep in sweeps for m in sweep.provenance.get("models", [])}
+    return replace(
+        lead,
+        cells=named,
+        axes=axes if all(cell.search for cell in named) else [],
+        decode_seconds=sum(sweep.decode_seconds for sweep in sweeps),
+        model_rows=sum(sweep.model_rows for sweep in sweeps),
+        provenance={
+            key: value
+            for key, value in lead.provenance.items()
+            if all(sweep.provenance.get(key) == value for sweep in sweeps)
+        }
+        | {"models": list(models.values())},
+    )
+
+
+def _joint_axes(sweeps: list[SweepOutputs]) -> list[str]:
+    """The swept keys, and those that differ between sweeps other than through model or preset."""
+    settings = [cell.settings for sweep in sweeps for cell in sweep.cells if cell.search]
+
+    def kinds(*keys: str) -> int:
+        return len({tuple(spelled(each.get(key)) for key in keys) for each in settings})
+
+    causes = ("model", "preset")
+    effects = ("prompt", "precision", "truncate", *(field.name for field in fields(Settings)))
+    keys = [axis for sweep in sweeps for axis in sweep.axes]
+    keys += [*causes, *(key for key in effects if kinds(*causes, key) > kinds(*causes))]
+    return [key for key in dict.fromkeys(keys) if kinds(key) > 1]

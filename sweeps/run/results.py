@@ -1,0 +1,67 @@
+"""Hand a decoded sweep over to analysis and tracking, one folder for each test set."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from decoding import InputError
+from sweeps import tracking
+from sweeps.analysis import publish
+from sweeps.folder import describe, write_file
+from sweeps.plan import Plan, label
+from sweeps.records import SweepOutputs
+from sweeps.run import destination
+from sweeps.run.config_file import resolved_config
+from sweeps.run.parts import LoadedPart
+from sweeps.run.store import key_of
+
+
+def publish_parts(plan: Plan, parts: Sequence[LoadedPart], root: Path) -> None:
+    """Every part is on disk before MLflow is asked for anything."""
+    folders = [root / name for name in destination.subfolders(plan.parts)]
+    if folders != [root]:
+        config = resolved_config(plan, parts)
+        destination.claim(root, config, key_of(config))
+    failures = []
+    for part, folder in zip(parts, folders, strict=True):
+        if swept := part.planned.swept:
+            print(f"\n== {label(swept, swept)} ==")
+        outputs, config = part.outputs(), resolved_config(plan, [part])
+        texts = [key_of("\n".join(cell.hypotheses)) for cell in outputs.cells]
+        destination.claim(folder, config, key_of(config, outputs.provenance["data_hash"], texts))
+        _write_n_best(part, outputs, folder)
+        try:
+            publish(outputs, part.planned.analysis, folder)
+        except InputError as failure:  # a user's own metric, which must not cost the other results
+            failures.append(str(failure))
+    if plan.run.tracking:
+        tracking.log_and_tell(
+            dict.fromkeys(folders, plan.run.mlflow_experiment or tracking.DEFAULT_EXPERIMENT)
+        )
+    if failures:
+        raise InputError("\n".join(dict.fromkeys(failures)))
+
+
+def _write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None:
+    """Beside the hypotheses of each cell with n_best above 1: one JSON object per candidate."""
+    encode = json.JSONEncoder(ensure_ascii=True).encode  # so that no reader finds a line break
+    for cell in describe(outputs)["cells"]:
+        job = part.job_of[cell["name"]]
+        search = job.cells[cell["name"]]
+        if search.n_best == 1:
+            continue
+        candidates = (
+            {
+                "line": line,
+                "rank": rank,
+                "text": text,
+                "score": score,
+                "normalized": search.normalized(score, len(tokens)),
+                "length": len(tokens),
+                "cut": cut,
+            }
+            for line, choice in zip(part.lines, job.choices(cell["name"]), strict=True)
+            for rank, (tokens, score, cut, text) in enumerate(job.table.n_bests[choice], 1)
+        )
+        path = (folder / cell["hypotheses"]).with_suffix(".nbest.jsonl")
+        write_file(path, "".join(f"{encode(candidate)}\n" for candidate in candidates))

@@ -1,0 +1,41 @@
+"""Values and users' text, as people read them."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def spelled(value: Any) -> str:
+    """A value as one would type it."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(spelled, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{key}:{spelled(item)}' for key, item in value.items())}}}"
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "null" if value is None else str(value).replace("\n", r"\n")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("ch") else "s")
+
+
+def printable(text: str) -> str:
+    """Without the characters that would steer a terminal or break a line."""
+    return _CONTROLS.sub("\ufffd", text)
+
+
+def unique_names(names: Sequence[str]) -> list[str]:
+    """Make names unique: a, a (2), a (3)."""
+    unique: dict[str, None] = {}
+    for name in names:
+        candidate, number = name, 1
+        while candidate in unique:
+            number += 1
+            candidate = f"{name} ({number})"
+        unique[candidate] = None
+    return list(unique)
