@@ -1,7 +1,7 @@
 """All that the search knows of a model. Importing this does not import torch."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -122,3 +122,5 @@ class Model:
     fingerprint: str | None = None  # hash of the weights' and tokenizer's content; None: unknown
     revision: str | None = None  # the hub's commit, if it came from there
     preset: str | None = None  # the preset that matches this model's own toolkit
+    # How a sentence is framed for the model, as plain JSON: what a script needs to do the same.
+    framing: Mapping[str, Any] = field(default_factory=dict)
