@@ -1,5 +1,6 @@
 """How the user wants a model loaded, checked before any file is read."""
 
+import re
 from dataclasses import dataclass
 
 import torch
@@ -13,16 +14,24 @@ PRECISIONS = (*DTYPES, "int8")
 
 @dataclass(frozen=True)
 class LoadOptions:
-    source_lang: str
-    target_lang: str
+    langs: str | None  # None: unknown
     prompt: str | None
     device: str
     precision: str
     truncate: bool
 
     @property
-    def langs(self) -> str:
-        return f"{self.source_lang}-{self.target_lang}"
+    def source_lang(self) -> str:
+        return self._known_langs().partition("-")[0]
+
+    @property
+    def target_lang(self) -> str:
+        return self._known_langs().partition("-")[2]
+
+    def _known_langs(self) -> str:
+        if self.langs is None:
+            raise InputError("This model must be told the languages. Add them, as in langs=en-de.")
+        return self.langs
 
     def require_precision(self, path: str, *supported: str) -> None:
         if self.precision not in supported:
@@ -33,10 +42,9 @@ class LoadOptions:
 
 
 def checked_options(
-    langs: str, prompt: str | None, device: str, precision: str, truncate: bool
+    langs: str | None, prompt: str | None, device: str, precision: str, truncate: bool
 ) -> LoadOptions:
-    pair = langs.split("-")
-    if len(pair) != 2 or not all(pair):
+    if langs is not None and not re.fullmatch(r"[^-]+-[^-]+", langs):
         raise InputError(f"langs={langs} must be a source and a target language, such as en-de.")
     if prompt is not None and prompt.count(PLACEHOLDER) != 1:
         raise InputError(f"prompt must hold {PLACEHOLDER} once, where the sentence goes.")
@@ -45,7 +53,7 @@ def checked_options(
     device = _available_device(device)
     if precision == "fp16" and device == "cpu":
         raise InputError("precision=fp16 needs a GPU. On the CPU, use bf16 or int8.")
-    return LoadOptions(pair[0], pair[1], prompt, device, precision, truncate)
+    return LoadOptions(langs, prompt, device, precision, truncate)
 
 
 def _available_device(name: str) -> str:
