@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from decoding import InputError
-from sweeps.analysis import check_options, publish
+from sweeps.analysis import check_options
 from sweeps.analysis.joining import pair_up
+from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.summary import summarize
 from sweeps.command import plain_errors
 from sweeps.data.systems import File, from_files
 from sweeps.folder import (
     SUMMARY,
     WRITTEN,
-    Record,
     file_stem,
     read_folder,
     read_summary,
@@ -26,13 +27,18 @@ from sweeps.folder import (
 )
 from sweeps.metrics import is_users
 from sweeps.options import AnalysisOptions
+from sweeps.publish import publish
 from sweeps.records import SweepOutputs
+from sweeps.report import present
+from sweeps.report.tables import flat_records
+from sweeps.report.view import View
+from sweeps.summary import Summary
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 # A test set's outputs and how to analyse them, or a summary whose texts are not at hand.
-Job = tuple[SweepOutputs, AnalysisOptions] | Record
+Subject = tuple[SweepOutputs, AnalysisOptions] | Summary
 
 _FILE_KEYS = ("src", "docs", "langs", "seeds", "sentences")
 
@@ -45,19 +51,14 @@ def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
     """
     from pandas import DataFrame
 
-    from sweeps.analysis.scored import ScoredSweep
-    from sweeps.analysis.summary import summarize
-    from sweeps.report.tables import flat_records
-    from sweeps.report.view import View
-
-    rows: dict[str, list[Record]] = {}
-    jobs = _plan(folders, **arguments)
-    for job, test_set in zip(jobs, _test_set_names(jobs), strict=True):
-        if not isinstance(job, dict):
-            sweep = ScoredSweep(*job)
+    rows: dict[str, list[dict[str, Any]]] = {}
+    subjects = _read(folders, **arguments)
+    for subject, test_set in zip(subjects, _test_set_names(subjects), strict=True):
+        if not isinstance(subject, Summary):
+            sweep = ScoredSweep(*subject)
             sweep.raise_failures()
-            job = summarize(sweep)
-        for name, records in flat_records(View(job)).items():
+            subject = summarize(sweep)
+        for name, records in flat_records(View(subject)).items():
             rows.setdefault(name, []).extend({"test_set": test_set} | row for row in records)
     return {name: DataFrame(records) for name, records in rows.items()}
 
@@ -66,32 +67,30 @@ def main(arguments: list[str] | None = None) -> None:
     given = vars(_parser().parse_args(arguments))
     out = given.pop("out", None)
     with plain_errors():
-        jobs = _plan(given.pop("folders"), **given)
-        names = _test_set_names(jobs)
-        folders = [out / name if out and len(jobs) > 1 else out for name in names]
-        for job, folder in zip(jobs, folders, strict=True):
-            _refuse_overwriting(job, folder)
-        if len(jobs) > 1:
-            print(f"These are {len(jobs)} different sets of sentences, each analysed alone.")
-        for job, folder in zip(jobs, folders, strict=True):
-            if isinstance(job, dict):
-                from sweeps.report import present
-
-                present(job, None, folder, given.get("report", True))
+        subjects = _read(given.pop("folders"), **given)
+        names = _test_set_names(subjects)
+        folders = [out / name if out and len(subjects) > 1 else out for name in names]
+        for subject, folder in zip(subjects, folders, strict=True):
+            _refuse_overwriting(subject, folder)
+        if len(subjects) > 1:
+            print(f"These are {len(subjects)} different sets of sentences, each analysed alone.")
+        for subject, folder in zip(subjects, folders, strict=True):
+            if isinstance(subject, Summary):
+                present(subject, None, folder, given.get("report", True))
             else:
-                publish(*job, folder)
+                publish(*subject, folder)
         if out is None:
             print("\nNothing was written. --out DIR saves the summary, tables, plots and report.")
 
 
-def _plan(
+def _read(
     folders: Sequence[File],
     experiment: str | None = None,
     tracking_uri: str | None = None,
     ref: File | Sequence[File] = (),
     hyp: File | Sequence[File] = (),
     **keys: Any,
-) -> list[Job]:
+) -> list[Subject]:
     """Read and check all input before any is scored."""
     about_files = {key: keys.pop(key) for key in _FILE_KEYS if key in keys}
     if "metrics" in keys:
@@ -106,7 +105,7 @@ def _plan(
         summary = read_summary(path)
         if (path.parent / "hypotheses").is_dir():
             sweeps.append(read_folder(path.parent))
-            stored.append((sweeps[-1], summary["options"]))
+            stored.append((sweeps[-1], summary.options))
         elif keys.keys() - {"report"}:
             raise InputError(f"{path} has no outputs beside it, so it can only be shown as it is.")
         else:
@@ -120,20 +119,20 @@ def _plan(
         sweeps.append(from_files(_listed(ref), _listed(hyp), sources=sources, **about_files))
 
     if "metrics" not in keys:
-        for name in {name for _, saved in stored for name in saved["metrics"] if is_users(name)}:
+        for name in {name for _, saved in stored for name in saved.metrics if is_users(name)}:
             print(f"{name!r} is computed only if --metrics names it.", file=sys.stderr)
 
-    jobs: list[Job] = []
+    subjects: list[Subject] = []
     for outputs in pair_up(sweeps):
         options = replace(_stored_options(outputs, stored), **keys)
         cells = [(cell.name, cell.settings) for cell in outputs.cells]
         check_options(options, outputs.corpus, cells)
-        jobs.append((outputs, options))
-    return [*jobs, *summaries]
+        subjects.append((outputs, options))
+    return [*subjects, *summaries]
 
 
 def _stored_options(
-    outputs: SweepOutputs, stored: list[tuple[SweepOutputs, Record]]
+    outputs: SweepOutputs, stored: list[tuple[SweepOutputs, AnalysisOptions]]
 ) -> AnalysisOptions:
     """The options that a sweep ran with, except any that would run code named in its folder."""
     for sweep, saved in stored:
@@ -141,33 +140,36 @@ def _stored_options(
             keys = {field.name for field in fields(AnalysisOptions)} - {"metrics", "report"}
             if sweep is not outputs:  # joined with others, its cells have new names
                 keys -= {"baseline", "compare"}
-            if saved["metrics"] and is_users(saved["metrics"][0]):  # whose units these are in
+            if saved.metrics and is_users(saved.metrics[0]):  # whose units these are in
                 keys -= {"margin", "detect"}
-            metrics = tuple(name for name in saved["metrics"] if not is_users(name))
-            return AnalysisOptions(metrics, **{key: saved[key] for key in keys & saved.keys()})
+            metrics = tuple(name for name in saved.metrics if not is_users(name))
+            return AnalysisOptions(metrics, **{key: getattr(saved, key) for key in keys})
     return AnalysisOptions()
 
 
-def _refuse_overwriting(job: Job, folder: Path | None) -> None:
+def _refuse_overwriting(subject: Subject, folder: Path | None) -> None:
     """A folder may be analysed again, but outputs in it are never replaced or orphaned."""
     held_paths = [folder / name for name in WRITTEN if (folder / name).exists()] if folder else []
     if not (folder and held_paths):
         return
     if folder / SUMMARY not in held_paths:
         raise InputError(f"{held_paths[0]} would be overwritten. Choose a new folder for --out.")
-    if read_summary(folder) == job:
+    if read_summary(folder) == subject:
         return
-    if not isinstance(job, dict) and (folder / "hypotheses").is_dir():
+    if not isinstance(subject, Summary) and (folder / "hypotheses").is_dir():
         held = read_folder(folder).cells
         if all("file" in cell.settings for cell in held):  # copies of the user's files
             return
-        if [cell.hypotheses for cell in held] == [cell.hypotheses for cell in job[0].cells]:
+        if [cell.hypotheses for cell in held] == [cell.hypotheses for cell in subject[0].cells]:
             return
     raise InputError(f"{folder} holds another sweep. Choose a new folder for --out.")
 
 
-def _test_set_names(jobs: list[Job]) -> list[str]:
-    names = [job["data"]["name"] if isinstance(job, dict) else job[0].corpus.name for job in jobs]
+def _test_set_names(subjects: list[Subject]) -> list[str]:
+    names = [
+        subject.data.name if isinstance(subject, Summary) else subject[0].corpus.name
+        for subject in subjects
+    ]
     stems = [file_stem(name) or "data" for name in names]
     return stems if len(set(stems)) == len(stems) else [f"{i}-{s}" for i, s in enumerate(stems, 1)]
 

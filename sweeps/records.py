@@ -1,7 +1,7 @@
 """What decoding hands to analysis."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 from decoding import Settings
 
@@ -30,6 +30,23 @@ class CellOutputs:
     measures: dict[str, float] = field(default_factory=dict)
 
 
+class ModelInfo(TypedDict):
+    name: str
+    description: NotRequired[str]
+    fingerprint: NotRequired[str | None]
+    revision: NotRequired[str | None]
+    preset: NotRequired[str | None]  # its own toolkit's
+
+
+class Provenance(TypedDict, total=False):
+    """What a sweep was measured on. Another toolkit's files have none."""
+
+    models: list[ModelInfo]
+    data_hash: str
+    versions: dict[str, Any]
+    device: str
+
+
 @dataclass(frozen=True)
 class SweepOutputs:
     """One test set's part of a sweep."""
@@ -41,5 +58,4 @@ class SweepOutputs:
     axes: list[str] = field(default_factory=list)  # the swept keys, outermost first
     decode_seconds: float = 0.0
     model_rows: int = 0
-    # What it was measured on, as JSON values: models, data_hash, versions, device.
-    provenance: dict[str, Any] = field(default_factory=dict)
+    provenance: Provenance = field(default_factory=lambda: Provenance())

@@ -12,8 +12,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from sweeps.folder import Record, read_summary
+from sweeps.folder import read_summary
 from sweeps.report.view import View
+from sweeps.summary import AlphaFinding, CellSummary, Comparison
 
 HERE = Path(__file__).parent
 SMALL = ("weak", "stronger", "lstm")
@@ -37,41 +38,41 @@ def sweep(name: str) -> View:
     return View(read_summary(HERE / name))
 
 
-def cell(name: str, **settings: Any) -> Record:
-    return next(each for each in sweep(name).cells if settings.items() <= each["settings"].items())
+def cell(name: str, **settings: Any) -> CellSummary:
+    return next(each for each in sweep(name).cells if settings.items() <= each.settings.items())
 
 
-def comparison(name: str, *cells: Record) -> Record:
-    pair = [each["name"] for each in cells]
-    return next(c for c in sweep(name).summary["comparisons"] if [c["baseline"], c["cell"]] == pair)
+def comparison(name: str, *cells: CellSummary) -> Comparison:
+    pair = [each.name for each in cells]
+    return next(c for c in sweep(name).summary.comparisons if [c.baseline, c.cell] == pair)
 
 
-def finding(name: str, rule: str, at: str = "") -> Record:
-    findings = sweep(name).summary["alpha"]
-    return next(f for f in findings if f["finished"] == rule and at in ["", *f["at"].split()])
+def finding(name: str, rule: str, at: str = "") -> AlphaFinding:
+    findings = sweep(name).summary.alpha
+    return next(f for f in findings if f.finished == rule and at in ["", *f.at.split()])
 
 
 def best_gain(name: str, rule: str, at: str = "") -> str:
-    strength = finding(name, rule, at)["strength"]
-    if strength["best_alpha"] == 0.6:
+    strength = finding(name, rule, at).strength
+    if strength.best_alpha == 0.6:
         return "0.6"
-    return f"{strength['best_alpha']:g}: {sweep(name).with_interval(strength['best_over_usual'])}"
+    return f"{strength.best_alpha:g}: {sweep(name).with_interval(strength.best_over_usual)}"
 
 
 def placement(name: str, at: str = "") -> str:
-    found = finding(name, "stay", at)["placement"]
-    return f"{found['most_changed']}: {sweep(name).with_interval(found['interaction'])}"
+    found = finding(name, "stay", at).placement
+    return f"{found.most_changed}: {sweep(name).with_interval(found.interaction)}"
 
 
 def main_table() -> list[list[str]]:
     rows = [["", *MODELS]]
-    usual = [sweep(name).baseline["metrics"] for name in MODELS]
+    usual = [sweep(name).baseline.metrics for name in MODELS]
     rows.append(["BLEU at alpha 0.6", *(f"{each['bleu']:.2f}" for each in usual)])
     rows.append(["Length / references'", *(f"{each['length_ratio']:.2f}" for each in usual)])
     for rule in "stay", "retire":
         rows.append([f"Best alpha: its gain, `{rule}`", *(best_gain(n, rule) for n in MODELS)])
     for rule in "stay", "retire":
-        scores = [cell(name, alpha=2.5, finished=rule)["metrics"]["bleu"] for name in MODELS]
+        scores = [cell(name, alpha=2.5, finished=rule).metrics["bleu"] for name in MODELS]
         rows.append([f"BLEU at 2.5, `{rule}`", *(f"{score:.2f}" for score in scores)])
     changed = [str(changed_at_usual_alpha(name)) for name in MODELS]
     rows.append(["Outputs that placement changes at 0.6", *changed])
@@ -93,16 +94,16 @@ def further_table() -> list[list[str]]:
     return rows
 
 
-def verdict(found: Record, delta: float, error: float) -> str:
+def verdict(found: Comparison, delta: float, error: float) -> str:
     """2.3 is Student's t at 95% for two sets of five seeds."""
-    if abs(found["delta"] - delta) <= 2.3 * math.hypot(found["seed_se"], error):
+    if abs(found.delta - delta) <= 2.3 * math.hypot(found.seed_se, error):
         return "**yes**"
-    return "sign only" if found["delta"] * delta > 0 else "no"
+    return "sign only" if found.delta * delta > 0 else "no"
 
 
 def changed_at_usual_alpha(name: str) -> int:
     pair = [cell(name, alpha=0.6, finished="stay", normalize=n) for n in ("final", "pruning")]
-    return comparison(name, *pair)["changed"]
+    return comparison(name, *pair).changed
 
 
 def torchlingo_table() -> list[list[str]]:
@@ -118,7 +119,7 @@ def torchlingo_table() -> list[list[str]]:
         rows.append(row)
     lengths = ["Length: greedy, width 10, references", "12.26, 9.69, 11.62"]
     for name in names:
-        greedy, wide = (cell(name, beam_size=width, alpha=0.6)["metrics"] for width in (1, 10))
+        greedy, wide = (cell(name, beam_size=width, alpha=0.6).metrics for width in (1, 10))
         values = greedy["mean_length"], wide["mean_length"], wide["reference_length"]
         lengths.append(", ".join(f"{value:.2f}" for value in values))
     return [*rows, lengths]
@@ -128,15 +129,15 @@ def plot() -> None:
     figure = Figure(figsize=(13, 4.6), layout="constrained")
     grid = figure.subplots(2, len(MODELS), sharex=True, sharey="row")
     for name, (bleu, length) in zip(MODELS, grid.T, strict=True):
-        alphas = sorted({each["settings"]["alpha"] for each in sweep(name).cells})
-        usual = sweep(name).baseline["metrics"]["bleu"]
+        alphas = sorted({each.settings["alpha"] for each in sweep(name).cells})
+        usual = sweep(name).baseline.metrics["bleu"]
         for rule, normalize in [*((rule, "final") for rule in RULES), ("stay", "pruning")]:
             cells = [cell(name, alpha=a, finished=rule, normalize=normalize) for a in alphas]
             style: dict[str, Any] = {"label": rule, "linewidth": 3.5 if rule == "stay" else 1.2}
             if normalize == "pruning":
                 style = {"label": "stay, normalized in pruning", "color": "k", "linestyle": ":"}
-            bleu.plot(alphas, [each["metrics"]["bleu"] - usual for each in cells], **style)
-            length.plot(alphas, [each["metrics"]["length_ratio"] for each in cells], **style)
+            bleu.plot(alphas, [each.metrics["bleu"] - usual for each in cells], **style)
+            length.plot(alphas, [each.metrics["length_ratio"] for each in cells], **style)
         bleu.set(title=name, ylim=(-4, 6.5))
         length.set(xlabel="alpha", ylim=(0.6, 1.3))
         length.axhline(1, color="grey", linewidth=0.5)

@@ -1,19 +1,17 @@
-"""Score a sweep's outputs, compare its cells, and publish the results. No model is needed."""
+"""From outputs to a summary: scores, comparisons, verdicts and the recommendation."""
 
 import math
-from pathlib import Path
 
 from decoding import InputError
 from sweeps.analysis.grid import Cells, find_cell
-from sweeps.folder import write_summary, write_texts
+from sweeps.metrics import load_metrics
+from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
-from sweeps.records import Corpus, SweepOutputs
+from sweeps.records import Corpus
 
 
 def check_options(options: AnalysisOptions, corpus: Corpus, cells: Cells) -> None:
     """Refuse all that can be refused before decoding. `cells` are names and settings."""
-    from sweeps.analysis.tokenizer import Tokenizer
-    from sweeps.metrics import load_metrics
 
     if not 0 <= options.margin < math.inf:
         raise InputError(f"margin={options.margin} must be a number from 0 up.")
@@ -27,23 +25,3 @@ def check_options(options: AnalysisOptions, corpus: Corpus, cells: Cells) -> Non
         for name in pair:
             find_cell(name, cells)
     load_metrics(options.metrics, Tokenizer(corpus, options.tokenize), len(corpus.references))
-
-
-def publish(outputs: SweepOutputs, options: AnalysisOptions, folder: Path | None) -> None:
-    """Print the results and fill the folder, if there is one, the most precious files first.
-
-    A user's metric that fails is raised last, when all else is on disk.
-    """
-    if folder:
-        write_texts(outputs, folder)
-
-    from sweeps.analysis.scored import ScoredSweep
-    from sweeps.analysis.summary import summarize
-    from sweeps.report import present
-
-    sweep = ScoredSweep(outputs, options)
-    summary = summarize(sweep)
-    if folder:
-        write_summary(summary, folder)
-    present(summary, outputs, folder, options.report)
-    sweep.raise_failures()

@@ -1,19 +1,20 @@
 """Where in the test set cells differ: by source length, and sentence by sentence."""
 
 import numpy as np
+from msgspec.structs import asdict
 
-from sweeps.analysis.ngrams import lengths
 from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.tokenizer import cjk_script
-from sweeps.folder import Record
 from sweeps.metrics import length_ratio
+from sweeps.metrics.ngrams import lengths
+from sweeps.metrics.tokenizer import cjk_script
+from sweeps.summary import Band, BySourceLength, ChangedMost, ChangedSentence
 
 _BANDS = 4
 _CELLS = 6
 _EXAMPLES = 5
 
 
-def by_source_length(sweep: ScoredSweep, cheaper: str | None) -> Record:
+def by_source_length(sweep: ScoredSweep, cheaper: str | None) -> BySourceLength:
     """A few cells against the baseline in each quarter of the sentences, shortest first."""
     sources = sweep.outputs.corpus.sources
     if sources is None:
@@ -30,21 +31,21 @@ def by_source_length(sweep: ScoredSweep, cheaper: str | None) -> Record:
         scores = sweep.main.subset(cells, sentences)
         ratios = length_ratio(sweep.scores["bleu"].subset(cells, sentences).sums)
         rows += [
-            {
-                "shortest": int(sizes[sentences].min()),
-                "longest": int(sizes[sentences].max()),
-                "sentences": len(sentences),
-                "cell": sweep.names[cell],
-                "score": float(scores.whole[i]),
-                "length_ratio": float(ratios[i]),
-                **scores.difference(0, i),
-            }
+            Band(
+                shortest=int(sizes[sentences].min()),
+                longest=int(sizes[sentences].max()),
+                sentences=len(sentences),
+                cell=sweep.names[cell],
+                score=float(scores.whole[i]),
+                length_ratio=float(ratios[i]),
+                **asdict(scores.difference(0, i)),
+            )
             for i, cell in enumerate(cells)
         ]
-    return {"measure": measure, "rows": rows}
+    return BySourceLength(measure=measure, rows=rows)
 
 
-def changed_most(sweep: ScoredSweep) -> Record | None:
+def changed_most(sweep: ScoredSweep) -> ChangedMost | None:
     """The lines whose chrF rose and fell most from the baseline to the best differing cell."""
     distinct, baseline = sweep.distinct, sweep.baseline
     differing = [cell for cell in range(len(sweep.cells)) if distinct.changed(baseline, cell)]
@@ -57,13 +58,15 @@ def changed_most(sweep: ScoredSweep) -> Record | None:
     )
     changed = np.flatnonzero(distinct.of(baseline) != distinct.of(cell))
     ranked = changed[np.argsort((before - after)[changed], kind="stable")].tolist()
-    return {
-        "cell": sweep.names[cell],
-        "sentences": [
-            {"line": sweep.outputs.lines[i], "before": float(before[i]), "after": float(after[i])}
+    return ChangedMost(
+        cell=sweep.names[cell],
+        sentences=[
+            ChangedSentence(
+                line=sweep.outputs.lines[i], before=float(before[i]), after=float(after[i])
+            )
             for i in dict.fromkeys(ranked[:_EXAMPLES] + ranked[-_EXAMPLES:])
         ],
-    }
+    )
 
 
 def _notable_cells(sweep: ScoredSweep, cheaper: str | None) -> list[int]:

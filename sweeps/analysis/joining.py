@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from typing import cast
 
 from decoding import Settings
-from sweeps.records import CellOutputs, SweepOutputs
+from sweeps.records import CellOutputs, Provenance, SweepOutputs
 from sweeps.spelling import spelled, unique_names
 
 
@@ -49,18 +50,18 @@ def _join(sweeps: list[SweepOutputs]) -> SweepOutputs:
     # Documents, where any sweep knows them, decide both the seeds and the intervals.
     lead = next((sweep for sweep in sweeps if sweep.corpus.docs), sweeps[0])
     models = {spelled(m): m for sweep in sweeps for m in sweep.provenance.get("models", [])}
+    shared = {
+        key: value
+        for key, value in lead.provenance.items()
+        if all(sweep.provenance.get(key) == value for sweep in sweeps)
+    }
     return replace(
         lead,
         cells=named,
         axes=axes if all(cell.search for cell in named) else [],
         decode_seconds=sum(sweep.decode_seconds for sweep in sweeps),
         model_rows=sum(sweep.model_rows for sweep in sweeps),
-        provenance={
-            key: value
-            for key, value in lead.provenance.items()
-            if all(sweep.provenance.get(key) == value for sweep in sweeps)
-        }
-        | {"models": list(models.values())},
+        provenance=cast(Provenance, shared | {"models": list(models.values())}),
     )
 
 

@@ -9,8 +9,8 @@ from typing import TypeVar
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from sweeps.folder import Record
 from sweeps.metrics import Metric
+from sweeps.summary import Estimate
 
 LEVEL = 0.05
 SHUFFLES = 10_000
@@ -74,19 +74,19 @@ class Scores:
         design = self.design.subset(sentences)
         return Scores(self.metric, self.statistics, index, range(len(cells)), design)
 
-    def difference(self, baseline: int, cell: int) -> Record:
+    def difference(self, baseline: int, cell: int) -> Estimate:
         return self._estimate(*self._subtract(baseline, cell))
 
-    def interaction(self, first: tuple[int, int], second: tuple[int, int]) -> Record:
+    def interaction(self, first: tuple[int, int], second: tuple[int, int]) -> Estimate:
         """The second pair's difference less the first pair's."""
         pairs = zip(self._subtract(*first), self._subtract(*second), strict=True)
         return self._estimate(*(after - before for before, after in pairs))
 
-    def t_test(self, estimate: Record) -> float:
+    def t_test(self, estimate: Estimate) -> float:
         """The two-sided p that goes with an estimate's interval."""
-        if not estimate["se"]:
+        if not estimate.se:
             return 1.0
-        return float(2 * stdtr(self.design.units - 1, -abs(estimate["delta"]) / estimate["se"]))
+        return float(2 * stdtr(self.design.units - 1, -abs(estimate.delta) / estimate.se))
 
     def randomization_test(self, pairs: Sequence[tuple[int, int]]) -> list[float]:
         """Each pair of cells' two-sided p, from swapping their outputs within random units."""
@@ -127,15 +127,15 @@ class Scores:
         left_out = self._left_out[self.system[b]] - self._left_out[self.system[a]]
         return self.whole[b] - self.whole[a], self.by_seed[b] - self.by_seed[a], left_out
 
-    def _estimate(self, *differences: np.ndarray) -> Record:
+    def _estimate(self, *differences: np.ndarray) -> Estimate:
         whole, by_seed, left_out = differences
         delta, units = float(whole), len(left_out)
-        estimate = {"delta": delta, "seed_se": standard_error(by_seed)}
-        if units < 2:
-            return estimate | {"se": None, "ci_low": None, "ci_high": None}
-        se = math.sqrt(_sum_of_squares(left_out) * (units - 1) / units)  # the jackknife
-        reach = se * t_quantile(units - 1, 1 - LEVEL / 2)
-        return estimate | {"se": se, "ci_low": delta - reach, "ci_high": delta + reach}
+        estimate = Estimate(delta=delta, seed_se=standard_error(by_seed))
+        if units > 1:
+            estimate.se = math.sqrt(_sum_of_squares(left_out) * (units - 1) / units)  # jackknife
+            reach = estimate.se * t_quantile(units - 1, 1 - LEVEL / 2)
+            estimate.ci_low, estimate.ci_high = delta - reach, delta + reach
+        return estimate
 
 
 def standard_error(values: np.ndarray) -> float | None:

@@ -7,9 +7,9 @@ import numpy as np
 
 from sweeps.analysis.paired import LEVEL, standard_error, t_quantile
 from sweeps.analysis.scored import ScoredSweep
-from sweeps.folder import Record
 from sweeps.metrics import is_users
 from sweeps.options import AnalysisOptions
+from sweeps.summary import Comparison, Detection, Edge, HeldOut, Power, Recommendation
 
 POWER = 0.8
 # Cells that agree on n sentences may still differ on 3/n of all text. On fewer sentences than
@@ -19,7 +19,7 @@ _MIN_SAVING = 0.1
 _NATURAL_ENDS = {"beam_size": 1, "n_best": 1, "samples": 1, "groups": 1, "top_p": 1, "top_k": 1}
 
 
-def recommend(sweep: ScoredSweep) -> Record:
+def recommend(sweep: ScoredSweep) -> Recommendation:
     margin, best = _margin(sweep), sweep.best
     enough = len(sweep.outputs.lines) >= MIN_SENTENCES and sweep.design.units > 1
     others = [cell for cell in range(len(sweep.cells)) if not sweep.same_search(best, cell)]
@@ -40,50 +40,52 @@ def recommend(sweep: ScoredSweep) -> Record:
         key=lambda cell: (round(savings[cell], 1), sweep.merit[cell]),
         default=None,
     )
-    return {
-        "metric": sweep.main.metric.name,
-        "margin": margin,
-        "best": sweep.names[best],
-        "enough_sentences": enough,
-        "decided": not rivals,
-        "rivals": _searches(sweep, rivals),
-        "level_with": _searches(sweep, [cell for cell in others if reach[cell][1] >= 0]),
-        "closest": None if closest is None else sweep.names[closest],
-        "cheaper": None if cheaper is None else sweep.names[cheaper],
-        "saving": None if cheaper is None else savings[cheaper],
-        "held_out": _held_out(sweep) if others else None,
-        "edges": _edges(sweep),
-    }
+    return Recommendation(
+        metric=sweep.main.metric.name,
+        margin=margin,
+        best=sweep.names[best],
+        enough_sentences=enough,
+        decided=not rivals,
+        rivals=_searches(sweep, rivals),
+        level_with=_searches(sweep, [cell for cell in others if reach[cell][1] >= 0]),
+        closest=None if closest is None else sweep.names[closest],
+        cheaper=None if cheaper is None else sweep.names[cheaper],
+        saving=None if cheaper is None else savings[cheaper],
+        held_out=_held_out(sweep) if others else None,
+        edges=_edges(sweep),
+    )
 
 
-def power(sweep: ScoredSweep, comparisons: list[Record]) -> Record | None:
+def power(sweep: ScoredSweep, comparisons: list[Comparison]) -> Power | None:
     """What a comparison with this sweep's median standard error would find 80% of the time."""
     system = dict(zip(sweep.names, sweep.distinct.system, strict=True))
     errors = {
-        frozenset([system[row["baseline"]], system[row["cell"]]]): row["se"]
+        frozenset([system[row.baseline], system[row.cell]]): row.se
         for row in comparisons
-        if row["metric"] == sweep.main.metric.name and row["changed"]
+        if row.metric == sweep.main.metric.name and row.changed
     }
     if not any(errors.values()):
         return None
     typical, degrees = median(filter(None, errors.values())), sweep.design.units - 1
     detect, sentences = sweep.options.detect, len(sweep.outputs.lines)
 
-    def at_level(level: float) -> Record:
+    def at_level(level: float) -> Detection:
         def smallest(degrees: int) -> float:
             return typical * (t_quantile(degrees, 1 - level / 2) + t_quantile(degrees, POWER))
 
         # More sentences also bring more degrees of freedom, which matters with few documents.
         growth = (smallest(10**6) / detect) ** 2
         growth = (smallest(max(degrees, round(degrees * growth))) / detect) ** 2
-        return {"detectable": smallest(degrees), "sentences_needed": math.ceil(sentences * growth)}
+        return Detection(
+            detectable=smallest(degrees), sentences_needed=math.ceil(sentences * growth)
+        )
 
-    return {
-        "detect": detect,
-        "comparisons": len(errors),
-        "alone": at_level(LEVEL),
-        "corrected": at_level(LEVEL / len(errors)),
-    }
+    return Power(
+        detect=detect,
+        comparisons=len(errors),
+        alone=at_level(LEVEL),
+        corrected=at_level(LEVEL / len(errors)),
+    )
 
 
 def _searches(sweep: ScoredSweep, cells: list[int]) -> int:
@@ -98,9 +100,11 @@ def _margin(sweep: ScoredSweep) -> float | None:
 
 def _gain_interval(sweep: ScoredSweep, baseline: int, cell: int) -> tuple[float, float]:
     estimate = sweep.main.difference(baseline, cell)
-    if estimate["se"] is None:
+    if estimate.ci_low is None or estimate.ci_high is None:
         return -math.inf, math.inf
-    low, high = sorted(estimate[end] * sweep.main.metric.direction for end in ("ci_low", "ci_high"))
+    low, high = sorted(
+        end * sweep.main.metric.direction for end in (estimate.ci_low, estimate.ci_high)
+    )
     return low, high
 
 
@@ -112,21 +116,21 @@ def _saving(sweep: ScoredSweep, cell: int) -> float:
     return 1 - rows / best_rows if alike and rows and best_rows else 0.0
 
 
-def _held_out(sweep: ScoredSweep) -> Record | None:
+def _held_out(sweep: ScoredSweep) -> HeldOut | None:
     """The gain over the baseline of a cell chosen on all seeds but one, measured on that one."""
     if sweep.design.seeds < 2:
         return None
     scores = sweep.main
     chosen = (scores.without_seed * scores.metric.direction).argmax(axis=0)  # [seed]
     gains = scores.by_seed[chosen, np.arange(len(chosen))] - scores.by_seed[sweep.baseline]
-    return {
-        "delta": float(gains.mean()),
-        "seed_se": standard_error(gains),
-        "chosen": [sweep.names[cell] for cell in chosen],
-    }
+    return HeldOut(
+        delta=float(gains.mean()),
+        seed_se=standard_error(gains),
+        chosen=[sweep.names[cell] for cell in chosen],
+    )
 
 
-def _edges(sweep: ScoredSweep) -> list[Record]:
+def _edges(sweep: ScoredSweep) -> list[Edge]:
     """Axes on which the best cell has the last value tried, and further values exist."""
     grid, best, edges = sweep.grid, sweep.best, []
     for axis in filter(grid.is_numeric, grid.axes):
@@ -135,5 +139,5 @@ def _edges(sweep: ScoredSweep) -> list[Record]:
             continue
         for side, end, inner in (("smallest", *line[:2]), ("largest", *line[:-3:-1])):
             if end == best and sweep.merit[inner] < sweep.merit[best]:
-                edges.append({"axis": axis, "value": value, "side": side})
+                edges.append(Edge(axis=axis, value=value, side=str(side)))
     return edges

@@ -3,11 +3,11 @@
 import numpy as np
 
 from decoding import InputError
-from sweeps.analysis.distinct import DistinctOutputs
 from sweeps.analysis.grid import Grid, find_cell
 from sweeps.analysis.paired import Design, Scores, number_groups
-from sweeps.analysis.tokenizer import Tokenizer
 from sweeps.metrics import load_metrics
+from sweeps.metrics.distinct import DistinctOutputs
+from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
 from sweeps.records import SweepOutputs
 

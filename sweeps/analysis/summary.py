@@ -7,47 +7,50 @@ import numpy as np
 from sweeps.analysis.alpha import alpha_findings
 from sweeps.analysis.breakdown import by_source_length, changed_most
 from sweeps.analysis.comparisons import compare, interactions
-from sweeps.analysis.ngrams import lengths
 from sweeps.analysis.recommendation import power, recommend
 from sweeps.analysis.scored import ScoredSweep
-from sweeps.folder import Record, describe
+from sweeps.folder import data_files, hypotheses_files
 from sweeps.metrics import LENGTH, length_ratio
+from sweeps.metrics.ngrams import lengths
+from sweeps.summary import FORMAT, CellSummary, MetricInfo, Summary, Units
 
 
-def summarize(sweep: ScoredSweep) -> Record:
-    summary = describe(sweep.outputs)
-    cells = summary.pop("cells")
-    comparisons = compare(sweep)
-    recommendation = recommend(sweep)
-    return summary | {
-        "options": asdict(sweep.options),
-        "metrics": {
-            name: {key: getattr(scores.metric, key) for key in ("label", "signature", "direction")}
-            for name, scores in sweep.scores.items()
+def summarize(sweep: ScoredSweep) -> Summary:
+    outputs, comparisons, recommendation = sweep.outputs, compare(sweep), recommend(sweep)
+    metrics = {name: scores.metric for name, scores in sweep.scores.items()}
+    return Summary(
+        format=FORMAT,
+        data=data_files(outputs.corpus),
+        lines=outputs.lines,
+        seed_lines=outputs.seed_lines,
+        axes=outputs.axes,
+        decode_seconds=outputs.decode_seconds,
+        model_rows=outputs.model_rows,
+        provenance=outputs.provenance,
+        options=sweep.options,
+        metrics={
+            name: MetricInfo(m.label, m.signature, m.direction) for name, m in metrics.items()
         },
-        "units": {
-            "kind": "documents" if sweep.outputs.corpus.docs else "sentences",
-            "count": sweep.design.units,
-        },
-        "baseline": sweep.names[sweep.baseline],
-        "recommendation": recommendation,
-        "power": power(sweep, comparisons),
-        "alpha": alpha_findings(sweep),
-        "cells": [cell | scores for cell, scores in zip(cells, _cell_scores(sweep), strict=True)],
-        "comparisons": comparisons,
-        "interactions": interactions(sweep),
-        "by_source_length": by_source_length(sweep, recommendation["cheaper"]),
-        "changed_most": changed_most(sweep),
-    }
+        units=Units("documents" if outputs.corpus.docs else "sentences", sweep.design.units),
+        baseline=sweep.names[sweep.baseline],
+        recommendation=recommendation,
+        power=power(sweep, comparisons),
+        alpha=alpha_findings(sweep),
+        cells=_cells(sweep),
+        comparisons=comparisons,
+        interactions=interactions(sweep),
+        by_source_length=by_source_length(sweep, recommendation.cheaper),
+        changed_most=changed_most(sweep),
+    )
 
 
-def _cell_scores(sweep: ScoredSweep) -> list[Record]:
+def _cells(sweep: ScoredSweep) -> list[CellSummary]:
     distinct, sentences = sweep.distinct, len(sweep.outputs.lines)
     is_empty = np.array([not text.strip() for text in distinct.texts])
     ratios = length_ratio(sweep.scores["bleu"].sums)
     reference_length = float(np.mean([lengths(each) for each in distinct.reference_tokens]))
 
-    records = []
+    records, files = [], hypotheses_files(sweep.cells)
     for cell, greedy in enumerate(_greedy_cells(sweep)):
         metrics = {name: float(scores.whole[cell]) for name, scores in sweep.scores.items()}
         metrics["reference_length"] = reference_length
@@ -55,15 +58,21 @@ def _cell_scores(sweep: ScoredSweep) -> list[Record]:
         metrics["empty"] = int(is_empty[distinct.of(cell)].sum())
         if greedy is not None:
             metrics["equal_to_greedy"] = 1 - distinct.changed(greedy, cell) / sentences
+        own = sweep.cells[cell]
         records.append(
-            {
-                "metrics": metrics | sweep.cells[cell].measures,
-                "per_seed": {name: s.by_seed[cell].tolist() for name, s in sweep.scores.items()},
-                "against_best": {
+            CellSummary(
+                own.name,
+                own.settings | (asdict(own.search) if own.search else {}),
+                files[cell],
+                own.same_as,
+                own.measures,
+                metrics | own.measures,
+                per_seed={name: s.by_seed[cell].tolist() for name, s in sweep.scores.items()},
+                against_best={
                     name: sweep.scores[name].difference(sweep.best, cell)
                     for name in (sweep.main.metric.name, LENGTH)
                 },
-            }
+            )
         )
     return records
 

@@ -2,16 +2,17 @@
 
 from pathlib import Path
 
-from sweeps.folder import REPORT, Record, write_file
+from sweeps.folder import REPORT, write_file
 from sweeps.records import SweepOutputs
 from sweeps.report.export import write_tables
 from sweeps.report.terminal import print_results
 from sweeps.report.view import View
 from sweeps.spelling import printable
+from sweeps.summary import Summary
 
 
 def present(
-    summary: Record, outputs: SweepOutputs | None, folder: Path | None, report: bool
+    summary: Summary, outputs: SweepOutputs | None, folder: Path | None, report: bool
 ) -> None:
     """Without the outputs, the page lacks only its example sentences."""
     view = View(summary)

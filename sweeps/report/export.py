@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from sweeps.folder import Record, write_file
+from sweeps.folder import write_file
 from sweeps.report.tables import Column, Table, flat_records, formatted_tables
 from sweeps.report.view import View
 from sweeps.spelling import printable
@@ -30,7 +30,7 @@ def write_tables(view: View, folder: Path) -> None:
         write_file(folder / f"{name}.tex", as_latex(table))
 
 
-def as_csv(records: list[Record]) -> str:
+def as_csv(records: list[dict[str, Any]]) -> str:
     def inert(value: Any) -> Any:
         if not isinstance(value, str):
             return value

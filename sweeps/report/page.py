@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from sweeps.analysis.tokenizer import cjk_script
+from sweeps.metrics.tokenizer import cjk_script
 from sweeps.records import SweepOutputs
 from sweeps.report.advice import advise, deployment
 from sweeps.report.alpha import answer_alpha
@@ -48,7 +48,7 @@ def render_page(view: View, plots: list[Plot], outputs: SweepOutputs | None) -> 
         method=describe_method(view),
         plots=plots,
         tables=formatted_tables(view),
-        examples=_examples(view, outputs) if outputs and view.summary["changed_most"] else [],
+        examples=_examples(view, outputs) if outputs else [],
     )
 
 
@@ -66,23 +66,24 @@ def mark_differences(before: str, after: str, by_character: bool) -> tuple[Marke
 
 
 def _examples(view: View, outputs: SweepOutputs) -> list[Example]:
-    found, corpus = view.summary["changed_most"], outputs.corpus
+    found, corpus = view.summary.changed_most, outputs.corpus
+    if found is None:
+        return []
     before, after = (
-        outputs.cells[view.index[name]].hypotheses
-        for name in (view.baseline["name"], found["cell"])
+        outputs.cells[view.index[name]].hypotheses for name in (view.baseline.name, found.cell)
     )
     by_character = cjk_script(corpus.references[0]) in ("zh", "ja")
     examples = []
-    for sentence in found["sentences"]:
-        i = outputs.lines.index(sentence["line"])
+    for sentence in found.sentences:
+        i = outputs.lines.index(sentence.line)
         examples.append(
             Example(
-                sentence["line"],
+                sentence.line,
                 corpus.sources[i] if corpus.sources else None,
                 corpus.references[0][i],
                 *mark_differences(before[i], after[i], by_character),
-                sentence["before"],
-                sentence["after"],
+                sentence.before,
+                sentence.after,
             )
         )
     return examples

@@ -13,10 +13,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from sweeps.folder import Record, file_stem, write_file
+from sweeps.folder import file_stem, write_file
 from sweeps.metrics import LENGTH
 from sweeps.report.view import View
 from sweeps.spelling import printable, spelled
+from sweeps.summary import Band, CellSummary, Estimate
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
 _GREY = "#777777"
@@ -73,15 +74,15 @@ def _drawings(view: View) -> Iterator[Drawing]:
         yield _by_cell(view)
     if len(view.grid.axes) > 1:
         yield _heat_map(view)
-    if all(cell["metrics"].get("rows_alone") for cell in view.cells):
+    if all(cell.metrics.get("rows_alone") for cell in view.cells):
         yield _cost(view)
-    if view.summary["changed_most"]:
+    if view.summary.changed_most:
         yield _by_source_length(view)
 
 
 def _along_axis(view: View, axis: str) -> Drawing:
     """The line through the best cell, and its parallels along the axis that matters most."""
-    grid, best = view.grid, view.index[view.best["name"]]
+    grid, best = view.grid, view.index[view.best.name]
     others = [a for a in _by_effect(view) if a != axis and len(grid.values[a]) <= len(_COLOURS)]
     starts = grid.line(best, others[0]) if others else [best]
     values = grid.values[axis]
@@ -98,7 +99,7 @@ def _along_axis(view: View, axis: str) -> Drawing:
             cells = [view.cells[cell] for cell in line]
             panel.errorbar(
                 x[[grid.places[cell][axis] for cell in line]] + _dodge(x, number, len(starts)),
-                [cell["metrics"][metric] for cell in cells],
+                [cell.metrics[metric] for cell in cells],
                 [_reach(_paired(view, cell, metric)) for cell in cells],
                 fmt="o-" if grid.is_numeric(axis) else "o",
                 color=colour,
@@ -110,7 +111,7 @@ def _along_axis(view: View, axis: str) -> Drawing:
         panel.set(xlabel=axis, ylabel=view.label(metric))
         if not grid.is_numeric(axis):
             panel.set_xlim(-0.5, len(x) - 0.5)
-    _mark_references(panels[1], view.baseline["metrics"]["reference_length"])
+    _mark_references(panels[1], view.baseline.metrics["reference_length"])
     if others:
         _legend(figure, panels[0], others[0])
     held = grid.label(best, without=[axis, *others[:1]])
@@ -123,29 +124,29 @@ def _by_cell(view: View) -> Drawing:
     figure, panels = _figure(2, height=0.9 + 0.3 * len(cells), left=2.9, gap=0.15)
     rows = range(len(cells))
     for panel, metric in zip(panels, (view.main, LENGTH), strict=True):
-        scores = [cell["metrics"][metric] for cell in cells]
+        scores = [cell.metrics[metric] for cell in cells]
         errors = [_reach(_paired(view, cell, metric)) for cell in cells]
         panel.errorbar(scores, rows, xerr=errors, fmt="o", color=_COLOURS[0])
         panel.set(xlabel=view.label(metric), yticks=[], ylim=(-0.6, len(cells) - 0.4))
-    panels[0].set_yticks(rows, [_short(cell["name"], 40) for cell in cells])
-    panels[1].axvline(view.baseline["metrics"]["reference_length"], color=_GREY, linestyle="--")
+    panels[0].set_yticks(rows, [_short(cell.name, 40) for cell in cells])
+    panels[1].axvline(view.baseline.metrics["reference_length"], color=_GREY, linestyle="--")
     return "cells", f"{_bars(view)} The dashed line is the references' length.", figure
 
 
 def _heat_map(view: View) -> Drawing:
-    grid, best = view.grid, view.index[view.best["name"]]
+    grid, best = view.grid, view.index[view.best.name]
     across, down = sorted(_by_effect(view)[:2], key=lambda axis: -len(grid.values[axis]))
     scores = np.full((len(grid.values[down]), len(grid.values[across])), np.nan)
     for row, column in np.ndindex(scores.shape):
         if (cell := grid.move(best, {down: row, across: column})) is not None:
-            scores[row, column] = view.cells[cell]["metrics"][view.main]
+            scores[row, column] = view.cells[cell].metrics[view.main]
 
     labels = [_short(spelled(value)) for value in grid.values[across]]
     slant = sum(map(len, labels[:_MOST_TICKS])) > 80
     height = 1.2 + 0.35 * min(len(scores), _MOST_TICKS)
     figure, (panel,) = _figure(1, height + slant, left=1.9, bottom=0.5 + slant)
     # One collapsed cell must not flatten the colours of all the others.
-    direction = view.summary["metrics"][view.main]["direction"]
+    direction = view.summary.metrics[view.main].direction
     merits = scores * direction
     low, high = np.nanquantile(merits, [0.15, 1])
     panel.pcolormesh(merits, cmap="Blues", vmin=low, vmax=high + 1e-9, edgecolors="white", lw=0.5)
@@ -165,12 +166,12 @@ def _heat_map(view: View) -> Drawing:
 
 
 def _cost(view: View) -> Drawing:
-    def points(cells: Sequence[Record]) -> tuple[list[float], list[float]]:
-        costs = [cell["metrics"]["rows_alone"] / view.sentences for cell in cells]
-        return costs, [cell["metrics"][view.main] for cell in cells]
+    def points(cells: Sequence[CellSummary]) -> tuple[list[float], list[float]]:
+        costs = [cell.metrics["rows_alone"] / view.sentences for cell in cells]
+        return costs, [cell.metrics[view.main] for cell in cells]
 
-    frontier: list[Record] = []
-    for cell in sorted(view.cells, key=lambda c: (c["metrics"]["rows_alone"], -view.merit(c))):
+    frontier: list[CellSummary] = []
+    for cell in sorted(view.cells, key=lambda c: (c.metrics["rows_alone"], -view.merit(c))):
         if not frontier or view.merit(cell) > view.merit(frontier[-1]):
             frontier.append(cell)
 
@@ -178,7 +179,7 @@ def _cost(view: View) -> Drawing:
     panel.plot(*points(view.cells), "o", color=_GREY, alpha=0.6, label="cells")
     panel.step(*points(frontier), where="post", color=_GREY, lw=0.8, label="best at each cost")
     for role, colour in zip(("best", "cheaper"), _COLOURS, strict=False):
-        if name := view.recommendation[role]:
+        if name := getattr(view.recommendation, role):
             label = f"{role}: {_stacked(name)}"
             panel.plot(*points([view.cell(name)]), "o", color=colour, markersize=8, label=label)
     panel.set(xlabel="model rows per sentence", ylabel=view.label(), xlim=(0, None))
@@ -188,23 +189,23 @@ def _cost(view: View) -> Drawing:
 
 
 def _by_source_length(view: View) -> Drawing:
-    found = view.summary["by_source_length"]
-    by_cell: dict[str, list[Record]] = {}
-    for row in found["rows"]:
-        by_cell.setdefault(row["cell"], []).append(row)
-    bands = [f"{row['shortest']}–{row['longest']}" for row in by_cell[view.baseline["name"]]]
+    found = view.summary.by_source_length
+    by_cell: dict[str, list[Band]] = {}
+    for row in found.rows:
+        by_cell.setdefault(row.cell, []).append(row)
+    bands = [f"{row.shortest}–{row.longest}" for row in by_cell[view.baseline.name]]
     x = np.arange(len(bands), dtype=float)
 
     figure, (gains, ratios) = _figure(2, legend=True, legend_width=2.0)
     for number, (name, rows) in enumerate(by_cell.items()):
         style: Any = {"color": (_GREY, *_COLOURS)[number], "label": _stacked(name)}
-        deltas = [row["delta"] for row in rows]
+        deltas = [row.delta for row in rows]
         at = x + _dodge(x, number, len(by_cell))
         gains.errorbar(at, deltas, list(map(_reach, rows)), fmt="o-", elinewidth=0.8, **style)
-        ratios.plot(x, [row["length_ratio"] for row in rows], "o-", **style)
+        ratios.plot(x, [row.length_ratio for row in rows], "o-", **style)
     for panel, label in ((gains, f"{view.label()} against the baseline"), (ratios, "length ratio")):
         _ticks(panel, x, bands, slant=False)
-        panel.set(xlabel=found["measure"], ylabel=label)
+        panel.set(xlabel=found.measure, ylabel=label)
     _mark_references(ratios, 1)
     _legend(figure, ratios)
     caption = "Results by sentence length, with 95% intervals of the difference from the baseline."
@@ -215,26 +216,26 @@ def _by_effect(view: View) -> list[str]:
     """The axes, by how far each moves the score on the line through the best cell."""
 
     def effect(axis: str) -> float:
-        line = view.grid.line(view.index[view.best["name"]], axis)
+        line = view.grid.line(view.index[view.best.name], axis)
         return view.merit(view.best) - min(view.merit(view.cells[cell]) for cell in line)
 
     return sorted(view.grid.axes, key=effect, reverse=True)
 
 
-def _paired(view: View, cell: Record, metric: str) -> Record | None:
+def _paired(view: View, cell: CellSummary, metric: str) -> Estimate | None:
     """Bars need a partner that is in the plot: in a slice of a larger grid, the best cell."""
     if len(view.grid.axes) > 1:
-        return cell["against_best"][metric]
-    return view.against_baseline[cell["name"]].get(metric)
+        return cell.against_best[metric]
+    return view.against_baseline[cell.name].get(metric)
 
 
 def _bars(view: View) -> str:
     partner = view.best if len(view.grid.axes) > 1 else view.baseline
-    return f"Bars are 95% intervals of the paired difference from {partner['name']}."
+    return f"Bars are 95% intervals of the paired difference from {partner.name}."
 
 
-def _reach(estimate: Record | None) -> float:
-    return estimate["ci_high"] - estimate["delta"] if estimate and estimate["se"] else 0.0
+def _reach(estimate: Estimate | None) -> float:
+    return estimate.ci_high - estimate.delta if estimate and estimate.ci_high is not None else 0.0
 
 
 def _dodge(x: np.ndarray, number: int, count: int) -> float:

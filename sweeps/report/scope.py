@@ -10,7 +10,7 @@ _RULES = ("penalty", "finished", "stop", "normalize", "at_limit")
 
 def describe_scope(view: View) -> list[tuple[str, str]]:
     """Headings and their texts."""
-    bleu = view.summary["metrics"]["bleu"]["signature"]
+    bleu = view.summary.metrics["bleu"].signature
     lines = [("Model", _models(view)), ("Data", _data(view)), ("Rules", _rules(view))]
     return [(heading, text) for heading, text in [*lines, ("BLEU", bleu)] if text]
 
@@ -22,10 +22,10 @@ def describe_method(view: View) -> str:
         if view.seeds > 1
         else "One seed has no standard error across seeds."
     )
-    units = view.summary["units"]
+    units = view.summary.units
     return (
         f"{errors} Intervals (95%) and p come from resampling "
-        f"{counted(units['count'], units['kind'].removesuffix('s'))}; p and the verdict allow "
+        f"{counted(units.count, units.kind.removesuffix('s'))}; p and the verdict allow "
         "for the number of comparisons (Holm), and intervals do not. Not distinguishable does not "
         "mean equal: see the interval."
     )
@@ -33,7 +33,7 @@ def describe_method(view: View) -> str:
 
 def describe_equal_cells(view: View) -> list[str]:
     notes = []
-    if repeats := sum(bool(cell["same_as"]) for cell in view.cells):
+    if repeats := sum(bool(cell.same_as) for cell in view.cells):
         notes.append(
             f"The {len(view.cells):,} cells are {counted(len(view.cells) - repeats, 'search')}: "
             "cells that differ only in keys that their search ignores were decoded once."
@@ -50,17 +50,17 @@ def describe_equal_cells(view: View) -> list[str]:
 def _models(view: View) -> str:
     return "; ".join(
         model["name"] + (f" ({model['description']})" if model.get("description") else "")
-        for model in view.summary["provenance"].get("models", [])
+        for model in view.summary.provenance.get("models", [])
     )
 
 
 def _data(view: View) -> str:
-    data, sizes = view.summary["data"], [len(seed) for seed in view.summary["seed_lines"]]
+    data, sizes = view.summary.data, [len(seed) for seed in view.summary.seed_lines]
     size = f"{min(sizes):,}" + (f" to {max(sizes):,}" if max(sizes) > min(sizes) else "")
-    length = view.baseline["metrics"]["reference_length"]
+    length = view.baseline.metrics["reference_length"]
     return (
-        data["name"]
-        + (f" ({data['langs']})" if data["langs"] else "")
+        data.name
+        + (f" ({data.langs})" if data.langs else "")
         + f", {counted(view.sentences, 'sentence')} in {counted(view.seeds, 'seed')} of {size}; "
         + f"the references average {length:.2f} tokens"
     )
@@ -69,14 +69,14 @@ def _data(view: View) -> str:
 def _rules(view: View) -> str:
     if not view.searches:
         return ""
-    presets = _distinct(spelled(cell["settings"].get("preset") or "none") for cell in view.cells)
+    presets = _distinct(spelled(cell.settings.get("preset") or "none") for cell in view.cells)
     rules = " ".join(
         f"{key}={_distinct(spelled(getattr(search, key)) for search in view.searches)}"
         for key in ("strategy", "beam_size", "alpha", *_RULES)
         if key in _RULES or key not in view.grid.axes
     )
-    models = view.summary["provenance"].get("models", [])
-    own = _distinct(model["preset"] for model in models if model.get("preset"))
+    models = view.summary.provenance.get("models", [])
+    own = _distinct(preset for model in models if (preset := model.get("preset")))
     text = f"preset={presets} {rules}"
     if own and own != presets:
         text += (

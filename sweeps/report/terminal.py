@@ -11,7 +11,6 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from sweeps.folder import Record
 from sweeps.metrics import ALWAYS, LENGTH
 from sweeps.report import tables
 from sweeps.report.advice import advise, deployment
@@ -20,6 +19,7 @@ from sweeps.report.scope import describe_equal_cells, describe_method, describe_
 from sweeps.report.tables import Column, Table
 from sweeps.report.view import View
 from sweeps.spelling import printable, spelled
+from sweeps.summary import CellSummary, Interaction
 
 WIDTH = 100
 _ALL_CELLS = 30  # a grid up to this size is printed whole
@@ -53,40 +53,40 @@ def print_results(view: View) -> None:
         _say(call, "    ")
 
 
-def _select_cells(view: View) -> tuple[list[Record], str]:
+def _select_cells(view: View) -> tuple[list[CellSummary], str]:
     if len(view.cells) <= _ALL_CELLS:
         return view.cells, ""
-    searches = [cell for cell in view.cells if not cell["same_as"]]
+    searches = [cell for cell in view.cells if not cell.same_as]
     top = searches
     if len(searches) > _ALL_CELLS:
         top = sorted(searches, key=view.merit, reverse=True)[:_TOP_CELLS]
-    named = [view.baseline["name"], view.recommendation["cheaper"]]
-    cells = [cell for cell in view.cells if cell in top or cell["name"] in named]
+    named = [view.baseline.name, view.recommendation.cheaper]
+    cells = [cell for cell in view.cells if cell in top or cell.name in named]
     which = "each search once" if top is searches else f"the {len(top)} best and the baseline"
     return cells, f"Shown: {which}. The report and tables hold all {len(view.cells):,} cells."
 
 
-def _repeats(view: View, cells: list[Record]) -> str:
+def _repeats(view: View, cells: list[CellSummary]) -> str:
     """Which cell each row marked with = repeats."""
     groups: dict[str, list[str]] = {}
     for cell in cells:
-        if first := cell["same_as"]:
-            groups.setdefault(first, [first]).append(cell["name"])
+        if first := cell.same_as:
+            groups.setdefault(first, [first]).append(cell.name)
     equations = [" = ".join(_short(view, name) for name in group) for group in groups.values()]
     return f"One search: {'; '.join(equations)}." if groups else ""
 
 
-def _tables(view: View, cells: list[Record]) -> list[Table]:
+def _tables(view: View, cells: list[CellSummary]) -> list[Table]:
     found = [_scores(view, cells)]
     if diagnostics := tables.count_columns(cells, tables.DIAGNOSTICS):
         found.append(Table("Search", [_names(view, cells), *diagnostics]))
     others = [cell for cell in cells if cell is not view.baseline]
     for metric in dict.fromkeys([view.main, *_extra_metrics(view)]):
-        rows = [view.against_baseline[cell["name"]][metric] for cell in others]
-        title = f"{view.label(metric)} against the baseline, {view.baseline['name']}"
+        rows = [view.against_baseline[cell.name][metric] for cell in others]
+        title = f"{view.label(metric)} against the baseline, {view.baseline.name}"
         columns = tables.difference_columns(view, rows, metric)
         if metric not in ALWAYS:  # which the first table has no room for
-            title += f" ({view.score(view.baseline['metrics'][metric], metric)})"
+            title += f" ({view.score(view.baseline.metrics[metric], metric)})"
             (scores,) = tables.score_columns(view, others, [metric])
             kept = [column for column in columns if column.heading != "changed"]
             columns = [scores._replace(heading="score"), *kept]
@@ -95,12 +95,12 @@ def _tables(view: View, cells: list[Record]) -> list[Table]:
 
 
 def _extra_metrics(view: View) -> list[str]:
-    return [metric for metric in view.summary["metrics"] if metric not in ALWAYS]
+    return [metric for metric in view.summary.metrics if metric not in ALWAYS]
 
 
-def _scores(view: View, cells: list[Record]) -> Table:
-    def length_change(cell: Record) -> str:
-        comparison = view.against_baseline[cell["name"]].get(LENGTH)
+def _scores(view: View, cells: list[CellSummary]) -> Table:
+    def length_change(cell: CellSummary) -> str:
+        comparison = view.against_baseline[cell.name].get(LENGTH)
         return view.with_seed_se(comparison, LENGTH) if comparison else "baseline"
 
     columns = [_names(view, cells), *tables.score_columns(view, cells, ALWAYS)]
@@ -117,10 +117,10 @@ def _steps(view: View) -> Table:
     is_line = len(view.grid.axes) == 1 and 2 < len(view.cells) <= _ALL_CELLS
     rows = [
         row
-        for row in view.summary["comparisons"]
-        if row["metric"] == view.main and (row["requested"] or (is_line and row["axis"]))
+        for row in view.summary.comparisons
+        if row.metric == view.main and (row.requested or (is_line and row.axis))
     ]
-    pairs = [f"{_short(view, row['baseline'])} to {_short(view, row['cell'])}" for row in rows]
+    pairs = [f"{_short(view, row.baseline)} to {_short(view, row.cell)}" for row in rows]
     names = Column(_names_heading(view), pairs, False)
     columns = tables.difference_columns(view, rows, view.main)
     return Table(f"{view.label()} from one cell to another", [names, *columns])
@@ -128,12 +128,12 @@ def _steps(view: View) -> Table:
 
 def _interactions(view: View) -> Table:
     """For each two axes, how many differences of differences stand out."""
-    rows = [row for row in view.summary["interactions"] if row["metric"] == view.main]
-    by_axes: dict[str, list[Record]] = {}
+    rows = [row for row in view.summary.interactions if row.metric == view.main]
+    by_axes: dict[str, list[Interaction]] = {}
     for row in rows:
-        by_axes.setdefault(f"{row['axis']} and {row['other']}", []).append(row)
-    found = [Counter(row["verdict"] for row in each) for each in by_axes.values()]
-    largest = [max(each, key=lambda row: abs(row["delta"])) for each in by_axes.values()]
+        by_axes.setdefault(f"{row.axis} and {row.other}", []).append(row)
+    found = [Counter(row.verdict for row in each) for each in by_axes.values()]
+    largest = [max(each, key=lambda row: abs(row.delta)) for each in by_axes.values()]
     return Table(
         f"Interactions in {view.label()}",
         [
@@ -144,8 +144,8 @@ def _interactions(view: View) -> Table:
     )
 
 
-def _names(view: View, cells: list[Record]) -> Column:
-    names = [_short(view, cell["name"]) + " =" * bool(cell["same_as"]) for cell in cells]
+def _names(view: View, cells: list[CellSummary]) -> Column:
+    names = [_short(view, cell.name) + " =" * bool(cell.same_as) for cell in cells]
     return Column(_names_heading(view), names, False)
 
 

@@ -4,8 +4,9 @@ from dataclasses import fields
 from typing import NamedTuple
 
 from decoding import Settings, resolve
-from sweeps.folder import Record, search_of
+from sweeps.folder import search_of
 from sweeps.spelling import spelled
+from sweeps.summary import CellSummary
 
 
 class Call(NamedTuple):
@@ -65,15 +66,15 @@ _CALLS = {
 _EARLY_STOPPING = {"heuristic": False, "count": True, "safe": "never"}
 
 
-def toolkit_call(cell: Record) -> tuple[str, str] | None:
+def toolkit_call(cell: CellSummary) -> tuple[str, str] | None:
     """An introduction and a line of Python, or None if no toolkit is behind the cell's preset."""
-    preset, search = cell["settings"].get("preset"), search_of(cell)
+    preset, search = cell.settings.get("preset", ""), search_of(cell)
     call = search and _CALLS.get((preset, search.canonical().strategy))
     if not (search and call):
         return None
     # Every argument is spelled out: one left out would take the checkpoint's value, not ours.
     arguments = ", ".join(f"{name}={_value(search, key)}" for key, name in call.arguments.items())
-    introduction = f"{cell['name']} in {preset}"
+    introduction = f"{cell.name} in {preset}"
     if lost := _inexpressible(search, preset, call):
         introduction += f", which has no argument for {lost}, so its outputs may differ"
     return introduction, call.template.format(arguments)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from decoding import InputError
 from sweeps import tracking
-from sweeps.analysis import publish
-from sweeps.folder import describe, write_file
+from sweeps.folder import hypotheses_files, write_file
 from sweeps.plan import Plan, label
+from sweeps.publish import publish
 from sweeps.records import SweepOutputs
 from sweeps.run import destination
 from sweeps.run.config_file import resolved_config
@@ -45,9 +45,9 @@ def publish_parts(plan: Plan, parts: Sequence[LoadedPart], root: Path) -> None:
 def _write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None:
     """Beside the hypotheses of each cell with n_best above 1: one JSON object per candidate."""
     encode = json.JSONEncoder(ensure_ascii=True).encode  # so that no reader finds a line break
-    for cell in describe(outputs)["cells"]:
-        job = part.job_of[cell["name"]]
-        search = job.cells[cell["name"]]
+    for cell, name in zip(outputs.cells, hypotheses_files(outputs.cells), strict=True):
+        job = part.job_of[cell.name]
+        search = job.cells[cell.name]
         if search.n_best == 1:
             continue
         candidates = (
@@ -60,8 +60,8 @@ def _write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None
                 "length": len(tokens),
                 "cut": cut,
             }
-            for line, choice in zip(part.lines, job.choices(cell["name"]), strict=True)
+            for line, choice in zip(part.lines, job.choices(cell.name), strict=True)
             for rank, (tokens, score, cut, text) in enumerate(job.table.n_bests[choice], 1)
         )
-        path = (folder / cell["hypotheses"]).with_suffix(".nbest.jsonl")
+        path = (folder / name).with_suffix(".nbest.jsonl")
         write_file(path, "".join(f"{encode(candidate)}\n" for candidate in candidates))

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from decoding import InputError
-from sweeps.folder import Record, read_folder, read_summary
+from sweeps.folder import read_folder, read_summary
 from sweeps.records import SweepOutputs
+from sweeps.summary import Summary
 from sweeps.tracking import links, process
 from sweeps.tracking.address import Address, log_command
 
@@ -78,7 +79,7 @@ def read_experiment(name: str, uri: str | None = None) -> list[SweepOutputs]:
 
 
 def _directions(
-    address: Address, written: dict[str, Any], summary: Record, ui_command: bool
+    address: Address, written: dict[str, Any], summary: Summary, ui_command: bool
 ) -> str:
     ui, experiment_id, run_ids = address.ui_url, written["experiment_id"], written["run_ids"]
     count = f"{len(run_ids):,} run{'s' * (len(run_ids) != 1)}"
@@ -100,9 +101,9 @@ def _directions(
     return "\n".join(lines)
 
 
-def _leaders(summary: Record) -> list[int]:
+def _leaders(summary: Summary) -> list[int]:
     """The places in the grid of the baseline and of the four best other searches."""
-    cells = summary["cells"]
-    baseline = [cell["name"] for cell in cells].index(summary["baseline"])
-    others = [i for i, cell in enumerate(cells) if i != baseline and not cell["same_as"]]
-    return [baseline, *sorted(others, key=lambda i: -cells[i]["metrics"]["bleu"])[:4]]
+    cells = summary.cells
+    baseline = [cell.name for cell in cells].index(summary.baseline)
+    others = [i for i, cell in enumerate(cells) if i != baseline and not cell.same_as]
+    return [baseline, *sorted(others, key=lambda i: -cells[i].metrics["bleu"])[:4]]

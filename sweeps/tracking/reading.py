@@ -57,16 +57,17 @@ def _download(
     summary = read_summary(folder)
     logged = json.loads((folder / RUN_IDS).read_text())
     cells = []
-    for cell, run_id in zip(summary["cells"], logged, strict=True):
+    for cell, run_id in zip(summary.cells, logged, strict=True):
         if run_id in run_ids:
-            path = inside(folder, cell["hypotheses"])
+            path = inside(folder, cell.hypotheses)
             path.parent.mkdir(parents=True, exist_ok=True)
             fetch(run_id, HYPOTHESES).rename(path)
             cells.append(cell)
 
     first: dict[str, str] = {}  # of the remaining cells that are one search
     for cell in cells:
-        twin = first.setdefault(cell["same_as"] or cell["name"], cell["name"])
-        cell["same_as"] = None if twin == cell["name"] else twin
-    write_summary(summary | {"cells": cells}, folder)
+        twin = first.setdefault(cell.same_as or cell.name, cell.name)
+        cell.same_as = None if twin == cell.name else twin
+    summary.cells = cells
+    write_summary(summary, folder)
     return folder

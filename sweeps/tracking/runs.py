@@ -8,8 +8,11 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, get_args
 
+from msgspec import to_builtins
+
 from decoding import Settings
-from sweeps.folder import REPORT, SUMMARY, Record, against_baseline, inside, read_summary
+from sweeps.folder import REPORT, SUMMARY, inside, read_summary
+from sweeps.summary import CellSummary, Summary
 
 KEY_TAG = "cell_key"
 TEST_SET_TAG = "test_set_key"
@@ -46,29 +49,29 @@ class SweepRuns:
 
 def sweep_runs(folder: Path) -> SweepRuns:
     summary = read_summary(folder)
-    data, cells = summary["data"], summary["cells"]
-    texts = [name for name in (data["sources"], *data["references"]) if name]
-    test_set_key = _digest(summary["lines"], [_file_digest(folder, name) for name in texts])
-    comparisons = against_baseline(summary)
+    data, cells = summary.data, summary.cells
+    texts = [name for name in (data.sources, *data.references) if name]
+    test_set_key = _digest(summary.lines, [_file_digest(folder, name) for name in texts])
+    comparisons = summary.against_baseline()
 
     runs: dict[str, CellRun] = {}
     for cell in cells:
         params = _params(cell, summary)
-        outputs = _file_digest(folder, cell["hypotheses"])
-        key = _digest(test_set_key, cell["settings"] | {"device": None}, outputs)
+        outputs = _file_digest(folder, cell.hypotheses)
+        key = _digest(test_set_key, cell.settings | {"device": None}, outputs)
         if key in runs:  # the sweep is over devices, or over files with equal contents
-            key = _digest(key, cell["name"])
-        files = {HYPOTHESES: folder / cell["hypotheses"]}
+            key = _digest(key, cell.name)
+        files = {HYPOTHESES: folder / cell.hypotheses}
         if (folder / REPORT).exists() and (not runs or len(cells) <= _REPORT_ON_EVERY_RUN):
             files[REPORT] = folder / REPORT
         tags = {KEY_TAG: key, TEST_SET_TAG: test_set_key, "folder": folder.name}
-        tags |= _tags(cell, summary, comparisons[cell["name"]])
-        metrics = _metrics(cell, summary, comparisons[cell["name"]])
-        runs[key] = CellRun(key, cell["name"][:250], params, metrics, tags, files)
+        tags |= _tags(cell, summary, comparisons[cell.name])
+        metrics = _metrics(cell, summary, comparisons[cell.name])
+        runs[key] = CellRun(key, cell.name[:250], params, metrics, tags, files)
 
-    names = [SUMMARY, REPORT, "config.yaml", *texts, *filter(None, [data["docs"]])]
+    names = [SUMMARY, REPORT, "config.yaml", *texts, *filter(None, [data.docs])]
     return SweepRuns(
-        SWEEP_PREFIX + _digest(list(runs), summary["seed_lines"])[:10],
+        SWEEP_PREFIX + _digest(list(runs), summary.seed_lines)[:10],
         test_set_key,
         list(runs.values()),
         {name: inside(folder, name) for name in names if (folder / name).exists()},
@@ -80,8 +83,8 @@ def legal(name: str) -> str:
     return re.sub(r"[^\w-]+", "_", name.replace("+", "p"))[-200:]
 
 
-def _params(cell: Record, summary: Record) -> dict[str, str]:
-    values = {"data": summary["data"]["name"], "lines": len(summary["lines"])} | cell["settings"]
+def _params(cell: CellSummary, summary: Summary) -> dict[str, str]:
+    values = {"data": summary.data.name, "lines": len(summary.lines)} | cell.settings
     return {
         legal(key): _spelled(value)
         for key, value in values.items()
@@ -90,15 +93,16 @@ def _params(cell: Record, summary: Record) -> dict[str, str]:
     }
 
 
-def _metrics(cell: Record, summary: Record, comparisons: dict[str, Record]) -> dict[str, float]:
-    values = dict(cell["metrics"])
+def _metrics(cell: CellSummary, summary: Summary, comparisons: dict[str, Any]) -> dict[str, float]:
+    values = dict(cell.metrics)
+    comparisons = to_builtins(comparisons)
     for metric in _PER_SEED:
-        for seed, value in enumerate(cell["per_seed"].get(metric, []), 1):
+        for seed, value in enumerate(cell.per_seed.get(metric, []), 1):
             values[f"{metric}_seed_{seed}"] = value
-    if cell["name"] == summary["baseline"]:  # against itself, so that charts of deltas show it
+    if cell.name == summary.baseline:  # against itself, so that charts of deltas show it
         no_change = {"delta": 0, "ci_low": 0, "ci_high": 0, "p": 1, "p_holm": 1, "changed": 0}
-        seed_se = {"seed_se": 0} if len(summary["seed_lines"]) > 1 else {}
-        comparisons = dict.fromkeys(summary["metrics"], no_change | seed_se)
+        seed_se = {"seed_se": 0} if len(summary.seed_lines) > 1 else {}
+        comparisons = dict.fromkeys(summary.metrics, no_change | seed_se)
     for metric, comparison in comparisons.items():
         values |= {f"{metric}_{part}": comparison.get(part) for part in _COMPARISON}
         values["changed"] = comparison["changed"]
@@ -109,19 +113,19 @@ def _metrics(cell: Record, summary: Record, comparisons: dict[str, Record]) -> d
     }
 
 
-def _tags(cell: Record, summary: Record, comparisons: dict[str, Record]) -> dict[str, str]:
+def _tags(cell: CellSummary, summary: Summary, comparisons: dict[str, Any]) -> dict[str, str]:
     """What may change when a run is logged again, which MLflow forbids for parameters."""
-    provenance = dict(summary["provenance"])
-    models = [m for m in provenance.pop("models", []) if m["name"] == cell["settings"].get("model")]
+    provenance: dict[str, Any] = dict(summary.provenance)
+    models = [m for m in provenance.pop("models", []) if m["name"] == cell.settings.get("model")]
     tags = provenance | {
-        "baseline": summary["baseline"],
-        "verdict": comparisons["bleu"]["verdict"] if "bleu" in comparisons else "baseline",
-        "seeds": len(summary["seed_lines"]),
-        "same_as": cell["same_as"] or "",
+        "baseline": summary.baseline,
+        "verdict": comparisons["bleu"].verdict if "bleu" in comparisons else "baseline",
+        "seeds": len(summary.seed_lines),
+        "same_as": cell.same_as or "",
     }
     for key in ("fingerprint", "revision"):  # several, if the sweep is over prompts
         tags[f"model_{key}"] = " ".join(sorted({m[key] for m in models if m.get(key)})) or None
-    tags |= {f"{name}_signature": about["signature"] for name, about in summary["metrics"].items()}
+    tags |= {f"{name}_signature": about.signature for name, about in summary.metrics.items()}
     return {legal(key): _spelled(value) for key, value in tags.items() if value is not None}
 
 

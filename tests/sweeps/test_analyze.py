@@ -8,12 +8,12 @@ import pytest
 from sacrebleu.metrics import BLEU
 
 from decoding import InputError
-from sweeps.analysis import publish
 from sweeps.analyze import analyze, main
-from sweeps.folder import read_folder, read_summary
+from sweeps.folder import read_folder
 from sweeps.options import AnalysisOptions
+from sweeps.publish import publish
 from sweeps.seeds import split_seeds
-from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
+from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, stored, sweep_of, width
 
 REFERENCES = sentences(40)
 TEXTS = {"ref": REFERENCES, "ref2": spoil(REFERENCES, 0.1, seed=5), "short": REFERENCES[1:]}
@@ -57,7 +57,7 @@ def save(folder, references=REFERENCES, options=None, **axes):
 def test_files_with_two_references_get_a_sweeps_seeds():
     command = "--ref ref --ref ref2 --hyp a b --sentences 6 --no-report --out out"
     main(command.split())
-    summary = read_summary("out")
+    summary = stored("out")
     assert summary["seed_lines"] == split_seeds(40, 5, 6)
     b, *references = ([TEXTS[n][i - 1] for i in summary["lines"]] for n in ("b", "ref", "ref2"))
     bleu = BLEU()
@@ -130,7 +130,7 @@ def test_a_users_metric_sees_each_distinct_output_once():
 
 def test_the_default_margin_is_not_applied_to_a_users_scale():
     save("one", beam_size=[1, 2], options={"metrics": ("own_metrics:errors",)})
-    assert read_summary("one")["recommendation"]["margin"] is None
+    assert stored("one")["recommendation"]["margin"] is None
 
 
 @pytest.mark.parametrize(("name", "message"), [("broken", "oops"), ("undefined", "finite")])

@@ -6,22 +6,22 @@ from pathlib import Path
 import pytest
 
 from decoding import InputError
-from sweeps.analysis import publish
-from sweeps.folder import read_folder, read_summary, write_texts
+from sweeps.folder import read_folder, write_texts
 from sweeps.options import AnalysisOptions
-from tests.sweeps.analysis.synthetic import sentences, summary_of, sweep_of
+from sweeps.publish import publish
+from tests.sweeps.analysis.synthetic import sentences, stored, summary_of, sweep_of
 
 FORMAT_1 = Path(__file__).parent / "analysis" / "format-1"
 QUICK = AnalysisOptions(report=False)
 
 
 def test_a_format_1_folder_gives_its_numbers_again():
-    stored = read_summary(FORMAT_1)
+    kept = stored(FORMAT_1)
     again = summary_of(read_folder(FORMAT_1))
-    assert stored.keys() == again.keys()
-    for old, new in zip(stored["cells"], again["cells"], strict=True):
+    assert kept.keys() == again.keys()
+    for old, new in zip(kept["cells"], again["cells"], strict=True):
         assert new["metrics"] == pytest.approx(old["metrics"])
-    for old, new in zip(stored["comparisons"], again["comparisons"], strict=True):
+    for old, new in zip(kept["comparisons"], again["comparisons"], strict=True):
         assert new == pytest.approx(old)
 
 
@@ -64,7 +64,7 @@ def test_outputs_survive_a_failing_report(tmp_path, monkeypatch):
 )
 def test_a_newer_or_damaged_folder_is_refused(tmp_path, damage, message):
     folder = shutil.copytree(FORMAT_1, tmp_path / "sweep")
-    summary = read_summary(folder)
+    summary = stored(folder)
     damage(summary)
     (folder / "summary.json").write_text(json.dumps(summary))
     with pytest.raises(InputError, match=message):

@@ -6,10 +6,10 @@ from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics import BLEU, CHRF, TER
 
 from decoding import InputError
-from sweeps.analysis import check_options, ngrams
-from sweeps.analysis.distinct import DistinctOutputs
-from sweeps.analysis.tokenizer import Tokenizer
-from sweeps.metrics import load_metrics
+from sweeps.analysis import check_options
+from sweeps.metrics import load_metrics, ngrams
+from sweeps.metrics.distinct import DistinctOutputs
+from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
 from sweeps.records import Corpus
 
@@ -41,7 +41,7 @@ def scores(references, hypotheses, names, langs=None, tokenize=None):
 def test_scores_equal_sacrebleus_on_awkward_text(seed, monkeypatch):
     stream = random.Random(seed)
     monkeypatch.setattr(ngrams, "_BLOCK_SYMBOLS", stream.choice([7, 60_000]))
-    monkeypatch.setattr("sweeps.analysis.tokenizer.cjk_script", lambda lines: None)
+    monkeypatch.setattr("sweeps.metrics.tokenizer.cjk_script", lambda lines: None)
     count, longest = stream.randint(1, 6), stream.choice([2, 8, 40])
     hypotheses, *references = (
         ["".join(stream.choices(PIECES, k=stream.randint(0, longest))) for _ in range(count)]

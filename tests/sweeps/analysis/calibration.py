@@ -30,7 +30,7 @@ def calibrate(sweep, metric, size, trials):
         pairs = [(trial, trial + TRIALS_PER_SUBSET) for trial in range(TRIALS_PER_SUBSET)]
         rejected += sum(p < LEVEL for p in mixed.randomization_test(pairs))
         estimates = [mixed.difference(*pair) for pair in pairs]
-        covered += sum(each["ci_low"] <= 0 <= each["ci_high"] for each in estimates)
+        covered += sum(each.ci_low <= 0 <= each.ci_high for each in estimates)
     return rejected / trials, covered / trials
 
 

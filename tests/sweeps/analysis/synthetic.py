@@ -1,8 +1,10 @@
 """Made-up test sets, and outputs of a chosen quality."""
 
 import itertools
+import json
 import random
 from dataclasses import asdict
+from pathlib import Path
 
 from decoding import resolve
 from sweeps.analysis.scored import ScoredSweep
@@ -11,6 +13,7 @@ from sweeps.options import AnalysisOptions
 from sweeps.records import CellOutputs, Corpus, SweepOutputs
 from sweeps.seeds import split_seeds
 from sweeps.spelling import spelled
+from sweeps.summary import encode
 
 WORDS = ["".join(letters) for letters in itertools.product("bdklmnst", "aeiou", "nrst")]
 
@@ -66,7 +69,12 @@ def width(search):
 
 
 def summary_of(outputs, **options):
-    return summarize(ScoredSweep(outputs, AnalysisOptions(**options)))
+    """As it is stored."""
+    return json.loads(encode(summarize(ScoredSweep(outputs, AnalysisOptions(**options)))))
+
+
+def stored(folder):
+    return json.loads(Path(folder, "summary.json").read_text())
 
 
 def comparison(summary, baseline, cell, metric="bleu"):

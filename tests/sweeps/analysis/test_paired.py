@@ -81,7 +81,7 @@ def test_a_two_bleu_gain_is_found_among_250_cells():
     cells |= {str(i): other[: i + 1] + base[i + 1 :] for i in range(248)}
     sweep = ScoredSweep(sweep_of(references, cells), AnalysisOptions())
     p = sweep.main.randomization_test([(0, cell) for cell in range(1, 250)])
-    assert 1.5 < sweep.main.difference(0, 1)["delta"] < 2.5
+    assert 1.5 < sweep.main.difference(0, 1).delta < 2.5
     assert [cell for cell, p in paired.holm(dict(enumerate(p, 1))).items() if p < 0.05] == [1]
 
 

@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from sweeps.folder import against_baseline
 from tests.sweeps.analysis.synthetic import (
     comparison,
     grid_of,
@@ -36,8 +35,7 @@ def test_the_baseline_neighbours_and_named_pairs_are_compared():
     assert pairs(summary, axis="beam_size") == {(one, two), (two, three), (three, ten)}
     assert pairs(summary, requested=True) == {(one, ten)}
     assert pairs(summary, baseline=three) == {(three, one), (three, two), (three, ten)}
-    assert against_baseline(summary)[one]["bleu"]["verdict"] == "worse"
-    assert against_baseline(summary)[three] == {}
+    assert comparison(summary, three, one)["verdict"] == "worse"
 
 
 def test_equal_cells_are_one_test():

@@ -8,8 +8,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from decoding import resolve
-from sweeps.analysis import publish
 from sweeps.options import AnalysisOptions
+from sweeps.publish import publish
 from sweeps.records import CellOutputs
 from sweeps.report.page import mark_differences
 from sweeps.report.toolkits import toolkit_call
@@ -125,9 +125,7 @@ def test_only_the_differences_are_marked():
 
 
 def call_for(preset, **keys):
-    return toolkit_call(
-        {"name": "it", "settings": vars(resolve(preset, **keys)) | {"preset": preset}}
-    )
+    return toolkit_call(CellOutputs("it", vars(resolve(preset, **keys)) | {"preset": preset}, []))
 
 
 @pytest.mark.parametrize(

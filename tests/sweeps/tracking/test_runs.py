@@ -8,8 +8,9 @@ import pytest
 
 from decoding import InputError
 from sweeps import log
-from sweeps.folder import read_folder, read_summary
+from sweeps.folder import read_folder
 from sweeps.tracking import log_sweep, read_experiment
+from tests.sweeps.analysis.synthetic import stored
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def compared(message):
 def test_each_cell_is_a_finished_run(store, sweep):
     folder = sweep(metrics=("bleu", "chrf++"))
     logged = store.log(folder)
-    runs, summary = store.runs(), read_summary(folder)
+    runs, summary = store.runs(), stored(folder)
     assert list(runs) == ["beam_size=1", "beam_size=2", "beam_size=5"]
     assert compared(logged.message) == [run.info.run_id for run in runs.values()]
     assert {run.info.status for run in runs.values()} == {"FINISHED"}

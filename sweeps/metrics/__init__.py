@@ -15,9 +15,9 @@ import numpy as np
 
 from decoding import InputError
 from decoding.importing import import_function
-from sweeps.analysis.distinct import DistinctOutputs
-from sweeps.analysis.ngrams import Text, count_matches, count_ngrams, lengths
-from sweeps.analysis.tokenizer import Tokenizer
+from sweeps.metrics.distinct import DistinctOutputs
+from sweeps.metrics.ngrams import Text, count_matches, count_ngrams, lengths
+from sweeps.metrics.tokenizer import Tokenizer
 
 LENGTH = "mean_length"
 ALWAYS = ("bleu", "chrf", LENGTH)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sweeps.analysis.tokenizer import Tokenizer
+from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.records import Corpus
 
 
