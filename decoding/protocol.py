@@ -37,13 +37,31 @@ class TokenRules:
 
 @dataclass(frozen=True)
 class Source:
-    """One tokenized sentence."""
+    """One sentence. Only its model reads `tokens`; all else goes by the properties.
+
+    A source that is more than its tokens, such as audio, is a subclass that overrides those.
+    """
 
     tokens: tuple[int, ...]  # what the model reads, with the prompt and special tokens
     length: int  # tokens of the sentence alone, for relative length limits
     context: tuple[int, ...] = ()  # what precedes the output: the start token, or an LM's prompt
     room: int | None = None  # most tokens that the model's positions leave for the output
     truncated: bool = False
+
+    @property
+    def identity(self) -> Any:
+        """What the model reads, as JSON. Outputs are stored under it."""
+        return self.tokens
+
+    @property
+    def seed(self) -> bytes:
+        """Gives this source random draws of its own."""
+        return np.array(self.tokens, "<i8").tobytes()
+
+    @property
+    def size(self) -> int:
+        """The positions that the model must encode for it. Larger sources start first."""
+        return len(self.tokens)
 
 
 class Footprint(NamedTuple):

@@ -1,13 +1,10 @@
 """Watch the engine's beam search on one sentence, step by step."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, cast
-
-import numpy as np
+from typing import NamedTuple
 
 from decoding.api import decode
-from decoding.engine.beam import BeamWalker
+from decoding.engine.beam import Status
 from decoding.engine.walk import Walk
 from decoding.engine.walker import Job
 from decoding.errors import InputError
@@ -15,15 +12,13 @@ from decoding.outputs import Hypothesis
 from decoding.protocol import Model
 from decoding.settings import Settings
 
-Status = Literal["kept", "finished", "cut", "carried", "pruned"]
-
 
 class Candidate(NamedTuple):
     tokens: tuple[int, ...]
     score: float
     normalized: float
     status: Status  # "carried": finished earlier, and still in the beam
-    text: str = ""
+    text: str
 
 
 @dataclass(frozen=True)
@@ -62,22 +57,22 @@ def trace(model: Model, sentence: str, settings: Settings, pruned: int = 3) -> T
         raise InputError(
             f"A trace follows greedy, beam or diverse search, not {settings.strategy}."
         )
-    [source] = model.tokenizer.encode([sentence])
-    job = Job(0, source)
-    walk = Walk(model.network, model.rules, [settings.canonical()], slots=1)
-    walk.scorer.spares_rows = False  # their candidates may be among the pruned ones shown
-    walker = cast(BeamWalker, walk.walkers[0])
     steps: list[list[Candidate]] = []
-    live = {0: 0.0}  # the score at each row
+
+    def watch(fates: dict[tuple[int, ...], tuple[float, Status]]) -> None:
+        ranked = sorted(fates, key=lambda tokens: (-fates[tokens][0], tokens))
+        losers = [tokens for tokens in ranked if fates[tokens][1] == "pruned"][:pruned]
+        shown = [tokens for tokens in ranked if fates[tokens][1] != "pruned" or tokens in losers]
+        steps.append([])
+        for tokens, text in zip(shown, model.tokenizer.decode(shown), strict=True):
+            score, status = fates[tokens]
+            normalized = settings.normalized(score, len(tokens))
+            steps[-1].append(Candidate(tokens, score, normalized, status, text))
+
+    job = Job(0, model.tokenizer.encode([sentence])[0])
+    walk = Walk(model.network, model.rules, [settings.canonical()], slots=1, watcher=watch)
     while not job.outputs:
         walk.step([] if steps else [job])
-        candidates = _candidates(walker, live, settings)
-        losers = [each for each in candidates if each.status == "pruned"][:pruned]
-        shown = [each for each in candidates if each.status != "pruned" or each in losers]
-        texts = model.tokenizer.decode([each.tokens for each in shown])
-        steps.append([each._replace(text=text) for each, text in zip(shown, texts, strict=True)])
-        beam = walker.state.beams[0]
-        live = dict(beam[beam["live"]][["row", "score"]].tolist())
 
     best = job.outputs[0].best
     winner = best._replace(
@@ -86,31 +81,6 @@ def trace(model: Model, sentence: str, settings: Settings, pruned: int = 3) -> T
     )
     [[greedy]] = decode(model, [sentence], [replace(settings, strategy="greedy")]).outputs
     return Trace(steps, winner, greedy.best)
-
-
-def _candidates(walker: BeamWalker, live: dict[int, float], settings: Settings) -> list[Candidate]:
-    """What the last step made of the rows in `live`, best first."""
-    step, beam = walker.last_step, walker.state.beams[0]
-    fates: dict[tuple[int, int], tuple[float, Status]] = {}  # by (parent's node, token)
-    for row, score in live.items():
-        for token, logprob in zip(step.tokens[row], step.logprobs[row], strict=True):
-            if logprob > -np.inf:
-                fates[int(step.node_of_row[row]), int(token)] = float(score + logprob), "pruned"
-
-    def record(hypotheses: Sequence, status: Status) -> None:
-        for each in hypotheses:
-            fates[int(each["node"]), int(each["token"])] = float(each["score"]), status
-
-    members, accepted = beam[beam["rank"] > -np.inf], walker.last_accepted
-    record(members[~members["ended"]], "kept")
-    record(members[members["ended"]], "carried")
-    record(accepted[~accepted["cut"]], "finished")
-    record(accepted[accepted["cut"]], "cut")
-    candidates = [
-        Candidate(tokens, score, settings.normalized(score, len(tokens)), status)
-        for tokens, (score, status) in zip(walker.tree.spell(0, fates), fates.values(), strict=True)
-    ]
-    return sorted(candidates, key=lambda each: (-each.score, each.tokens))
 
 
 def _printable(text: str) -> str:

@@ -1,9 +1,9 @@
 """Greedy, beam and diverse search: the tables that `beam_step` works on."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +22,10 @@ from decoding.settings import Settings
 _RAW = Settings(alpha=0)
 _BOTTOM = 0.13  # of the gap between a beam's worst and best scores; only speed depends on it
 
+Status = Literal["kept", "finished", "cut", "carried", "pruned"]
+# Told after each step of every candidate's raw score and status, by its tokens.
+Watcher = Callable[[dict[tuple[int, ...], tuple[float, Status]]], None]
+
 
 class _Search(NamedTuple):
     """All that decides which hypotheses are in the beam."""
@@ -35,15 +39,16 @@ class _Search(NamedTuple):
 
 
 class BeamWalker(Walker):
-    def __init__(self, cells: Cells, constraints: Constraints) -> None:
+    def __init__(self, cells: Cells, constraints: Constraints, watcher: Watcher | None) -> None:
         super().__init__(cells, constraints)
+        self._watcher = watcher
         self._normalizations = {_RAW: 0}
         sharing: dict[_Search, list[int]] = defaultdict(list)
         for index, cell in cells.items():
             sharing[self._search_of(cell)].append(index)
         self._order = [index for indices in sharing.values() for index in indices]
-        self.plan = plan = self._plan(sharing)
-        self._starts = plan.groups["start"][plan.searches["first_group"]]  # in the beams
+        self.layout = layout = self._lay_out(sharing)
+        self._starts = layout.groups["start"][layout.searches["first_group"]]  # in the beams
 
         widest = max(sum(search.widths) for search in sharing)
         most_ending = widest * len(self.eos)
@@ -52,11 +57,11 @@ class BeamWalker(Walker):
         self._length_terms = np.zeros((0, 0, 2))
         slots = len(self.tree.sizes)
         self.state = beam_step.State(
-            beams=np.zeros((slots, plan.groups["end"][-1]), HYPOTHESIS),
-            pools=np.zeros((slots, plan.cells["end"][-1]), HYPOTHESIS),
-            retired=np.zeros((slots, len(plan.groups)), np.int64),
-            searches=np.zeros((slots, len(plan.searches)), PROGRESS),
-            cells=np.zeros((slots, len(plan.cells)), PROGRESS),
+            beams=np.zeros((slots, layout.groups["end"][-1]), HYPOTHESIS),
+            pools=np.zeros((slots, layout.cells["end"][-1]), HYPOTHESIS),
+            retired=np.zeros((slots, len(layout.groups)), np.int64),
+            searches=np.zeros((slots, len(layout.searches)), PROGRESS),
+            cells=np.zeros((slots, len(layout.cells)), PROGRESS),
         )
         self._scratch = beam_step.Scratch(
             going_on=np.zeros(widest, HYPOTHESIS),
@@ -71,7 +76,7 @@ class BeamWalker(Walker):
         state.beams[slots] = state.pools[slots] = _blank(HYPOTHESIS, rank=EMPTY)
         state.searches[slots] = state.cells[slots] = _blank(PROGRESS, running=True)
         state.retired[slots] = 0
-        roots = slots[:, None], self.plan.groups["start"]
+        roots = slots[:, None], self.layout.groups["start"]
         state.beams["row"][roots], state.beams["live"][roots] = rows[:, None], True
 
         longest = int(self.constraints.longest[slots].max())
@@ -85,32 +90,34 @@ class BeamWalker(Walker):
 
     def likely_needs(self) -> NDArray[np.bool_]:
         """By row: whether it is clear of the bottom of some beam."""
-        beams, searches = self.state.beams, self.plan.searches
+        beams, searches = self.state.beams, self.layout.searches
         scores = np.where(beams["live"], beams["score"], np.nan)
         worst, best = (f.reduceat(scores, self._starts, axis=1) for f in (np.fmin, np.fmax))
         floors = worst + _BOTTOM * (best - worst)
-        return self._rows_reaching(np.where(searches["needs_all_rows"], -np.inf, floors))
+        needs_all = searches["needs_all_rows"] | bool(self._watcher)
+        return self._rows_reaching(np.where(needs_all, -np.inf, floors))
 
     def could_need(self, scores: Scores) -> NDArray[np.bool_]:
         """By row: whether it could place a candidate among those that `scores` already offer."""
         floors = np.full(self.state.searches.shape, -np.inf)
         if len(rows := np.unique(self.live_rows())):
             step = self._step(*self.constrained(scores, rows))
-            beam_step.find_floors(self.plan, self.state, step, self._scratch, floors)
+            beam_step.find_floors(self.layout, self.state, step, self._scratch, floors)
         return self._rows_reaching(floors)
 
     def advance(self, scores: Scores, score_of_row: Indices) -> tuple[Indices, Indices]:
-        self.last_step = self._step(scores, score_of_row)
-        zeros = np.zeros_like(score_of_row)
-        accepted = beam_step.advance(self.plan, self.state, self.last_step, self._scratch, zeros)
-        self.last_accepted = self._scratch.accepted[:accepted]
+        step, zeros = self._step(scores, score_of_row), np.zeros_like(score_of_row)
+        parents = self.state.beams[self.state.beams["live"]] if self._watcher else np.zeros(0)
+        accepted = beam_step.advance(self.layout, self.state, step, self._scratch, zeros)
+        if self._watcher:
+            self._tell(self._watcher, step, parents, self._scratch.accepted[:accepted])
         return self._of_live("row"), self._of_live("token")
 
     def place(self, rows: Indices) -> None:
         self.state.beams["row"][self.state.beams["live"]] = rows
 
     def outputs(self, slot: int) -> dict[int, Output]:
-        pools, cells = self.state.pools[slot], self.plan.cells
+        pools, cells = self.state.pools[slot], self.layout.cells
         found = np.flatnonzero(pools["rank"] > EMPTY)
         ranks, scores, nodes, lasts, cuts = (
             pools[name][found].tolist() for name in ("rank", "score", "node", "token", "cut")
@@ -146,6 +153,23 @@ class BeamWalker(Walker):
             self._length_terms,
         )
 
+    def _tell(
+        self, watcher: Watcher, step: beam_step.Step, parents: NDArray, accepted: NDArray
+    ) -> None:
+        """For a walk of one cell and one sentence."""
+        fates: dict[tuple[int, int], tuple[float, Status]] = {  # by (parent's node, token)
+            (int(step.node_of_row[row]), int(token)): (float(score + logprob), "pruned")
+            for row, score in parents[["row", "score"]].tolist()
+            for token, logprob in zip(step.tokens[row], step.logprobs[row], strict=True)
+            if logprob > -np.inf
+        }
+        members = self.state.beams[self.state.beams["rank"] > EMPTY]
+        for node, token, score, ended in members[["node", "token", "score", "ended"]].tolist():
+            fates[node, token] = score, "carried" if ended else "kept"
+        for node, token, score, cut in accepted[["node", "token", "score", "cut"]].tolist():
+            fates[node, token] = score, "cut" if cut else "finished"
+        watcher(dict(zip(self.tree.spell(0, fates), fates.values(), strict=True)))
+
     def _rows_reaching(self, floors: NDArray) -> NDArray[np.bool_]:
         """`floors` are raw scores, [slot, search]."""
         beams, reaching = self.state.beams, np.zeros(len(self.tree.slot_of_row), bool)
@@ -170,7 +194,7 @@ class BeamWalker(Walker):
             self._normalization(cell if cell.normalize == "pruning" else _RAW),
         )
 
-    def _plan(self, sharing: dict[_Search, list[int]]) -> beam_step.Plan:
+    def _lay_out(self, sharing: dict[_Search, list[int]]) -> beam_step.Layout:
         searches = [
             (
                 *groups,
@@ -204,7 +228,7 @@ class BeamWalker(Walker):
             )
             for cell, span in zip(ordered, _spans(pooled), strict=True)
         ]
-        return beam_step.Plan(
+        return beam_step.Layout(
             np.array(searches, SEARCH),
             np.array(_spans([width for search in sharing for width in search.widths]), SPAN),
             np.array(cells, CELL),
@@ -219,7 +243,7 @@ def _spans(sizes: list[int]) -> list[tuple[int, int]]:
 
 
 def _blank(dtype: np.dtype, **values: float) -> NDArray:
-    record = np.zeros((), dtype)
+    struct = np.zeros((), dtype)
     for name, value in values.items():
-        record[name] = value
-    return record
+        struct[name] = value
+    return struct

@@ -19,11 +19,11 @@ STOPS = {"safe": SAFE, "count": COUNT, "heuristic": HEURISTIC}
 EMPTY = -np.inf  # the rank of an unused place
 
 
-def _record(**fields: type) -> np.dtype:
+def _struct(**fields: type) -> np.dtype:
     return np.dtype(list(fields.items()), align=True)
 
 
-HYPOTHESIS = _record(
+HYPOTHESIS = _struct(
     rank=float,  # what its list is sorted by
     score=float,
     row=np.int32,  # its parent's row when it is made, and its own from the next step
@@ -34,7 +34,7 @@ HYPOTHESIS = _record(
     ended=bool,
     cut=bool,
 )
-SEARCH = _record(
+SEARCH = _struct(
     first_group=int,
     end_group=int,
     first_cell=int,
@@ -46,8 +46,8 @@ SEARCH = _record(
     normalization=int,  # for pruning
     needs_all_rows=bool,
 )
-SPAN = _record(start=int, end=int)
-CELL = _record(
+SPAN = _struct(start=int, end=int)
+CELL = _struct(
     start=int,  # its span in the pools
     end=int,
     n_best=int,
@@ -57,11 +57,12 @@ CELL = _record(
     cut_competes=bool,
     normalization=int,
 )
-PROGRESS = _record(running=bool, top_ended=bool, finished=int, rows=int)
-Record = Any
+PROGRESS = _struct(running=bool, top_ended=bool, finished=int, rows=int)
+
+Struct = Any  # one element of an array of any of these
 
 
-class Plan(NamedTuple):
+class Layout(NamedTuple):
     searches: NDArray  # SEARCH
     groups: NDArray  # SPAN, in the beams
     cells: NDArray  # CELL
@@ -99,18 +100,18 @@ class Scratch(NamedTuple):
 
 
 @compiled
-def advance(plan: Plan, state: State, step: Step, scratch: Scratch, counted_by: NDArray) -> int:
+def advance(layout: Layout, state: State, step: Step, scratch: Scratch, counted_by: NDArray) -> int:
     """Returns how many hypotheses the last search accepted, for tracing.
 
     `counted_by` is zeros, one for each row.
     """
     accepted = 0
     for slot in range(len(state.beams)):
-        for index in range(len(plan.searches)):
-            search, progress = plan.searches[index], state.searches[slot, index]
+        for index in range(len(layout.searches)):
+            search, progress = layout.searches[index], state.searches[slot, index]
             if not progress.running:
                 continue
-            first, last = plan.groups[search.first_group], plan.groups[search.end_group - 1]
+            first, last = layout.groups[search.first_group], layout.groups[search.end_group - 1]
             members = state.beams[slot, first.start : last.end]
             for member in members:
                 if member.live and counted_by[member.row] != index + 1:  # groups can share a row
@@ -120,7 +121,7 @@ def advance(plan: Plan, state: State, step: Step, scratch: Scratch, counted_by: 
             accepted = 0
             for group in range(search.first_group, search.end_group):
                 accepted = _advance_group(
-                    plan, state, step, scratch, slot, search, progress, group, accepted
+                    layout, state, step, scratch, slot, search, progress, group, accepted
                 )
             best_live = -np.inf
             for member in members:
@@ -134,7 +135,7 @@ def advance(plan: Plan, state: State, step: Step, scratch: Scratch, counted_by: 
 
             progress.running = False
             for number in range(search.first_cell, search.end_cell):
-                cell, own = plan.cells[number], state.cells[slot, number]
+                cell, own = layout.cells[number], state.cells[slot, number]
                 if own.running:
                     pool = state.pools[slot, cell.start : cell.end]
                     _pool(cell, pool, scratch.accepted[:accepted], progress, step, slot)
@@ -147,20 +148,22 @@ def advance(plan: Plan, state: State, step: Step, scratch: Scratch, counted_by: 
 
 
 @compiled
-def find_floors(plan: Plan, state: State, step: Step, scratch: Scratch, floors: NDArray) -> None:
+def find_floors(
+    layout: Layout, state: State, step: Step, scratch: Scratch, floors: NDArray
+) -> None:
     """[slot, search]: the raw score that a candidate needs to get a place.
 
     `step` may lack some rows, whose candidates could only raise that.
     """
     for slot in range(len(state.beams)):
-        for index, search in enumerate(plan.searches):
+        for index, search in enumerate(layout.searches):
             if search.needs_all_rows or not state.searches[slot, index].running:
                 continue
-            group = plan.groups[search.first_group]
+            group = layout.groups[search.first_group]
             beam = state.beams[slot, group.start : group.end]
             width = len(beam) - state.retired[slot, search.first_group]
             going_on, ending = scratch.going_on[:width], scratch.ending[:width]
-            _rank_candidates(plan, step, scratch, slot, search, beam, going_on, ending)
+            _rank_candidates(layout, step, scratch, slot, search, beam, going_on, ending)
             lowest = going_on[-1].rank
             if search.rule != REFILL:  # those that end take places too
                 lowest = max(lowest, ending[-1].rank)
@@ -172,25 +175,25 @@ def find_floors(plan: Plan, state: State, step: Step, scratch: Scratch, floors: 
 
 @compiled
 def _advance_group(
-    plan: Plan,
+    layout: Layout,
     state: State,
     step: Step,
     scratch: Scratch,
     slot: int,
-    search: Record,
-    progress: Record,
+    search: Struct,
+    progress: Struct,
     group: int,
     accepted: int,
 ) -> int:
     """Replace one beam by the next, and add what it finishes to `scratch.accepted`."""
-    beam = state.beams[slot, plan.groups[group].start : plan.groups[group].end]
+    beam = state.beams[slot, layout.groups[group].start : layout.groups[group].end]
     width = len(beam) - state.retired[slot, group]
     if width == 0:
         return accepted
     nodes, length = step.nodes[slot], step.depths[slot] + 1
     going_on = scratch.going_on[:width]
-    ending = scratch.ending[: width * len(plan.eos) if search.rule == COLLECT else width]
-    _rank_candidates(plan, step, scratch, slot, search, beam, going_on, ending)
+    ending = scratch.ending[: width * len(layout.eos) if search.rule == COLLECT else width]
+    _rank_candidates(layout, step, scratch, slot, search, beam, going_on, ending)
 
     # Of the best `width` candidates, how many go on and how many end.
     goes = ends = 0
@@ -215,7 +218,7 @@ def _advance_group(
         if chosen.rank == EMPTY:
             continue
         chosen.live = not (chosen.ended or at_limit)
-        chosen.cut = at_limit and (plan.forces_last or not chosen.ended)
+        chosen.cut = at_limit and (layout.forces_last or not chosen.ended)
         if search.rule == STAY or not chosen.ended:
             beam[place] = chosen
         if chosen.length == length:  # not carried over
@@ -228,11 +231,11 @@ def _advance_group(
 
 @compiled
 def _rank_candidates(
-    plan: Plan,
+    layout: Layout,
     step: Step,
     scratch: Scratch,
     slot: int,
-    search: Record,
+    search: Struct,
     beam: NDArray,
     going_on: NDArray,
     ending: NDArray,
@@ -270,7 +273,7 @@ def _rank_candidates(
             penalty = search.diversity_penalty * scratch.times_chosen[candidate.token]
             candidate.rank = _normalized(candidate.score - penalty, length, terms)
             candidate.ended = False
-            for eos in plan.eos:
+            for eos in layout.eos:
                 candidate.ended |= candidate.token == eos
             if candidate.ended:
                 _insert(ending, candidate, nodes)
@@ -280,7 +283,7 @@ def _rank_candidates(
 
 @compiled
 def _pool(
-    cell: Record, pool: NDArray, accepted: NDArray, progress: Record, step: Step, slot: int
+    cell: Struct, pool: NDArray, accepted: NDArray, progress: Struct, step: Step, slot: int
 ) -> None:
     for hypothesis in accepted:
         if not hypothesis.cut or cell.cut_competes or progress.finished == 0:
@@ -291,7 +294,7 @@ def _pool(
 
 @compiled
 def _stops(
-    cell: Record, pool: NDArray, best_live: float, progress: Record, step: Step, slot: int
+    cell: Struct, pool: NDArray, best_live: float, progress: Struct, step: Step, slot: int
 ) -> bool:
     if best_live == -np.inf:
         return True
@@ -318,7 +321,7 @@ def _clear(hypotheses: NDArray) -> None:
 
 
 @compiled
-def _insert(ranking: NDArray, hypothesis: Record, nodes: NDArray) -> None:
+def _insert(ranking: NDArray, hypothesis: Struct, nodes: NDArray) -> None:
     """Into a sorted list of fixed size, from which the worst falls out."""
     place = len(ranking)
     while place > 0 and _precedes(hypothesis, ranking[place - 1], nodes):
@@ -330,7 +333,7 @@ def _insert(ranking: NDArray, hypothesis: Record, nodes: NDArray) -> None:
 
 
 @compiled
-def _precedes(a: Record, b: Record, nodes: NDArray) -> bool:
+def _precedes(a: Struct, b: Struct, nodes: NDArray) -> bool:
     """By rank, then by lower token ids."""
     if a.rank != b.rank:
         return a.rank > b.rank
@@ -339,7 +342,7 @@ def _precedes(a: Record, b: Record, nodes: NDArray) -> bool:
 
 
 @compiled
-def _cut_to(hypothesis: Record, length: int, nodes: NDArray) -> tuple[int, int]:
+def _cut_to(hypothesis: Struct, length: int, nodes: NDArray) -> tuple[int, int]:
     node, token = hypothesis.node, hypothesis.token
     for _ in range(hypothesis.length - length):
         node, token = nodes[node].parent, nodes[node].token
@@ -347,7 +350,7 @@ def _cut_to(hypothesis: Record, length: int, nodes: NDArray) -> tuple[int, int]:
 
 
 @compiled
-def _is_among(hypothesis: Record, others: NDArray) -> bool:
+def _is_among(hypothesis: Struct, others: NDArray) -> bool:
     found = False
     for other in others:
         found |= other.node == hypothesis.node and other.token == hypothesis.token

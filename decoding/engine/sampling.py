@@ -50,7 +50,7 @@ class SampleWalker(Walker):
         self.draws[slots] = 0
         self.draws["row"][slots], self.draws["live"][slots] = rows[:, None], True
         for slot, job in zip(slots, jobs, strict=True):
-            key = np.array([self.settings.sampling_seed, *job.source.tokens], "<i8").tobytes()
+            key = self.settings.sampling_seed.to_bytes(8, "little") + job.source.seed
             self.streams[slot] = int.from_bytes(hashlib.sha256(key).digest()[:8], signed=True)
 
     def live_rows(self) -> Indices:

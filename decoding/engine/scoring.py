@@ -37,7 +37,6 @@ class Scorer:
             for walker in walkers
             for cell in walker.cells.values()
         )
-        self.spares_rows = network.device == "cpu"  # a GPU would have to synchronize again
         self._buffer = torch.zeros(0)  # reused: fresh scores would cost a tenth in page faults
 
     def score(self, step: Tensor | Deferred) -> tuple[Scores, Indices]:
@@ -82,7 +81,7 @@ class Scorer:
                 tokens[run], values[run] = summarize(tiles, len(run), special, size, device)
 
         waiting = np.zeros(rows, bool)
-        if self.spares_rows and not isinstance(step, Tensor):
+        if device == "cpu" and not isinstance(step, Tensor):  # a GPU would synchronize again
             waiting = ~np.any([beam.likely_needs() for beam in self.beams], axis=0)
             waiting &= waiting.sum() >= _WORTH_A_SECOND_RUN
         fill(np.flatnonzero(~waiting))

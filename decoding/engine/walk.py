@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from decoding.engine.beam import BeamWalker
+from decoding.engine.beam import BeamWalker, Watcher
 from decoding.engine.constraints import Constraints
 from decoding.engine.exact import ExactWalker
 from decoding.engine.sampling import SampleWalker, stream_of
@@ -23,11 +23,16 @@ class Walk:
     """Up to `slots` sentences in flight. `cells` are canonical, and none is `strategy=mbr`."""
 
     def __init__(
-        self, network: Network, rules: TokenRules, cells: Sequence[Settings], slots: int
+        self,
+        network: Network,
+        rules: TokenRules,
+        cells: Sequence[Settings],
+        slots: int,
+        watcher: Watcher | None = None,
     ) -> None:
         self.network, self.batch = network, network.new_batch()
         self.tree = Tree(slots)
-        self.walkers = _make_walkers(cells, rules, self.tree)
+        self.walkers = _make_walkers(cells, rules, self.tree, watcher)
         self.scorer = Scorer(network, self.walkers)
         self.jobs: dict[int, Job] = {}  # by slot
         self.free_slots = list(range(slots))
@@ -90,7 +95,9 @@ class Walk:
         return job
 
 
-def _make_walkers(cells: Sequence[Settings], rules: TokenRules, tree: Tree) -> list[Walker]:
+def _make_walkers(
+    cells: Sequence[Settings], rules: TokenRules, tree: Tree, watcher: Watcher | None
+) -> list[Walker]:
     walkers: list[Walker] = []
     beams: dict[Settings, Cells] = defaultdict(dict)
     samples: dict[tuple[Settings, Settings], Cells] = defaultdict(dict)
@@ -104,6 +111,8 @@ def _make_walkers(cells: Sequence[Settings], rules: TokenRules, tree: Tree) -> l
             walkers.append(ExactWalker({index: cell}, Constraints(shared, rules, tree), beam_cell))
         else:
             beams[shared][index] = cell
-    walkers += [BeamWalker(own, Constraints(key, rules, tree)) for key, own in beams.items()]
+    walkers += [
+        BeamWalker(own, Constraints(key, rules, tree), watcher) for key, own in beams.items()
+    ]
     walkers += [SampleWalker(own, Constraints(key[0], rules, tree)) for key, own in samples.items()]
     return walkers

@@ -87,7 +87,7 @@ def _workers_and_memory(
     memory_mb: float | None,
 ) -> tuple[int, float]:
     device, demand = model.network.device, Demand(model, cells)
-    shared, per_row, _ = demand.footprint(max(sources, key=lambda source: len(source.tokens)))
+    shared, per_row, _ = demand.footprint(max(sources, key=lambda source: source.size))
     sentence = shared + per_row * max(demand.rows, demand.exact_rows)
     if memory_mb:
         memory = memory_mb * 2**20
@@ -107,7 +107,7 @@ def _deal(sources: Sequence[Source], workers: int) -> list[list[Job]]:
 
     Dealing them out in advance gives every run the same batches.
     """
-    order = sorted(range(len(sources)), key=lambda index: -len(sources[index].tokens))
+    order = sorted(range(len(sources)), key=lambda index: -sources[index].size)
     hands: list[list[Job]] = [[] for _ in range(workers)]
     for place, index in enumerate(order):
         lap, seat = divmod(place, workers)

@@ -13,7 +13,7 @@ from sweeps.run.store import key_of
 
 def source_keys(model: Model, keys: ModelKeys, sources: Sequence[Source]) -> list[str]:
     scope = _model_key(model, keys)
-    return [key_of(scope, s.tokens, s.length, s.context, s.room) for s in sources]
+    return [key_of(scope, s.identity, s.length, s.context, s.room) for s in sources]
 
 
 def search_key(settings: Settings) -> str:

@@ -39,18 +39,12 @@ class Entry(NamedTuple):
     record: str  # from `pack`
 
 
-class Record(NamedTuple):
-    n_bests: list[list[Any]]  # the distinct lists of [tokens, raw score, cut, text]
-    choices: list[int]  # per search: which of them is its output
-    rows: list[int]  # per search: `Output.rows`
-    proved: list[int]  # per search: 0 or 1
-
-
 def key_of(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def pack(outputs: Sequence[Output]) -> str:
+    """JSON: the distinct n-best lists, and for each search its list's index, rows and proof."""
     n_bests: dict[tuple[Any, ...], int] = {}
     choices = [
         n_bests.setdefault(tuple(map(_KEPT, output.n_best)), len(n_bests)) for output in outputs
@@ -58,10 +52,6 @@ def pack(outputs: Sequence[Output]) -> str:
     rows = [output.rows for output in outputs]
     proved = [1 if output.proved else 0 for output in outputs]
     return json.dumps([list(n_bests), choices, rows, proved], separators=(",", ":"))
-
-
-def unpack(record: str) -> Record:
-    return Record(*json.loads(record))
 
 
 class Store:

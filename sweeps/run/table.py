@@ -1,5 +1,6 @@
 """One model's outputs in memory, as arrays over [search, source]."""
 
+import json
 from array import array
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -7,16 +8,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeps.run.store import Entry, unpack
+from sweeps.run.store import Entry
 
 _ABSENT = -1
 
 
-class Candidate(NamedTuple):
+class StoredHypothesis(NamedTuple):
     tokens: "array[int]"  # a ninth of the memory of a tuple
     score: float  # raw
     cut: bool
     text: str  # as generated, line breaks included
+
+
+Candidate = StoredHypothesis
 
 
 class OutputTable:
@@ -24,7 +28,7 @@ class OutputTable:
         self.searches = {key: index for index, key in enumerate(searches)}
         self.sources = {key: index for index, key in enumerate(sources)}
         shape = (len(self.searches), len(self.sources))  # column-major: filled source by source
-        self.n_bests: list[list[Candidate]] = []  # shared by the searches that agree
+        self.n_bests: list[list[StoredHypothesis]] = []  # shared by the searches that agree
         self.choices = np.full(shape, _ABSENT, np.int32, order="F")  # indices into n_bests
         self.rows = np.zeros(shape, np.int32, order="F")
         self.proved = np.zeros(shape, np.bool_, order="F")
@@ -36,14 +40,14 @@ class OutputTable:
         wanted = (places != _ABSENT) & (self.choices[places, source] == _ABSENT)
         if not wanted.any():
             return
-        record = unpack(entry.record)
-        choices, rows, proved = (np.array(values, np.int32)[wanted] for values in record[1:])
+        n_bests, *by_search = json.loads(entry.record)
+        choices, rows, proved = (np.array(values, np.int32)[wanted] for values in by_search)
         used = np.flatnonzero(np.bincount(choices))
         where = places[wanted], source
         self.choices[where] = len(self.n_bests) + used.searchsorted(choices)
         self.rows[where], self.proved[where] = rows, proved
         self.n_bests += [
-            [Candidate(array("i", tokens), *rest) for tokens, *rest in record.n_bests[index]]
+            [StoredHypothesis(array("i", tokens), *rest) for tokens, *rest in n_bests[index]]
             for index in used.tolist()
         ]
 
