@@ -47,6 +47,7 @@ class Source:
     context: tuple[int, ...] = ()  # what precedes the output: the start token, or an LM's prompt
     room: int | None = None  # most tokens that the model's positions leave for the output
     truncated: bool = False
+    blank: bool = False  # the model reads nothing but its start and end tokens
 
     @property
     def identity(self) -> Any:

@@ -4,13 +4,13 @@ import platform
 import time
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 import decoding
 from decoding import InputError, Settings
 from decoding.protocol import Model, Source
-from sweeps.plan.keys import DEFAULT_LANGS, ModelKeys, RunKeys
+from sweeps.plan.keys import ModelKeys, RunKeys
 from sweeps.run.store import Entry, pack
 
 
@@ -41,7 +41,7 @@ class Models:
     def load(self, keys: ModelKeys) -> Model:
         if keys not in self._loaded:
             self._loaded.clear()
-            options = asdict(replace(keys, langs=keys.langs or DEFAULT_LANGS))
+            options = asdict(keys)
             self._loaded[keys] = decoding.load_model(options.pop("model"), **options)
         return self._loaded[keys]
 

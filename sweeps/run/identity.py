@@ -10,6 +10,16 @@ from decoding.settings import SEMANTICS_VERSION
 from sweeps.plan.keys import ModelKeys
 from sweeps.run.store import key_of
 
+# Part of every search's key. Never extend this: it would change the keys in users' stores.
+_ALWAYS_KEYED = frozenset(
+    """strategy beam_size n_best alpha penalty length_offset normalize finished stop patience
+    stop_on_top width_one expand_top prune_margin max_len max_len_ratio max_len_extra min_len
+    min_len_ratio at_limit forced_eos no_repeat_ngram_size repetition_penalty repeat_scope constrain
+    renormalize groups diversity_penalty temperature top_k top_p epsilon sampling_seed samples
+    exact_budget""".split()  # noqa: SIM905
+)
+_DEFAULTS = asdict(Settings())
+
 
 def source_keys(model: Model, keys: ModelKeys, sources: Sequence[Source]) -> list[str]:
     scope = _model_key(model, keys)
@@ -17,7 +27,9 @@ def source_keys(model: Model, keys: ModelKeys, sources: Sequence[Source]) -> lis
 
 
 def search_key(settings: Settings) -> str:
-    return key_of(asdict(settings.canonical()))
+    """Any other setting counts only when off its default, so that adding one changes no key."""
+    values = asdict(settings.canonical())
+    return key_of({k: v for k, v in values.items() if k in _ALWAYS_KEYED or v != _DEFAULTS[k]})
 
 
 def _model_key(model: Model, keys: ModelKeys) -> str:
