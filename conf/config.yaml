@@ -2,14 +2,14 @@
 defaults:
   - library_keys  # the fields of decoding.Settings and of sweeps.records.AnalysisOptions
   - _self_
-  - preset: none
+  - preset: auto
   - override hydra/sweeper: grid
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
 # The model
 model: google-t5/t5-small
-langs: null  # the test set's own, else en-de
+langs: null  # the test set's own
 prompt: null  # the model's own
 device: auto
 precision: fp32

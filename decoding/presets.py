@@ -8,6 +8,8 @@ from typing import Any
 from decoding.errors import InputError
 from decoding.settings import Settings
 
+RELATIVE_LIMIT_KEYS = ("max_len_ratio", "max_len_extra")
+
 PRESETS: dict[str, dict[str, Any]] = {
     "transformers": {
         "penalty": "power",
@@ -61,6 +63,6 @@ def resolve(
     for key in keys.keys() - known:
         close = difflib.get_close_matches(key, known, n=1)
         raise InputError(f"Unknown key {key}." + (f" Did you mean {close[0]}?" if close else ""))
-    if keys.keys() & {"max_len_ratio", "max_len_extra"}:
+    if keys.keys() & RELATIVE_LIMIT_KEYS:
         keys = {"max_len": None} | keys  # or a preset's fixed limit would hide them
     return Settings(**{**(checkpoint or {}), **PRESETS.get(preset or "", {}), **keys})

@@ -1,6 +1,7 @@
 """Show one sentence's search step by step: `python -m sweeps.trace "Sentence." beam_size=3`."""
 
 import argparse
+from dataclasses import replace
 
 import hydra
 from hydra.core.global_hydra import GlobalHydra
@@ -13,6 +14,9 @@ from sweeps.command import plain_errors
 from sweeps.plan import Cell, make_plan
 from sweeps.plan.arguments import repaired
 from sweeps.plan.keys import CONF, MODEL_KEYS, SEARCH_KEYS, register_keys
+
+# A trace has no test set to tell it the languages. The default model gets the default test set's.
+_SAMPLE_MODEL, _SAMPLE_LANGS = "google-t5/t5-small", "en-de"
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -30,7 +34,8 @@ def main(arguments: list[str] | None = None) -> None:
         from sweeps.run.decode import Models
 
         model = Models().load(cell.model)
-        print(decoding.trace(model, options.sentence, cell.search(model.generation)).render())
+        search = cell.search(model.generation, model.preset)
+        print(decoding.trace(model, options.sentence, search).render())
 
 
 def _cell(overrides: list[str]) -> Cell:
@@ -44,7 +49,10 @@ def _cell(overrides: list[str]) -> Cell:
             raise InputError(f"A trace takes model and search keys, and {key} is neither.")
     if len(plan.grid.points) > 1:
         raise InputError("A trace shows one search. Give each key one value.")
-    return plan.parts[0].cells[0]
+    cell = plan.parts[0].cells[0]
+    if cell.model.model == _SAMPLE_MODEL and cell.model.langs is None:
+        return replace(cell, model=replace(cell.model, langs=_SAMPLE_LANGS))
+    return cell
 
 
 if __name__ == "__main__":

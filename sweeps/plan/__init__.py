@@ -12,7 +12,9 @@ from decoding import InputError, Settings, resolve
 from sweeps.options import AnalysisOptions
 from sweeps.plan.grid import Grid, Point, expand
 from sweeps.plan.keys import (
+    AUTO,
     PART_KEYS,
+    RULE_KEYS,
     RUN_KEYS,
     SEARCH_KEYS,
     WHY_NOT_SWEPT,
@@ -30,10 +32,19 @@ class Cell:
     model: ModelKeys
     point: Point
 
-    def search(self, checkpoint: Mapping[str, Any] | None = None) -> Settings:
+    def preset(self, own: str | None = None) -> str | None:
+        """The preset in force, for a model whose own toolkit has the preset `own`."""
+        values = self.point.values
+        if values["preset"] != AUTO:
+            return values["preset"]
+        return None if values.keys() & RULE_KEYS else own
+
+    def search(
+        self, checkpoint: Mapping[str, Any] | None = None, own: str | None = None
+    ) -> Settings:
         values = self.point.values
         given = {key: values[key] for key in SEARCH_KEYS if key in values}
-        return resolve(values["preset"], checkpoint, **given)
+        return resolve(self.preset(own), checkpoint, **given)
 
 
 @dataclass(frozen=True)
@@ -100,5 +111,6 @@ def _part(points: list[Point], outer: list[str], inner: list[str]) -> Part:
 def _name(point: Point, axes: list[str]) -> str:
     if axes:
         return label(point.swept, axes)
-    given = [key for key in ("preset", *SEARCH_KEYS) if point.values.get(key) is not None]
-    return label(point.values, given) or "defaults"
+    values = point.values
+    given = [key for key in ("preset", *SEARCH_KEYS) if values.get(key) not in (None, AUTO)]
+    return label(values, given) or "defaults"

@@ -17,7 +17,7 @@ from omegaconf import MISSING, DictConfig, OmegaConf
 
 from decoding import PRESETS, InputError
 from sweeps.plan.arguments import repaired
-from sweeps.plan.keys import ALL_KEYS, SEARCH_KEYS, WHY_NOT_SWEPT, checked
+from sweeps.plan.keys import ALL_KEYS, AUTO, SEARCH_KEYS, WHY_NOT_SWEPT, checked
 from sweeps.spelling import spelled
 
 MAX_CELLS = 10_000
@@ -83,8 +83,8 @@ class _Base:
                 raise InputError(f"{key} needs a value.")
         # An experiment is composed after the preset group, yet the command line has the last word.
         option = config.hydra.runtime.choices.get("preset")
-        if preset_typed and option in (*PRESETS, "none"):
-            given["preset"] = option if option in PRESETS else None
+        if preset_typed and option in (*PRESETS, AUTO, "none"):
+            given["preset"] = None if option == "none" else option
 
         self._config = config
         self._interpolated = [key for key, value in given.items() if _interpolates(value)]

@@ -15,7 +15,8 @@ from decoding import PRESETS, InputError, Settings
 from sweeps.options import AnalysisOptions
 from sweeps.spelling import spelled
 
-DEFAULT_LANGS = "en-de"
+AUTO = "auto"  # the preset of each model's own toolkit
+RULE_KEYS = ("penalty", "finished", "stop", "normalize")  # giving one makes `auto` mean none
 MAX_SHARDS = 1_000
 RESULTS = Path("results")
 
@@ -218,7 +219,7 @@ _PARSERS: dict[str, Parser] = {
     "device": _matching(r"auto|cpu|cuda(:\d+)?", "is not one of auto, cpu, cuda, cuda:N"),
     "precision": _one_of("fp32", "bf16", "int8", "fp16"),
     "truncate": _flag,
-    "preset": _optional(_one_of(*PRESETS)),
+    "preset": _optional(_one_of(AUTO, *PRESETS)),
     "data": _path,
     "src": _optional(_path),
     "ref": _optional(_several(_path)),

@@ -13,7 +13,7 @@ from sweeps.run.decode import Done, Models, decode_task, gpu_count
 from sweeps.run.jobs import Job
 from sweeps.run.launching import Launcher, recover_shards
 from sweeps.run.parts import LoadedPart, load_part
-from sweeps.run.preview import preview
+from sweeps.run.preview import dry_run_report, what_was_read
 from sweeps.run.progress import DecodingProgress
 from sweeps.run.results import publish_parts
 from sweeps.run.store import Store
@@ -29,7 +29,7 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
     if run.dry_run:
         with Store(path if path and path.exists() else None) as store:
             _reuse(_prepare(parts, Models(), launcher), run, store)
-        print(preview(parts))
+        print(dry_run_report(parts))
         return
 
     with destination.reserved(run.out) as folder:
@@ -61,7 +61,7 @@ def _prepare(parts: Sequence[LoadedPart], models: Models, launcher: Launcher | N
     for index, part in enumerate(parts):
         for cell in part.planned.cells:
             device = auto if cell.model.device == "auto" else cell.model.device
-            keys = replace(cell.model, langs=part.langs, device=device)
+            keys = replace(cell.model, langs=part.corpus.langs, device=device)
             wanted.setdefault(keys, {}).setdefault(index, []).append(cell)
 
     jobs: list[Job] = []
@@ -72,9 +72,9 @@ def _prepare(parts: Sequence[LoadedPart], models: Models, launcher: Launcher | N
             parts[index].add_job(keys, models.load(on_cpu if launcher else keys), cells)
             for index, cells in wanted[keys].items()
         ]
-        print(f"{keys.model}: {jobs[0].about['description']}", flush=True)
-        if jobs[0].fingerprint is None:
-            print("It has no fingerprint, so its outputs are neither stored nor reused.")
+    for part in parts:
+        part.check_named_cells()
+    print(what_was_read(parts), flush=True)
     return jobs
 
 

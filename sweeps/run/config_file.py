@@ -7,8 +7,9 @@ from typing import Any
 import yaml
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from decoding.presets import RELATIVE_LIMIT_KEYS
 from sweeps.plan import Plan
-from sweeps.plan.keys import ALL_KEYS, RUN_KEYS
+from sweeps.plan.keys import ALL_KEYS, RULE_KEYS, RUN_KEYS
 from sweeps.run.parts import LoadedPart
 from sweeps.spelling import spelled
 
@@ -18,15 +19,16 @@ def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
 
     Keys that change no result, such as `out`, are left out.
     """
-    cells = [
-        cell.point.values | part.settings(cell, part.job_of[cell.name].cells[cell.name])
-        for part in parts
-        for cell in part.planned.cells
-    ]
+    planned = [(part, cell) for part in parts for cell in part.planned.cells]
+    cells = [cell.point.values | part.settings(cell) for part, cell in planned]
     axes = list(plan.grid.axes) if len(parts) > 1 else parts[0].planned.axes
+    left_out = {*RUN_KEYS, *axes}
+    if "preset" in axes or len({cell["preset"] for cell in cells}) > 1:
+        # Merely naming one of these would change what the presets do.
+        left_out |= {*RULE_KEYS, *RELATIVE_LIMIT_KEYS} - planned[0][1].point.values.keys()
     config: dict[str, Any] = {"defaults": ["config", "_self_"]}
     for key in ALL_KEYS:
-        if key not in (*RUN_KEYS, *axes) and all(cell[key] == cells[0][key] for cell in cells):
+        if key not in left_out and all(cell[key] == cells[0][key] for cell in cells):
             config[key] = cells[0][key]
     if axes:
         params = {key: ",".join(map(_in_grammar, plan.grid.axes[key])) for key in axes}

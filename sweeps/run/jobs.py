@@ -34,7 +34,8 @@ class Job:
             "preset": model.preset,
         }
 
-        self.cells = {cell.name: cell.search(model.generation) for cell in cells}
+        self.presets = {cell.name: cell.preset(model.preset) for cell in cells}
+        self.cells = {cell.name: cell.search(model.generation, model.preset) for cell in cells}
         self.search_of = {name: search_key(settings) for name, settings in self.cells.items()}
         self.searches: dict[str, Settings] = {}
         for name, key in self.search_of.items():
@@ -48,6 +49,7 @@ class Job:
             raise InputError(f"Line {line:,} of {corpus.name} {error.reason}") from None
         self.seconds = time.perf_counter() - started
         self.model_rows = 0
+        self.first_input = model.tokenizer.spell(sources[0])
         self.truncated = sum(source.truncated for source in sources)
 
         line_keys = source_keys(model, keys, sources)

@@ -6,13 +6,13 @@ from importlib import metadata
 from platform import python_version
 from typing import Any
 
-from decoding import InputError, Settings
+from decoding import InputError
 from decoding.protocol import Model
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.analysis import check_options
 from sweeps.data import load_corpus
 from sweeps.plan import Cell, Part
-from sweeps.plan.keys import DEFAULT_LANGS, ModelKeys
+from sweeps.plan.keys import ModelKeys
 from sweeps.records import CellOutputs, Corpus, SweepOutputs
 from sweeps.run.decode import device_name
 from sweeps.run.jobs import Job
@@ -33,10 +33,6 @@ class LoadedPart:
     job_of: dict[str, Job] = field(default_factory=dict)  # by cell name, once models have loaded
 
     @property
-    def langs(self) -> str:
-        return self.corpus.langs or DEFAULT_LANGS
-
-    @property
     def jobs(self) -> list[Job]:
         return list(dict.fromkeys(self.job_of[cell.name] for cell in self.planned.cells))
 
@@ -45,11 +41,17 @@ class LoadedPart:
         self.job_of |= dict.fromkeys(job.cells, job)
         return job
 
-    def settings(self, cell: Cell, search: Settings) -> dict[str, Any]:
+    def settings(self, cell: Cell) -> dict[str, Any]:
         """Everything that describes a cell, its place on every axis included."""
-        model = vars(cell.model) | {"langs": self.langs}
-        resolved = model | {"preset": cell.point.values["preset"]} | asdict(search)
+        job = self.job_of[cell.name]
+        resolved = vars(cell.model) | {"langs": self.corpus.langs, "preset": job.presets[cell.name]}
+        resolved |= asdict(job.cells[cell.name])
         return resolved | {k: v for k, v in cell.point.swept.items() if k not in resolved}
+
+    def check_named_cells(self) -> None:
+        """`baseline` and `compare` may name settings that only the loaded model decides."""
+        cells = [(cell.name, self.settings(cell)) for cell in self.planned.cells]
+        check_options(self.planned.analysis, self.corpus, cells)
 
     def same_as(self) -> dict[str, str | None]:
         """For each cell, the earlier one that is the same search, if any."""
@@ -68,14 +70,13 @@ class LoadedPart:
         cells = []
         for cell in self.planned.cells:
             job = self.job_of[cell.name]
-            search = job.cells[cell.name]
             hypotheses = list(map(texts[job].__getitem__, job.choices(cell.name).tolist()))
             cells.append(
                 CellOutputs(
                     name=cell.name,
-                    settings=self.settings(cell, search),
+                    settings=self.settings(cell),
                     hypotheses=hypotheses,
-                    search=search,
+                    search=job.cells[cell.name],
                     same_as=same_as[cell.name],
                     measures=measures[job].of(cell.name),
                 )
@@ -98,7 +99,7 @@ class LoadedPart:
 
 
 def load_part(part: Part) -> LoadedPart:
-    """Read the test set, and refuse analysis options that do not fit it or the cells."""
+    """Read the test set, and refuse analysis options that do not fit it."""
     keys = part.data
     whole = load_corpus(
         keys.data,
@@ -125,10 +126,8 @@ def load_part(part: Part) -> LoadedPart:
         references=[chosen(reference) for reference in whole.references],
         docs=whole.docs and chosen(whole.docs),
     )
-    loaded = LoadedPart(part, corpus, lines, seed_lines)
-    cells = [(cell.name, loaded.settings(cell, cell.search())) for cell in part.cells]
-    check_options(part.analysis, corpus, cells)
-    return loaded
+    check_options(replace(part.analysis, baseline=None, compare=()), corpus, [])
+    return LoadedPart(part, corpus, lines, seed_lines)
 
 
 def _one_line(text: str) -> str:

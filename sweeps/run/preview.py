@@ -1,27 +1,72 @@
-"""What `dry_run=true` prints."""
+"""What a sweep shows before it decodes, and what `dry_run=true` adds."""
 
 from collections.abc import Sequence
 
 from sweeps.plan import label
 from sweeps.run.parts import LoadedPart
+from sweeps.spelling import counted, printable, spelled
+
+_MOST_SHOWN = 4  # test sets, and inputs of each
+_LONGEST_TEXT = 240
 
 
-def preview(parts: Sequence[LoadedPart]) -> str:
+def what_was_read(parts: Sequence[LoadedPart]) -> str:
+    """Enough for the user to see that the model is about to get the task that they meant."""
+    jobs = {job.keys.model: job for part in parts for job in part.jobs}
+    lines = []
+    for name, job in jobs.items():
+        lines.append(f"{name}: {job.about['description']}")
+        if job.fingerprint is None:
+            lines.append("It has no fingerprint, so its outputs are neither stored nor reused.")
+    for part in parts[:_MOST_SHOWN]:
+        lines += [f"{title:11}{text}" for title, text in _test_set_rows(part)]
+    if hidden := parts[_MOST_SHOWN:]:
+        lines.append(f"Not shown: {counted(len(hidden), 'more test set')}.")
+    return "\n".join(map(printable, lines))
+
+
+def _test_set_rows(part: LoadedPart) -> list[tuple[str, str]]:
+    corpus = part.corpus
+    read = f"{corpus.origin or corpus.name}; {counted(len(part.lines), 'sentence')} to decode"
+    if corpus.left_out:
+        read += f"; {counted(corpus.left_out, 'row')} marked as bad and left out"
+    rows = [("Test set:", read), ("Languages:", corpus.langs or "unknown (langs= names them)")]
+
+    inputs: dict[str, list[str]] = {}  # the models that receive each
+    for job in part.jobs:
+        inputs.setdefault(job.first_input, []).append(job.keys.model)
+    has_several_models = len({job.keys.model for job in part.jobs}) > 1
+    for text, models in list(inputs.items())[:_MOST_SHOWN]:
+        whose = f"  ({_short(', '.join(dict.fromkeys(models)))})" if has_several_models else ""
+        rows.append(("Input:", _short(text) + whose))
+    if len(inputs) > _MOST_SHOWN:
+        rows.append(("", f"and {counted(len(inputs) - _MOST_SHOWN, 'more input')}"))
+    reference = next((each[0] for each in corpus.references if each[0].strip()), "(empty)")
+    return [*rows, ("Reference:", _short(reference))]
+
+
+def _short(text: str) -> str:
+    """On one line. The middle goes, since a prompt has the sentence near one of its ends."""
+    text, half = spelled(text), _LONGEST_TEXT // 2
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:half]} [...] {text[-half:]}"
+
+
+def dry_run_report(parts: Sequence[LoadedPart]) -> str:
     return "\n".join([*map(_preview, parts), "\nThis was a dry run: nothing was decoded."])
 
 
 def _preview(part: LoadedPart) -> str:
     swept, same_as = part.planned.swept, part.same_as()
     width = max(map(len, same_as))
-    lines = [f"\n== {label(swept, swept)} ==" if swept else ""]
+    lines = ["", f"== {label(swept, swept)} =="] if swept else [""]
     for name, twin in same_as.items():
         job = part.job_of[name]
         stored = f"{(job.choices(name) >= 0).sum():,} of {len(part.lines):,} sentences stored"
         lines.append(f"{name:{width}}  {f'same search as {twin}' if twin else stored}")
     searches = sum(len(job.searches) for job in part.jobs)
     absent = sum(int(job.table.absent().sum()) for job in part.jobs)
-    lines.append(
-        f"\n{part.corpus.name}: cells {len(same_as):,}, distinct searches {searches:,}, "
+    totals = (
+        f"{part.corpus.name}: cells {len(same_as):,}, distinct searches {searches:,}, "
         f"sentences {len(part.lines):,}, outputs to decode {absent:,}"
     )
-    return "\n".join(lines)
+    return "\n".join(map(printable, [*lines, "", totals]))

@@ -53,8 +53,25 @@ def test_a_key_beats_the_preset_which_beats_the_checkpoint(plan):
 def test_every_preset_is_an_option_of_the_group(plan):
     assert {cell.point.values["preset"] for cell in cells(plan("preset=glob(*)"))} == {
         None,
+        "auto",
         *PRESETS,
     }
+
+
+@pytest.mark.parametrize(
+    ("line", "preset"),
+    [
+        ("alpha=1 min_len=2", "torchlingo"),
+        ("+experiment=beam", "torchlingo"),
+        ("preset=none", None),
+        ("penalty=gnmt", None),
+        ("preset=auto stop=safe,count", None),
+        ("+experiment=alpha", None),
+        ("preset=textbook finished=stay", "textbook"),
+    ],
+)
+def test_the_models_own_preset_applies_unless_a_rule_is_given(plan, line, preset):
+    assert {cell.preset("torchlingo") for cell in cells(plan(*line.split()))} == {preset}
 
 
 def test_the_alpha_experiment_yields_to_the_users_keys(plan):

@@ -165,7 +165,8 @@ def test_a_bad_second_model_is_refused_before_any_decoding(sweep, tiny_model, mo
 
 def test_the_checkpoints_settings_apply_unless_overridden(sweep):
     save_tiny_model("model", generation={"no_repeat_ngram_size": 2})
-    assert sweep("model=model").cells[0].search == resolve(no_repeat_ngram_size=2, max_len=8)
+    expected = resolve("transformers", no_repeat_ngram_size=2, max_len=8)
+    assert sweep("model=model").cells[0].search == expected
     assert sweep("model=model no_repeat_ngram_size=0").cells[0].search.no_repeat_ngram_size == 0
 
 
@@ -176,11 +177,57 @@ def test_each_test_set_has_a_subfolder(sweep, sources):
     assert texts(read_folder("out/src=other.txt")) == texts(sweep("src=other.txt beam_size=1,2"))
 
 
-def test_the_resolved_config_repeats_the_sweep(sweep):
-    first = sweep("preset=none,ctranslate2 alpha=0,1.5 prompt=É:{source},B:{source} out=first")
-    shutil.copy("first/config.yaml", "again.yaml")
-    main(["-cd", ".", "-cn", "again", "out=second", "tracking=false"])
-    assert read_folder("second").cells == first.cells
+def repeated(folder):
+    shutil.copy(f"{folder}/config.yaml", "again.yaml")
+    main(["-cd", ".", "-cn", "again", "out=again", "tracking=false", "workers=1"])
+    return read_folder("again")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "preset=none,ctranslate2 alpha=0,1.5 prompt=É:{source},B:{source}",
+        "beam_size=1,2",
+        "beam_size=1,2 penalty=reward",
+        "preset=auto,transformers",
+    ],
+)
+def test_the_resolved_config_repeats_the_sweep(sweep, line):
+    assert sweep(f"{line} out=first").cells == repeated("first").cells
+
+
+def test_each_model_gets_its_own_toolkits_rules(sweep, tiny_model, monkeypatch):
+    load = decoding.load_model
+    monkeypatch.setattr(
+        decoding, "load_model", lambda name, **k: replace(load(tiny_model, **k), preset=name), False
+    )
+    Path("src.txt").write_text("A dog.\n" * 12)
+    line = "model=torchlingo,transformers src=src.txt ref=ref.txt tracking=false report=false"
+    main([*line.split(), "beam_size=1", "baseline=preset=transformers", "out=first"])
+    cells = read_folder("first").cells
+    assert [cell.settings["preset"] for cell in cells] == ["torchlingo", "transformers"]
+    assert [cell.search for cell in cells] == [
+        resolve(name, beam_size=1) for name in ("torchlingo", "transformers")
+    ]
+    assert repeated("first").cells == cells
+
+
+def test_unknown_languages_stay_unknown(sweep):
+    assert sweep().cells[0].settings["langs"] is None
+
+
+def test_what_was_read_is_shown_briefly_and_as_text(sweep, sources, capsys, monkeypatch):
+    monkeypatch.setattr("sweeps.run.preview._LONGEST_TEXT", 100)
+    Path("ref.txt").write_text("\n".join(["Ein \x1b[2J[red]Hund.", *sources[1:]]))
+    prompts = ",".join(f"{'dog.' * count}:{{source}}" for count in (40, 1, 2, 3, 4, 5))
+    sweep(f"prompt={prompts} langs=en-de dry_run=true", read=False)
+    model, test_set, langs, *inputs, more, reference = (
+        capsys.readouterr().out.partition("\n\n")[0].splitlines()
+    )
+    assert "tiny" in model and "src.txt" in test_set and langs.endswith("en-de")
+    assert len(inputs) == 4 and all(sources[0] in line and len(line) < 120 for line in inputs)
+    assert more.strip() == "and 2 more inputs"
+    assert reference == "Reference: Ein \ufffd[2J[red]Hund."
 
 
 def test_sweeps_in_one_second_get_their_own_folders(sweep, monkeypatch):
