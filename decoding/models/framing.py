@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from decoding.errors import InputError
+from decoding.languages import differ, find_token, language_name
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.generation import Generation
-from decoding.models.languages import differ, find_token, language_name
 from decoding.models.options import PLACEHOLDER, LoadOptions
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame
 from decoding.models.vocabularies import HubVocabulary, MarianVocabulary, TransformersVocabulary
