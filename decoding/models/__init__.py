@@ -19,7 +19,7 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?(@.+)?")
 def load_model(
     name: str | os.PathLike[str],
     *,
-    langs: str = "en-de",
+    langs: str | None = None,
     prompt: str | None = None,
     device: str = "auto",
     precision: str = "fp32",

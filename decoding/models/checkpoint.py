@@ -29,6 +29,12 @@ class Checkpoint:
         self.folder = folder
         self.revision = revision
 
+    @property
+    def location(self) -> dict[str, str | None]:
+        """As arguments of `from_pretrained` that work from any folder."""
+        name = self.name.partition("@")[0] if self.revision else str(self.folder.resolve())
+        return {"name": name, "revision": self.revision}
+
     def has(self, file: str) -> bool:
         return (self.folder / file).is_file()
 

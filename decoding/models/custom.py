@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,10 @@ def load_custom(name: str, options: LoadOptions) -> Model:
     wanted = inspect.signature(factory).parameters
     if "precision" not in wanted:
         options.require_precision(f"{name}, which has no parameter named precision", "fp32")
-    user = factory(**{key: value for key, value in offered.items() if key in wanted})
+    needs_langs = "langs" in wanted and wanted["langs"].default is inspect.Parameter.empty
+    if needs_langs and options.langs is None:
+        raise InputError(f"{name} takes langs, which are not known. Add them, such as langs=en-de.")
+    user = factory(**{key: value for key, value in offered.items() if key in wanted and value})
 
     is_cached = hasattr(user, "step")
     scoring = ("begin", "step") if is_cached else ("next_logits",)
@@ -46,7 +50,7 @@ def load_custom(name: str, options: LoadOptions) -> Model:
         positions=getattr(user, "max_output_tokens", None),
     )
     rules = TokenRules(eos=_ids(user.eos), banned=_ids(getattr(user, "banned", ())))
-    tokenizer = FramedTokenizer(_UserVocabulary(user, rules.eos), frame, options.truncate)
+    tokenizer = FramedTokenizer(_UserVocabulary(user, rules.eos, frame), frame, options.truncate)
     network = _UserNetwork(name, user, is_cached, options.device)
     stated = getattr(user, "fingerprint", None)
     return Model(
@@ -56,6 +60,7 @@ def load_custom(name: str, options: LoadOptions) -> Model:
         generation={},
         description=f"Your own model, {'on its cached step' if is_cached else 'uncached'}",
         fingerprint=None if stated is None else fingerprint(name, stated, frame, rules),
+        framing={"kind": "custom", "model": name, **frame.as_json(rules, options.truncate)},
     )
 
 
@@ -64,15 +69,29 @@ def _ids(tokens: int | Sequence[int]) -> tuple[int, ...]:
 
 
 class _UserVocabulary:
-    def __init__(self, user: Any, eos: tuple[int, ...]) -> None:
+    def __init__(self, user: Any, eos: tuple[int, ...], frame: Frame) -> None:
         self._user = user
         self._eos = eos
+        self._frame = frame
 
     def split(self, texts: list[str]) -> list[list[int]]:
         return [[int(token) for token in self._user.tokenize(text)] for text in texts]
 
     def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
         return [self._user.detokenize([t for t in ids if t not in self._eos]) for ids in outputs]
+
+    def spell(self, tokens: Sequence[int]) -> str:
+        before, after = self._frame.before, self._frame.after
+        body = list(tokens[len(before) : len(tokens) - len(after)])
+        # `detokenize` is for outputs, whose vocabulary may be another.
+        with suppress(Exception):
+            if self.split([text := self._user.detokenize(body)]) == [body]:
+                return _numbered(before) + text + _numbered(after)
+        return _numbered(tokens)
+
+
+def _numbered(tokens: Sequence[int]) -> str:
+    return "".join(f"<{token}>" for token in tokens)
 
 
 class _UserNetwork:

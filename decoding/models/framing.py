@@ -6,14 +6,16 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from decoding.errors import InputError
-from decoding.languages import differ, find_token, language_name
+from decoding.languages import differ, find_token, language_code, language_name
+from decoding.models import chat
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.generation import Generation
 from decoding.models.options import PLACEHOLDER, LoadOptions
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame
-from decoding.models.vocabularies import HubVocabulary, MarianVocabulary, TransformersVocabulary
+from decoding.models.vocabularies import HubVocabulary, TransformersVocabulary
 
 _LANGUAGE_TOKEN = re.compile(r"[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}|__[a-z]{2,3}__")
+_MADLAD_TOKEN = re.compile(r"<2[a-z]{2,3}(_\w+)?>")
 _POSITIONS = ("max_position_embeddings", "n_positions", "max_seq_len")
 # A language model's output shares positions with its prompt, so a source may not take them all.
 _OUTPUT_RESERVE = 0.125
@@ -23,14 +25,16 @@ def frame_encoder_decoder(
     checkpoint: Checkpoint, vocabulary: HubVocabulary, generation: Generation, options: LoadOptions
 ) -> tuple[Frame, Generation]:
     """The frame, and the generation settings with the target language's token among them."""
-    template = options.prompt or _task_prefix(checkpoint, options) + PLACEHOLDER
-    if isinstance(vocabulary, MarianVocabulary) and not template.startswith(">>"):
+    config = checkpoint.config
+    template = options.prompt or _prefix(checkpoint, vocabulary, options) + PLACEHOLDER
+    if config["model_type"] == "marian" and not template.startswith(">>"):
         template = _marian_code(checkpoint, vocabulary, options) + template
+    languages: Collection[int] = ()
     if isinstance(vocabulary, TransformersVocabulary):
         generation = _choose_languages(checkpoint, vocabulary, generation, options)
+        languages = vocabulary.hidden
     before, after = vocabulary.special_tokens()
 
-    config = checkpoint.config
     # T5's positions are relative: only its training length limits a source, and nothing an output.
     trained = checkpoint.tokenizer_config.get("model_max_length")
     trained = int(trained) if trained and trained < 1e9 else None  # "unlimited" is stored as 1e30
@@ -44,35 +48,39 @@ def frame_encoder_decoder(
         source_limit=source_limit or DEFAULT_SOURCE_LIMIT,
         positions=_positions(config, "decoder"),
         embeddings=config.get("src_vocab_size") or config.get("vocab_size"),
+        opens_with_language=any(token in languages for token in before),
     )
     return frame, generation
 
 
 def frame_decoder_only(
-    checkpoint: Checkpoint, vocabulary: HubVocabulary, options: LoadOptions
-) -> Frame:
+    checkpoint: Checkpoint, vocabulary: HubVocabulary, generation: Generation, options: LoadOptions
+) -> tuple[Frame, str]:
+    """The frame, and in a few words what became of the prompt."""
     tokenizer = vocabulary.tokenizer if isinstance(vocabulary, TransformersVocabulary) else None
-    prompt = options.prompt
-    before: tuple[int, ...] = ()
-    if tokenizer is not None and tokenizer.chat_template:
-        prompt = prompt or _instruction(options)
-        # A prompt that spells out special tokens is already in the model's format.
-        if not any(token in prompt for token in tokenizer.all_special_tokens):
-            chat = [{"role": "user", "content": prompt}]
-            prompt = tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
-    elif prompt is None:
-        raise InputError(
-            f"{checkpoint.name} is a language model with no chat template, so it needs a prompt, "
-            f"such as \"prompt='English: {PLACEHOLDER} German:'\"."
-        )
+    prompt, treatment = options.prompt, "prompt as written"
+    before, _ = vocabulary.special_tokens()  # a closing EOS would end the text to continue
+    if tokenizer is None or not tokenizer.chat_template:
+        if prompt is None:
+            raise InputError(
+                f"{checkpoint.name} is a language model with no chat template, so it needs a "
+                f"prompt, such as \"prompt='English: {PLACEHOLDER} German:'\"."
+            )
+    elif prompt and chat.spells_special_token(tokenizer, prompt):
+        before = ()  # it is in the model's format already
+    elif prompt and not chat.is_tuned_to_chat(checkpoint, tokenizer, generation.rules.eos):
+        treatment += ", as for a base model: its chat template ends no turn with its EOS"
     else:
-        before, _ = vocabulary.special_tokens()  # a closing EOS would end the text to continue
+        message = prompt or _instruction(checkpoint, options)
+        prompt, before = chat.in_chat_template(checkpoint, tokenizer, message), ()
+        treatment = "prompt inside its chat template"
     config = checkpoint.config.get("text_config") or checkpoint.config
     positions = next((config[key] for key in _POSITIONS if config.get(key)), None)
     limit = positions - int(positions * _OUTPUT_RESERVE) if positions else DEFAULT_SOURCE_LIMIT
-    return Frame(
+    frame = Frame(
         prompt, before, source_limit=limit, positions=positions, embeddings=config.get("vocab_size")
     )
+    return frame, treatment
 
 
 def _positions(config: dict[str, Any], side: str) -> int | None:
@@ -81,7 +89,8 @@ def _positions(config: dict[str, Any], side: str) -> int | None:
     return config.get(f"max_{side}_position_embeddings") or (nested or {}).get(key)
 
 
-def _instruction(options: LoadOptions) -> str:
+def _instruction(checkpoint: Checkpoint, options: LoadOptions) -> str:
+    _require_langs(checkpoint, options, "needs an instruction", f"Answer briefly: {PLACEHOLDER}")
     source, target = language_name(options.source_lang), language_name(options.target_lang)
     if not (source and target):
         raise InputError(
@@ -93,33 +102,52 @@ def _instruction(options: LoadOptions) -> str:
     )
 
 
-def _task_prefix(checkpoint: Checkpoint, options: LoadOptions) -> str:
+def _prefix(checkpoint: Checkpoint, vocabulary: HubVocabulary, options: LoadOptions) -> str:
+    """MADLAD's token for the target language, or T5's words for the task."""
+    if checkpoint.config["model_type"].endswith("t5"):
+        targets = list(filter(_MADLAD_TOKEN.fullmatch, vocabulary.tokens()))
+        if any(language_code(token[2:-1]) for token in targets):
+            return _target_token(checkpoint, options, targets)
     tasks = checkpoint.config.get("task_specific_params") or {}
     prefixes = {
         name.removeprefix("translation_").replace("_to_", "-"): task["prefix"]
         for name, task in tasks.items()
         if name.startswith("translation_") and task.get("prefix")
     }
-    if prefixes and options.langs not in prefixes:
-        _refuse(
-            checkpoint,
-            options,
-            f"it has task prefixes for {', '.join(prefixes)}. For another task, give its prefix: "
-            f"\"prompt='translate German to English: {PLACEHOLDER}'\"",
-        )
-    return prefixes.get(options.langs, "")
+    if not prefixes:
+        return ""
+    _require_langs(checkpoint, options, "is told its task by a prefix", PLACEHOLDER)
+    asked = _plain_codes(options.langs or "")
+    prefix = next((prefixes[pair] for pair in prefixes if _plain_codes(pair) == asked), None)
+    return prefix or _refuse(
+        checkpoint,
+        options,
+        f"it has task prefixes for {', '.join(prefixes)}. For another task, give its prefix: "
+        f"\"prompt='translate German to English: {PLACEHOLDER}'\"",
+    )
 
 
-def _marian_code(checkpoint: Checkpoint, vocabulary: MarianVocabulary, options: LoadOptions) -> str:
-    """The token by which a model with several target languages is told which to write."""
+def _plain_codes(pair: str) -> list[str]:
+    return [language_code(side) or side for side in pair.split("-")]
+
+
+def _target_token(checkpoint: Checkpoint, options: LoadOptions, tokens: list[str]) -> str:
+    """How a source begins for a model that writes several languages."""
+    _require_langs(checkpoint, options, "writes several languages", f"{min(tokens)} {PLACEHOLDER}")
+    token = find_token(options.target_lang, tokens)
+    return f"{token or _refuse_language(checkpoint, options, options.target_lang, tokens)} "
+
+
+def _marian_code(checkpoint: Checkpoint, vocabulary: HubVocabulary, options: LoadOptions) -> str:
     source = checkpoint.tokenizer_config.get("source_lang") or "?"
     target = checkpoint.tokenizer_config.get("target_lang") or "?"
-    codes = [piece for piece in vocabulary.ids if piece.startswith(">>") and piece.endswith("<<")]
-    code = find_token(options.target_lang, codes)
-    if differ(source, options.source_lang) or (not code and differ(target, options.target_lang)):
+    codes = [piece for piece in vocabulary.tokens() if piece[:2] == ">>" and piece[-2:] == "<<"]
+    asked_source, asked_target = options.langs.split("-") if options.langs else (source, target)
+    code = find_token(asked_target, codes)
+    if differ(source, asked_source) or (not code and differ(target, asked_target)):
         _refuse(checkpoint, options, f"it translates {source}-{target}. Set langs to that")
-    if codes and not code and language_name(target) is None:
-        _refuse_language(checkpoint, options, options.target_lang, codes)
+    if codes and language_name(target) is None:  # a group of languages
+        return _target_token(checkpoint, options, codes)
     return f"{code} " if code else ""
 
 
@@ -133,6 +161,7 @@ def _choose_languages(
     tokenizer = vocabulary.tokenizer
     if not hasattr(tokenizer, "set_src_lang_special_tokens"):
         return generation
+    _require_langs(checkpoint, options, "marks its languages with tokens")
     is_m2m = hasattr(tokenizer, "lang_token_to_id")
     known = tokenizer.lang_token_to_id if is_m2m else tokenizer.get_vocab()
     ids = {token: known[token] for token in known if _LANGUAGE_TOKEN.fullmatch(token)}
@@ -153,11 +182,23 @@ def _choose_languages(
     return replace(generation, rules=replace(generation.rules, forced_first=(ids[target],)))
 
 
+def _require_langs(
+    checkpoint: Checkpoint, options: LoadOptions, reason: str, prompt: str | None = None
+) -> None:
+    if options.langs is None:
+        instead = f", or give the task yourself, such as \"prompt='{prompt}'\"" if prompt else ""
+        raise InputError(
+            f"{checkpoint.name} {reason}, and the languages are not known. "
+            f"Add them, such as langs=en-de{instead}."
+        )
+
+
 def _refuse_language(
     checkpoint: Checkpoint, options: LoadOptions, code: str, tokens: Collection[str]
 ) -> NoReturn:
     nearest_first = sorted(
-        (token.strip("<>_") for token in tokens), key=lambda t: (t[:2] != code[:2], t)
+        (token.removeprefix("<2").strip("<>_") for token in tokens),
+        key=lambda t: (t[:2] != code[:2], t),
     )
     listed = ", ".join(nearest_first[:8]) + (", ..." if len(tokens) > 8 else "")
     _refuse(checkpoint, options, f"it has no single token for {code}. Its codes are {listed}")

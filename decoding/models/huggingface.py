@@ -40,12 +40,13 @@ def load_huggingface(checkpoint: Checkpoint, options: LoadOptions) -> Model:
     vocabulary = open_vocabulary(checkpoint)
     if has_encoder:
         frame, generation = frame_encoder_decoder(checkpoint, vocabulary, generation, options)
+        prompting = f"prompt {frame.template!r}" if frame.template != PLACEHOLDER else ""
     else:
-        frame = frame_decoder_only(checkpoint, vocabulary, options)
+        frame, prompting = frame_decoder_only(checkpoint, vocabulary, generation, options)
     tokenizer = FramedTokenizer(vocabulary, frame, options.truncate)
     network, description = _network(checkpoint, has_encoder, options)
-    if frame.template != PLACEHOLDER and has_encoder:
-        description += f", prompt {frame.template!r}"
+    if prompting:
+        description += f", {prompting}"
     if generation.settings:
         asked = (f"{key}={value}".lower() for key, value in generation.settings.items())
         description += f"; the checkpoint asks for {' '.join(asked)}"
@@ -58,6 +59,14 @@ def load_huggingface(checkpoint: Checkpoint, options: LoadOptions) -> Model:
         fingerprint(checkpoint.hashes(), frame, generation.rules),
         checkpoint.revision,
         preset="transformers",
+        framing={
+            "kind": "huggingface",
+            "model": checkpoint.location,
+            "tokenizer": checkpoint.location,
+            "adapter": None,
+            "hidden": sorted(getattr(vocabulary, "hidden", ())),
+            **frame.as_json(generation.rules, options.truncate),
+        },
     )
 
 

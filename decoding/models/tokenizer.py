@@ -1,12 +1,12 @@
 """Turning sentences into `Source`s: the prompt, special tokens and length limits of any model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 from decoding.errors import InputError, SourceTooLong
 from decoding.models.options import PLACEHOLDER
-from decoding.protocol import Source
+from decoding.protocol import Source, TokenRules
 
 # For models that state no limit. Attention's memory grows with the square of a source's length.
 DEFAULT_SOURCE_LIMIT = 4_096
@@ -19,10 +19,16 @@ class Vocabulary(Protocol):
     def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
         """Text, with special tokens left out."""
 
+    def spell(self, tokens: Sequence[int]) -> str:
+        """A source's text, with special and unknown tokens showing."""
+
 
 @dataclass(frozen=True)
 class Frame:
-    """What a model expects around a sentence, and how much fits."""
+    """What a model expects around a sentence, and how much fits.
+
+    Its `repr` is part of every model's fingerprint: to change that is to lose all stored outputs.
+    """
 
     template: str = PLACEHOLDER
     before: tuple[int, ...] = ()
@@ -31,6 +37,24 @@ class Frame:
     source_limit: int = DEFAULT_SOURCE_LIMIT
     positions: int | None = None  # the decoder's
     embeddings: int | None = None  # a source's ids stay below this
+    opens_with_language: bool = field(default=False, repr=False)  # `before` holds such a token
+
+    def as_json(self, rules: TokenRules, truncate: bool) -> dict[str, Any]:
+        """The part of `Model.framing` that every kind of model has."""
+        return {
+            "template": self.template,
+            "before": list(self.before),
+            "after": list(self.after),
+            "has_encoder": self.start is not None,
+            "start": self.start[0] if self.start else None,
+            "forced_first": list(rules.forced_first),
+            "forced_last": rules.forced_last,
+            "eos": list(rules.eos),
+            "banned": list(rules.banned),
+            "source_limit": self.source_limit,
+            "positions": self.positions,
+            "truncate": truncate,
+        }
 
 
 class FramedTokenizer:
@@ -67,7 +91,7 @@ class FramedTokenizer:
         return self._vocabulary.join(outputs)
 
     def spell(self, source: Source) -> str:
-        return self._vocabulary.join([source.tokens])[0]
+        return self._vocabulary.spell(source.tokens)
 
     def _source(self, index: int, body: list[int], length: int) -> Source:
         frame = self._frame

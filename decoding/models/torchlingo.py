@@ -50,14 +50,21 @@ def load_torchlingo(path: Path, pieces: list[Path], options: LoadOptions) -> Mod
         source_limit=limit,
         positions=positions,
     )
+    rules = TokenRules(eos=(target.eos_idx,))
     return Model(
         network,
         FramedTokenizer(_Vocabularies(source, target), frame, options.truncate),
-        TokenRules(eos=(target.eos_idx,)),
+        rules,
         generation={},
         description=description,
         fingerprint=fingerprint([file_hash(file) for file in (path, *pieces)], frame),
         preset="torchlingo",
+        framing={
+            "kind": "torchlingo",
+            "model": str(path.resolve()),
+            "vocabulary_files": [str(file.resolve()) for file in pieces],
+            **frame.as_json(rules, options.truncate),
+        },
     )
 
 
@@ -122,6 +129,11 @@ class _Vocabularies:
         pad = self._target.pad_idx  # TorchLingo's text ends at the first padding
         kept = (ids[: ids.index(pad)] if pad in ids else ids for ids in outputs)
         return [self._target.decode(list(ids)).strip() for ids in kept]
+
+    def spell(self, tokens: Sequence[int]) -> str:
+        pieces = self._source.indices_to_tokens(list(tokens))
+        is_marked = any(piece.startswith("▁") for piece in pieces)  # as SentencePiece marks spaces
+        return "".join(pieces).replace("▁", " ") if is_marked else " ".join(pieces)
 
 
 @torch.no_grad()

@@ -5,7 +5,7 @@ transformers takes seconds, and its Marian tokenizer is slower than decoding a s
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Protocol
 
 from decoding.errors import InputError
@@ -23,6 +23,9 @@ _CLEAN_UP += [(f" {clitic}", clitic) for clitic in ("n't", "'m", "'s", "'ve", "'
 class HubVocabulary(Vocabulary, Protocol):
     def special_tokens(self) -> tuple[Ids, Ids]:
         """The tokens that go before and after every source."""
+
+    def tokens(self) -> Collection[str]:
+        """All that a source can hold."""
 
 
 def open_vocabulary(checkpoint: Checkpoint) -> HubVocabulary:
@@ -64,6 +67,12 @@ class JsonVocabulary:
     def special_tokens(self) -> tuple[Ids, Ids]:
         return _around(self.split(["a"])[0], self._tokenizer.encode("a").ids)
 
+    def tokens(self) -> Collection[str]:
+        return self._tokenizer.get_vocab()
+
+    def spell(self, tokens: Sequence[int]) -> str:
+        return self._tokenizer.decode(list(tokens), skip_special_tokens=False)
+
     def split(self, texts: list[str]) -> list[list[int]]:
         encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         return [encoding.ids for encoding in encodings]
@@ -82,13 +91,13 @@ class MarianVocabulary:
         listed = config.get("added_tokens_decoder", {})
         added = {token["content"]: int(index) for index, token in listed.items()}
         plain = {token["content"] for token in listed.values() if not token.get("special")}
-        self.ids: dict[str, int] = checkpoint.json("vocab.json") | added
-        self._eos, self._unknown = self.ids["</s>"], self.ids["<unk>"]
-        whole = {"</s>", "<unk>", "<pad>", *added} & self.ids.keys()
+        self._ids: dict[str, int] = checkpoint.json("vocab.json") | added
+        self._eos, self._unknown = self._ids["</s>"], self._ids["<unk>"]
+        whole = {"</s>", "<unk>", "<pad>", *added} & self._ids.keys()
         self._whole = re.compile(f"({'|'.join(map(re.escape, sorted(whole, key=len)[::-1]))})")
 
-        target = checkpoint.json("target_vocab.json") if separate else self.ids
-        special = {self.ids[token] for token in whole - plain}
+        target = checkpoint.json("target_vocab.json") if separate else self._ids
+        special = {self._ids[token] for token in whole - plain}
         self._pieces = {index: piece for piece, index in target.items() if index not in special}
         self._splitter = _sentencepiece(checkpoint, "source.spm")
         self._joiner = _sentencepiece(checkpoint, "target.spm") if separate else self._splitter
@@ -97,8 +106,15 @@ class MarianVocabulary:
     def special_tokens(self) -> tuple[Ids, Ids]:
         return (), (self._eos,)
 
+    def tokens(self) -> Collection[str]:
+        return self._ids
+
+    def spell(self, tokens: Sequence[int]) -> str:
+        pieces = {index: piece for piece, index in self._ids.items()}
+        return "".join(pieces[token] for token in tokens).replace("▁", " ").strip()
+
     def split(self, texts: list[str]) -> list[list[int]]:
-        number, unknown = self.ids.get, self._unknown
+        number, unknown = self._ids.get, self._unknown
         return [[number(piece, unknown) for piece in self._split(text)] for text in texts]
 
     def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
@@ -147,6 +163,12 @@ class TransformersVocabulary:
 
     def special_tokens(self) -> tuple[Ids, Ids]:
         return _around(self.split(["a"])[0], self.tokenizer("a")["input_ids"])
+
+    def tokens(self) -> Collection[str]:
+        return self.tokenizer.get_vocab()
+
+    def spell(self, tokens: Sequence[int]) -> str:
+        return self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False)
 
     def split(self, texts: list[str]) -> list[list[int]]:
         if not texts:

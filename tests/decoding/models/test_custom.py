@@ -75,8 +75,15 @@ def test_only_a_stated_fingerprint_is_trusted(load):
 
 def test_a_factory_gets_the_options_that_it_names(load):
     seen = []
-    load(lambda langs, precision: seen.append((langs, precision)) or Cached(), precision="bf16")
-    assert seen == [("en-de", "bf16")]
+
+    def factory(langs, precision):
+        return seen.append((langs, precision)) or Cached()
+
+    load(factory, langs="en-de", precision="bf16")
+    load(lambda langs="fr-en": factory(langs, None))
+    assert seen == [("en-de", "bf16"), ("fr-en", None)]
+    with pytest.raises(InputError, match="takes langs, which are not known"):
+        load(factory)
     with pytest.raises(InputError, match="precision=bf16 is not available"):
         load(Cached, precision="bf16")
 

@@ -24,8 +24,8 @@ def as_read(model, sentence):
 
 def test_langs_selects_the_task_prefix(edited):
     folder = edited("t5", config=TASKS)
-    assert as_read(load_model(folder), "Hello") == "to german: Hello"
-    assert as_read(load_model(folder, langs="en-fr"), "Hello") == "to french: Hello"
+    assert as_read(load_model(folder, langs="en-de"), "Hello") == "to german: Hello"
+    assert as_read(load_model(folder, langs="en_US-fr_FR"), "Hello") == "to french: Hello"
     with pytest.raises(InputError, match=r"does not serve langs=de-en.*en-de, en-fr.*prompt="):
         load_model(folder, langs="de-en")
     assert as_read(load_model(folder, langs="de-en", prompt="{source} ?"), "Hello") == "Hello ?"
@@ -43,7 +43,7 @@ def test_a_prompt_is_not_part_of_the_length(tiny):
     [
         ("mbart", "de-ro", "de_DE", "ro_RO"),
         ("mbart50", "de-fr", "de_DE", "fr_XX"),
-        ("m2m100", "de-fr", "de", "__fr__"),
+        ("m2m100", "de-fr_FR", "de", "__fr__"),
         ("nllb", "de-zh", "deu_Latn", "zho_Hans"),
         ("nllb", "ace_Latn-zho_Hant", "ace_Latn", "zho_Hant"),
     ],

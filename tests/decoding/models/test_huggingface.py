@@ -25,7 +25,7 @@ def original(folder):
 
 def load(folder, **options):
     prompt = "{source} =" if folder.name.startswith("gpt2") else None
-    return load_model(folder, **{"prompt": prompt, "device": "cpu"} | options)
+    return load_model(folder, **{"prompt": prompt, "langs": "en-de", "device": "cpu"} | options)
 
 
 def error_against_original(folder, model):

@@ -1,11 +1,15 @@
 """Bad options and bad files get a message that names the cause."""
 
+from functools import partial
+
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from decoding import InputError, load_model
+import decoding
+from decoding import InputError
 
+load_model = partial(decoding.load_model, langs="en-de")
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
 FILES = [
     ("t5", "model.safetensors"),
