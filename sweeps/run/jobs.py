@@ -11,7 +11,7 @@ from decoding.errors import SourceTooLong
 from decoding.protocol import Model
 from sweeps.plan import Cell
 from sweeps.plan.keys import ModelKeys
-from sweeps.records import Corpus
+from sweeps.records import Corpus, ModelInfo
 from sweeps.run.decode import Done, Task
 from sweeps.run.identity import search_key, source_keys
 from sweeps.run.store import Store
@@ -26,12 +26,14 @@ class Job:
     ) -> None:
         self.keys = keys
         self.fingerprint = model.fingerprint
-        self.about = {
+        self.about: ModelInfo = {
             "name": keys.model,
             "description": model.description,
             "fingerprint": model.fingerprint,
             "revision": model.revision,
             "preset": model.preset,
+            "prompt": keys.prompt,
+            "framing": dict(model.framing),
         }
 
         self.presets = {cell.name: cell.preset(model.preset) for cell in cells}

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from decoding import Settings
 from sweeps.run.jobs import Job
-from sweeps.run.table import Candidate
+from sweeps.run.table import StoredHypothesis
 
 _SCORE_TOLERANCE = 1e-4  # below this, a lower score may be rounding
 _NGRAM_ORDERS = (1, 2, 3, 4)
@@ -56,14 +56,14 @@ class Measures:
         return np.array([distinct_share(n_best) for n_best in self._n_bests])
 
 
-def _is_search_error(cell: Settings, found: Candidate, best: Candidate) -> bool:
+def _is_search_error(cell: Settings, found: StoredHypothesis, best: StoredHypothesis) -> bool:
     if found.tokens == best.tokens:
         return False
     reached, possible = (cell.normalized(one.score, len(one.tokens)) for one in (found, best))
     return reached < possible - _SCORE_TOLERANCE
 
 
-def distinct_share(n_best: list[Candidate]) -> float:
+def distinct_share(n_best: list[StoredHypothesis]) -> float:
     """Distinct token n-grams over all token n-grams of one list."""
     ngrams = [
         ngram

@@ -20,9 +20,6 @@ class StoredHypothesis(NamedTuple):
     text: str  # as generated, line breaks included
 
 
-Candidate = StoredHypothesis
-
-
 class OutputTable:
     def __init__(self, searches: Iterable[str], sources: Iterable[str]) -> None:
         self.searches = {key: index for index, key in enumerate(searches)}

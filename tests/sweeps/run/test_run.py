@@ -11,7 +11,7 @@ from decoding import resolve
 from sweeps.cli import main
 from sweeps.folder import read_folder
 from sweeps.run.measures import distinct_share
-from sweeps.run.table import Candidate
+from sweeps.run.table import StoredHypothesis
 from tests.decoding.models.tiny import save_tiny_model
 
 
@@ -115,7 +115,7 @@ def test_n_best_scores_are_normalized_for_each_cell(sweep, sources, tiny_model):
 
 def test_distinct_share():
     def candidates(*rows):
-        return [Candidate(array("i", row), 0, False, "") for row in rows]
+        return [StoredHypothesis(array("i", row), 0, False, "") for row in rows]
 
     assert distinct_share(candidates([1, 2], [1, 3])) == 5 / 6
     assert distinct_share(candidates([1, 2], [1, 2])) == 1 / 2
