@@ -1,40 +1,12 @@
-# docs/configuration.md explains each key. Give any of them on the command line: key=value.
+# `python sweep.py --help` lists every key and its default. Set a key on the command line, as
+# key=value, or in this file, as `key: value`. docs/configuration.md has examples.
 defaults:
-  - library_keys  # the fields of decoding.Settings and of sweeps.records.AnalysisOptions
-  - _self_
+  - library_keys  # every key, from sweeps/plan/keys.py
   - preset: auto
+  - _self_
   - override hydra/sweeper: grid
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
-
-# The model
-model: google-t5/t5-small
-langs: null  # the test set's own
-prompt: null  # the model's own
-device: auto
-precision: fp32
-truncate: false
-
-# The test set
-data: sample
-src: null
-ref: null
-docs: null
-columns: {src: null, ref: null, docs: null}
-seeds: 5
-sentences: null  # per seed; null splits the whole test set
-
-# The run
-out: null  # a new folder under results/
-store: results/store.db
-reuse: true
-dry_run: false
-tracking: true
-mlflow_experiment: null
-log_texts: null
-workers: null  # every core
-memory_mb: null
-shards: null  # with a launcher: one per job slot
 
 hydra:
   job:

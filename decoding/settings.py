@@ -3,77 +3,77 @@
 import math
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from types import NoneType
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal
 
 from decoding.errors import InputError
+from decoding.keys import CheckedKeys, key
 
 # Raise this whenever the same settings could give another output: stored outputs depend on it.
 SEMANTICS_VERSION = 1
 
 MAX_WIDTH = 1_000
 MAX_LENGTH = 8_192
+_WIDTH, _LENGTH = (1, MAX_WIDTH), (0, MAX_LENGTH)
+_TINY = 1e-9  # the least value of a key that cannot be 0
 
 
 @dataclass(frozen=True)
-class Settings:
-    strategy: Literal["greedy", "beam", "diverse", "sample", "mbr", "exact"] = "beam"
-    beam_size: int = 5
-    n_best: int = 1
+class Settings(CheckedKeys):
+    strategy: Literal["greedy", "beam", "diverse", "sample", "mbr", "exact"] = key(
+        "beam", "Or greedy, diverse, sample, mbr, exact"
+    )
+    beam_size: int = key(5, "Hypotheses kept at each step", _WIDTH)
+    n_best: int = key(1, "Hypotheses returned for each sentence", _WIDTH)
 
     # Comparing hypotheses of different lengths.
-    alpha: float = 0.6
-    penalty: Literal["gnmt", "power", "reward"] = "gnmt"
-    length_offset: int = 0
-    normalize: Literal["final", "pruning"] = "final"
+    alpha: float = key(0.6, "Strength of the length penalty", (-20, 20))
+    penalty: Literal["gnmt", "power", "reward"] = key("gnmt", "Its formula. Or power, reward")
+    length_offset: int = key(0, "Added to the length in that formula", (-4, 100))
+    normalize: Literal["final", "pruning"] = key("final", "pruning: apply it at every step too")
 
     # Finished hypotheses, stopping and pruning.
-    finished: Literal["stay", "retire", "shrink", "refill", "collect"] = "stay"
-    stop: Literal["safe", "count", "heuristic"] = "safe"
-    patience: float = 1.0
-    stop_on_top: bool = False
-    width_one: Literal["beam", "greedy"] = "beam"
-    expand_top: int | None = None
-    prune_margin: float | None = None
+    finished: Literal["stay", "retire", "shrink", "refill", "collect"] = key(
+        "stay", "What an ended hypothesis does. Or retire, shrink, refill, collect"
+    )
+    stop: Literal["safe", "count", "heuristic"] = key("safe", "When to stop. Or count, heuristic")
+    patience: float = key(1.0, "stop=count waits for beam_size times this", (_TINY, 1_000))
+    stop_on_top: bool = key(False, "At alpha=0, stop when a step's best candidate ends")
+    width_one: Literal["beam", "greedy"] = key("beam", "greedy: beam_size=1 runs greedy search")
+    expand_top: int | None = key(None, "Extend each hypothesis by only this many tokens", _WIDTH)
+    prune_margin: float | None = key(None, "Drop candidates this far below the best", (0, 1e6))
 
     # Length limits, in generated tokens.
-    max_len: int | None = None
-    max_len_ratio: float = 3.0
-    max_len_extra: int = 10
-    min_len: int = 0
-    min_len_ratio: float = 0.0
-    at_limit: Literal["fallback", "compete"] = "fallback"
-    forced_eos: Literal["scored", "free", "ignored"] = "scored"
+    max_len: int | None = key(None, "Most tokens in an output", (1, MAX_LENGTH))
+    max_len_ratio: float = key(3.0, "Without max_len: this many per source token,", (0, 1_000))
+    max_len_extra: int = key(10, "and this many more", _LENGTH)
+    min_len: int = key(0, "Fewest tokens before EOS", _LENGTH)
+    min_len_ratio: float = key(0.0, "The same, per source token", (0, 1_000))
+    at_limit: Literal["fallback", "compete"] = key("fallback", "compete: a cut output may win")
+    forced_eos: Literal["scored", "free", "ignored"] = key(
+        "scored", "An EOS that the checkpoint forces at the limit. Or free, ignored"
+    )
 
     # Constraints on the next token.
-    no_repeat_ngram_size: int = 0
-    repetition_penalty: float = 1.0
-    repeat_scope: Literal["output", "context"] = "output"
-    constrain: Literal["logprobs", "logits"] = "logprobs"
-    renormalize: bool = False
+    no_repeat_ngram_size: int = key(0, "Ban repeats of this many tokens", _LENGTH)
+    repetition_penalty: float = key(1.0, "Above 1, discourages repeated tokens", (_TINY, 1_000))
+    repeat_scope: Literal["output", "context"] = key("output", "context: the prompt counts too")
+    constrain: Literal["logprobs", "logits"] = key("logprobs", "logits: ban before the softmax")
+    renormalize: bool = key(False, "Take the softmax again after bans and penalties")
 
-    # strategy=diverse
-    groups: int = 2
-    diversity_penalty: float = 0.5
+    groups: int = key(2, "diverse: how many groups share the beam", _WIDTH)
+    diversity_penalty: float = key(0.5, "diverse: the cost of another group's token", (0, 1e6))
 
-    # strategy=sample and strategy=mbr
-    temperature: float = 1.0
-    top_k: int = 0
-    top_p: float = 1.0
-    epsilon: float = 0.0
-    sampling_seed: int = 0
-    samples: int = 16
+    temperature: float = key(1.0, "sample, mbr: divides the logits", (0.001, 1_000))
+    top_k: int = key(0, "sample, mbr: keep this many tokens. 0: all", (0, 10_000_000))
+    top_p: float = key(1.0, "sample, mbr: keep this much probability", (_TINY, 1))
+    epsilon: float = key(0.0, "sample, mbr: drop tokens less likely than this", (0, 1))
+    sampling_seed: int = key(0, "sample, mbr: seeds the random numbers", (0, 2**63 - 1))
+    samples: int = key(16, "mbr: how many samples to choose from", _WIDTH)
 
-    # strategy=exact
-    exact_budget: int = 2_000
+    exact_budget: int = key(2_000, "exact: most prefixes for one sentence", (1, 100_000))
 
     def __post_init__(self) -> None:
-        for field in fields(self):
-            value = _checked(field.name, field.type, getattr(self, field.name))
-            object.__setattr__(self, field.name, value)
-        for key in ("top_p", "patience", "repetition_penalty"):
-            if getattr(self, key) == 0:
-                raise InputError(f"{key} must be above 0.")
+        super().__post_init__()
         if self.max_len is not None and self.min_len > self.max_len:
             raise InputError(f"min_len={self.min_len} is above max_len={self.max_len}.")
 
@@ -135,7 +135,7 @@ class Settings:
 
     def only(self, *keys: str, **others: Any) -> "Settings":
         """Default settings, but for the named keys and the given ones."""
-        return Settings(**{key: getattr(self, key) for key in keys} | others)
+        return Settings(**{name: getattr(self, name) for name in keys} | others)
 
     @cached_property
     def _canonical(self) -> "Settings":
@@ -144,7 +144,7 @@ class Settings:
         values = {field.name: getattr(cell, field.name) for field in fields(cell)}
 
         def ignore(*keys: str) -> None:
-            values.update({key: getattr(Settings, key) for key in keys})
+            values.update({name: getattr(Settings, name) for name in keys})
 
         if cell.strategy in ("greedy", "sample", "mbr"):
             values["alpha"] = 0.0  # reported scores are raw
@@ -215,53 +215,6 @@ _KEYS_USED = {
     "exact": (*_NORMALIZATION, "beam_size", "exact_budget"),
 }
 
-_RANGES: dict[str, tuple[float, float]] = {
-    "beam_size": (1, MAX_WIDTH),
-    "n_best": (1, MAX_WIDTH),
-    "alpha": (-20, 20),
-    "length_offset": (-4, 100),
-    "patience": (0, 1_000),
-    "expand_top": (1, MAX_WIDTH),
-    "prune_margin": (0, 1e6),
-    "max_len": (1, MAX_LENGTH),
-    "max_len_ratio": (0, 1_000),
-    "max_len_extra": (0, MAX_LENGTH),
-    "min_len": (0, MAX_LENGTH),
-    "min_len_ratio": (0, 1_000),
-    "no_repeat_ngram_size": (0, MAX_LENGTH),
-    "repetition_penalty": (0, 1_000),
-    "groups": (1, MAX_WIDTH),
-    "diversity_penalty": (0, 1e6),
-    "temperature": (0.001, 1_000),
-    "top_k": (0, 10_000_000),
-    "top_p": (0, 1),
-    "epsilon": (0, 1),
-    "sampling_seed": (0, 2**63 - 1),
-    "samples": (1, MAX_WIDTH),
-    "exact_budget": (1, 100_000),
-}
-
 
 def _scaled(length: int, ratio: float) -> int:
     return int(length * ratio + 1e-9)  # rounded down, but 90 * 0.7 is 63 and not 62.99...
-
-
-def _checked(key: str, kind: Any, value: Any) -> Any:
-    """The value in its key's type, so that `alpha=1` and `alpha=1.0` are one setting."""
-    if get_origin(kind) is Literal:
-        if value not in get_args(kind):
-            raise InputError(f"{key}={value} is not one of {', '.join(get_args(kind))}.")
-        return value
-    kinds = get_args(kind) or (kind,)
-    if value is None and NoneType in kinds:
-        return None
-    if kind is bool:
-        if not isinstance(value, bool):
-            raise InputError(f"{key}={value} must be true or false.")
-        return value
-    low, high = _RANGES[key]
-    is_number = hasattr(value, "__float__") and not isinstance(value, bool)
-    if not (is_number and low <= value <= high and (float in kinds or value == int(value))):
-        noun = "a number" if float in kinds else "a whole number"
-        raise InputError(f"{key}={value} must be {noun} from {low:g} to {high:,.0f}.")
-    return kinds[0](value) + 0  # adding 0 turns -0.0 into 0.0

@@ -1,18 +1,42 @@
 """How outputs are scored and compared."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from math import inf
+from typing import Any
+
+from decoding.keys import checked, key, several, text
+from sweeps.spelling import spelled
+
+
+def _pair(value: Any) -> tuple[str, ...]:
+    if not (isinstance(value, list | tuple) and len(value) == 2):
+        raise ValueError("must list pairs of cells, such as [[beam_size=2,beam_size=5]]")
+    return tuple(map(text, value))
 
 
 @dataclass(frozen=True)
 class AnalysisOptions:
     """Each field is also a key of the sweep's configuration."""
 
-    metrics: tuple[str, ...] = ("bleu", "chrf")
-    tokenize: str | None = None
-    lowercase: bool = False
-    baseline: str | None = None  # a cell's name, or settings that pick one: "beam_size=5"
-    compare: tuple[tuple[str, str], ...] = ()  # further pairs of cells
-    margin: float = 0.3
-    max_cost: float | None = None  # as a multiple of the cheapest cell's
-    detect: float = 0.3  # the difference for which the report gives the sentences needed
-    report: bool = True
+    metrics: tuple[str, ...] = key(
+        ("bleu", "chrf"),
+        "Also chrf++, ter, rouge, module:function; the first decides",
+        several(text),
+    )
+    tokenize: str | None = key(None, "BLEU's tokenizer. By default the target language's")
+    lowercase: bool = key(False, "Score without regard to case")
+    baseline: str | None = key(None, "The cell that others are compared with, as in beam_size=5")
+    compare: tuple[tuple[str, str], ...] = key((), "Further pairs of cells", several(_pair))
+    margin: float = key(0.3, "The loss of score allowed to a cheaper cell", (0, inf))
+    max_cost: float | None = key(None, "Recommend at most this times the lowest cost", (1, inf))
+    detect: float = key(0.3, "Say how many sentences would show this difference", (1e-9, inf))
+    report: bool = key(True, "Write report.html and the plots")
+
+
+_DECLARED = {declared.name: declared for declared in fields(AnalysisOptions)}
+HELP = {name: declared.metadata["help"] for name, declared in _DECLARED.items()}
+
+
+def checked_values(**given: Any) -> dict[str, Any]:
+    """Fields of `AnalysisOptions` in their own types. Refuses impossible values."""
+    return {name: checked(_DECLARED[name], value, spelled) for name, value in given.items()}

@@ -13,10 +13,10 @@ from sweeps.cli import hydra_errors
 from sweeps.command import plain_errors
 from sweeps.plan import Cell, make_plan
 from sweeps.plan.arguments import repaired
-from sweeps.plan.keys import CONF, MODEL_KEYS, SEARCH_KEYS, register_keys
+from sweeps.plan.keys import CONF, MODEL_KEYS, SEARCH_KEYS, ModelKeys, register_keys
 
 # A trace has no test set to tell it the languages. The default model gets the default test set's.
-_SAMPLE_MODEL, _SAMPLE_LANGS = "google-t5/t5-small", "en-de"
+_SAMPLE_LANGS = "en-de"
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -50,7 +50,7 @@ def _cell(overrides: list[str]) -> Cell:
     if len(plan.grid.points) > 1:
         raise InputError("A trace shows one search. Give each key one value.")
     cell = plan.parts[0].cells[0]
-    if cell.model.model == _SAMPLE_MODEL and cell.model.langs is None:
+    if cell.model.model == ModelKeys.model and cell.model.langs is None:
         return replace(cell, model=replace(cell.model, langs=_SAMPLE_LANGS))
     return cell
 

@@ -1,25 +1,18 @@
 """How the user wants a model loaded, checked before any file is read."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from decoding.errors import InputError
+from decoding.load_keys import PLACEHOLDER as PLACEHOLDER
+from decoding.load_keys import LoadKeys
 
-PLACEHOLDER = "{source}"
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
-PRECISIONS = (*DTYPES, "int8")
 
 
 @dataclass(frozen=True)
-class LoadOptions:
-    langs: str | None  # None: unknown
-    prompt: str | None
-    device: str
-    precision: str
-    truncate: bool
-
+class LoadOptions(LoadKeys):
     @property
     def source_lang(self) -> str:
         return self._known_langs().partition("-")[0]
@@ -44,32 +37,24 @@ class LoadOptions:
 def checked_options(
     langs: str | None, prompt: str | None, device: str, precision: str, truncate: bool
 ) -> LoadOptions:
-    if langs is not None and not re.fullmatch(r"[^-]+-[^-]+", langs):
-        raise InputError(f"langs={langs} must be a source and a target language, such as en-de.")
-    if prompt is not None and prompt.count(PLACEHOLDER) != 1:
-        raise InputError(f"prompt must hold {PLACEHOLDER} once, where the sentence goes.")
-    if precision not in PRECISIONS:
-        raise InputError(f"precision={precision} is not one of {', '.join(PRECISIONS)}.")
-    device = _available_device(device)
-    if precision == "fp16" and device == "cpu":
+    options = LoadOptions(langs, prompt, device, precision, truncate)
+    options = replace(options, device=_available_device(device))
+    if precision == "fp16" and options.device == "cpu":
         raise InputError("precision=fp16 needs a GPU. On the CPU, use bf16 or int8.")
-    return LoadOptions(langs, prompt, device, precision, truncate)
+    return options
 
 
 def _available_device(name: str) -> str:
     if name == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
-    kind, numbered, index = name.partition(":")
     if name == "cpu":
         return name
-    if kind != "cuda" or (numbered and not index.isdecimal()):
-        raise InputError(f"device={name} is not one of auto, cpu, cuda, cuda:N.")
     count = torch.cuda.device_count()
     if count == 0:
         raise InputError(
             f"device={name}, but PyTorch {torch.__version__} finds no such GPU. "
             "Use device=cpu, or install a PyTorch build for your GPU."
         )
-    if int(index or 0) >= count:
-        raise InputError(f"device={name}, but the last GPU here is {kind}:{count - 1}.")
+    if int(name.partition(":")[2] or 0) >= count:
+        raise InputError(f"device={name}, but the last GPU here is cuda:{count - 1}.")
     return name

@@ -53,6 +53,7 @@ class Part:
 
     swept: dict[str, Any]  # what sets it apart from the other parts
     data: DataKeys
+    langs: str | None
     analysis: AnalysisOptions
     axes: list[str]
     cells: list[Cell]
@@ -105,7 +106,8 @@ def _part(points: list[Point], outer: list[str], inner: list[str]) -> Part:
     for cell in cells:
         cell.search()  # refuses impossible combinations
     apart = {key: swept[key] for key in outer}
-    return Part(apart, pick(DataKeys, values), pick(AnalysisOptions, values), inner, cells)
+    data, analysis = pick(DataKeys, values), pick(AnalysisOptions, values)
+    return Part(apart, data, values["langs"], analysis, inner, cells)
 
 
 def _name(point: Point, axes: list[str]) -> str:

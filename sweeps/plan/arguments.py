@@ -2,15 +2,19 @@
 
 import os.path
 import re
+from typing import Any, get_args, get_origin
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from sweeps.plan.keys import COLUMN_KEYS, DECLARED
+
+
+def _is_text(kind: Any) -> bool:
+    return kind is str or (get_origin(kind) is not dict and any(map(_is_text, get_args(kind))))
+
+
 # Hydra's grammar rejects `données.txt`, `~/a` and `epoch=3.pt`, and turns `2024.10` into 2024.1.
-_TEXT_KEYS = {
-    *("model", "langs", "prompt", "data", "src", "ref", "docs", "out", "store"),
-    *("metrics", "tokenize", "baseline", "compare", "mlflow_experiment"),
-    *("columns.src", "columns.ref", "columns.docs"),
-}
+_TEXT_KEYS = {*COLUMN_KEYS, *(name for name in DECLARED if _is_text(DECLARED[name].type))}
 _ALREADY_GRAMMAR = re.compile(r"""['"]|\[.*['"]|(choice|sort|shuffle|str)\(""")
 _ITEM = re.compile(r"(?:\$\{[^}]*\}|[^,])+")
 _LIST_ITEM = re.compile(r"(?:\$\{[^}]*\}|[^,\[\]])+")
@@ -53,6 +57,6 @@ def _is_one_value(key: str, value: str) -> bool:
 
 
 def _quoted(key: str, text: str) -> str:
-    if text in ("null", "") or (key.startswith("columns.") and text.isdecimal()):
+    if text in ("null", "") or (key in COLUMN_KEYS and text.isdecimal()):
         return text
     return QuotedString(text, Quote.single).with_quotes()

@@ -17,7 +17,7 @@ from omegaconf import MISSING, DictConfig, OmegaConf
 
 from decoding import PRESETS, InputError
 from sweeps.plan.arguments import repaired
-from sweeps.plan.keys import ALL_KEYS, AUTO, SEARCH_KEYS, WHY_NOT_SWEPT, checked
+from sweeps.plan.keys import ALL_KEYS, AUTO, COLUMN_KEYS, SEARCH_KEYS, WHY_NOT_SWEPT, checked
 from sweeps.spelling import spelled
 
 MAX_CELLS = 10_000
@@ -113,7 +113,7 @@ class _Base:
                     value = OmegaConf.to_container(value, resolve=True)
                 values[key] = checked(key, value)
         for key in swept:
-            if key.startswith("columns."):
+            if key in COLUMN_KEYS:
                 column = {key.removeprefix("columns."): values.pop(key)}
                 values["columns"] = checked("columns", values["columns"] | column)
         return values

@@ -106,7 +106,7 @@ def load_part(part: Part) -> LoadedPart:
         src=keys.src,
         ref=keys.ref,
         docs=keys.docs,
-        langs=keys.langs,
+        langs=part.langs,
         columns=keys.columns,
     )
     seed_lines = split_seeds(len(whole.references[0]), keys.seeds, keys.sentences, whole.docs)

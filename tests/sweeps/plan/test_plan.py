@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -160,6 +161,10 @@ def test_lists_homes_and_prompts(plan):
         ("precision=fp8", "not one of"),
         ("preset=fairseq", "torchlingo"),
         ("seeds=0", "whole number"),
+        ("max_cost=0.5", "from 1 up"),
+        ("margin=inf", "from 0 up"),
+        ("prompt={source}{source}", "once"),
+        ("columns.rf=1", "Did you mean columns.ref?"),
         ("~model", "needs a value"),
         ("metrics=bleu,chrf", "metrics=[bleu,chrf]"),
         ("out=a,b", "cannot be swept"),
@@ -179,8 +184,9 @@ def test_refusals(refusal, line, message):
 def test_help_shows_every_key_and_needs_no_heavy_library():
     command = [sys.executable, "-X", "importtime", CONF.parent / "sweep.py", "alpha=0,1", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert all(f"{key}=" in result.stdout for key in ALL_KEYS if key != "preset")
-    assert "beam_size=5 " in result.stdout
+    assert all(f"{key}=" in result.stdout for key in ALL_KEYS)
+    assert re.search(r"^beam_size=5 +Hypotheses kept", result.stdout, re.MULTILINE)
+    assert max(map(len, result.stdout.splitlines())) <= 100
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "hydra" in imported
     assert not imported & {"torch", "mlflow", "numpy", "sacrebleu"}
