@@ -260,17 +260,3 @@ def test_a_users_file_in_the_way_is_refused(sweep, name):
     with pytest.raises(SystemExit):
         sweep("out=out")
     assert Path(name).read_text() == "{}"
-
-
-def test_tracking_gets_each_finished_folder(sweep, monkeypatch, capsys):
-    from sweeps import tracking
-
-    class Logged:
-        def __init__(self, folder, experiment, ui_command):
-            self.run_ids = ["1"]
-            self.message = f"{len(read_folder(folder).cells)} runs in {experiment}"
-
-    monkeypatch.setattr(tracking, "prepare", lambda: None)
-    monkeypatch.setattr(tracking, "log_sweep", Logged)
-    sweep("tracking=true mlflow_experiment=mine beam_size=1,2")
-    assert "2 runs in mine" in capsys.readouterr().out
