@@ -60,8 +60,8 @@ def decode_sources(
     """As `decode`, but yields each sentence as it ends, in any order."""
     if not sources or not settings:
         return
-    grid = _Grid(settings)
-    with closing(run(model, sources, grid.searched, workers, memory_mb)) as groups:
+    searches = _Searches(settings)
+    with closing(run(model, sources, searches.searched, workers, memory_mb)) as groups:
         for jobs in groups:
             distinct = list(
                 {
@@ -73,7 +73,7 @@ def decode_sources(
             )
             texts = dict(zip(distinct, model.tokenizer.decode(distinct), strict=True))
             for job in jobs:
-                yield Finished(job.index, grid.outputs(job, texts), job.model_rows)
+                yield Finished(job.index, searches.outputs(job, texts), job.model_rows)
 
 
 def warm_up(model: Model) -> None:
@@ -81,7 +81,7 @@ def warm_up(model: Model) -> None:
     decode(model, ["a"], [Settings(beam_size=2, max_len=2)])
 
 
-class _Grid:
+class _Searches:
     """Maps the cells that were asked for to the distinct searches behind them, and back."""
 
     def __init__(self, settings: Sequence[Settings]) -> None:

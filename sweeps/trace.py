@@ -47,7 +47,7 @@ def _cell(overrides: list[str]) -> Cell:
     for key in (override.partition("=")[0].lstrip("+") for override in overrides):
         if key not in (*MODEL_KEYS, "preset", *SEARCH_KEYS):
             raise InputError(f"A trace takes model and search keys, and {key} is neither.")
-    if len(plan.grid.points) > 1:
+    if any(len(values) > 1 for values in plan.axes.values()):
         raise InputError("A trace shows one search. Give each key one value.")
     cell = plan.parts[0].cells[0]
     if cell.model.model == ModelKeys.model and cell.model.langs is None:

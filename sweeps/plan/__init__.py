@@ -10,7 +10,6 @@ from omegaconf import DictConfig
 
 from decoding import InputError, Settings, resolve
 from sweeps.options import AnalysisOptions
-from sweeps.plan.grid import Grid, Point, expand
 from sweeps.plan.keys import (
     AUTO,
     PART_KEYS,
@@ -23,6 +22,7 @@ from sweeps.plan.keys import (
     RunKeys,
     pick,
 )
+from sweeps.plan.points import Point, expand
 from sweeps.spelling import spelled
 
 
@@ -61,9 +61,14 @@ class Part:
 
 @dataclass(frozen=True)
 class Plan:
-    grid: Grid
     parts: list[Part]
     run: RunKeys
+    axes: dict[str, list[Any]]  # outermost first
+    fixed: list[str]  # the overrides that sweep nothing
+
+    @property
+    def grid(self) -> "Plan":
+        return self
 
 
 def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Plan:
@@ -71,24 +76,24 @@ def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) ->
     for override in config.hydra.overrides.hydra:
         if override.startswith(("hydra.run.dir=", "hydra.sweep.dir=")):
             raise InputError(f"{override} has no effect here. Set the sweep's folder with out=.")
-    grid = expand(config, loader, arguments)
-    if all(len(grid.axes.get(key, ())) > 1 for key in ("src", "ref")):
+    axes, points, fixed = expand(config, loader, arguments)
+    if all(len(axes.get(key, ())) > 1 for key in ("src", "ref")):
         raise InputError(
             "Sweeping both src and ref would score each source against every reference. For "
             "several test sets, put each one's src and ref in a YAML file: data=one.yaml,two.yaml."
         )
-    first = grid.points[0].values
+    first = points[0].values
     for key in RUN_KEYS:
-        if any(point.values[key] != first[key] for point in grid.points):
+        if any(point.values[key] != first[key] for point in points):
             raise InputError(f"{key} cannot differ between cells: {WHY_NOT_SWEPT[key]}.")
 
-    outer = [key for key in grid.axes if key.split(".")[0] in PART_KEYS]
-    inner = [key for key in grid.axes if key not in outer]
+    outer = [key for key in axes if key.split(".")[0] in PART_KEYS]
+    inner = [key for key in axes if key not in outer]
     by_part: dict[str, list[Point]] = {}
-    for point in grid.points:
+    for point in points:
         by_part.setdefault(label(point.swept, outer), []).append(point)
-    parts = [_part(points, outer, inner) for points in by_part.values()]
-    return Plan(grid, parts, pick(RunKeys, first))
+    parts = [_part(own, outer, inner) for own in by_part.values()]
+    return Plan(parts, pick(RunKeys, first), axes, fixed)
 
 
 def label(values: Mapping[str, Any], keys: Iterable[str]) -> str:

@@ -10,13 +10,13 @@ from sweeps.plan import Cell, Plan
 from sweeps.plan.keys import ModelKeys, RunKeys
 from sweeps.run import destination
 from sweeps.run.decode import Done, Models, decode_task, gpu_count
-from sweeps.run.jobs import Job
 from sweeps.run.launching import Launcher, recover_shards
 from sweeps.run.parts import LoadedPart, load_part
 from sweeps.run.preview import dry_run_report, what_was_read
 from sweeps.run.progress import DecodingProgress
 from sweeps.run.results import publish_parts
 from sweeps.run.store import Store
+from sweeps.run.workload import Workload
 
 
 def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
@@ -45,16 +45,18 @@ def _decode(
     if run.tracking:
         tracking.prepare()
     models = Models()
-    jobs = _prepare(parts, models, launcher)
+    workloads = _prepare(parts, models, launcher)
     if run.reuse:
         recover_shards(store)
-    # In this process, a job may find what the one before it decoded. A launcher gets all at once.
-    for batch in [jobs] if launcher else [[job] for job in jobs]:
+    # In this process, each may find what the one before it decoded. A launcher gets all at once.
+    for batch in [workloads] if launcher else [[workload] for workload in workloads]:
         _reuse(batch, run, store)
         _decode_absent(batch, run, models, launcher, store)
 
 
-def _prepare(parts: Sequence[LoadedPart], models: Models, launcher: Launcher | None) -> list[Job]:
+def _prepare(
+    parts: Sequence[LoadedPart], models: Models, launcher: Launcher | None
+) -> list[Workload]:
     """Load every model and tokenize for it, so that none can fail after hours of decoding."""
     auto = launcher.device() if launcher else "cuda" if gpu_count() else "cpu"
     wanted: dict[ModelKeys, dict[int, list[Cell]]] = {}
@@ -64,24 +66,28 @@ def _prepare(parts: Sequence[LoadedPart], models: Models, launcher: Launcher | N
             keys = replace(cell.model, langs=part.corpus.langs, device=device)
             wanted.setdefault(keys, {}).setdefault(index, []).append(cell)
 
-    jobs: list[Job] = []
+    workloads: list[Workload] = []
     for keys in reversed(wanted):  # so that the first to decode is still loaded
         # With a launcher the workers decode, and this machine may have no GPU.
         on_cpu = replace(keys, device="cpu", precision=keys.precision.replace("fp16", "fp32"))
-        jobs[:0] = [
-            parts[index].add_job(keys, models.load(on_cpu if launcher else keys), cells)
+        workloads[:0] = [
+            parts[index].add_workload(keys, models.load(on_cpu if launcher else keys), cells)
             for index, cells in wanted[keys].items()
         ]
     for part in parts:
         part.check_named_cells()
     print(what_was_read(parts), flush=True)
-    return jobs
+    return workloads
 
 
 def _decode_absent(
-    jobs: Sequence[Job], run: RunKeys, models: Models, launcher: Launcher | None, store: Store
+    workloads: Sequence[Workload],
+    run: RunKeys,
+    models: Models,
+    launcher: Launcher | None,
+    store: Store,
 ) -> None:
-    work = [(job, task) for job in jobs for task in job.tasks()]
+    work = [(workload, task) for workload in workloads for task in workload.tasks()]
     if not work:
         return
     tasks = [task for _, task in work]
@@ -103,11 +109,11 @@ def _decode_absent(
                     receive(index, done)
 
 
-def _reuse(jobs: Sequence[Job], run: RunKeys, store: Store) -> None:
+def _reuse(workloads: Sequence[Workload], run: RunKeys, store: Store) -> None:
     if not run.reuse:
         return
-    for job in jobs:
-        job.reuse(store)
-    total = sum(job.table.choices.size for job in jobs)
-    if stored := total - sum(int(job.table.absent().sum()) for job in jobs):
+    for workload in workloads:
+        workload.reuse(store)
+    total = sum(workload.table.choices.size for workload in workloads)
+    if stored := total - sum(int(workload.table.absent().sum()) for workload in workloads):
         print(f"{stored:,} of {total:,} outputs come from the store.", flush=True)

@@ -21,7 +21,7 @@ def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
     """
     planned = [(part, cell) for part in parts for cell in part.planned.cells]
     cells = [cell.point.values | part.settings(cell) for part, cell in planned]
-    axes = list(plan.grid.axes) if len(parts) > 1 else parts[0].planned.axes
+    axes = list(plan.axes) if len(parts) > 1 else parts[0].planned.axes
     left_out = {*RUN_KEYS, *axes}
     if "preset" in axes or len({cell["preset"] for cell in cells}) > 1:
         # Merely naming one of these would change what the presets do.
@@ -31,7 +31,7 @@ def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
         if key not in left_out and all(cell[key] == cells[0][key] for cell in cells):
             config[key] = cells[0][key]
     if axes:
-        params = {key: ",".join(map(_in_grammar, plan.grid.axes[key])) for key in axes}
+        params = {key: ",".join(map(_in_grammar, plan.axes[key])) for key in axes}
         config["hydra"] = {"sweeper": {"params": params}}
     plain = json.loads(json.dumps(config))  # tuples become lists
     return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, width=1_000)

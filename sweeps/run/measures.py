@@ -6,40 +6,40 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decoding import Settings
-from sweeps.run.jobs import Job
 from sweeps.run.table import StoredHypothesis
+from sweeps.run.workload import Workload
 
 _SCORE_TOLERANCE = 1e-4  # below this, a lower score may be rounding
 _NGRAM_ORDERS = (1, 2, 3, 4)
 
 
 class Measures:
-    """Measures the cells of one finished job."""
+    """Measures the cells of one finished workload."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._n_bests = job.table.n_bests
+    def __init__(self, workload: Workload) -> None:
+        self._job = workload
+        self._n_bests = workload.table.n_bests
         self._cut = np.array([n_best[0].cut for n_best in self._n_bests])
 
         # For each objective and line: the n-best list that was proved optimal, or -1.
         self._optima: dict[Settings, NDArray[np.int32]] = {}
-        for name, cell in job.cells.items():
+        for name, cell in workload.cells.items():
             if cell.strategy == "exact":
                 known = self._optima.get(cell.objective(), -1)
                 self._optima[cell.objective()] = np.where(
-                    job.proved(name), job.choices(name), known
+                    workload.proved(name), workload.choices(name), known
                 )
 
     def of(self, name: str) -> dict[str, float]:
-        job, cell = self._job, self._job.cells[name]
-        choices = job.choices(name)
+        workload, cell = self._job, self._job.cells[name]
+        choices = workload.choices(name)
         measures: dict[str, float] = {
-            "rows_alone": int(job.table.rows[job.row_of(name)].sum(dtype=np.int64)),
+            "rows_alone": int(workload.table.rows[workload.row_of(name)].sum(dtype=np.int64)),
             "cut": int(self._cut[choices].sum()),
-            "truncated": job.truncated,
+            "truncated": workload.truncated,
         }
         if cell.strategy == "exact":
-            measures["proved_share"] = float(job.proved(name).mean())
+            measures["proved_share"] = float(workload.proved(name).mean())
         optima = self._optima.get(cell.objective()) if self._optima else None
         if optima is not None and (proved := optima >= 0).any():
             errors = sum(

@@ -15,9 +15,9 @@ from sweeps.plan import Cell, Part
 from sweeps.plan.keys import ModelKeys
 from sweeps.records import CellOutputs, Corpus, SweepOutputs
 from sweeps.run.decode import device_name
-from sweeps.run.jobs import Job
 from sweeps.run.measures import Measures
 from sweeps.run.store import key_of
+from sweeps.run.workload import Workload
 from sweeps.seeds import split_seeds
 
 MAX_OUTPUTS = 100_000_000  # cells times sentences, all held in memory
@@ -30,22 +30,29 @@ class LoadedPart:
     corpus: Corpus  # the lines to decode
     lines: list[int]
     seed_lines: list[list[int]]
-    job_of: dict[str, Job] = field(default_factory=dict)  # by cell name, once models have loaded
+    workload_of: dict[str, Workload] = field(default_factory=dict)  # by cell, once models load
 
     @property
-    def jobs(self) -> list[Job]:
-        return list(dict.fromkeys(self.job_of[cell.name] for cell in self.planned.cells))
+    def job_of(self) -> dict[str, Workload]:
+        return self.workload_of
 
-    def add_job(self, keys: ModelKeys, model: Model, cells: list[Cell]) -> Job:
-        job = Job(keys, model, cells, self.corpus, self.lines)
-        self.job_of |= dict.fromkeys(job.cells, job)
-        return job
+    @property
+    def workloads(self) -> list[Workload]:
+        return list(dict.fromkeys(self.workload_of[cell.name] for cell in self.planned.cells))
+
+    def add_workload(self, keys: ModelKeys, model: Model, cells: list[Cell]) -> Workload:
+        workload = Workload(keys, model, cells, self.corpus, self.lines)
+        self.workload_of |= dict.fromkeys(workload.cells, workload)
+        return workload
 
     def settings(self, cell: Cell) -> dict[str, Any]:
         """Everything that describes a cell, its place on every axis included."""
-        job = self.job_of[cell.name]
-        resolved = vars(cell.model) | {"langs": self.corpus.langs, "preset": job.presets[cell.name]}
-        resolved |= asdict(job.cells[cell.name])
+        workload = self.workload_of[cell.name]
+        resolved = vars(cell.model) | {
+            "langs": self.corpus.langs,
+            "preset": workload.presets[cell.name],
+        }
+        resolved |= asdict(workload.cells[cell.name])
         return resolved | {k: v for k, v in cell.point.swept.items() if k not in resolved}
 
     def check_named_cells(self) -> None:
@@ -55,30 +62,35 @@ class LoadedPart:
 
     def same_as(self) -> dict[str, str | None]:
         """For each cell, the earlier one that is the same search, if any."""
-        first: dict[tuple[Job, str], str] = {}
+        first: dict[tuple[Workload, str], str] = {}
         found = {}
         for name in (cell.name for cell in self.planned.cells):
-            job = self.job_of[name]
-            twin = first.setdefault((job, job.search_of[name]), name)
+            workload = self.workload_of[name]
+            twin = first.setdefault((workload, workload.search_of[name]), name)
             found[name] = None if twin == name else twin
         return found
 
     def outputs(self) -> SweepOutputs:
-        jobs, same_as = self.jobs, self.same_as()
-        measures = {job: Measures(job) for job in jobs}
-        texts = {job: [_one_line(n_best[0].text) for n_best in job.table.n_bests] for job in jobs}
+        workloads, same_as = self.workloads, self.same_as()
+        measures = {workload: Measures(workload) for workload in workloads}
+        texts = {
+            workload: [_one_line(n_best[0].text) for n_best in workload.table.n_bests]
+            for workload in workloads
+        }
         cells = []
         for cell in self.planned.cells:
-            job = self.job_of[cell.name]
-            hypotheses = list(map(texts[job].__getitem__, job.choices(cell.name).tolist()))
+            workload = self.workload_of[cell.name]
+            hypotheses = list(
+                map(texts[workload].__getitem__, workload.choices(cell.name).tolist())
+            )
             cells.append(
                 CellOutputs(
                     name=cell.name,
                     settings=self.settings(cell),
                     hypotheses=hypotheses,
-                    search=job.cells[cell.name],
+                    search=workload.cells[cell.name],
                     same_as=same_as[cell.name],
-                    measures=measures[job].of(cell.name),
+                    measures=measures[workload].of(cell.name),
                 )
             )
         return SweepOutputs(
@@ -87,13 +99,17 @@ class LoadedPart:
             seed_lines=self.seed_lines,
             cells=cells,
             axes=self.planned.axes,
-            decode_seconds=sum(job.seconds for job in jobs),
-            model_rows=sum(job.model_rows for job in jobs),
+            decode_seconds=sum(workload.seconds for workload in workloads),
+            model_rows=sum(workload.model_rows for workload in workloads),
             provenance={
-                "models": list({str(job.about): job.about for job in jobs}.values()),
+                "models": list(
+                    {str(workload.about): workload.about for workload in workloads}.values()
+                ),
                 "data_hash": key_of(self.corpus.sources, self.corpus.references, self.corpus.docs),
                 "versions": _versions(),
-                "device": ", ".join(dict.fromkeys(device_name(job.keys.device) for job in jobs)),
+                "device": ", ".join(
+                    dict.fromkeys(device_name(workload.keys.device) for workload in workloads)
+                ),
             },
         )
 

@@ -6,7 +6,6 @@ swept values are laid over the result.
 
 import itertools
 import math
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -28,14 +27,13 @@ class Point(NamedTuple):
     values: dict[str, Any]  # every key, except the search keys that nobody gave
 
 
-@dataclass(frozen=True)
-class Grid:
+class Expansion(NamedTuple):
     axes: dict[str, list[Any]]  # outermost first
     points: list[Point]
     fixed: list[str]  # the overrides that sweep nothing
 
 
-def expand(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Grid:
+def expand(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Expansion:
     parse = OverridesParser.create(loader).parse_overrides
     params = config.hydra.sweeper.params or {}
     from_files = parse([repaired(f"{key}={values}") for key, values in params.items()])
@@ -67,7 +65,7 @@ def expand(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Gr
         place = dict(zip(axes, combination, strict=True))
         base = bases[tuple(place[group] for group in groups)]
         points.append(Point(place, base.at({k: v for k, v in place.items() if k not in groups})))
-    return Grid(axes, points, fixed)
+    return Expansion(axes, points, fixed)
 
 
 class _Base:

@@ -18,7 +18,7 @@ from sweeps.run.store import Store
 from sweeps.run.table import OutputTable
 
 
-class Job:
+class Workload:
     """The cells of one part of the sweep that share a model. It keeps no hold on the weights."""
 
     def __init__(
