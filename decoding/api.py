@@ -71,7 +71,7 @@ def decode_sources(
                     for hypothesis in output.n_best
                 }
             )
-            texts = dict(zip(distinct, model.tokenizer.decode(distinct), strict=True))
+            texts = dict(zip(distinct, model.tokenizer.decode(distinct), strict=True)) | {(): ""}
             for job in jobs:
                 yield Finished(job.index, searches.outputs(job, texts), job.model_rows)
 
@@ -108,7 +108,9 @@ class _Searches:
         outputs = []
         for cell, place in zip(self.settings, self.places, strict=True):
             n_best, rows, proved = job.outputs[place]
-            if cell.strategy == "mbr":
+            if job.source.blank and cell.skips_blanks:
+                n_best, rows = (Hypothesis((), 0.0, 0.0, cut=False),), 0
+            elif cell.strategy == "mbr":
                 n_best = consensus[self.largest[place]].ranked(cell.samples)[: cell.n_best]
             n_best = tuple(
                 Hypothesis(tokens, score, cell.normalized(score, len(tokens)), cut, texts[tokens])
@@ -121,4 +123,4 @@ class _Searches:
 def _searched(cell: Settings) -> Settings:
     if cell.strategy == "mbr":
         cell = replace(cell, strategy="sample", n_best=cell.samples)
-    return cell.canonical()
+    return cell.searched()

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import Field, field, fields
-from types import NoneType, UnionType
+from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from decoding.errors import InputError
@@ -67,14 +67,15 @@ def several(check: Check) -> Check:
 
 @functools.cache
 def _check_of(declared: Field) -> Check:
-    kinds = get_args(declared.type) if isinstance(declared.type, UnionType) else (declared.type,)
+    is_optional = NoneType in get_args(declared.type)
+    kind: Any = get_args(declared.type)[0] if is_optional else declared.type
     check = declared.metadata["check"]
     if isinstance(check, tuple):
-        check = functools.partial(_number, kinds[0], *check)
-    elif get_origin(kinds[0]) is Literal:
-        check = one_of(*get_args(kinds[0]))
-    check = check or (_flag if kinds[0] is bool else text)
-    return (lambda value: None if value is None else check(value)) if NoneType in kinds else check
+        check = functools.partial(_number, kind, *check)
+    elif get_origin(kind) is Literal:
+        check = one_of(*get_args(kind))
+    check = check or (_flag if kind is bool else text)
+    return (lambda value: None if value is None else check(value)) if is_optional else check
 
 
 def _flag(value: Any) -> bool:

@@ -35,12 +35,16 @@ def search(
     """`next_logprobs(prefix)` gives the log-probability of each token after the prefix."""
     if settings.strategy not in ("greedy", "beam", "diverse"):
         raise ValueError(f"The reference has no strategy={settings.strategy}.")
-    if settings.group_widths == (1,) and (
-        settings.strategy == "greedy" or settings.width_one == "greedy"
-    ):
-        constrain = "logits" if settings.width_one == "greedy" else settings.constrain
+    if source.blank and settings.skips_blanks:
+        return Output((Hypothesis((), 0.0, settings.normalized(0.0, 0), cut=False),), rows=0)
+    has_one = settings.group_widths == (1,)
+    is_greedy = has_one and (settings.strategy == "greedy" or settings.width_one == "greedy")
+    # Under these rules a beam of one ends at its first EOS, and so is greedy search too.
+    if is_greedy or (has_one and settings.finished in ("stay", "retire", "shrink")):
+        settings = replace(settings, constrain=settings.greedy_constrain or settings.constrain)
+    if is_greedy:
         scoring = {key: getattr(settings, key) for key in ("alpha", "penalty", "length_offset")}
-        settings = replace(settings.constraints(), beam_size=1, constrain=constrain, **scoring)
+        settings = replace(settings.constraints(), beam_size=1, **scoring)
     return Search(next_logprobs, settings, rules, source).run()
 
 

@@ -52,12 +52,16 @@ class Settings(CheckedKeys):
     forced_eos: Literal["scored", "free", "ignored"] = key(
         "scored", "An EOS that the checkpoint forces at the limit. Or free, ignored"
     )
+    blank_source: Literal["decode", "skip"] = key("decode", "skip: a blank line stays blank")
 
     # Constraints on the next token.
     no_repeat_ngram_size: int = key(0, "Ban repeats of this many tokens", _LENGTH)
     repetition_penalty: float = key(1.0, "Above 1, discourages repeated tokens", (_TINY, 1_000))
     repeat_scope: Literal["output", "context"] = key("output", "context: the prompt counts too")
     constrain: Literal["logprobs", "logits"] = key("logprobs", "logits: ban before the softmax")
+    greedy_constrain: Literal["logprobs", "logits"] | None = key(
+        None, "Replaces constrain in greedy search and sampling"
+    )
     renormalize: bool = key(False, "Take the softmax again after bans and penalties")
 
     groups: int = key(2, "diverse: how many groups share the beam", _WIDTH)
@@ -112,6 +116,10 @@ class Settings(CheckedKeys):
         return tuple(len(range(group, self.beam_size, groups)) for group in range(groups))
 
     @property
+    def skips_blanks(self) -> bool:
+        return self.blank_source == "skip"
+
+    @property
     def reads_history(self) -> bool:
         """Whether the tokens so far constrain the next, so that any token may be affected."""
         return self.no_repeat_ngram_size > 0 or self.repetition_penalty != 1
@@ -127,11 +135,17 @@ class Settings(CheckedKeys):
         """
         return self._canonical
 
+    def searched(self) -> "Settings":
+        """The canonical form without `blank_source`, which acts on the outputs afterwards."""
+        canonical = self._canonical
+        return replace(canonical, blank_source="decode") if self.skips_blanks else canonical
+
     def objective(self) -> "Settings":
         """What this cell tries to maximize, apart from how it searches."""
         bans = self.min_len or self.min_len_ratio or self.no_repeat_ngram_size
         cell = self._with_plainest_strategy() if bans or self.repetition_penalty != 1 else self
-        return cell.only(*_LIMITS, *_CONSTRAINTS, *_NORMALIZATION, strategy="exact").canonical()
+        keys = ("blank_source", *_LIMITS, *_CONSTRAINTS, *_NORMALIZATION)
+        return cell.only(*keys, strategy="exact").canonical()
 
     def only(self, *keys: str, **others: Any) -> "Settings":
         """Default settings, but for the named keys and the given ones."""
@@ -140,7 +154,8 @@ class Settings(CheckedKeys):
     @cached_property
     def _canonical(self) -> "Settings":
         cell = self._with_plainest_strategy()
-        cell = cell.only("strategy", *_LIMITS, *_CONSTRAINTS, *_KEYS_USED[cell.strategy])
+        used = ("strategy", "blank_source", *_LIMITS, *_CONSTRAINTS, *_KEYS_USED[cell.strategy])
+        cell = cell.only(*used)
         values = {field.name: getattr(cell, field.name) for field in fields(cell)}
 
         def ignore(*keys: str) -> None:
@@ -183,9 +198,8 @@ class Settings(CheckedKeys):
         ends_at_first_eos = self.finished in _WITHOUT_REPLACEMENT or self.width_one == "greedy"
         if strategy == "beam" and self.beam_size == 1 and ends_at_first_eos:
             strategy = "greedy"
-        if strategy in ("greedy", "sample", "mbr") and self.width_one == "greedy":
-            # The toolkits' loops without a beam constrain logits, whatever their beam search does.
-            return replace(self, strategy=strategy, constrain="logits")
+        if strategy in ("greedy", "sample", "mbr") and self.greedy_constrain:
+            return replace(self, strategy=strategy, constrain=self.greedy_constrain)
         return replace(self, strategy=strategy)
 
 

@@ -16,30 +16,30 @@ _NGRAM_ORDERS = (1, 2, 3, 4)
 class Measures:
     """Measures the cells of one finished workload."""
 
-    def __init__(self, workload: Workload) -> None:
-        self._job = workload
-        self._n_bests = workload.table.n_bests
+    def __init__(self, work: Workload) -> None:
+        self._job = work
+        self._n_bests = work.table.n_bests
         self._cut = np.array([n_best[0].cut for n_best in self._n_bests])
 
         # For each objective and line: the n-best list that was proved optimal, or -1.
         self._optima: dict[Settings, NDArray[np.int32]] = {}
-        for name, cell in workload.cells.items():
+        for name, cell in work.cells.items():
             if cell.strategy == "exact":
                 known = self._optima.get(cell.objective(), -1)
                 self._optima[cell.objective()] = np.where(
-                    workload.proved(name), workload.choices(name), known
+                    work.proved(name), work.choices(name), known
                 )
 
     def of(self, name: str) -> dict[str, float]:
-        workload, cell = self._job, self._job.cells[name]
-        choices = workload.choices(name)
+        work, cell = self._job, self._job.cells[name]
+        choices = work.choices(name)
         measures: dict[str, float] = {
-            "rows_alone": int(workload.table.rows[workload.row_of(name)].sum(dtype=np.int64)),
+            "rows_alone": work.rows_alone(name),
             "cut": int(self._cut[choices].sum()),
-            "truncated": workload.truncated,
+            "truncated": work.truncated,
         }
         if cell.strategy == "exact":
-            measures["proved_share"] = float(workload.proved(name).mean())
+            measures["proved_share"] = float(work.proved(name).mean())
         optima = self._optima.get(cell.objective()) if self._optima else None
         if optima is not None and (proved := optima >= 0).any():
             errors = sum(

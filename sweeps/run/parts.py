@@ -6,7 +6,7 @@ from importlib import metadata
 from platform import python_version
 from typing import Any
 
-from decoding import InputError
+from decoding import InputError, Settings
 from decoding.protocol import Model
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.analysis import check_options
@@ -41,18 +41,18 @@ class LoadedPart:
         return list(dict.fromkeys(self.workload_of[cell.name] for cell in self.planned.cells))
 
     def add_workload(self, keys: ModelKeys, model: Model, cells: list[Cell]) -> Workload:
-        workload = Workload(keys, model, cells, self.corpus, self.lines)
-        self.workload_of |= dict.fromkeys(workload.cells, workload)
-        return workload
+        work = Workload(keys, model, cells, self.corpus, self.lines)
+        self.workload_of |= dict.fromkeys(work.cells, work)
+        return work
 
     def settings(self, cell: Cell) -> dict[str, Any]:
         """Everything that describes a cell, its place on every axis included."""
-        workload = self.workload_of[cell.name]
+        work = self.workload_of[cell.name]
         resolved = vars(cell.model) | {
             "langs": self.corpus.langs,
-            "preset": workload.presets[cell.name],
+            "preset": work.presets[cell.name],
         }
-        resolved |= asdict(workload.cells[cell.name])
+        resolved |= asdict(work.cells[cell.name])
         return resolved | {k: v for k, v in cell.point.swept.items() if k not in resolved}
 
     def check_named_cells(self) -> None:
@@ -62,35 +62,32 @@ class LoadedPart:
 
     def same_as(self) -> dict[str, str | None]:
         """For each cell, the earlier one that is the same search, if any."""
-        first: dict[tuple[Workload, str], str] = {}
+        first: dict[tuple[Workload, Settings], str] = {}
         found = {}
         for name in (cell.name for cell in self.planned.cells):
-            workload = self.workload_of[name]
-            twin = first.setdefault((workload, workload.search_of[name]), name)
+            work = self.workload_of[name]
+            twin = first.setdefault((work, work.cells[name].canonical()), name)
             found[name] = None if twin == name else twin
         return found
 
     def outputs(self) -> SweepOutputs:
         workloads, same_as = self.workloads, self.same_as()
-        measures = {workload: Measures(workload) for workload in workloads}
+        measures = {work: Measures(work) for work in workloads}
         texts = {
-            workload: [_one_line(n_best[0].text) for n_best in workload.table.n_bests]
-            for workload in workloads
+            work: [_one_line(n_best[0].text) for n_best in work.table.n_bests] for work in workloads
         }
         cells = []
         for cell in self.planned.cells:
-            workload = self.workload_of[cell.name]
-            hypotheses = list(
-                map(texts[workload].__getitem__, workload.choices(cell.name).tolist())
-            )
+            work = self.workload_of[cell.name]
+            hypotheses = list(map(texts[work].__getitem__, work.choices(cell.name).tolist()))
             cells.append(
                 CellOutputs(
                     name=cell.name,
                     settings=self.settings(cell),
                     hypotheses=hypotheses,
-                    search=workload.cells[cell.name],
+                    search=work.cells[cell.name],
                     same_as=same_as[cell.name],
-                    measures=measures[workload].of(cell.name),
+                    measures=measures[work].of(cell.name),
                 )
             )
         return SweepOutputs(
@@ -99,16 +96,14 @@ class LoadedPart:
             seed_lines=self.seed_lines,
             cells=cells,
             axes=self.planned.axes,
-            decode_seconds=sum(workload.seconds for workload in workloads),
-            model_rows=sum(workload.model_rows for workload in workloads),
+            decode_seconds=sum(work.seconds for work in workloads),
+            model_rows=sum(work.model_rows for work in workloads),
             provenance={
-                "models": list(
-                    {str(workload.about): workload.about for workload in workloads}.values()
-                ),
+                "models": list({str(work.about): work.about for work in workloads}.values()),
                 "data_hash": key_of(self.corpus.sources, self.corpus.references, self.corpus.docs),
                 "versions": _versions(),
                 "device": ", ".join(
-                    dict.fromkeys(device_name(workload.keys.device) for workload in workloads)
+                    dict.fromkeys(device_name(work.keys.device) for work in workloads)
                 ),
             },
         )

@@ -12,11 +12,11 @@ _LONGEST_TEXT = 240
 
 def what_was_read(parts: Sequence[LoadedPart]) -> str:
     """Enough for the user to see that the model is about to get the task that they meant."""
-    workloads = {workload.keys.model: workload for part in parts for workload in part.workloads}
+    workloads = {work.keys.model: work for part in parts for work in part.workloads}
     lines = []
-    for name, workload in workloads.items():
-        lines.append(f"{name}: {workload.about['description']}")
-        if workload.fingerprint is None:
+    for name, work in workloads.items():
+        lines.append(f"{name}: {work.about['description']}")
+        if work.fingerprint is None:
             lines.append("It has no fingerprint, so its outputs are neither stored nor reused.")
     for part in parts[:_MOST_SHOWN]:
         lines += [f"{title:11}{text}" for title, text in _test_set_rows(part)]
@@ -33,9 +33,9 @@ def _test_set_rows(part: LoadedPart) -> list[tuple[str, str]]:
     rows = [("Test set:", read), ("Languages:", corpus.langs or "unknown (langs= names them)")]
 
     inputs: dict[str, list[str]] = {}  # the models that receive each
-    for workload in part.workloads:
-        inputs.setdefault(workload.first_input, []).append(workload.keys.model)
-    has_several_models = len({workload.keys.model for workload in part.workloads}) > 1
+    for work in part.workloads:
+        inputs.setdefault(work.first_input, []).append(work.keys.model)
+    has_several_models = len({work.keys.model for work in part.workloads}) > 1
     for text, models in list(inputs.items())[:_MOST_SHOWN]:
         whose = f"  ({_short(', '.join(dict.fromkeys(models)))})" if has_several_models else ""
         rows.append(("Input:", _short(text) + whose))
@@ -60,11 +60,11 @@ def _preview(part: LoadedPart) -> str:
     width = max(map(len, same_as))
     lines = ["", f"== {label(swept, swept)} =="] if swept else [""]
     for name, twin in same_as.items():
-        workload = part.workload_of[name]
-        stored = f"{(workload.choices(name) >= 0).sum():,} of {len(part.lines):,} sentences stored"
+        work = part.workload_of[name]
+        stored = f"{(work.choices(name) >= 0).sum():,} of {len(part.lines):,} sentences stored"
         lines.append(f"{name:{width}}  {f'same search as {twin}' if twin else stored}")
-    searches = sum(len(workload.searches) for workload in part.workloads)
-    absent = sum(int(workload.table.absent().sum()) for workload in part.workloads)
+    searches = sum(len(work.searches) for work in part.workloads)
+    absent = sum(int(work.table.absent().sum()) for work in part.workloads)
     totals = (
         f"{part.corpus.name}: cells {len(same_as):,}, distinct searches {searches:,}, "
         f"sentences {len(part.lines):,}, outputs to decode {absent:,}"

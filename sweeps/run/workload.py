@@ -1,12 +1,13 @@
 """What each model has to decode, keyed by everything that can change an output."""
 
 import time
+from array import array
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from decoding import InputError, Settings
+from decoding import InputError
 from decoding.errors import SourceTooLong
 from decoding.protocol import Model
 from sweeps.plan import Cell
@@ -15,7 +16,7 @@ from sweeps.records import Corpus, ModelInfo
 from sweeps.run.decode import Done, Task
 from sweeps.run.identity import search_key, source_keys
 from sweeps.run.store import Store
-from sweeps.run.table import OutputTable
+from sweeps.run.table import OutputTable, StoredHypothesis
 
 
 class Workload:
@@ -38,10 +39,9 @@ class Workload:
 
         self.presets = {cell.name: cell.preset(model.preset) for cell in cells}
         self.cells = {cell.name: cell.search(model.generation, model.preset) for cell in cells}
-        self.search_of = {name: search_key(settings) for name, settings in self.cells.items()}
-        self.searches: dict[str, Settings] = {}
-        for name, key in self.search_of.items():
-            self.searches.setdefault(key, self.cells[name])
+        searched = {name: settings.searched() for name, settings in self.cells.items()}
+        self.search_of = {name: search_key(settings) for name, settings in searched.items()}
+        self.searches = {self.search_of[name]: settings for name, settings in searched.items()}
 
         started = time.perf_counter()
         try:
@@ -58,6 +58,9 @@ class Workload:
         self.sources = dict(zip(line_keys, sources, strict=True))  # repeats are decoded once
         self.table = OutputTable(self.searches, self.sources)
         self.source_of_line = np.array([self.table.sources[key] for key in line_keys])
+        self._is_blank = np.array([source.blank for source in self.sources.values()])
+        self._empty = len(self.table.n_bests)  # the output of a source that is skipped
+        self.table.n_bests.append([StoredHypothesis(array("i"), 0.0, False, "")])
 
     def reuse(self, store: Store) -> None:
         for entry in store.read(list(self.sources)):
@@ -84,13 +87,20 @@ class Workload:
         self.model_rows += done.model_rows
         self.seconds += done.seconds
 
-    def row_of(self, cell: str) -> int:
-        """Where a cell's search is in the table."""
-        return self.table.searches[self.search_of[cell]]
-
     def choices(self, cell: str) -> NDArray[np.int32]:
         """For each line, which of the table's n-best lists is this cell's output."""
-        return self.table.choices[self.row_of(cell), self.source_of_line]
+        return self._by_source(self.table.choices, cell, self._empty)[self.source_of_line]
 
     def proved(self, cell: str) -> NDArray[np.bool_]:
-        return self.table.proved[self.row_of(cell), self.source_of_line]
+        return self.table.proved[self._row_of(cell), self.source_of_line]
+
+    def rows_alone(self, cell: str) -> int:
+        return int(self._by_source(self.table.rows, cell, 0).sum(dtype=np.int64))
+
+    def _row_of(self, cell: str) -> int:
+        return self.table.searches[self.search_of[cell]]
+
+    def _by_source(self, values: NDArray[np.int32], cell: str, skipped: int) -> NDArray[np.int32]:
+        """The table and the store hold what a search gives, even where the cell skips it."""
+        own = values[self._row_of(cell)]
+        return np.where(self._is_blank, skipped, own) if self.cells[cell].skips_blanks else own

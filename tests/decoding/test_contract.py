@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from decoding import Settings, resolve
+from decoding import Hypothesis, Output, Settings, resolve
 from decoding.protocol import TokenRules
 from tests.decoding.toys import (
     EOS,
@@ -218,3 +218,23 @@ def test_a_preset_can_make_width_one_greedy(search):
     assert search(toy, resolve("transformers", beam_size=1, alpha=3)).best.tokens == (A, EOS)
     as_beam = resolve("transformers", beam_size=1, alpha=3, width_one="beam", stop="safe")
     assert search(toy, as_beam).best.tokens == (A, B, EOS)
+
+
+def test_greedy_search_is_constrained_by_its_own_key_and_not_by_width_one(search):
+    toy = table_toy({(): {EOS: 0.5, A: 0.5}})  # banning EOS before the softmax makes A certain
+
+    def score(**keys):
+        return search(toy, Settings(min_len=1, **keys)).best.score
+
+    half = pytest.approx(math.log(0.5))
+    assert score(beam_size=1, width_one="greedy") == half
+    assert score(beam_size=2, greedy_constrain="logits") == half
+    assert score(strategy="greedy", greedy_constrain="logits") == pytest.approx(0, abs=1e-6)
+
+
+def test_a_blank_source_can_be_skipped(search):
+    toy, skipping = random_toy(0), Settings(min_len=1, blank_source="skip")
+    decoding = replace(skipping, blank_source="decode")
+    assert search(toy, skipping, "") == Output((Hypothesis((), 0, 0, cut=False),), rows=0)
+    assert search(toy, decoding, "").best.tokens
+    assert search(toy, skipping, "1") == search(toy, decoding, "1")

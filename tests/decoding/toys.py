@@ -26,7 +26,10 @@ class Toy:
     returns_logprobs = True
 
     def encode(self, sentences):
-        return [Source(tuple(map(int, text)), len(text), (self.start,)) for text in sentences]
+        return [
+            Source(tuple(map(int, text)), len(text), (self.start,), blank=not text)
+            for text in sentences
+        ]
 
     def decode(self, outputs):
         words = ("".join(chr(96 + token) * 3 for token in output if token) for output in outputs)
@@ -136,6 +139,7 @@ def random_settings(rng, exact_arithmetic=False):
         "length_offset": [-1, 1],
         "patience": [0.1, 0.5, 2.5],
         "stop_on_top": [True],
+        "width_one": ["greedy"],
         "expand_top": [1, 2, 4],
         "prune_margin": [0, 1, 2.5],
         "min_len": [1, 3],
@@ -148,6 +152,6 @@ def random_settings(rng, exact_arithmetic=False):
         "diversity_penalty": [0, 2],
     }
     if not exact_arithmetic:
-        rare |= {"constrain": ["logits"], "renormalize": [True], "width_one": ["greedy"]}
+        rare |= {"constrain": ["logits"], "renormalize": [True], "greedy_constrain": ["logits"]}
     chosen = common | {key: values for key, values in rare.items() if rng.random() < 0.2}
     return Settings(**{key: rng.choice(values) for key, values in chosen.items()})
