@@ -7,15 +7,14 @@ from typing import Any
 
 from decoding import InputError
 from sweeps.data.bundles import is_bundle, read_bundle
-from sweeps.data.columns import Choice
+from sweeps.data.columns import Request
+from sweeps.data.files import File, FileContent, read_file
+from sweeps.data.joining import joined, short_name
 from sweeps.data.named import SAMPLE, read_sacrebleu_set, read_sample
-from sweeps.data.tables import read_table
-from sweeps.data.text import composed, read_lines
+from sweeps.data.text import read_lines
 from sweeps.records import Corpus
 
 __all__ = ["load_corpus", "read_lines"]
-
-File = str | Path
 
 
 def load_corpus(
@@ -27,81 +26,33 @@ def load_corpus(
     langs: str | None = None,
     columns: Mapping[str, Any] | None = None,
 ) -> Corpus:
-    """A whole test set. `src` and `ref` replace `data`; `docs` and `langs` replace its own."""
+    """A whole test set. `src` and `ref` replace `data`, and `docs` replaces its document ids."""
+
+    def read(file: File, *roles: str) -> FileContent:
+        request = Request.parse(roles, columns, langs)
+        if docs is not None and roles != ("docs",):
+            request.chosen.pop("docs", None)
+        return read_file(file, request)
+
     refs = [ref] if isinstance(ref, File) else list(ref or [])
-    choice = Choice.parse(columns, langs)
-    if src is None and not refs:
-        corpus = _read_data(SAMPLE if data is None else data, choice)
-    elif src is not None and refs:
-        _refuse_columns(choice, "src= and ref= are plain text")
-        sources, references = read_lines(src), [read_lines(file) for file in refs]
-        for file, lines in zip(refs, references, strict=True):
-            _check_aligned(src, sources, file, lines)
-        corpus = Corpus(Path(src).name, sources, references)
-    else:
-        raise InputError("src= and ref= go together: give both, or a whole test set as data=.")
-
-    if docs is not None:
-        ids = read_lines(docs)
-        _check_aligned(corpus.name, corpus.references[0], docs, ids)
-        corpus = replace(corpus, docs=ids)
-    _check_texts(corpus)
-    return Corpus(
-        corpus.name,
-        composed(corpus.sources or []),
-        [composed(lines) for lines in corpus.references],
-        _document_ids(corpus, docs),
-        langs or corpus.langs,
-    )
-
-
-def _read_data(data: File, choice: Choice) -> Corpus:
+    data = SAMPLE if data is None else data
     path = Path(data).expanduser()
-    if is_bundle(path):
-        given: dict[str, Any] = {"langs": choice.langs, "columns": choice.chosen}
+    if src is not None and refs:
+        files = [read(src, "src"), *(read(file, "ref") for file in refs)]
+    elif src is not None or refs:
+        raise InputError("src= and ref= go together: give both, or a whole test set as data=.")
+    elif is_bundle(path):
+        chooses = Request.parse(("src", "ref"), columns, langs).chosen
+        given: dict[str, Any] = {"docs": docs, "langs": langs, "columns": chooses and columns}
         bundle = read_bundle(path) | {key: value for key, value in given.items() if value}
-        return replace(load_corpus(**bundle), name=path.stem)
-    if data != SAMPLE and path.exists() and not path.is_dir():
-        return read_table(path, choice)
-    name = str(data)
-    corpus = read_sample(choice.langs) if name == SAMPLE else read_sacrebleu_set(name, choice.langs)
-    _refuse_columns(choice, f"data={data} is a named test set")
+        return replace(load_corpus(**bundle), name=short_name(path.stem))
+    elif data == SAMPLE:
+        files = [read_sample(langs)]
+    elif path.exists() and not path.is_dir():
+        files = [read(data, "src", "ref")]
+    else:
+        files = [read_sacrebleu_set(str(data), langs)]
+    if docs is not None:
+        files.append(read(docs, "docs"))
+    corpus, _ = joined(files, langs, columns)
     return corpus
-
-
-def _refuse_columns(choice: Choice, reason: str) -> None:
-    if choice.chosen:
-        raise InputError(f"columns= is for a table given as data=, but {reason}.")
-
-
-def _check_aligned(name: File, lines: list[str], other_name: File, others: list[str]) -> None:
-    if len(lines) != len(others):
-        surplus = lines[len(others) :] or others[len(lines) :]
-        hint = "" if any(map(str.strip, surplus)) else " The longer one ends in empty lines."
-        raise InputError(
-            f"{name} has {len(lines):,} lines but {other_name} has {len(others):,}. "
-            f"They must match line by line.{hint}"
-        )
-
-
-def _check_texts(corpus: Corpus) -> None:
-    sources = corpus.sources or []
-    if not any(map(str.strip, sources)):
-        raise InputError(f"{corpus.name} holds no sentences.")
-    for number, lines in enumerate(corpus.references, 1):
-        _check_aligned(corpus.name, sources, f"its reference {number}", lines)
-        if not any(map(str.strip, lines)):
-            raise InputError(f"Reference {number} of {corpus.name} is empty throughout.")
-
-
-def _document_ids(corpus: Corpus, file: File | None) -> list[str] | None:
-    if corpus.docs is None:
-        return None
-    ids = [doc.strip() for doc in corpus.docs]
-    for number, (doc, reference) in enumerate(zip(ids, corpus.references[0], strict=True), 1):
-        if not doc and reference.strip():
-            raise InputError(
-                f"{file or corpus.name} gives sentence {number:,} no document id. "
-                "Repeat a document's id for each of its sentences."
-            )
-    return ids

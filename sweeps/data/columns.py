@@ -1,4 +1,4 @@
-"""Which columns of a table hold the sources, the references and the document ids."""
+"""Which columns of a table hold the sources, the references, the outputs and the document ids."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -6,130 +6,244 @@ from dataclasses import dataclass
 from typing import Any
 
 from decoding import InputError
-from sweeps.data.languages import CODES, language_code, language_pair
+from decoding.languages import is_language_tag, short_spelling
+from sweeps.data import names as naming
+from sweeps.data.languages import closest, identity, same, sides
+from sweeps.data.tables import Direction, Table, listed
 
 Column = str | int  # a name, or a number counted from 1
+Layout = dict[str, list[int]]  # each role's positions in a row, counted from 0
 
-# For each role, patterns in falling order of trust. They match names as `plain` spells them.
-_TEXT = "(text|sentence|segment)?s?"
-_NUMBER = r"(\d*|[a-d])"
-_USUAL_NAMES = {
-    "src": (f"(src|source){_TEXT}", "inputs?|original|article|dialogue", "text|sentence|document"),
-    "ref": (
-        f"(ref|reference){_TEXT}{_NUMBER}",
-        rf"(tgt|trg|target){_TEXT}\d*",
-        r"(translation|summary|highlights|output)\d*",
-    ),
-    "docs": ("(doc|document)s?(id|name)s?", "docs?|document"),
-}
+ROLES = {"src": "the source", "ref": "the reference", "hyp": "the output", "docs": "document ids"}
+SIDE = {"src": 0, "ref": 1, "hyp": 1}  # in a language pair
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Positions in a row, counted from 0."""
+class Request:
+    """What is wanted of one file."""
 
-    src: int
-    refs: list[int]
-    docs: int | None
-    langs: str | None = None  # when the columns are named after their languages
-
-    @property
-    def used(self) -> list[int]:
-        return [self.src, *self.refs, *([] if self.docs is None else [self.docs])]
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The `columns` key. A role that it leaves out is found by its usual names."""
-
-    chosen: dict[str, list[Column]]
+    roles: tuple[str, ...]
+    chosen: dict[str, list[Column]]  # the `columns` key; other roles are found by name
     langs: str | None
 
     @classmethod
-    def parse(cls, columns: Mapping[str, Any] | None, langs: str | None) -> "Choice":
+    def parse(
+        cls, roles: tuple[str, ...], columns: Mapping[str, Any] | None, langs: str | None
+    ) -> "Request":
         if not isinstance(columns, Mapping | None):
             raise InputError("columns must be a mapping, such as {src: 1, ref: 2}.")
-        given = {key: value for key, value in (columns or {}).items() if value is not None}
-        return cls({role: _parse_role(role, value) for role, value in given.items()}, langs)
+        chosen = {
+            role: _parse_role(role, v) for role, v in (columns or {}).items() if v is not None
+        }
+        return cls(roles, {r: chosen[r] for r in (*roles, "docs") if r in chosen}, langs)
 
-    @property
-    def has_names(self) -> bool:
-        return any(isinstance(column, str) for role in self.chosen.values() for column in role)
 
-    def layout(self, names: Sequence[str]) -> Layout | None:
-        """Where the roles lie under this header, or None if one of them is not there."""
-        found: dict[str, list[int]] = {}
-        for role, columns in self.chosen.items():
-            matches = [_positions(column, names) for column in columns]
-            if not all(matches):
-                return None
+def find_columns(table: Table, request: Request, direction: Direction) -> Layout:
+    """`direction` is the file's own, and counts where the user gives no `langs`."""
+    found: Layout = {}
+    for role, columns in request.chosen.items():
+        matches = [positions(column, table.names) for column in columns]
+        if all(matches):
             found[role] = [position for match in matches for position in match]
+        elif role in request.roles:
+            raise not_found(table, request)
 
-        # Languages come before the usual names: beside them, "source" is where a text came from.
-        source, target = language_pair(self.langs)
-        in_source, in_target = _in_language(source, names), _in_language(target, names)
-        by_language = bool(in_source and in_target and source != target)
-        by_language &= not found.keys() & {"src", "ref"}
-        if by_language:
-            found |= {"src": in_source, "ref": in_target}
-        for role, in_language in (("src", in_source), ("ref", in_target), ("docs", [])):
-            if role not in found:
-                taken = {position for positions in found.values() for position in positions}
-                found[role] = _usual(role, names, taken) or sorted(set(in_language) - taken)
-
-        if not (found["src"] and found["ref"]):
-            return None
-        for role in ("src", "docs"):
-            if len(found[role]) > 1:
-                first, second = (position + 1 for position in found[role][:2])
-                raise InputError(
-                    f"Columns {first} and {second} could both be `{role}`. "
-                    f"Choose one, as in columns.{role}={first}."
-                )
-        codes = [language_code(_parts(names[found[role][0]])[-1]) for role in ("src", "ref")]
-        langs = "-".join(codes) if by_language or set(codes) <= CODES.keys() else None
-        return Layout(found["src"][0], found["ref"], next(iter(found["docs"]), None), langs)
+    open_roles = [role for role in request.roles if role not in found]
+    if not any(table.names):
+        found |= _by_position(table, request, open_roles)
+    elif open_roles:
+        found |= _by_name(table, request, direction, found)
+    if "docs" not in found and "docs" not in request.chosen:
+        docs = naming.named("docs", _free(table, found))
+        # In a file of summaries, `document` is the text that they sum up.
+        if docs and ("src" in found or table.names[docs[0]] != "document"):
+            found["docs"] = docs
+    for role in ("src", "docs"):
+        if len(found.get(role, [])) > 1:
+            raise _rivals(table, role, *found[role][:2])
+    return found
 
 
-def plain(name: str) -> str:
-    """`docid` for `Doc ID`, `doc_id` and ` doc-id `."""
-    return re.sub(r"[\W_]", "", name).casefold()
+def positions(column: Column, names: Sequence[str]) -> list[int]:
+    if isinstance(column, int):
+        return [column - 1] if 1 <= column <= len(names) else []
+    # Nested fields are named "translation.en" and "references.1": any part picks them.
+    return [i for i, name in enumerate(names) if name == column] or [
+        i
+        for i, name in enumerate(names)
+        if name and naming.plain(column) in map(naming.plain, (name, *naming.parts(name)))
+    ]
 
 
-def is_usual_name(name: str) -> bool:
-    return language_code(name) in CODES or any(_usual(role, [name], set()) for role in _USUAL_NAMES)
+def holds_labels(table: Table, position: int) -> bool:
+    """Whether a column holds ids, numbers or language codes."""
+    cells = table.sample(position)
+    return bool(cells) and all(
+        re.fullmatch(r"(?=.*\d)[!-~]+", cell) or is_language_tag(cell) for cell in cells
+    )
+
+
+def not_found(table: Table, request: Request) -> InputError:
+    widest = max((row.cells for row in table.rows[:5]), key=len, default=[])
+    example = " ".join(f"columns.{role}=N" for role in request.roles)
+    return InputError(
+        f"Cannot find {' and '.join(ROLES[role] for role in request.roles)} among "
+        f"{listed(table.names if any(table.names) else widest)}. "
+        f"Choose with {example}, where N is a column's name or its number from 1."
+    )
+
+
+def _by_position(table: Table, request: Request, roles: list[str]) -> Layout:
+    """With no header: a source and its reference, or one text that may have an id before it."""
+    if not roles:
+        return {}
+    width = len(table.names)
+    if len(request.roles) == 1 and (width == 1 or (width == 2 and holds_labels(table, 0))):
+        return {roles[0]: [width - 1]}
+    if len(roles) != 2 or width != 2 or request.chosen:
+        raise not_found(table, request)
+    for position in (0, 1):
+        if holds_labels(table, position):
+            raise InputError(
+                f"Column {position + 1} holds ids or numbers ({listed(table.sample(position)[:3])})"
+                ", so there is a source but no reference. If it is text after all, say "
+                "columns.src=1 columns.ref=2."
+            )
+    return {"src": [0], "ref": [1]}
+
+
+def _by_name(table: Table, request: Request, direction: Direction, chosen: Layout) -> Layout:
+    roles = [role for role in request.roles if role not in chosen]
+    in_language = _by_language(table, request, direction, chosen)
+    # Languages come before the usual names: beside them, "source" is where a text came from.
+    languages_first = len(roles) == len(request.roles) and all(in_language.get(r) for r in roles)
+    languages_first &= len(roles) > 1 or len(_languages(table, request)) > 1
+    found: Layout = {}
+    for role in roles:
+        free = _free(table, chosen | found)
+        by_language = _grouped(table, [i for i in in_language.get(role, []) if free[i]])
+        rivals = by_language if languages_first else naming.usual(role, free) or by_language
+        if not rivals and len(request.roles) == 1:
+            rivals = _only_text(role, table, request)
+        if not rivals:
+            raise not_found(table, request)
+        if len(rivals) > 1:
+            raise _rivals(table, role, rivals[0][0], rivals[1][0])
+        found[role] = rivals[0]
+    for role in roles:
+        _check_trust(table, role, found[role][0], _free(table, chosen | found))
+    return found
+
+
+def _by_language(table: Table, request: Request, direction: Direction, chosen: Layout) -> Layout:
+    """The columns that are named after the language of each role."""
+    roles = [role for role in request.roles if role in SIDE and role not in chosen]
+    free = _free(table, chosen)
+    languages = {i: name for i, name in _languages(table, request).items() if free[i]}
+    if not (roles and languages):
+        return {}
+    wanted = list(sides(request.langs))
+    if not request.langs:
+        outright = [
+            name if i in languages and naming.is_outright(name) else ""
+            for i, name in enumerate(free)
+        ]
+        if all(naming.named(role, outright) for role in roles):
+            return {role: naming.named(role, outright) for role in roles}
+        wanted = [
+            side if side and closest(side, languages.values()) else None for side in direction
+        ]
+        taken = closest(wanted[0], languages.values()) if wanted[0] else set()
+        others = list(dict.fromkeys(name for name in languages.values() if name not in taken))
+        if len(others) == 1:
+            wanted = [side or others[0] for side in wanted]
+        elif not all(wanted[SIDE[role]] for role in roles):
+            first = wanted[0] or others[0]
+            second = max(others, key=lambda other: not same(first, other))
+            raise InputError(
+                f"It has text in {listed(languages.values())}, and does not say which to "
+                f"translate into which. Give langs, as in langs={short_spelling(first)}-"
+                f"{short_spelling(second)}."
+            )
+    layout = {}
+    for role in roles:
+        spellings = closest(wanted[SIDE[role]] or "?", languages.values())
+        layout[role] = [i for i, name in languages.items() if name in spellings]
+    if len(roles) == 2 and layout["src"] == layout["ref"]:
+        return {"src": layout["src"]} if not naming.usual("src", free) else {"ref": layout["ref"]}
+    return layout
+
+
+def _languages(table: Table, request: Request) -> dict[int, str]:
+    return {
+        position: language
+        for position, name in enumerate(table.names)
+        if (language := naming.column_language(name, sides(request.langs)))
+        # An `id` of numbers is not Indonesian.
+        if not (identity(language) in ("id", "no") and holds_labels(table, position))
+    }
+
+
+def _only_text(role: str, table: Table, request: Request) -> list[list[int]]:
+    """In a file of one side: the column called `text`, or the only one that is not bookkeeping."""
+    if len(table.names) == 1 and role == "docs":
+        return [[0]]
+    names = dict(enumerate(table.names))
+    texts = [i for i in names if re.fullmatch(naming.ANY_TEXT, naming.stem(names[i]))]
+    same_side = (None, *(other for other in SIDE if SIDE[other] == SIDE.get(role)))
+    unknown = [i for i in names if names[i] and naming.role_of(names[i]) in same_side]
+    unknown = [i for i in unknown if i not in _languages(table, request)]
+    if texts and role != "docs":
+        return [texts]
+    return [unknown] if len(unknown) == 1 else []
+
+
+def _check_trust(table: Table, role: str, position: int, free: list[str]) -> None:
+    """Refuse a name that often means something else, if another column would do as well."""
+    name = naming.stem(table.names[position])
+    if role == "ref" and re.fullmatch(naming.UNSURE_REFERENCE, name):
+        others = [i for i, other in enumerate(free) if other and not naming.role_of(other)]
+    elif role == "src" and not _holds_prose(table, position):  # such as "source": "wikinews"
+        others = naming.named("src", free)
+    else:
+        return
+    for other in others:
+        if _holds_prose(table, other):
+            raise _rivals(table, role, position, other)
+
+
+def _holds_prose(table: Table, position: int) -> bool:
+    prose = sum(" " in cell or not cell.isascii() for cell in table.sample(position))
+    return 2 * prose > len(table.rows[:200])
+
+
+def _free(table: Table, found: Layout) -> list[str]:
+    """The names, with "" for each column that has its role."""
+    taken = {position for role in found.values() for position in role}
+    return ["" if i in taken else name for i, name in enumerate(table.names)]
+
+
+def _grouped(table: Table, columns: list[int]) -> list[list[int]]:
+    """Columns whose names differ only by a number belong together."""
+    groups: dict[str, list[int]] = {}
+    for position in columns:
+        groups.setdefault(re.sub(r"\d", "", table.names[position]).strip(), []).append(position)
+    return list(groups.values())
+
+
+def _rivals(table: Table, role: str, first: int, second: int) -> InputError:
+    return InputError(
+        f"Columns {first + 1} and {second + 1} ({listed(map(table.label, (first, second)))}) could "
+        f"both be {ROLES[role]}. Choose one: columns.{role}={first + 1} or "
+        f"columns.{role}={second + 1}."
+    )
 
 
 def _parse_role(role: str, value: Any) -> list[Column]:
-    if role not in _USUAL_NAMES:
+    if role not in ROLES:
         raise InputError(f"columns has no key {role!r}: its keys are src, ref and docs.")
     several = role == "ref" and isinstance(value, Sequence) and not isinstance(value, str)
     columns = list(value) if several else [value]
     if not columns or any(type(column) not in (str, int) for column in columns):
         raise InputError(f"columns.{role} must be a column's name, or its number counted from 1.")
     return [int(column) if str(column).isdecimal() else column for column in columns]
-
-
-def _positions(column: Column, names: Sequence[str]) -> list[int]:
-    if isinstance(column, int):
-        return [column - 1] if 1 <= column <= len(names) else []
-    # JSON's nested fields are named "translation.en" and "references.1": any part picks them.
-    return [i for i, name in enumerate(names) if name == column] or [
-        i for i, name in enumerate(names) if plain(column) in map(plain, (name, *_parts(name)))
-    ]
-
-
-def _parts(name: str) -> list[str]:
-    return name.split(".") if re.fullmatch(r"[\w-]+(\.[\w-]+)+", name) else [name]
-
-
-def _in_language(code: str, names: Sequence[str]) -> list[int]:
-    return [i for i, name in enumerate(names) if language_code(_parts(name)[-1]) == code]
-
-
-def _usual(role: str, names: Sequence[str], taken: set[int]) -> list[int]:
-    for pattern in _USUAL_NAMES[role]:
-        matches = {i for i, name in enumerate(names) if re.fullmatch(pattern, plain(name))}
-        if matches - taken:
-            return sorted(matches - taken)
-    return []

@@ -6,26 +6,27 @@ from http.client import HTTPException
 from pathlib import Path
 
 from decoding import InputError
-from sweeps.data.columns import Choice
-from sweeps.data.languages import DEFAULT_LANGS, language_pair
-from sweeps.data.tables import read_table
+from sweeps.data.columns import Request
+from sweeps.data.files import FileContent, Texts, read_file
+from sweeps.data.languages import identity, sides
 from sweeps.data.text import read_lines
-from sweeps.records import Corpus
 
 SAMPLE = "sample"
+_BOTH = ("src", "ref")
 
 
-def read_sample(langs: str | None) -> Corpus:
-    if set(language_pair(langs)) != {"en", "de"}:
+def read_sample(langs: str | None) -> FileContent:
+    langs = langs or "en-de"
+    if set(_identities(langs)) != {"en", "de"}:
         raise InputError(
             f"The built-in sample is English and German, so it cannot serve langs={langs}. "
             "Give a test set with data=, or with src= and ref=."
         )
-    table = read_table(Path(__file__).with_name("sample.tsv"), Choice.parse(None, langs))
-    return replace(table, name=SAMPLE)
+    table = read_file(Path(__file__).with_name("sample.tsv"), Request(_BOTH, {}, langs))
+    return replace(table, name=SAMPLE, texts=[replace(texts, name="") for texts in table.texts])
 
 
-def read_sacrebleu_set(name: str, langs: str | None) -> Corpus:
+def read_sacrebleu_set(name: str, langs: str | None) -> FileContent:
     from sacrebleu.dataset import DATASETS
     from sacrebleu.utils import SACREBLEU_DIR
 
@@ -35,14 +36,11 @@ def read_sacrebleu_set(name: str, langs: str | None) -> Corpus:
         hint = f"Did you mean {close[0]}?" if close else "`sacrebleu --list` names the sets."
         raise InputError(f"data={name} is neither a file nor a sacreBLEU test set. {hint}")
 
-    pair = langs if langs in dataset.langpairs else "-".join(language_pair(langs))
-    if langs is None and len(dataset.langpairs) == 1:
-        (pair,) = dataset.langpairs
-    if pair not in dataset.langpairs:
-        raise InputError(
-            f"{name} has no {langs or DEFAULT_LANGS}. "
-            f"Set langs= to one of {', '.join(dataset.langpairs)}."
-        )
+    pairs = [p for p in dataset.langpairs if not langs or _identities(p) == _identities(langs)]
+    if langs not in pairs and len(pairs) != 1:
+        problem = "has several language pairs" if pairs else f"has no {langs}"
+        raise InputError(f"{name} {problem}. Set langs= to one of {', '.join(dataset.langpairs)}.")
+    pair = langs if langs in pairs else pairs[0]
 
     try:
         files = dict(zip(dataset.fieldnames(pair), dataset.get_files(pair), strict=True))
@@ -55,10 +53,14 @@ def read_sacrebleu_set(name: str, langs: str | None) -> Corpus:
             "again, or copy that folder from a machine with internet access."
         ) from None
     docs = read_lines(files["docid"]) if "docid" in files else []
-    return Corpus(
-        dataset.name,
-        read_lines(files["src"]),
-        [read_lines(file) for file in reference_files],
-        docs if docs and all(docs) else None,  # some sets have the field and leave it empty
-        pair,
-    )
+    texts = [Texts("src", "", read_lines(files["src"]))]
+    texts += [Texts("ref", "", read_lines(file)) for file in reference_files]
+    if docs and all(docs):  # some sets have the field and leave it empty
+        texts.append(Texts("docs", "", docs))
+    if len({len(part.lines) for part in texts}) > 1:
+        raise InputError(f"The files of {name} in {SACREBLEU_DIR} differ in length. Delete them.")
+    return FileContent(dataset.name, _BOTH, texts, languages=sides(pair))
+
+
+def _identities(langs: str) -> list[str]:
+    return [identity(side or "") for side in sides(langs)]

@@ -1,15 +1,18 @@
 """Other toolkits' outputs, read as the cells of a sweep."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from decoding import InputError
-from sweeps.data.text import composed, read_lines
-from sweeps.records import CellOutputs, Corpus, SweepOutputs
+from sweeps.data.columns import Request
+from sweeps.data.files import File, read_file
+from sweeps.data.joining import joined, short_name
+from sweeps.data.text import composed
+from sweeps.records import CellOutputs, SweepOutputs
 from sweeps.seeds import split_seeds
-from sweeps.spelling import unique_names
+from sweeps.spelling import printable, unique_names
 
-File = str | Path
+__all__ = ["File", "from_files"]
 
 
 def from_files(
@@ -21,39 +24,40 @@ def from_files(
     langs: str | None = None,
     seeds: int = 5,
     sentences: int | None = None,
+    columns: Mapping[str, Any] | None = None,
 ) -> SweepOutputs:
-    """One cell per file of hypotheses, with the seeds that a sweep would use."""
-    paths = [path for path in (*references, *hypotheses, sources, docs) if path]
-    texts = {path: composed(read_lines(path)) for path in paths}
-    count = len(texts[references[0]])
-    for path, text in texts.items():
-        if len(text) != count:
-            raise InputError(
-                f"{references[0]} has {count:,} lines but {path} has {len(text):,}. "
-                "They must match line by line."
-            )
-        if path in references and not any(map(str.strip, text)):
-            raise InputError(f"{path} holds no references.")
-    if docs:
-        texts[docs] = [doc.strip() for doc in texts[docs]]
-    seed_lines = split_seeds(count, seeds, sentences, texts[docs] if docs else None)
+    """One cell for each system's outputs, with the seeds that a sweep would use."""
+    given = {"src": [sources], "ref": references, "docs": [docs], "hyp": hypotheses}
+    files = [
+        read_file(file, Request.parse((role,), columns, langs))
+        for role, paths in given.items()
+        for file in paths
+        if file
+    ]
+    whole, files = joined(files, langs, columns)
+    seed_lines = split_seeds(len(whole.references[0]), seeds, sentences, whole.docs)
     lines = sorted(line for seed in seed_lines for line in seed)
 
-    def chosen(path: File) -> list[str]:
-        return [texts[path][line - 1] for line in lines]
+    def chosen(texts: list[str]) -> list[str]:
+        return [texts[line - 1] for line in lines]
 
-    names = [Path(path).name for path in hypotheses]
-    if len(set(names)) < len(set(hypotheses)):
-        names = list(map(str, hypotheses))
-    corpus = Corpus(
-        name=Path(references[0]).name,
-        sources=chosen(sources) if sources else None,
-        references=list(map(chosen, references)),
-        docs=chosen(docs) if docs else None,
-        langs=langs,
+    corpus = replace(
+        whole,
+        name=short_name(references[0]),
+        sources=whole.sources and chosen(whole.sources),
+        references=list(map(chosen, whole.references)),
+        docs=whole.docs and chosen(whole.docs),
     )
+    names_differ = len(set(map(short_name, hypotheses))) == len(set(hypotheses))
+    systems = [(file, texts) for file in files for texts in file.of("hyp")]
+    names = [
+        printable(texts.name.removeprefix("hyp:"))
+        if len(file.of("hyp")) > 1
+        else (short_name if names_differ else printable)(file.name)
+        for file, texts in systems
+    ]
     cells = [
-        CellOutputs(name, {"file": str(path)}, chosen(path))
-        for name, path in zip(unique_names(names), hypotheses, strict=True)
+        CellOutputs(name, {"file": printable(file.name)}, chosen(composed(texts.lines)))
+        for name, (file, texts) in zip(unique_names(names), systems, strict=True)
     ]
     return SweepOutputs(corpus, lines, seed_lines, cells)

@@ -1,5 +1,6 @@
 """Lines of text: the one place where a file's bytes become strings."""
 
+import codecs
 import gzip
 import io
 import re
@@ -22,7 +23,7 @@ _GZIP_MAGIC = b"\x1f\x8b"
 
 
 def read_lines(path: str | Path) -> list[str]:
-    """The lines of a UTF-8 file, gzipped or not, without their ends. Empty lines are kept."""
+    """The lines of a text file, gzipped or not, without their ends. Empty lines are kept."""
     lines: list[str] = []
     length = 0
     try:
@@ -31,16 +32,22 @@ def read_lines(path: str | Path) -> list[str]:
             while line := stream.readline(MAX_LINE_LENGTH + len("\r\n")):
                 length += len(line)
                 lines.append(_checked(line, path, len(lines) + 1))
-                if len(lines) > MAX_LINES or length > MAX_FILE_LENGTH:
-                    raise InputError(
-                        f"{path} is over the limit of {MAX_LINES:,} lines or "
-                        f"{MAX_FILE_LENGTH:,} characters. Use a part of it."
-                    )
+                check_size(path, len(lines), length)
+    except UnicodeError as error:
+        raise InputError(f"{path} is damaged UTF-16: {error}.") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged gzip file: {error}.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     return lines
+
+
+def check_size(name: str | Path, lines: int, length: int) -> None:
+    if lines > MAX_LINES or length > MAX_FILE_LENGTH:
+        raise InputError(
+            f"{name} is over the limit of {MAX_LINES:,} lines or "
+            f"{MAX_FILE_LENGTH:,} characters. Use a part of it."
+        )
 
 
 def suffix(path: Path) -> str:
@@ -55,8 +62,11 @@ def _open_text(path: Path) -> Iterator[TextIO]:
         buffer = io.BufferedReader(content, buffer_size=4 * MAX_LINE_LENGTH)  # type: ignore[type-var]
         # Only one character ends lines, so that a stray CR or U+2028 cannot shift the rest.
         start = buffer.peek()
-        newline = "\r" if b"\r" in start and b"\n" not in start else "\n"
-        with io.TextIOWrapper(buffer, "utf-8-sig", "surrogateescape", newline) as stream:
+        is_utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        encoding = "utf-16" if is_utf16 else "utf-8-sig"
+        top = start.decode(encoding, "ignore")
+        newline = "\r" if "\r" in top and "\n" not in top else "\n"
+        with io.TextIOWrapper(buffer, encoding, "surrogateescape", newline) as stream:
             yield stream
 
 

@@ -20,7 +20,8 @@ def load(tmp_path):
 
 def test_paths_start_at_the_bundle_and_stay_text(load):
     corpus = load("SRC: 2024.10\nref: [no, other]\ndocs: ids\nlangs: en-no\n")
-    assert corpus == Corpus("news", ["a"], [["b"], ["c"]], ["d"], "en-no")
+    origin = "2024.10, no, other, ids"
+    assert corpus == Corpus("news", ["a"], [["b"], ["c"]], ["d"], "en-no", origin)
 
 
 def test_the_users_languages_win(load):

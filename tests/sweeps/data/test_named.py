@@ -44,7 +44,8 @@ def test_a_sacrebleu_set_from_a_prepared_folder(tmp_path):
     # sacreBLEU reads its variable on import.
     script = (
         "import urllib.request; del urllib.request.urlopen\n"
-        "from sweeps.data import load_corpus; print(*vars(load_corpus('wmt22')).values())"
+        "from sweeps.data import load_corpus\n"
+        "print(*list(vars(load_corpus('wmt22', langs='en-de')).values())[:5])"
     )
     printed = subprocess.check_output(
         [sys.executable, "-c", script],
@@ -60,12 +61,16 @@ def test_a_sacrebleu_set_from_a_prepared_folder(tmp_path):
 def test_a_failed_download_names_the_remedy(tmp_path, monkeypatch):
     monkeypatch.setattr(DATASETS["wmt22"], "_rawdir", str(tmp_path))
     with pytest.raises(InputError, match=r"Cannot get wmt22: no route.*copy that folder"):
-        load_corpus("wmt22")
+        load_corpus("wmt22", langs="eng-German")
 
 
 @pytest.mark.parametrize(
     ("data", "langs", "cause"),
-    [("wmt222", None, "Did you mean wmt22"), ("wmt22", "en-xx", "has no en-xx.*en-zh")],
+    [
+        ("wmt222", None, "Did you mean wmt22"),
+        ("wmt22", "en-xx", "has no en-xx.*en-zh"),
+        ("wmt22", None, "several language pairs.*en-de"),
+    ],
 )
 def test_an_unknown_set_or_pair(data, langs, cause):
     with pytest.raises(InputError, match=cause):

@@ -68,7 +68,7 @@ SAVED = {
 
 @pytest.mark.parametrize("name", SAVED)
 def test_every_way_of_saving_gives_the_same_sentences(load, name):
-    assert pairs_of(load(name, SAVED[name])) == PAIRS
+    assert pairs_of(load(name, SAVED[name], langs="en-de")) == PAIRS
 
 
 @pytest.mark.parametrize("separator", ",;\t")
@@ -92,7 +92,7 @@ def test_random_quotes_never_shift_an_unquoted_tsv(load):
 
 
 def test_excel_quotes_around_commas_in_a_tsv_are_removed(load):
-    corpus = load("t.tsv", 'en\tde\n"Yes, sir."\t"Ja, Herr."\nI know it.\t"Ich weiß, dass."\n')
+    corpus = load("t.tsv", 'src\tref\n"Yes, sir."\t"Ja, Herr."\nI know it.\t"Ich weiß, dass."\n')
     assert pairs_of(corpus) == [("Yes, sir.", "Ja, Herr."), ("I know it.", "Ich weiß, dass.")]
 
 
@@ -123,7 +123,7 @@ def test_documents_and_several_references(load, name, content, columns):
 @pytest.mark.parametrize(
     ("arguments", "pair", "langs"),
     [
-        ({}, ("one", "eins"), "en-de"),
+        ({"langs": "en-de"}, ("one", "eins"), "en-de"),
         ({"langs": "fr-en"}, ("un", "one"), "fr-en"),
         ({"langs": "deu_Latn-fra_Latn"}, ("eins", "un"), "deu_Latn-fra_Latn"),
         ({"columns": {"src": 1, "ref": 3}}, ("one", "un"), "en-fr"),
@@ -137,7 +137,7 @@ def test_columns_named_by_language(load, arguments, pair, langs):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("t.tsv", "en\tfr\nOne.\tUn.\n", "among 'en', 'fr'.*langs="),
+        ("t.tsv", "en\tfr\nOne.\tUn.\n", "in 'en', 'fr'.*langs=en-fr"),
         ("t.tsv", "Frage\tAntwort\n" + RAW, "Line 1 .* may be a header"),
         ("t.tsv", "Our test set\t\n" + RAW, "Line 1 .* may be a header, a title"),
         ("t.tsv", "Our test set\n" + RAW, "Line 1 has 1 column"),
@@ -146,15 +146,30 @@ def test_columns_named_by_language(load, arguments, pair, langs):
         ("t.tsv", 'src\tref\nSay "a".\tb\nc\t"d\te"\n', "Line 3 has 3 column"),
         ("t.csv", "src,ref\nYes, sir.,Ja.\n", "Line 2 has 3 column"),
         ("t.csv", 'src,ref\n"Open,b\nc,d\n', "Line 2 is not valid CSV"),
-        ("t.csv", "src,source,ref\na,b,c\n", "Columns 1 and 2 could both be `src`"),
+        ("t.csv", "src,source,ref\na,b,c\n", "Columns 1 and 2 .* could both be the source"),
         ("t.csv", "src,ref\n", "no sentences"),
         ("t.csv", "\n", "empty"),
         ("t.txt", "One sentence.\nAnother.\n", "src= and ref="),
-        ("t.xlsx", "", "save it as TSV"),
+        ("t.xls", "", "save it as .xlsx"),
+        ("t.xlsx", "", "not a whole .xlsx"),
+        ("t.parquet", "PAR1", "not a whole Parquet"),
+        ("t.tsv", "eng\tdeu\tGood day.\tGuten Tag.\n" * 3, "among 'eng', 'deu', 'Good day.'"),
+        ("t.tsv", "s1\tGood day.\ns2\tGood night.\n", "Column 1 holds ids.*no reference"),
+        ("t.tsv", "Good day.\t0.5\nGood night.\t1\n", "Column 2 holds ids or numbers"),
+        ("t.tsv", "Text in English\tOur German version\n" + RAW, "may be a header"),
+        ("t.csv", "src,output,human\nGo on.,Geh an.,Mach weiter.", "'output', 'human'. could both"),
+        ("t.csv", "src,gold,ref\nGo on.,Geh an.,Mach weiter.", "'ref', 'gold'. could both"),
+        ("t.csv", "source,text,summary\nweb,A long text.,Short.", "'source', 'text'. could both"),
+        ("t.txt", "Yes. ||| Ja.\nNo. ||| Nein.", "parted by"),
+        (
+            "t.jsonl",
+            '{"src": "a", "refs": ["b"]}\n{"src": "a", "refs": []}',
+            "Record 2 has no text",
+        ),
         ("t.jsonl", '{"src": "a", "ref": "b"}\n{"src": "a"', "Line 2 is not valid JSON"),
         ("t.jsonl", '{"src": "a", "ref": null}', "Record 1 has no text in 'ref'"),
         ("t.jsonl", '{"src": "\\ud83d", "ref": "b"}', "surrogate"),
-        ("t.jsonl", '"text"', "not an object"),
+        ("t.jsonl", "7e9\nnull", "not an object"),
         ("t.json", "[" * 5000, "nested too deeply"),
     ],
     ids=lambda value: value[:30],
@@ -177,3 +192,28 @@ def test_a_doubtful_table_is_refused_with_its_cause(load, name, content, cause):
 def test_a_bad_choice_of_columns_is_refused(load, columns, cause):
     with pytest.raises(InputError, match=cause):
         load("t.tsv", "src\tref\n" + RAW, columns=columns)
+
+
+def test_gold_is_the_reference_beside_an_output(load):
+    corpus = load("t.csv", "source,output,gold\nGo on.,Geh an.,Mach weiter.\n")
+    assert corpus.references == [["Mach weiter."]]
+    assert corpus.origin == "t.csv (src: source; ref: gold)"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"src": "a", "refs": ["x", "y"]}\n{"src": "b", "refs": ["z"]}',
+        '{"src": "a", "ref1": "x", "ref2": "y"}\n{"src": "b", "ref1": "z", "ref2": null}',
+        "src\tref1\tref2\tref3\na\tx\ty\t\nb\tz\n",
+    ],
+)
+def test_a_varying_number_of_references(load, content):
+    assert load("t.txt", content).references == [["x", "z"], ["y", ""]]
+
+
+def test_rows_marked_bad_are_left_out_and_counted(load):
+    records = [{"src": "canary", "ref": None, "is_bad_source": True}]
+    records += [{"src": "a", "ref": "b", "is_bad_source": False}]
+    corpus = load("t.jsonl", json_lines(records))
+    assert (pairs_of(corpus), corpus.left_out) == ([("a", "b")], 1)

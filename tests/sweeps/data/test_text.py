@@ -1,11 +1,14 @@
 import gzip
+import os
 import random
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
 from decoding import InputError
 from sweeps.data import load_corpus, read_lines, text
+from sweeps.data.systems import from_files
 
 AWKWARD = [
     "null",
@@ -19,7 +22,7 @@ AWKWARD = [
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
 @pytest.mark.parametrize("last_end", [True, False])
 def test_lines_survive_any_way_of_saving(tmp_path, pack, encoding, end, last_end):
@@ -43,7 +46,7 @@ def test_random_lines_keep_their_places(tmp_path):
     ("content", "cause"),
     [
         ("fine\nGröße\n".encode("cp1252"), "line 2, is not UTF-8.*Windows-1252"),
-        ("Größe\n".encode("utf-16"), "not UTF-8.*UTF-16"),
+        ("Größe\n".encode("utf-16")[:-1], "damaged UTF-16"),
         ("plain\n".encode("utf-16-le"), "not UTF-8.*UTF-16"),
         (gzip.compress(b"words\n" * 1000)[:-12], "damaged gzip"),
     ],
@@ -101,7 +104,21 @@ def test_aligned_files(files):
     assert corpus.sources == ["a", "", "c"]
     assert corpus.references == [["x", "", "z"], ["u", "v", "w"]]
     assert corpus.docs == ["d1", "d1", "d2"]
-    assert corpus.langs is None
+    assert corpus.origin == "en, de, de2, ids"
+
+
+def test_surplus_empty_lines_at_the_end_are_ignored(files):
+    assert load_corpus(src="en", ref="padded").references == [["x", "y", "z"]]
+    assert load_corpus(src="padded", ref="padded").sources == ["x", "y", "z"]
+
+
+def test_a_name_that_is_not_utf8_can_be_written(files):
+    name = os.fsdecode(b"caf\xe9")
+    Path(name).write_text("a\nb\nc\n")
+    corpus = load_corpus(src=name, ref="de")
+    assert (corpus.name, corpus.origin) == ("caf\ufffd", "caf\ufffd, de")
+    (cell,) = from_files([name], [name], seeds=1).cells
+    assert (cell.name, cell.settings) == ("caf\ufffd", {"file": "caf\ufffd"})
 
 
 def test_only_a_wholly_decomposed_text_is_composed(tmp_path):
@@ -116,7 +133,6 @@ def test_only_a_wholly_decomposed_text_is_composed(tmp_path):
     ("arguments", "cause"),
     [
         ({"ref": "short"}, "en has 3 lines but short has 2"),
-        ({"ref": "padded"}, "3 lines but padded has 4.*ends in empty lines"),
         ({"ref": "de", "docs": "short"}, "3 lines but short has 2"),
         ({"ref": "de", "docs": "gaps"}, "sentence 3 no document id"),
         ({"ref": "blank"}, "empty throughout"),

@@ -1,0 +1,162 @@
+"""One file's part of a test set: its texts, and what it says about them."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from decoding import InputError
+from sweeps.data import names as naming
+from sweeps.data.columns import SIDE, Layout, Request, find_columns, holds_labels
+from sweeps.data.formats import binary_table, text_table
+from sweeps.data.headers import check_first_row
+from sweeps.data.languages import name_language, pair_in
+from sweeps.data.pairs import choose_pair, stated_direction
+from sweeps.data.tables import Direction, Row, Table, is_filled
+from sweeps.data.text import read_lines
+
+File = str | Path
+
+
+@dataclass(frozen=True)
+class Texts:
+    role: str
+    name: str  # its column; "" in plain text
+    lines: list[str]
+
+
+@dataclass(frozen=True)
+class FileContent:
+    name: str  # as the user gave it
+    roles: tuple[str, ...]  # what it was given as; it may hold document ids besides
+    texts: list[Texts]
+    ids: list[str] | None = None
+    bad: frozenset[int] = field(default_factory=frozenset)  # rows to leave out, counted from 0
+    languages: Direction = (None, None)  # stated plainly
+    direction: Direction = (None, None)  # suggested, as by `en-de` in its name
+
+    def __len__(self) -> int:
+        return len(self.texts[0].lines)
+
+    def of(self, role: str) -> list[Texts]:
+        return [texts for texts in self.texts if texts.role == role]
+
+
+def read_file(file: File, request: Request) -> FileContent:
+    """The one way in for every file, whatever its format and its role."""
+    path = Path(file).expanduser()
+    with _naming(file):
+        table = binary_table(path, request)
+    lines = [] if table else read_lines(file)
+    with _naming(file):
+        table = table or text_table(path, lines, request)
+        if table:
+            return _from_table(file, table, request)
+    (role,) = request.roles
+    return FileContent(
+        str(file),
+        request.roles,
+        [Texts(role, "", lines)],
+        languages=_by_file_name(path, role),
+        direction=_suggested(path, role),
+    )
+
+
+@contextmanager
+def _naming(file: File) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+
+
+def _from_table(file: File, table: Table, request: Request) -> FileContent:
+    path, role = Path(file), request.roles[0]
+    if not table.rows:
+        raise InputError("It holds no sentences.")
+    if len(table.names) < len(request.roles) and not any(table.names):
+        raise InputError("It has only one column. Give plain text files as src= and ref=.")
+    suggestions = table.direction, stated_direction(table), _suggested(path, role)
+    direction = next(filter(any, suggestions), (None, None))
+    layout = find_columns(table, request, direction)
+    _check_widths(table, layout)
+    if not any(table.names):
+        check_first_row(table, layout, request)
+
+    rows, languages = choose_pair(table, layout, request)
+    if len(request.roles) == 1 and not any(languages):
+        stem = naming.stem(table.names[layout[role][0]])
+        if re.fullmatch(naming.ANY_TEXT, stem) or not naming.role_of(stem):
+            languages = _by_file_name(path, role)
+    marks = naming.named("bad", table.names)
+    bad = frozenset(i for i, row in enumerate(rows) if _is_left_out(table, layout, marks, row))
+    texts = [
+        # Sweep folders and sacreBLEU hold one sentence on each line.
+        Texts(role, table.label(i), [re.sub(r"\r?\n", " ", row.cell(i) or "") for row in rows])
+        for role, positions in layout.items()
+        for i in positions
+        if len(positions) == 1 or any((row.cell(i) or "").strip() for row in rows)
+    ]
+    if not {part.role for part in texts} >= set(request.roles):
+        raise InputError("Its references are empty throughout.")
+    is_turned = any(role in request.chosen for role in SIDE) and not any(languages)
+    return FileContent(
+        str(file),
+        request.roles,
+        texts,
+        _ids(table, layout, rows),
+        bad,
+        languages,
+        (None, None) if is_turned else direction,
+    )
+
+
+def _check_widths(table: Table, layout: Layout) -> None:
+    width = len(table.names)
+    needed = max(positions[0] for positions in layout.values()) + 1
+    for row in table.rows:
+        if len(row.cells) < needed or any(map(is_filled, row.cells[width:])):
+            raise InputError(
+                f"{table.unit} {row.number:,} has {len(row.cells)} column(s) where the table has "
+                f"{width}. Look there for a missing separator, an unquoted one, or a note."
+            )
+
+
+def _is_left_out(table: Table, layout: Layout, marks: list[int], row: Row) -> bool:
+    if any((row.cell(i) or "").strip().lower() in ("true", "1", "yes") for i in marks):
+        return True
+    for role, positions in layout.items():
+        missing = [i for i in positions if row.cell(i) is None]
+        if len(missing) >= (len(positions) if role == "ref" else 1):
+            if table.has_gaps and role in ("src", "ref"):
+                return True
+            raise InputError(
+                f"{table.unit} {row.number:,} has no text in {table.label(missing[0])!r}."
+            )
+    return False
+
+
+def _ids(table: Table, layout: Layout, rows: list[Row]) -> list[str] | None:
+    if any(table.names):
+        columns = naming.named("id", table.names)
+    else:
+        columns = [0] if holds_labels(table, 0) else []
+    used = {position for positions in layout.values() for position in positions}
+    if not columns or columns[0] in used:
+        return None
+    ids = [(row.cell(columns[0]) or "").strip() for row in rows]
+    return ids if any(ids) else None
+
+
+def _by_file_name(path: Path, role: str) -> Direction:
+    """An output is often named after its source, as `test.en.out` is, so its name says nothing."""
+    language = name_language(path)
+    return language if role == "src" else None, language if role == "ref" else None
+
+
+def _suggested(path: Path, role: str) -> Direction:
+    other_side = {"src": "ref|tgt|trg|target", "ref": "src|source"}.get(role)
+    if other_side and re.search(rf"[-._]({other_side})(\.|$)", path.name):
+        return pair_in(path.name)[::-1]
+    return pair_in(path.name)

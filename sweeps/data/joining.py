@@ -1,0 +1,127 @@
+"""Making one test set of the files that were given."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from decoding import InputError
+from decoding.languages import differ, language_name
+from sweeps.data.aligning import aligned
+from sweeps.data.files import FileContent
+from sweeps.data.languages import identity, same, sides
+from sweeps.data.pairs import pair_name
+from sweeps.data.text import composed
+from sweeps.records import Corpus
+from sweeps.spelling import printable
+
+
+def joined(
+    files: list[FileContent], langs: str | None, columns: Mapping[str, Any] | None
+) -> tuple[Corpus, list[FileContent]]:
+    """The test set, named after the first file, and the files as they line up with it."""
+    for role, column in (columns or {}).items():
+        if column is not None and not any(part.name for file in files for part in file.of(role)):
+            raise InputError(
+                f"Cannot find columns.{role}={column} in {', '.join(file.name for file in files)}. "
+                "columns= is for a table that has such a column."
+            )
+    langs = _checked_langs(files, langs) if langs else _stated_langs(files)
+    files, left_out = aligned(files)
+    for file in files:
+        for texts in (*file.of("src"), *file.of("ref")):
+            if not any(map(str.strip, texts.lines)):
+                held = (
+                    "sentences" if texts.role == "src" else "references: they are empty throughout"
+                )
+                raise InputError(f"{file.name} holds no {held}.")
+    sources, references = (
+        [composed(texts.lines) for file in files for texts in file.of(role)]
+        for role in ("src", "ref")
+    )
+    corpus = Corpus(
+        name=short_name(files[0].name),
+        sources=sources[0] if sources else None,
+        references=references,
+        docs=_document_ids(files, references[0]),
+        langs=langs,
+        origin=", ".join(_origin(file) for file in files if file.roles != ("hyp",)),
+        left_out=left_out,
+    )
+    return corpus, files
+
+
+def short_name(file: str | Path) -> str:
+    return printable(Path(file).name)
+
+
+def _origin(file: FileContent) -> str:
+    """`test.csv (src: question; ref: a, b)`."""
+    roles = {texts.role: [part.name for part in file.of(texts.role)] for texts in file.texts}
+    used = "; ".join(f"{role}: {', '.join(names)}" for role, names in roles.items() if all(names))
+    return short_name(file.name) + (printable(f" ({used})") if used else "")
+
+
+def _document_ids(files: list[FileContent], references: list[str]) -> list[str] | None:
+    """Those of the file that was given for them, or else of the first that has any."""
+    holders = [file for file in files if file.of("docs")]
+    if not holders:
+        return None
+    file = min(holders, key=lambda file: file.roles != ("docs",))
+    ids = [doc.strip() for doc in file.of("docs")[0].lines]
+    for number, (doc, reference) in enumerate(zip(ids, references, strict=True), 1):
+        if not doc and reference.strip():
+            raise InputError(
+                f"{file.name} gives sentence {number:,} no document id. "
+                "Repeat a document's id for each of its sentences."
+            )
+    return ids
+
+
+def _checked_langs(files: list[FileContent], langs: str) -> str:
+    for file in files:
+        for side, (wanted, stated) in enumerate(zip(sides(langs), file.languages, strict=True)):
+            # A pair in a name does not show which way it is used, but rules out other languages.
+            is_used = ("src", "ref")[side] in file.roles
+            possible = [stated] if stated else file.direction if is_used else []
+            if wanted and possible and all(other and differ(wanted, other) for other in possible):
+                raise InputError(
+                    f"langs={langs} does not fit {file.name}, whose name or content gives the "
+                    f"{('source', 'reference')[side]} as {' or '.join(map(_named, possible))}."
+                )
+    return langs
+
+
+def _stated_langs(files: list[FileContent]) -> str | None:
+    source, target = (_stated(files, side) for side in (0, 1))
+    if not (source and target):
+        # The other side of a pair in a name or a header, if the files suggest only one.
+        suggested = {}
+        for file in files:
+            first, second = file.direction
+            if first and second and file.roles[0] in ("src", "ref"):
+                turns = (
+                    [(first, second), (second, first)] if source or target else [(first, second)]
+                )
+                for pair in turns:
+                    if same(source or pair[0], pair[0]) and same(target or pair[1], pair[1]):
+                        suggested[tuple(map(identity, pair))] = pair
+        if len(suggested) != 1:
+            return None
+        ((first, second),) = suggested.values()
+        source, target = source or first, target or second
+    return None if same(source, target) else pair_name(source, target)
+
+
+def _stated(files: list[FileContent], side: int) -> str | None:
+    stated = [(file.name, language) for file in files if (language := file.languages[side])]
+    for name, language in stated[1:]:
+        if differ(language, stated[0][1]):
+            raise InputError(
+                f"{stated[0][0]} gives the {('source', 'reference')[side]} as "
+                f"{_named(stated[0][1])}, but {name} as {_named(language)}."
+            )
+    return stated[0][1] if stated else None
+
+
+def _named(language: str | None) -> str:
+    return language_name(language or "") or str(language)

@@ -1,0 +1,73 @@
+"""JSON and Parquet: records whose fields may hold other fields."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from decoding import InputError
+from sweeps.data.tables import Record, Table, from_records
+from sweeps.data.text import check_size
+
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:|\s*\[\s*"([^"\\]|\\.)*+"\s*(,\s*"|\]\s*$)')
+
+
+def looks_like_json(top: list[str]) -> bool:
+    """By a file's first lines. A sentence here and there may begin with a brace."""
+    starts = sum(line.lstrip()[0] in '{}[]"' for line in top)
+    return 2 * starts > len(top) and bool(_JSON_START.match("\n".join(top)))
+
+
+def read_json(lines: list[str]) -> Table:
+    """JSON Lines, or one array."""
+    if next(line for line in lines if line.strip()).lstrip().startswith("["):
+        values = enumerate(_parsed("\n".join(lines), 1), 1)
+        return from_records(_record(*numbered) for numbered in values)
+    return from_records(
+        _record(n, _parsed(line, n)) for n, line in enumerate(lines, 1) if line.strip()
+    )
+
+
+def read_parquet(path: Path) -> Table:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with path.open("rb") as stream, pyarrow.parquet.ParquetFile(stream) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            check_size("It", file.metadata.num_rows, sum(g.total_byte_size for g in groups))
+            # A repeated text is stored once, so only small batches keep to the limits.
+            rows = (row for batch in file.iter_batches(64) for row in batch.to_pylist())
+            return from_records(_record(*numbered) for numbered in enumerate(rows, 1))
+    except (pyarrow.ArrowException, OSError, UnicodeError) as error:
+        raise InputError(f"It is not a whole Parquet file ({error}).") from None
+
+
+def _parsed(text: str, number: int) -> Any:
+    try:
+        # Numbers stay as written: 2024.10 is a sentence or an id.
+        return json.loads(text, parse_int=str, parse_float=str, strict=False)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"Line {number + error.lineno - 1:,} is not valid JSON ({error.msg}). "
+            "Give one whole object on each line, or one array of objects."
+        ) from None
+    except RecursionError:
+        raise InputError(f"Line {number:,} is nested too deeply.") from None
+
+
+def _record(number: int, value: Any) -> tuple[int, Record]:
+    if not isinstance(value, dict | str):
+        raise InputError(f'Record {number:,} is not an object like {{"src": …, "ref": …}}.')
+    return number, dict(_flattened(value)) if isinstance(value, dict) else {"text": value}
+
+
+def _flattened(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str | None]]:
+    """`{"translation": {"en": "Hi"}}` has the field `translation.en`; a list has `.1`, `.2`."""
+    if isinstance(value, dict | list) and len(path) < 3:
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value, 1):
+            yield from _flattened(inner, (*path, str(key).strip().lower()))
+    else:
+        is_text = isinstance(value, str | int | float) and value == value  # NaN is a missing value
+        yield ".".join(path), str(value) if is_text else None
