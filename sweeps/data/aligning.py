@@ -1,5 +1,6 @@
 """Pairing the rows of several files: by id where they have ids, and else line by line."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -99,7 +100,7 @@ def _check_line_order(lead: FileContent, files: list[FileContent], orders: list[
     unnumbered = [file for file in files if file.ids is None]
     if not (lead.ids and unnumbered):
         return
-    numbers = [int(text) for text in lead.ids if text.isdecimal() and len(text) < 10]
+    numbers = [int(found[1]) for text in lead.ids if (found := re.fullmatch(r"\D*(\d{1,9})", text))]
     counting = list(range(min(numbers, default=0), min(numbers, default=0) + len(lead)))
     is_shuffled = numbers != counting and sorted(numbers) == counting
     met = ([row for row in order if row is not None] for order in orders)

@@ -5,18 +5,18 @@ import re
 from decoding import InputError
 from sweeps.data.tables import Table, from_records
 
-_OUTPUT = re.compile(r"([HD])-(\d{1,9})\t(?:-?\d+\.\d+(?:e[-+]\d+)?|-?inf|nan)(?:\t(.*))?")
-_INPUT = re.compile(r"([ST])-(\d{1,9})\t([^\t]*)")
+_SCORED = re.compile(r"([HD])-(\d{1,9})\t(?:-?\d+\.\d+(?:e[-+]\d+)?|-?inf|nan)(?:\t(.*))?")
+_UNSCORED = re.compile(r"([STHD])-(\d{1,9})\t([^\t]*)")
 
 
 def looks_like_fairseq(lines: list[str], top: list[str]) -> bool:
-    return any(map(_OUTPUT.fullmatch, lines)) or all(map(_INPUT.fullmatch, top))
+    return any(map(_SCORED.fullmatch, lines)) or all(map(_UNSCORED.fullmatch, top))
 
 
 def read_fairseq(lines: list[str]) -> Table:
     kinds: dict[str, dict[int, str]] = {kind: {} for kind in "STHD"}
     for line in lines:
-        if match := _OUTPUT.fullmatch(line) or _INPUT.fullmatch(line):
+        if match := _SCORED.fullmatch(line) or _UNSCORED.fullmatch(line):
             texts, index = kinds[match[1]], int(match[2])
             if index in texts and index != next(reversed(texts)):
                 raise InputError(f"{match[1]}-{index} comes twice. Give one run of fairseq a file.")

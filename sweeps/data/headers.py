@@ -87,8 +87,10 @@ def _header(top: list[Row], request: Request) -> Row | None:
         i for row in top for i, cell in enumerate(row.cells) if is_language_tag(cell or "")
     )
     codes = {i for i, count in tags.items() if count > max(1, len(top) / 2)}
-    # One known word is too little to tell a header from the rows around it.
-    for index, row in enumerate(top if len(request.roles) > 1 else top[:1]):
+    widths = [sum(map(is_filled, row.cells)) for row in top]
+    for index, row in enumerate(top):
+        if len(request.roles) == 1 and max(widths[:index], default=0) >= widths[index]:
+            continue  # one known word is too little to tell a header from rows like it
         cells = [cell or "" for cell in row.cells]
         if names:
             is_header = all(positions(name, cells) for name in names)

@@ -36,7 +36,7 @@ def test_ids_may_start_again_in_each_document(write):
         (records([0, 1], "a"), records([1, 2], "b"), "s has a sentence with the id '0'"),
         (records([0], "a"), records([0, 1], "b"), "r has a sentence with the id '1'"),
         (records([0, 0, 1], "a"), records([0, 1, 0], "b"), "repeats some"),
-        ("a\nb\nc", records([2, 0, 1], "b"), "s has no ids.*out of order"),
+        ("a\nb\nc", records(["s2", "s0", "s1"], "b"), "s has no ids.*out of order"),
         ([{"doc": "x", "text": "a"}], [{"doc": "y", "text": "b"}], "same documents"),
     ],
 )

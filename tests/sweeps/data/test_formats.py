@@ -165,6 +165,8 @@ ONE_SIDE = {
     "array.txt": "[\n" + ",\n".join(f'"{de}"' for de in DE) + "\n]",
     "numbered.txt": "".join(f"s{n}\t{de}\n" for n, de in enumerate(DE)),
     "commas.txt": "id,text\n" + "".join(f"{n},{de}\n" for n, de in enumerate(DE)),
+    "titled.csv": "sep=;\nOur set;\nid;text\n" + "".join(f"{n};{de}\n" for n, de in enumerate(DE)),
+    "cut.txt": "".join(f"D-{n}\t{DE[n]}\n" for n in (1, 2, 0)),
     "one-column.csv": "text\n" + "".join(f'"{de}"\n' for de in DE),
     "plain.tsv": "\n".join(DE),
     "sgml.txt": sgml("tstset", DE),
