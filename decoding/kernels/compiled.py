@@ -1,19 +1,74 @@
 """Compiling loops with numba, which needs no C compiler and caches its work on disk."""
 
+import os
+import stat
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 
-# Without the GIL, so that worker threads run side by side. Without numba's runtime, a loop cannot
-# allocate, and is spared an atomic reference count at every slice and call.
-_OPTIONS: Any = {"cache": True, "nogil": True, "error_model": "numpy", "_nrt": False}
 # Sums may be reordered, which lets them use vector instructions. Infinities keep their meaning.
-_REORDERING: Any = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+_REORDERING = {"reassoc", "contract", "nsz", "arcp"}
 
-compiled: Any = numba.njit(**_OPTIONS)
-vectorized: Any = numba.njit(**_OPTIONS | _REORDERING)
-vectorized_allocating: Any = numba.njit(**_OPTIONS | _REORDERING | {"_nrt": True})
+
+def _compiler(**options: Any) -> Any:
+    # Without the GIL, so that worker threads run side by side.
+    njit: Any = partial(numba.njit, nogil=True, error_model="numpy", **options)
+
+    def compile_on_first_call(function: Callable[..., Any]) -> Any:
+        with suppress(RuntimeError):  # neither the package's folder nor the user's can be written
+            return njit(function, cache=True)
+        with suppress(RuntimeError, OSError), _caching_in_a_temporary_folder():
+            return njit(function, cache=True)
+        return njit(function)
+
+    return compile_on_first_call
+
+
+@contextmanager
+def _caching_in_a_temporary_folder() -> Iterator[None]:
+    """numba unpickles what it finds there, so no other user may be able to put anything in."""
+    if os.name != "posix":
+        raise PermissionError
+    own = Path(tempfile.gettempdir(), f"decoding-sweep-{os.getuid()}")
+    own.mkdir(mode=0o700, exist_ok=True)
+    outer, inner = own.parent.stat(), own.lstat()
+    can_be_swapped = outer.st_mode & 0o022 and not outer.st_mode & stat.S_ISVTX
+    is_closed = stat.S_ISDIR(inner.st_mode) and not inner.st_mode & 0o077
+    if can_be_swapped or not is_closed or inner.st_uid != os.getuid():
+        raise PermissionError
+    config: Any = numba.config
+    usual, config.CACHE_DIR = config.CACHE_DIR, str(own)
+    try:
+        yield
+    finally:
+        config.CACHE_DIR = usual
+
+
+def _runtime_switch() -> dict[str, bool]:
+    """The private option that turns numba's runtime off, if this release's parser takes it.
+
+    Without the runtime a loop cannot allocate, and is spared an atomic reference count at every
+    slice and call. Compiling a loop to find out would add half a second to loading a model.
+    """
+    with suppress(Exception):
+        from numba.core.compiler import Flags
+        from numba.core.registry import cpu_target
+
+        if not cpu_target.options.parse_as_flags(Flags(), {"_nrt": False}).nrt:
+            return {"_nrt": False}
+    return {}
+
+
+_WITHOUT_RUNTIME = _runtime_switch()
+compiled = _compiler(**_WITHOUT_RUNTIME)
+vectorized = _compiler(**_WITHOUT_RUNTIME, fastmath=_REORDERING)
+vectorized_allocating = _compiler(fastmath=_REORDERING)
 
 _f = np.float32
 

@@ -1,7 +1,10 @@
 """Floating-point matrix products, through the fastest of the libraries that come with PyTorch."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import torch
@@ -32,25 +35,41 @@ class Linear(ABC):
 
 def float_product(weight: Tensor, bias: Tensor | None) -> Linear:
     # FBGEMM rearranges its inputs slowly, which takes many outputs to repay.
-    if weight.is_cpu and has_fbgemm() and len(weight) >= 512 and _fits_in_half(weight):
+    if weight.is_cpu and len(weight) >= 512 and has_fbgemm() and _fits_in_half(weight):
         return (HalfStored if len(weight) >= 768 else _HalfStoredForFewRows)(weight, bias)
     return _fully_stored(weight, bias)
 
 
 def _fully_stored(weight: Tensor, bias: Tensor | None) -> Linear:
     """The default library can leave AVX-512 unused. Without it, the default is no slower."""
-    packs = weight.is_cpu and has_onednn() and cpu_has("avx512_f")
+    packs = weight.is_cpu and cpu_has("avx512_f") and has_onednn(weight.dtype)
     return (_Packed if packs else Plain)(weight, bias)
 
 
-def has_onednn() -> bool:
-    """Its operators, like FBGEMM's, are private to PyTorch and missing from some builds."""
-    return torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+@cache
+def works(kind: Callable[[Tensor, Tensor], Linear], dtype: torch.dtype = torch.float32) -> bool:
+    """Whether such a layer gives the right result here.
+
+    The fast ones call operators that are private to PyTorch, which a release may drop or change.
+    """
+    # Exact at every precision, and as large as 8 bits allow, so that an overflow shows.
+    weight = torch.tensor([[1.0], [-2.0]], dtype=dtype, device="cpu").repeat(8, 64)
+    bias, inputs = weight[:, 0].clone(), weight.new_ones(3, 64).triu(1)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            found = kind(weight, bias)(inputs)
+        return found.allclose(functional.linear(inputs, weight, bias), rtol=1e-4)
+    except Exception:
+        return False
+
+
+def has_onednn(dtype: torch.dtype = torch.float32) -> bool:
+    return works(_Packed, dtype)
 
 
 def has_fbgemm() -> bool:
     on_x86 = torch.backends.quantized.engine in ("x86", "fbgemm") and cpu_has("avx2")
-    return on_x86 and hasattr(torch.ops.quantized, "linear_dynamic_fp16")
+    return on_x86 and works(HalfStored)
 
 
 def cpu_has(*features: str) -> bool:
