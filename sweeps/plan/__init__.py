@@ -66,10 +66,6 @@ class Plan:
     axes: dict[str, list[Any]]  # outermost first
     fixed: list[str]  # the overrides that sweep nothing
 
-    @property
-    def grid(self) -> "Plan":
-        return self
-
 
 def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Plan:
     HydraConfig.instance().set_config(config)  # for interpolations such as ${hydra:runtime.cwd}

@@ -11,7 +11,7 @@ import decoding
 from decoding import InputError, Settings
 from decoding.protocol import Model, Source
 from sweeps.plan.keys import ModelKeys, RunKeys
-from sweeps.run.store import Entry, pack
+from sweeps.run.entries import Entry, pack
 
 
 @dataclass(frozen=True)
@@ -45,10 +45,12 @@ class Models:
             self._loaded[keys] = decoding.load_model(options.pop("model"), **options)
         return self._loaded[keys]
 
-    def ready(self, task: Task) -> Model:
+    def ready(self, task: Task, quantizer: str | None = None) -> Model:
         from decoding.api import warm_up
+        from decoding.kernels import int8
 
-        model = self.load(task.model)
+        with int8.rounding_as(quantizer):
+            model = self.load(task.model)
         if model.fingerprint != task.fingerprint:
             raise InputError(f"{task.model.model} changed during the sweep. Repeat the command.")
         warm_up(model)
@@ -70,6 +72,13 @@ def decode_task(model: Model, task: Task, run: RunKeys) -> Generator[Done, None,
             entry, now = Entry(sources[index], searches, pack(outputs)), time.perf_counter()
             yield Done(entry, model_rows, now - before)
             before = now
+
+
+def quantizer_of(keys: ModelKeys) -> str | None:
+    """How int8 is rounded here, which depends on the kind of CPU."""
+    from decoding.kernels import int8
+
+    return int8.quantizer(keys.device) if keys.precision == "int8" else None
 
 
 def gpu_count() -> int:

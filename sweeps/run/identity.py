@@ -8,6 +8,7 @@ from decoding import Settings
 from decoding.protocol import Model, Source
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.plan.keys import ModelKeys
+from sweeps.run.decode import quantizer_of
 from sweeps.run.store import key_of
 
 # Part of every search's key. Never extend this: it would change the keys in users' stores.
@@ -35,4 +36,5 @@ def search_key(settings: Settings) -> str:
 def _model_key(model: Model, keys: ModelKeys) -> str:
     content = model.fingerprint or uuid.uuid4().hex  # an unknown model equals no other
     kind_of_device = keys.device.partition(":")[0]  # CPUs and GPUs round differently
-    return key_of(SEMANTICS_VERSION, content, asdict(model.rules), keys.precision, kind_of_device)
+    precision = [keys.precision, name] if (name := quantizer_of(keys)) else keys.precision
+    return key_of(SEMANTICS_VERSION, content, asdict(model.rules), precision, kind_of_device)

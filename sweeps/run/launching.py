@@ -119,7 +119,7 @@ class Launcher:
         with read_write(self.config.hydra):
             self.config.hydra.sweep.dir = str(folder)
         common = [
-            *self.plan.grid.fixed,
+            *self.plan.fixed,
             f"hydra.sweep.dir={_quoted(folder)}",
             "hydra.job.chdir=false",  # relative paths must mean what they meant here
             "hydra.output_subdir=null",

@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sweeps.plan.keys import RunKeys
-from sweeps.run.decode import Done, Models, Task, decode_task, gpu_count
-from sweeps.run.store import FORMAT, Entry
+from sweeps.run.decode import Done, Models, Task, decode_task, gpu_count, quantizer_of
+from sweeps.run.entries import Entry
 
-_SUFFIX = f".outputs{FORMAT}"
+_SUFFIX = ".outputs1"  # the number changes with the form of a line
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Shard:
     number: int
     tasks: list[Task]  # every task of the sweep, each with this shard's sentences only
     run: RunKeys
+    quantizers: list[str | None]  # by task: the launching process's, which the store's keys name
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
@@ -33,7 +34,11 @@ class Shard:
 def split(tasks: Sequence[Task], count: int, run: RunKeys) -> list[Shard]:
     """Deal out the sentences by length, for even loads. Each keeps all its searches."""
     count = min(count, sum(len(task.sources) for task in tasks))
-    shards = [Shard(n, [replace(task, sources={}) for task in tasks], run) for n in range(count)]
+    quantizers = [quantizer_of(task.model) for task in tasks]
+    shards = [
+        Shard(number, [replace(task, sources={}) for task in tasks], run, quantizers)
+        for number in range(count)
+    ]
     dealt = 0
     for index, task in enumerate(tasks):
         for key, source in sorted(task.sources.items(), key=lambda item: item[1].length):
@@ -55,7 +60,7 @@ def decode_shard(folder: Path) -> None:
         if task.model.device == "cuda" and gpu_count() > 1:
             device = f"cuda:{shard.number % gpu_count()}"
             task = replace(task, model=replace(task.model, device=device))
-        stream = decode_task(models.ready(task), task, shard.run)
+        stream = decode_task(models.ready(task, shard.quantizers[index]), task, shard.run)
         path = folder / f"{index}-{uuid.uuid4().hex}{_SUFFIX}"
         with closing(stream), path.open("wb") as file:
             header = " ".join(task.searches).encode() + b"\n"

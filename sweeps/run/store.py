@@ -1,24 +1,23 @@
-"""Decoded outputs on SQLite, written as decoding goes.
-
-One row holds one sentence's outputs for a whole list of searches. Most searches of a grid agree,
-so this is far smaller and quicker than a row for each.
-"""
+"""Decoded outputs on SQLite, written as decoding goes. A damaged file is mended when it shows."""
 
 import hashlib
 import json
+import shutil
 import sqlite3
+import sys
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from operator import attrgetter
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self, TypeVar
 
-from decoding import InputError, Output
+from decoding import InputError
+from decoding.protocol import Tokenizer
+from sweeps.run.entries import Entry, sealed, unsealed
 
-FORMAT = 1
+FORMAT = 2  # a store of format 1 becomes one when it first gets an entry with a checksum
 _APPLICATION_ID = 0x44535750  # "DSWP": tells this file from other databases
 _SCHEMA = (
     "CREATE TABLE grids (id INTEGER PRIMARY KEY, searches TEXT NOT NULL UNIQUE)",
@@ -30,28 +29,11 @@ _SCHEMA = (
 _LOCK_WAIT_SECONDS = 120
 _PAUSE_SECONDS = 0.01  # between commits: lets rows gather, and other sweeps take the lock
 _SOURCES_PER_QUERY = 500
-_KEPT = attrgetter("tokens", "score", "cut", "text")  # the normalized score depends on the cell
-
-
-class Entry(NamedTuple):
-    source: str  # the key of the sentence and of the model that read it
-    searches: str  # the keys of the searches, separated by spaces
-    record: str  # from `pack`
+_Result = TypeVar("_Result")
 
 
 def key_of(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def pack(outputs: Sequence[Output]) -> str:
-    """JSON: the distinct n-best lists, and for each search its list's index, rows and proof."""
-    n_bests: dict[tuple[Any, ...], int] = {}
-    choices = [
-        n_bests.setdefault(tuple(map(_KEPT, output.n_best)), len(n_bests)) for output in outputs
-    ]
-    rows = [output.rows for output in outputs]
-    proved = [1 if output.proved else 0 for output in outputs]
-    return json.dumps([list(n_bests), choices, rows, proved], separators=(",", ":"))
 
 
 class Store:
@@ -84,11 +66,14 @@ class Store:
         self._waiting.append(entry)
         self._commits.append(self._thread.submit(self._commit))
 
-    def read(self, sources: Sequence[str]) -> Iterator[Entry]:
+    def read(self, sources: Sequence[str], tokenizer: Tokenizer | None = None) -> Iterator[Entry]:
         """Everything written for these sources, each source's newest entry first."""
         for start in range(0, len(sources), _SOURCES_PER_QUERY):
             chunk = sources[start : start + _SOURCES_PER_QUERY]
-            yield from self._thread.submit(self._select, chunk).result()
+            selecting = self._thread.submit(
+                self._transact, "DEFERRED", self._select, chunk, tokenizer
+            )
+            yield from selecting.result()
 
     def _raise_if_a_commit_failed(self) -> None:
         while self._commits and self._commits[0].done():
@@ -97,67 +82,135 @@ class Store:
     def _open(self) -> None:
         with self._plain_errors():
             self._db = sqlite3.connect(self.path or "", _LOCK_WAIT_SECONDS, isolation_level=None)
-        with self._transaction("IMMEDIATE"):  # several sweeps may be creating it at once
-            if not self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                for statement in _SCHEMA:
-                    self._db.execute(statement)
-            (application,) = self._db.execute("PRAGMA application_id").fetchone()
-            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+        self._db.text_factory = lambda raw: raw.decode("latin-1")  # ASCII, unless it is damaged
+        self._transact("IMMEDIATE", self._create)  # several sweeps may be creating it at once
+
+    def _create(self) -> None:
+        if not self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            for statement in _SCHEMA:
+                self._db.execute(statement)
+        self._check_kind()
+
+    def _check_kind(self) -> None:
+        (application,) = self._db.execute("PRAGMA application_id").fetchone()
+        (version,) = self._db.execute("PRAGMA user_version").fetchone()
         if application != _APPLICATION_ID:
             raise InputError(f"{self.path} is another program's database. Set store= elsewhere.")
-        if version != FORMAT:
+        if version not in (1, FORMAT):
             raise InputError(
-                f"The store {self.path} has format {version} and this version reads {FORMAT}. "
-                "Upgrade decoding-sweep, or set store= to a new file."
+                f"The store {self.path} has format {version}, and this version reads up to "
+                f"{FORMAT}. Upgrade decoding-sweep, or set store= to a new file."
             )
 
     def _commit(self) -> None:
-        entries = [self._waiting.popleft() for _ in range(len(self._waiting))]
-        if not entries:
-            return
-        with self._transaction("IMMEDIATE"):
-            grids = {searches: self._grid(searches) for searches in {e.searches for e in entries}}
-            self._db.executemany(
-                "INSERT OR REPLACE INTO outputs VALUES (?, ?, ?)",
-                [(entry.source, grids[entry.searches], entry.record) for entry in entries],
+        if entries := [self._waiting.popleft() for _ in range(len(self._waiting))]:
+            self._transact("IMMEDIATE", self._insert, entries)
+            time.sleep(_PAUSE_SECONDS)
+
+    def _insert(self, entries: list[Entry]) -> None:
+        self._db.execute(f"PRAGMA user_version = {FORMAT}")
+        grids = {searches: self._grid(searches) for searches in {e.searches for e in entries}}
+        self._db.executemany(
+            "INSERT OR REPLACE INTO outputs VALUES (?, ?, ?)",
+            [(entry.source, grids[entry.searches], sealed(entry)) for entry in entries],
+        )
+
+    def _grid(self, searches: str) -> int | None:
+        found = self._db.execute("SELECT id FROM grids WHERE searches = ?", [searches]).fetchone()
+        insert = "INSERT INTO grids (searches) VALUES (?)"
+        return found[0] if found else self._db.execute(insert, [searches]).lastrowid
+
+    def _select(self, sources: Sequence[str], tokenizer: Tokenizer | None) -> list[Entry]:
+        rows = self._db.execute(  # `hit` comes from the index, and must agree with the row itself
+            "SELECT own.source, own.grid, own.record FROM outputs AS hit LEFT JOIN outputs AS own"
+            " ON (own.rowid, +own.source, +own.grid) = (hit.rowid, hit.source, hit.grid)"
+            " WHERE hit.source IN (SELECT value FROM json_each(?)) ORDER BY hit.rowid DESC",
+            [json.dumps(sources)],
+        ).fetchall()
+        grids = dict(
+            self._db.execute(
+                "SELECT id, searches FROM grids WHERE id IN (SELECT value FROM json_each(?))",
+                [json.dumps([grid for _, grid, _ in rows if isinstance(grid, int)])],
             )
-        time.sleep(_PAUSE_SECONDS)
+        )
+        entries, wanted = [], set(sources)
+        for row in rows:
+            if row[0] in wanted and (entry := _entry(row, grids, tokenizer)):
+                entries.append(entry)
+            elif not _entry(row, grids):  # not merely a text that its tokenizer spells otherwise
+                raise sqlite3.DatabaseError("a damaged row")
+        return entries
 
-    def _grid(self, searches: str) -> int:
-        self._db.execute("INSERT OR IGNORE INTO grids (searches) VALUES (?)", [searches])
-        return self._db.execute("SELECT id FROM grids WHERE searches = ?", [searches]).fetchone()[0]
+    def _transact(self, mode: str, action: Callable[..., _Result], *arguments: Any) -> _Result:
+        def attempt() -> _Result:
+            with self._db:
+                self._db.execute(f"BEGIN {mode}")
+                return action(*arguments)
 
-    def _select(self, sources: Iterable[str]) -> list[Entry]:
-        with self._transaction("DEFERRED"):
-            rows = self._db.execute(
-                "SELECT source, grid, record FROM outputs"
-                " WHERE source IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC",
-                [json.dumps(sources)],
-            ).fetchall()
-            grids = dict(
-                self._db.execute(
-                    "SELECT id, searches FROM grids WHERE id IN (SELECT value FROM json_each(?))",
-                    [json.dumps([grid for _, grid, _ in rows])],
-                )
+        with self._plain_errors():
+            with _stopping_at_damage():
+                return attempt()
+            self._mend()
+            return attempt()
+
+    def _mend(self) -> None:
+        """Rebuild the file from its sound rows. Writing among damaged ones would destroy more."""
+        self._db.execute("PRAGMA writable_schema = ON")  # or SQLite reads no file that is cut off
+        self._check_kind()
+        self._db.execute("SELECT id, searches, source, grid, record FROM grids, outputs LIMIT 0")
+        grids = {key: text for _, key, text in self._readable("grids") if isinstance(text, str)}
+        with closing(sqlite3.connect("")) as sound:
+            sound.executescript(";".join(_SCHEMA))
+            sound.executemany("INSERT OR IGNORE INTO grids VALUES (?, ?)", grids.items())
+            sound.executemany(
+                "INSERT OR IGNORE INTO outputs (rowid, source, grid, record) VALUES (?, ?, ?, ?)",
+                (row for row in self._readable("outputs") if _entry(row[1:], grids)),
             )
-        return [Entry(source, grids[grid], record) for source, grid, record in rows]
+            sound.commit()
+            copy = shutil.copyfile(str(self.path), f"{self.path}.damaged")
+            sound.backup(self._db)  # in place and under its lock: other sweeps may have it open
+        self._db.execute("PRAGMA writable_schema = RESET")
+        print(
+            f"The store was damaged, and what it lost is decoded again. {copy} is the old file.",
+            file=sys.stderr,
+        )
 
-    @contextmanager
-    def _transaction(self, mode: str) -> Iterator[None]:
-        with self._plain_errors(), self._db:
-            self._db.execute(f"BEGIN {mode}")
-            yield
+    def _readable(self, table: str) -> Iterator[Any]:
+        """Its rows from each end, as far as the first damaged page."""
+        for order in "ASC", "DESC":
+            with _stopping_at_damage():
+                yield from self._db.execute(f"SELECT rowid, * FROM {table} ORDER BY rowid {order}")
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
         try:
-            yield
-        except sqlite3.OperationalError as error:
+            with _stopping_at_damage():
+                yield
+                return
+        except (sqlite3.OperationalError, OSError) as error:
             raise InputError(
                 f"Cannot use the store {self.path}: {error}. Check its disk's free space and its "
                 "permissions, then repeat the command: what is stored is kept."
             ) from error
+        raise InputError(
+            f"Cannot read the store {self.path}: it is no store, or is damaged beyond repair. "
+            "Restore it from a backup, or set store= to a new file."
+        )
+
+
+def _entry(row: Any, grids: dict[int, Any], tokenizer: Tokenizer | None = None) -> Entry | None:
+    source, grid, record = row
+    texts: tuple[Any, Any, Any] = source, grids.get(grid), record
+    return unsealed(*texts, tokenizer) if all(isinstance(each, str) for each in texts) else None
+
+
+@contextmanager
+def _stopping_at_damage() -> Iterator[None]:
+    """Only errors of the disk, of permissions and of locks get through."""
+    with suppress(UnicodeDecodeError):  # SQLite's message quoted the damage
+        try:
+            yield
         except sqlite3.DatabaseError as error:
-            raise InputError(
-                f"Cannot read the store {self.path}: {error}. Set store= to a new file."
-            ) from error
+            is_operational = isinstance(error, sqlite3.OperationalError)
+            if is_operational and error.sqlite_errorcode != sqlite3.SQLITE_ERROR:
+                raise

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeps.run.store import Entry
+from sweeps.run.entries import Entry
 
 _ABSENT = -1
 

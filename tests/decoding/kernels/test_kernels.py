@@ -1,11 +1,14 @@
 """Each operation's CPU form and any-device form, against the obvious computation."""
 
+from itertools import product
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from torch.nn import functional
 
-from decoding.kernels import attention, linear, products
+from decoding.kernels import attention, int8, linear, products
 from decoding.kernels.activations import ACTIVATIONS
 from decoding.kernels.norm import normalize
 from decoding.kernels.sparse import AfterRelu
@@ -15,6 +18,16 @@ from decoding.kernels.summary import ranked, summarize
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def probing_afresh():
+    caches = products.works, int8._is_native
+    for cache in caches:
+        cache.cache_clear()
+    yield
+    for cache in caches:
+        cache.cache_clear()
 
 
 @pytest.mark.parametrize(("device", "tile"), [("cpu", 300), ("cpu", 5000), ("other", 5000)])
@@ -55,9 +68,9 @@ def test_each_row_attends_to_its_own_entries(attend):
 @pytest.mark.parametrize("features", [(), ("avx512_f",)])
 @pytest.mark.parametrize("onednn", [True, False])
 @pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-6), ("bf16", 0.01), ("int8", 0.03)])
-def test_linear_layers(monkeypatch, features, onednn, precision, error):
+def test_linear_layers(probing_afresh, monkeypatch, features, onednn, precision, error):
     if not onednn:
-        monkeypatch.setattr(products, "has_onednn", lambda: False)
+        monkeypatch.setattr(products, "works", lambda *_: False)
     monkeypatch.setattr(products, "cpu_has", lambda *names: bool(set(names) & set(features)))
     weight, bias, inputs = torch.randn(2100, 48), torch.randn(2100), torch.randn(13, 48)
     inputs[0] *= 1000  # must not coarsen the other rows
@@ -65,6 +78,37 @@ def test_linear_layers(monkeypatch, features, onednn, precision, error):
     tiled = torch.cat(list(linear.Wide(weight, bias, "cpu", precision).tiles(inputs)), dim=1)
     for found in tiled, linear.make_linear(weight, bias, "cpu", precision)(inputs):
         assert ((found - expected).norm(dim=1) / expected.norm(dim=1)).max() < error
+
+
+@pytest.mark.parametrize("behaviour", [lambda *_: 1 / 0, lambda inputs, *_: inputs[:, :16] * 0.0])
+def test_private_operators_that_fail_or_miscompute_are_not_used(
+    probing_afresh, monkeypatch, behaviour
+):
+    for library, name in [
+        (torch.ops.mkldnn, "_linear_pointwise"),
+        (torch.ops.onednn, "qlinear_pointwise"),
+        (torch.ops.quantized, "linear_dynamic_fp16"),
+    ]:
+        monkeypatch.setattr(library, name, SimpleNamespace(default=behaviour), raising=False)
+    weight, inputs = torch.randn(800, 48).half().float(), torch.randn(13, 48)
+    for precision, error in ("fp32", 1e-4), ("bf16", 0.3), ("int8", 0.5):
+        found = linear.make_linear(weight, None, "cpu", precision)(inputs)
+        torch.testing.assert_close(found, inputs @ weight.T, atol=error, rtol=0)
+    assert int8.quantizer("cpu") == "symmetric-127"
+
+
+def test_any_cpu_can_round_as_any_other(monkeypatch):
+    weight, bias, inputs = torch.randn(70, 48), torch.randn(70), torch.randn(13, 48)
+
+    def outputs(name):
+        with int8.rounding_as(name):
+            return linear.make_linear(weight, bias, "cpu", "int8")(inputs)
+
+    here = {name: outputs(name) for name in ("unsigned-127", "unsigned-63", "symmetric-127")}
+    assert outputs(None).equal(here[int8.quantizer("cpu")])
+    monkeypatch.setattr(int8, "_is_native", lambda _: False)
+    for name, other in product(here, here):
+        assert outputs(name).allclose(here[other], atol=1e-4) == (name == other)
 
 
 @pytest.mark.parametrize(("threads", "outputs"), [(1, 520), (2, 520), (2, 1001), (3, 4200)])

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from decoding.kernels import int8
 from sweeps.run import launching, shards
 
 GRID = "strategy=beam,sample beam_size=1,3"
@@ -9,12 +10,32 @@ GRID = "strategy=beam,sample beam_size=1,3"
 IN_PROCESS = f"{GRID} hydra/launcher=joblib hydra.launcher.n_jobs=1 shards=3"
 
 
-def test_worker_processes_give_the_outputs_of_a_single_one(sweep):
+@pytest.mark.parametrize("launcher", ["submitit_local", "joblib hydra.launcher.n_jobs=2"])
+def test_worker_processes_give_the_outputs_of_a_single_one(sweep, launcher):
     alone = sweep(f"{GRID} store=null")
-    sharded = sweep(f"{GRID} hydra/launcher=submitit_local shards=2 hydra.job.chdir=true")
+    sharded = sweep(f"{GRID} hydra/launcher={launcher} shards=2 hydra.job.chdir=true")
     assert (sharded.cells, sharded.model_rows) == (alone.cells, alone.model_rows)
     assert sweep(GRID).model_rows == 0
     assert [path.name for path in Path("results").iterdir()] == ["store.db"]
+
+
+def test_int8_workers_round_as_the_launching_process_does(sweep, monkeypatch):
+    def on_another_cpu(folder):
+        monkeypatch.setattr(int8, "_is_native", lambda _: False)
+        decode_shard(folder)
+
+    def layer(weight, bias, device):
+        used.append(int8.quantizer(device))
+        return make_layer(weight, bias, device)
+
+    decode_shard, make_layer, used = shards.decode_shard, int8.make_layer, []
+    if (here := int8.quantizer("cpu")) == "symmetric-127":
+        pytest.skip("This CPU has only one quantizer.")
+    monkeypatch.setattr(shards, "decode_shard", on_another_cpu)
+    monkeypatch.setattr(int8, "make_layer", layer)
+    sweep(f"{IN_PROCESS} precision=int8")
+    assert set(used) == {here}
+    assert sweep(f"{GRID} precision=int8").model_rows > 0  # now all of it is on the other CPU
 
 
 def test_a_failed_shard_is_named_and_a_rerun_finishes_it(sweep, monkeypatch, capsys):

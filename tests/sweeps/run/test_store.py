@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 
 from decoding import Hypothesis, InputError, Output
-from sweeps.run.store import Entry, Store, pack
+from sweeps.run.entries import Entry, pack
+from sweeps.run.store import Store
 from sweeps.run.table import OutputTable
+from tests.decoding.toys import random_toy
 
 
 def table_from(path, searches, sources):
@@ -67,10 +69,10 @@ def test_other_files_are_refused_and_left_alone(tmp_path):
     newer, foreign, text = (tmp_path / name for name in ("newer", "foreign", "text"))
     with Store(newer):
         pass
-    execute(newer, "PRAGMA user_version = 2")
+    execute(newer, "PRAGMA user_version = 3")
     execute(foreign, "CREATE TABLE runs (id)")
     text.write_text("my notes\n" * 100)
-    for path, message in [(newer, "format 2"), (foreign, "another program"), (text, "Cannot read")]:
+    for path, message in [(newer, "format 3"), (foreign, "another program"), (text, "Cannot read")]:
         before = path.read_bytes()
         with pytest.raises(InputError, match=message):
             Store(path)
@@ -99,3 +101,70 @@ def test_several_sweeps_create_and_fill_one_store(tmp_path):
         list(threads.map(fill, range(4)))
     with Store(tmp_path / "store.db") as store:
         assert sorted(entry.source for entry in store.read(sources)) == sorted(sources)
+
+
+SOURCES = [f"source{number}" for number in range(60)]
+
+
+def entry_for(source):
+    tokens = [(1 + int(source[6:]) % 9, last, *[3] * 20) for last in (1, 2)]
+    spelled = zip(tokens, random_toy(0).decode(tokens), strict=True)
+    outputs = [Output((Hypothesis(ids, -1.5, 0, False, text),), 7) for ids, text in spelled]
+    return Entry(source, "a b", pack(outputs))
+
+
+def filled(path):
+    with Store(path) as store:
+        for source in SOURCES:
+            store.write(entry_for(source))
+    return path.read_bytes()
+
+
+def refilled(path, tokenizer=None):
+    """As a sweep would. Returns how many entries were left, and checks each."""
+    with Store(path) as store:
+        left = list(store.read(SOURCES, tokenizer))
+        assert all(entry == entry_for(entry.source) for entry in left)
+        for source in sorted(set(SOURCES) - {entry.source for entry in left}):
+            store.write(entry_for(source))
+    return len(left)
+
+
+@pytest.mark.parametrize(("cut", "least_left"), [(1, 50), (100, 50), (4_096, 40), (6_000, 25)])
+def test_a_store_that_is_cut_off_is_mended_and_keeps_the_rest(tmp_path, cut, least_left):
+    path = tmp_path / "store.db"
+    path.write_bytes(damaged := filled(path)[:-cut])
+    assert least_left <= refilled(path) < len(SOURCES)
+    assert refilled(path) == len(SOURCES)
+    assert (tmp_path / "store.db.damaged").read_bytes() == damaged
+
+
+def test_no_flipped_byte_gives_a_wrong_entry_or_a_traceback(tmp_path):
+    path, rng, refused = tmp_path / "store.db", random.Random(0), 0
+    whole = filled(path)
+    used = [place for place, byte in enumerate(whole) if byte]
+    for place in rng.sample(used, 40) + used[:150:15]:  # the header and the schema too
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << rng.randrange(8)
+        path.write_bytes(damaged)
+        try:
+            refilled(path)
+        except InputError:
+            refused += 1
+    assert refused < 10
+
+
+@pytest.mark.parametrize(
+    "damage", [("aaa", "aba"), ("[[1,", "[[2,"), ("[0,1]", "[1,1]"), ("[7,7]", "[7]"), ("]]", "]")]
+)
+def test_a_damaged_entry_of_format_1_is_decoded_again(tmp_path, damage):
+    path = tmp_path / "store.db"
+    filled(path)
+    execute(
+        path,
+        "PRAGMA user_version = 1; UPDATE outputs SET record = substr(record, 9);"
+        f"UPDATE outputs SET record = replace(record, '{damage[0]}', '{damage[1]}')"
+        " WHERE source = 'source0'",
+    )
+    assert refilled(path, random_toy(0)) == len(SOURCES) - 1
+    assert refilled(path, random_toy(0)) == len(SOURCES)
