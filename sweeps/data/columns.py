@@ -186,7 +186,7 @@ def _languages(table: Table, request: Request) -> dict[int, str]:
 
 def _only_text(role: str, table: Table, request: Request) -> list[list[int]]:
     """In a file of one side: the column called `text`, or the only one that is not bookkeeping."""
-    if len(table.names) == 1 and role == "docs":
+    if len(table.names) == 1 and (role == "docs" or naming.role_of(table.names[0]) != "id"):
         return [[0]]
     names = dict(enumerate(table.names))
     texts = [i for i in names if re.fullmatch(naming.ANY_TEXT, naming.stem(names[i]))]
