@@ -14,6 +14,7 @@ from omegaconf import DictConfig
 @dataclass
 class GridSweeperConf:
     _target_: str = "hydra_plugins.decoding_sweep.GridSweeper"
+    _recursive_: bool = False  # or Hydra resolves `params` again, and takes text for `${key}`
     params: dict[str, str] | None = None  # a grid given in a config file, as for Hydra's sweeper
 
 

@@ -10,6 +10,7 @@ from typing import Any, TextIO
 from yaml import YAMLError
 
 from decoding import InputError
+from sweeps.spelling import printable
 
 
 @contextmanager
@@ -24,11 +25,20 @@ def plain_errors(interrupted: str = "Interrupted.") -> Iterator[None]:
         message = str(error)
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             message = "The disk is full. Free some space and repeat the command: it will resume."
-        print(f"Error: {message}", file=err)
+        print("Error:", "\n".join(map(printable, message.split("\n"))), file=err)
         raise SystemExit(1) from None
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, Exception) as error:
+        if not _began_with_ctrl_c(error):
+            raise
         print(f"\n{interrupted}", file=err)
         raise SystemExit(130) from None
+
+
+def _began_with_ctrl_c(error: BaseException | None) -> bool:
+    """A library that is interrupted while being imported may raise an error of its own."""
+    while error and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 class _Outlasting:
@@ -49,7 +59,9 @@ class _Outlasting:
 
     def write(self, text: str) -> int:
         with self._discarding_once_broken():
-            self._stream.write(text)
+            # A file's name may not be UTF-8, and a sentence may not fit the terminal's encoding.
+            encoding = self._stream.encoding or "utf-8"
+            self._stream.write(text.encode(encoding, "replace").decode(encoding))
             if "\n" in text:  # which also keeps a log file's output and errors in order
                 self._stream.flush()
         return len(text)

@@ -1,5 +1,10 @@
 """Show one sentence's search step by step: `python -m sweeps.trace "Sentence." beam_size=3`."""
 
+if __name__ == "__main__":
+    from sweeps.start import trace
+
+    trace()
+
 import argparse
 from dataclasses import replace
 
@@ -53,7 +58,3 @@ def _cell(overrides: list[str]) -> Cell:
     if cell.model.model == ModelKeys.model and cell.model.langs is None:
         return replace(cell, model=replace(cell.model, langs=_SAMPLE_LANGS))
     return cell
-
-
-if __name__ == "__main__":
-    main()

@@ -63,7 +63,7 @@ class Part:
 class Plan:
     parts: list[Part]
     run: RunKeys
-    axes: dict[str, list[Any]]  # outermost first
+    axes: dict[str, list[Any]]  # outermost first, with text escaped for OmegaConf
     fixed: list[str]  # the overrides that sweep nothing
 
 
@@ -97,7 +97,7 @@ def label(values: Mapping[str, Any], keys: Iterable[str]) -> str:
 
 
 def _part(points: list[Point], outer: list[str], inner: list[str]) -> Part:
-    swept, values = points[0]
+    swept, values, _ = points[0]
     for key in PART_KEYS:
         if any(point.values[key] != values[key] for point in points):
             raise InputError(

@@ -6,6 +6,7 @@ from typing import Any, get_args, get_origin
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from sweeps.plan.interpolation import as_meant
 from sweeps.plan.keys import COLUMN_KEYS, DECLARED
 
 
@@ -41,8 +42,10 @@ def repaired(override: str) -> str:
         return f"+experiment={value}"
     if name == "preset":
         return "preset=" + re.sub(r"\bnull\b", "none", value)  # a group's option cannot be null
-    if not equals or name not in _TEXT_KEYS or _ALREADY_GRAMMAR.match(value):
+    if not equals or name not in _TEXT_KEYS:
         return override
+    if _ALREADY_GRAMMAR.match(value):
+        return f"{key}={as_meant(name, value)}"
     if _is_one_value(name, value):
         return f"{key}={_quoted(name, value)}"
     item = _LIST_ITEM if value.startswith("[") else _ITEM
@@ -59,4 +62,4 @@ def _is_one_value(key: str, value: str) -> bool:
 def _quoted(key: str, text: str) -> str:
     if text in ("null", "") or (key in COLUMN_KEYS and text.isdecimal()):
         return text
-    return QuotedString(text, Quote.single).with_quotes()
+    return QuotedString(as_meant(key, text), Quote.single).with_quotes()

@@ -16,6 +16,7 @@ from omegaconf import MISSING, DictConfig, OmegaConf
 
 from decoding import PRESETS, InputError
 from sweeps.plan.arguments import repaired
+from sweeps.plan.interpolation import as_meant, needs_resolving, unescaped
 from sweeps.plan.keys import ALL_KEYS, AUTO, COLUMN_KEYS, SEARCH_KEYS, WHY_NOT_SWEPT, checked
 from sweeps.spelling import spelled
 
@@ -25,6 +26,7 @@ MAX_CELLS = 10_000
 class Point(NamedTuple):
     swept: dict[str, Any]  # this point's value on each axis
     values: dict[str, Any]  # every key, except the search keys that nobody gave
+    unresolved: dict[str, Any]  # as written, the keys that may follow a swept one
 
 
 class Expansion(NamedTuple):
@@ -64,7 +66,8 @@ def expand(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Ex
     for combination in itertools.product(*axes.values()):
         place = dict(zip(axes, combination, strict=True))
         base = bases[tuple(place[group] for group in groups)]
-        points.append(Point(place, base.at({k: v for k, v in place.items() if k not in groups})))
+        values = base.at({key: value for key, value in place.items() if key not in groups})
+        points.append(Point(unescaped(place), values, base.unresolved))
     return Expansion(axes, points, fixed)
 
 
@@ -85,12 +88,10 @@ class _Base:
             given["preset"] = None if option == "none" else option
 
         self._config = config
-        self._interpolated = [key for key, value in given.items() if _interpolates(value)]
-        self._values = {
-            key: checked(key, value)
-            for key, value in given.items()
-            if key not in self._interpolated
-        }
+        self.unresolved = {k: as_meant(k, v) for k, v in given.items() if needs_resolving(v)}
+        for key, value in self.unresolved.items():
+            OmegaConf.update(config, key, value)
+        self._values = {k: checked(k, v) for k, v in given.items() if k not in self.unresolved}
 
     def fit_baseline(self, typed: dict[str, Override], axes: dict[str, list[Any]]) -> None:
         """Drop from an experiment's baseline the values that the user took out of its grid."""
@@ -101,8 +102,8 @@ class _Base:
 
     def at(self, swept: dict[str, Any]) -> dict[str, Any]:
         values = self._values | swept
-        pending = [key for key in self._interpolated if key not in swept]
-        if pending := pending + [key for key, value in swept.items() if _interpolates(value)]:
+        pending = [key for key in self.unresolved if key not in swept]
+        if pending := pending + [key for key, value in swept.items() if needs_resolving(value)]:
             for key, value in swept.items():
                 OmegaConf.update(self._config, key, value)
             for key in pending:
@@ -132,7 +133,7 @@ def _axis(override: Override, is_group: bool) -> list[Any]:
     if not values:
         raise InputError(f"{override.input_line} holds no values.")
     if not is_group:
-        values = [value if _interpolates(value) else checked(key, value) for value in values]
+        values = [value if needs_resolving(value) else checked(key, value) for value in values]
     return list({spelled(value): value for value in values}.values())
 
 
@@ -159,7 +160,3 @@ def _unquoted(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _unquoted(item) for key, item in value.items()}
     return value.text if isinstance(value, QuotedString) else value
-
-
-def _interpolates(value: Any) -> bool:
-    return "${" in str(value)

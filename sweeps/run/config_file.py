@@ -9,6 +9,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from decoding.presets import RELATIVE_LIMIT_KEYS
 from sweeps.plan import Plan
+from sweeps.plan.interpolation import escaped
 from sweeps.plan.keys import ALL_KEYS, RULE_KEYS, RUN_KEYS
 from sweeps.run.parts import LoadedPart
 from sweeps.spelling import spelled
@@ -22,17 +23,21 @@ def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
     planned = [(part, cell) for part in parts for cell in part.planned.cells]
     cells = [cell.point.values | part.settings(cell) for part, cell in planned]
     axes = list(plan.axes) if len(parts) > 1 else parts[0].planned.axes
+    first = parts[0].planned.cells[0].point
     left_out = {*RUN_KEYS, *axes}
     if "preset" in axes or len({cell["preset"] for cell in cells}) > 1:
         # Merely naming one of these would change what the presets do.
-        left_out |= {*RULE_KEYS, *RELATIVE_LIMIT_KEYS} - planned[0][1].point.values.keys()
+        left_out |= {*RULE_KEYS, *RELATIVE_LIMIT_KEYS} - first.values.keys()
     config: dict[str, Any] = {"defaults": ["config", "_self_"]}
-    for key in ALL_KEYS:
-        if key not in left_out and all(cell[key] == cells[0][key] for cell in cells):
-            config[key] = cells[0][key]
+    for key in (key for key in ALL_KEYS if key not in left_out):
+        # A swept column is laid over the others.
+        if key == "columns" or all(cell[key] == cells[0][key] for cell in cells):
+            config[key] = escaped(cells[0][key])
+        elif key in first.unresolved:
+            config[key] = first.unresolved[key]
     if axes:
         params = {key: ",".join(map(_in_grammar, plan.axes[key])) for key in axes}
-        config["hydra"] = {"sweeper": {"params": params}}
+        config["hydra"] = {"sweeper": {"params": escaped(params)}}
     plain = json.loads(json.dumps(config))  # tuples become lists
     return yaml.safe_dump(plain, sort_keys=False, allow_unicode=True, width=1_000)
 

@@ -4,18 +4,21 @@ from collections.abc import Sequence
 
 from sweeps.plan import label
 from sweeps.run.parts import LoadedPart
+from sweeps.run.workload import Workload
 from sweeps.spelling import counted, printable, spelled
 
 _MOST_SHOWN = 4  # test sets, and inputs of each
-_LONGEST_TEXT = 240
+_LONGEST_TEXT = 300
 
 
 def what_was_read(parts: Sequence[LoadedPart]) -> str:
     """Enough for the user to see that the model is about to get the task that they meant."""
-    workloads = {work.keys.model: work for part in parts for work in part.workloads}
+    first: dict[tuple[str, str], Workload] = {}  # further prompts show as inputs
+    for work in (work for part in parts for work in part.workloads):
+        first.setdefault((work.keys.model, work.keys.precision), work)
     lines = []
-    for name, work in workloads.items():
-        lines.append(f"{name}: {work.about['description']}")
+    for work in first.values():
+        lines.append(f"{work.keys.model}: {_short(work.about['description'])}")
         if work.fingerprint is None:
             lines.append("It has no fingerprint, so its outputs are neither stored nor reused.")
     for part in parts[:_MOST_SHOWN]:

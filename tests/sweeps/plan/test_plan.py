@@ -1,4 +1,6 @@
+import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -123,8 +125,30 @@ def test_interpolations_follow_the_swept_value(plan):
     assert swept.run.out == str(Path.cwd() / "x")
 
 
+@pytest.mark.parametrize("text", ["${x} ", "${beam_size} ", "${ ", "$", "\\\\${a}"])
+def test_a_prompt_is_never_interpolated(plan, text):
+    prompt = text + "{source}"
+    assert cells(plan(f"prompt={prompt}"))[0].model.prompt == prompt
+    assert cells(plan(f"prompt='{prompt}'"))[0].model.prompt == prompt
+    assert names(plan(f"prompt={prompt},B:{{source}}"))[0] == f"prompt={prompt}"
+
+
+def test_a_path_is_interpolated_only_if_it_names_a_key_and_no_file(plan, monkeypatch):
+    monkeypatch.setenv("FOLDER", "sets")
+    write("${seeds}.de", "")
+    own = ["src: ${oc.env:FOLDER}/${seeds}.en", "ref: ${seeds}.de", "prompt: ${a} {source}"]
+    write("own.yaml", "\n".join(["defaults: [config, _self_]", *own]))
+    (part,) = plan("-cd", ".", "-cn", "own").parts
+    assert (part.data.src, part.data.ref) == ("sets/5.en", ("${seeds}.de",))
+    assert part.cells[0].model.prompt == "${a} {source}"
+
+
 @pytest.mark.parametrize(
-    "name", ["données.txt", "epoch=3.pt", "a(1).txt", "2024.10", "a b's.txt", "true", "c:\\a\\"]
+    "name",
+    [
+        *("données.txt", "epoch=3.pt", "a(1).txt", "2024.10", "a b's.txt", "true", "c:\\a\\"),
+        *("${x}.txt", "a${.txt", "caf\udce9.txt"),
+    ],
 )
 def test_file_names_need_no_quotes(plan, name):
     (part,) = plan(f"model={name},other", f"ref={name}", f"docs={name}").parts
@@ -179,6 +203,24 @@ def test_lists_homes_and_prompts(plan):
 )
 def test_refusals(refusal, line, message):
     assert message in refusal(*line.split())
+
+
+def test_a_refusal_prints_no_terminal_escapes(refusal):
+    assert "precision=\ufffd[2J\ufffd is not" in refusal("precision=\x1b[2J\udce9")
+
+
+@pytest.mark.parametrize("command", [["sweep.py"], ["-m", "sweeps.trace"]])
+def test_ctrl_c_during_imports_gives_no_traceback(tmp_path, command):
+    write(tmp_path / "hydra.py", "import signal; signal.raise_signal(signal.SIGINT)")
+    result = subprocess.run(
+        [sys.executable, *command],
+        cwd=CONF.parent,
+        env=os.environ | {"PYTHONPATH": str(tmp_path)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        capture_output=True,
+        text=True,
+    )
+    assert (result.returncode, result.stderr.strip()) == (130, "Interrupted.")
 
 
 def test_help_shows_every_key_and_needs_no_heavy_library():

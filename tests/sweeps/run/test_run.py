@@ -190,6 +190,8 @@ def repeated(folder):
         "beam_size=1,2",
         "beam_size=1,2 penalty=reward",
         "preset=auto,transformers",
+        "beam_size=2,3 n_best=${beam_size} prompt=${alpha}\\\\${:{source}",
+        "prompt=${a}:{source},\\\\${:{source}",
     ],
 )
 def test_the_resolved_config_repeats_the_sweep(sweep, line):
