@@ -19,6 +19,7 @@ from sweeps.command import plain_errors
 from sweeps.data.systems import File, from_files
 from sweeps.folder import (
     SUMMARY,
+    UNFINISHED,
     WRITTEN,
     file_stem,
     read_folder,
@@ -26,10 +27,9 @@ from sweeps.folder import (
     summary_paths,
 )
 from sweeps.metrics import is_users
-from sweeps.options import AnalysisOptions
-from sweeps.publish import publish
+from sweeps.options import HELP, AnalysisOptions, checked_values
+from sweeps.publish import Publisher
 from sweeps.records import SweepOutputs
-from sweeps.report import present
 from sweeps.report.tables import flat_records
 from sweeps.report.view import View
 from sweeps.summary import Summary
@@ -56,7 +56,8 @@ def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
     for subject, test_set in zip(subjects, _test_set_names(subjects), strict=True):
         if not isinstance(subject, Summary):
             sweep = ScoredSweep(*subject)
-            sweep.raise_failures()
+            if sweep.failures:
+                raise InputError(" ".join(sweep.failures.values()))
             subject = summarize(sweep)
         for name, records in flat_records(View(subject)).items():
             rows.setdefault(name, []).extend({"test_set": test_set} | row for row in records)
@@ -74,13 +75,13 @@ def main(arguments: list[str] | None = None) -> None:
             _refuse_overwriting(subject, folder)
         if len(subjects) > 1:
             print(f"These are {len(subjects)} different sets of sentences, each analysed alone.")
-        for subject, folder in zip(subjects, folders, strict=True):
-            if isinstance(subject, Summary):
-                present(subject, None, folder, given.get("report", True))
-            else:
-                publish(*subject, folder)
-        if out is None:
-            print("\nNothing was written. --out DIR saves the summary, tables, plots and report.")
+        with Publisher() as publisher:
+            for subject, folder, name in zip(subjects, folders, names, strict=True):
+                title = name if len(subjects) > 1 else ""
+                if isinstance(subject, Summary):
+                    publisher.present(subject, folder, given.get("report", True), title)
+                else:
+                    publisher.analyse(*subject, folder, title)
 
 
 def _read(
@@ -95,6 +96,7 @@ def _read(
     about_files = {key: keys.pop(key) for key in _FILE_KEYS if key in keys}
     if "metrics" in keys:
         keys["metrics"] = tuple(n for names in _listed(keys["metrics"]) for n in names.split(","))
+    keys = checked_values(**keys)
     if bool(ref) != bool(hyp) or not (folders or experiment or hyp):
         raise InputError("Give sweep folders, --experiment, or both --ref and --hyp.")
     if about_files and not hyp:
@@ -120,7 +122,9 @@ def _read(
 
     if "metrics" not in keys:
         for name in {name for _, saved in stored for name in saved.metrics if is_users(name)}:
-            print(f"{name!r} is computed only if --metrics names it.", file=sys.stderr)
+            print(
+                f"Left out: {name!r}, whose code runs only if --metrics names it.", file=sys.stderr
+            )
 
     subjects: list[Subject] = []
     for outputs in pair_up(sweeps):
@@ -152,9 +156,11 @@ def _refuse_overwriting(subject: Subject, folder: Path | None) -> None:
     held_paths = [folder / name for name in WRITTEN if (folder / name).exists()] if folder else []
     if not (folder and held_paths):
         return
+    if (folder / UNFINISHED).exists() and not (folder / "config.yaml").exists():
+        return  # an analysis that was interrupted, whose texts are only copies
     if folder / SUMMARY not in held_paths:
         raise InputError(f"{held_paths[0]} would be overwritten. Choose a new folder for --out.")
-    if read_summary(folder) == subject:
+    if isinstance(subject, Summary) and read_summary(folder) == subject:
         return
     if not isinstance(subject, Summary) and (folder / "hypotheses").is_dir():
         held = read_folder(folder).cells
@@ -203,8 +209,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--tokenize", metavar="NAME", help="a sacreBLEU tokenizer")
     add("--baseline", metavar="CELL", help="a name, or settings such as beam_size=5")
     add("--compare", action="append", nargs=2, metavar="CELL", help="a further pair; repeatable")
-    add("--margin", type=float, help="the loss allowed to a cheaper cell (default: 0.3)")
-    add("--detect", type=float, help="give the sentences needed to detect this (default: 0.3)")
+    add("--lowercase", action=argparse.BooleanOptionalAction, help=HELP["lowercase"])
+    for key in ("margin", "max_cost", "detect"):
+        add(f"--{key.replace('_', '-')}", type=float, metavar="X", help=HELP[key])
     add("--no-report", dest="report", action="store_false", help="skip the plots and the page")
     return parser
 

@@ -14,7 +14,9 @@ SUMMARY = "summary.json"
 REPORT = "report.html"
 EARLIER = "earlier"  # the subfolder for results that another sweep has displaced
 # What an analysis writes.
-WRITTEN = ("hypotheses", "test_set", "tables", "plots", REPORT, SUMMARY)
+WRITTEN = ("hypotheses", "test_set", "tables", "plots", "deploy", REPORT, SUMMARY)
+# Marks texts as ours until the summary that names them is written.
+UNFINISHED = ".unfinished"
 
 
 def write_file(path: Path, content: str | bytes) -> None:
@@ -22,7 +24,9 @@ def write_file(path: Path, content: str | bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+        partial.write_bytes(
+            content.encode(errors="replace") if isinstance(content, str) else content
+        )
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -40,6 +44,8 @@ def data_files(corpus: Corpus) -> DataFiles:
         sources=None if corpus.sources is None else "test_set/sources.txt",
         references=[f"test_set/references-{i + 1}.txt" for i in range(len(corpus.references))],
         docs=None if corpus.docs is None else "test_set/docs.txt",
+        origin=corpus.origin,
+        left_out=corpus.left_out,
     )
 
 
@@ -57,12 +63,14 @@ def write_texts(outputs: SweepOutputs, folder: Path) -> None:
             continue
         path, content = folder / name, ("\n".join(lines) + "\n").encode()
         if not (path.exists() and path.read_bytes() == content):
+            write_file(folder / UNFINISHED, "")
             (folder / SUMMARY).unlink(missing_ok=True)  # it must never describe other texts
             write_file(path, content)
 
 
 def write_summary(summary: Summary, folder: Path) -> None:
     write_file(folder / SUMMARY, encode(summary))
+    (folder / UNFINISHED).unlink(missing_ok=True)
 
 
 def summary_paths(path: Path) -> list[Path]:
@@ -119,6 +127,8 @@ def read_folder(folder: Path | str) -> SweepOutputs:
             references=[read(name) for name in data.references],
             docs=read(data.docs) if data.docs else None,
             langs=data.langs,
+            origin=data.origin,
+            left_out=data.left_out,
         ),
         cells=[
             CellOutputs(

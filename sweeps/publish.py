@@ -1,26 +1,81 @@
-"""Score a sweep's outputs, compare its cells, and publish the results. No model is needed."""
+"""The chain after decoding: score, compare, report and log, the most precious files first."""
 
 from pathlib import Path
+from typing import Self
 
+from decoding import InputError
+from sweeps import tracking
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
-from sweeps.folder import write_summary, write_texts
+from sweeps.folder import REPORT, write_summary, write_texts
 from sweeps.options import AnalysisOptions
 from sweeps.records import SweepOutputs
-from sweeps.report import present
+from sweeps.report.files import write_files
+from sweeps.report.terminal import answer_lines, meanwhile, result_lines, show
+from sweeps.report.view import View
+from sweeps.summary import Summary
+
+_RUNS_IN_A_MOMENT = 250
+
+
+class Publisher:
+    """Prints each test set's table as soon as it is known, and the answers last of all.
+
+    Use it as a context manager. The answers are printed even if saving or logging is interrupted,
+    and a user's metric that failed is raised only then, so that it costs no other result.
+    """
+
+    def __init__(self) -> None:
+        self._answers: list[str] = []
+        self._cells: dict[Path, int] = {}
+        self._failures: dict[str, str] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        show(self._answers)
+        if self._failures and kind is None:
+            raise InputError("\n".join(self._failures.values()))
+
+    def analyse(
+        self, outputs: SweepOutputs, options: AnalysisOptions, folder: Path | None, title: str = ""
+    ) -> None:
+        if folder:
+            write_texts(outputs, folder)
+        sweep = ScoredSweep(outputs, options)
+        self._failures |= sweep.failures
+        self.present(summarize(sweep), folder, options.report, title, sweep)
+
+    def present(
+        self,
+        summary: Summary,
+        folder: Path | None,
+        report: bool,
+        title: str = "",
+        sweep: ScoredSweep | None = None,
+    ) -> None:
+        if folder:
+            write_summary(summary, folder)
+        view = View(summary)
+        heading = ["", f"== {title} =="] if title else []
+        show([*heading, *result_lines(view, sweep.outputs if sweep else None), ""])
+        self._answers += [*(heading or [""]), *answer_lines(view)]
+        if folder is None:
+            show(["Nothing was written. --out DIR saves the summary, tables, plots and report."])
+            return
+        with meanwhile(self._answers):
+            write_files(view, sweep, folder, report)
+        self._cells[folder] = len(summary.cells)
+        show([f"Report: {folder / REPORT}" if report else f"Results: {folder}"])
+
+    def log(self, experiment: str | None, log_texts: bool | None) -> None:
+        """Every folder is on disk before MLflow is asked for anything."""
+        if (runs := sum(self._cells.values())) > _RUNS_IN_A_MOMENT:
+            show([*self._answers[1:2], f"Logging {runs:,} runs to MLflow…"])
+        tracking.log_and_tell(dict.fromkeys(self._cells, experiment or tracking.DEFAULT_EXPERIMENT))
 
 
 def publish(outputs: SweepOutputs, options: AnalysisOptions, folder: Path | None) -> None:
-    """Print the results and fill the folder, if there is one, the most precious files first.
-
-    A user's metric that fails is raised last, when all else is on disk.
-    """
-    if folder:
-        write_texts(outputs, folder)
-
-    sweep = ScoredSweep(outputs, options)
-    summary = summarize(sweep)
-    if folder:
-        write_summary(summary, folder)
-    present(summary, outputs, folder, options.report)
-    sweep.raise_failures()
+    with Publisher() as publisher:
+        publisher.analyse(outputs, options, folder)

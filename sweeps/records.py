@@ -36,6 +36,8 @@ class ModelInfo(TypedDict):
     fingerprint: NotRequired[str | None]
     revision: NotRequired[str | None]
     preset: NotRequired[str | None]  # its own toolkit's
+    prompt: NotRequired[str | None]  # as the user gave it
+    framing: NotRequired[dict[str, Any]]  # `Model.framing`
 
 
 class Provenance(TypedDict, total=False):

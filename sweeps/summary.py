@@ -1,6 +1,7 @@
 """`summary.json`: every figure of a sweep, and none of its text. These types are its format."""
 
 import json
+import math
 from typing import Any, Literal
 
 import msgspec
@@ -10,7 +11,11 @@ from decoding import InputError
 from sweeps.options import AnalysisOptions
 from sweeps.records import Provenance
 
-FORMAT = 1
+# Format 1 lacked the fields that have defaults here, and its intervals each held for one pair.
+FORMAT = 2
+
+IDENTICAL = "identical outputs"
+UNDECIDED = "not distinguishable"
 
 
 class DataFiles(Struct):
@@ -21,6 +26,9 @@ class DataFiles(Struct):
     sources: str | None
     references: list[str]
     docs: str | None
+    origin: str = ""
+    left_out: int = 0  # rows that the file marks as bad
+    empty_references: int = 0  # sentences with none
 
 
 class MetricInfo(Struct):
@@ -42,16 +50,37 @@ class Estimate(Struct, kw_only=True):
     delta: float
     seed_se: float | None
     se: float | None = None
-    ci_low: float | None = None
+    ci_low: float | None = None  # 95%, for this difference alone
     ci_high: float | None = None
+    joint_low: float | None = None  # 95%, for all of a table's differences together
+    joint_high: float | None = None
+    p: float | None = None
+    p_holm: float | None = None  # below 0.05 exactly when the joint interval excludes zero
+
+    def __post_init__(self) -> None:
+        if self.joint_low is None:
+            self.joint_low, self.joint_high = self.ci_low, self.ci_high
+
+    @property
+    def sign(self) -> int:
+        """1 or -1 if the difference is shown to be above or below zero, else 0."""
+        _, low, high = self.as_gain(1)
+        return (low > 0) - (high < 0)
+
+    def as_gain(self, direction: int) -> tuple[float, float, float]:
+        """The difference and the ends of its joint interval, signed so that higher is better."""
+        if self.joint_low is None or self.joint_high is None:
+            return self.delta * direction, -math.inf, math.inf
+        low, high = sorted((self.joint_low * direction, self.joint_high * direction))
+        return self.delta * direction, low, high
 
 
 class Comparison(Estimate, kw_only=True):
+    """`cell` less `baseline`."""
+
     baseline: str
     cell: str
     metric: str
-    p: float
-    p_holm: float
     changed: int
     verdict: str
     axis: str | None  # the key along which the two are neighbours
@@ -69,8 +98,6 @@ class Interaction(Estimate, kw_only=True):
     other_to: Any
     at: str  # the remaining swept keys
     metric: str
-    p: float
-    p_holm: float
     verdict: str
 
 
@@ -83,6 +110,7 @@ class CellSummary(Struct):
     metrics: dict[str, int | float]  # with the measures
     per_seed: dict[str, list[float]]
     against_best: dict[str, Estimate]
+    cost: float | None = None  # model rows, as a multiple of the cheapest cell's
 
 
 class HeldOut(Struct):
@@ -97,19 +125,33 @@ class Edge(Struct):
     side: str  # "smallest" or "largest"
 
 
-class Recommendation(Struct):
+class Recommendation(Struct, kw_only=True):
+    """Its comparisons are of another cell less the one to use."""
+
     metric: str
     margin: float | None
-    best: str
-    enough_sentences: bool
-    decided: bool
-    rivals: int
-    level_with: int
-    closest: str | None
-    cheaper: str | None
-    saving: float | None
+    use: str
+    best: str  # the highest score, whatever its cost
+    decided: bool  # no cell within `max_cost` can be more than the margin better
+    shortfall: float | None = None  # the most by which one can; None if the sweep sets no bound
+    sentences_needed: int | None = None  # to settle a difference of `detect`
+    rival: Comparison | None = None  # the highest other score within `max_cost`
+    next_cheaper: Comparison | None = None  # the highest score among cheaper cells
+    over_budget: Comparison | None = None  # `best`, if `max_cost` rules it out
+    cheaper: str | None  # `use`, if it costs less than `best` and is shown to be within the margin
+    saving: float | None  # the share of the cost of `best` that this saves
     held_out: HeldOut | None
     edges: list[Edge]
+
+
+Effect = Literal["matters", "unclear", "negligible", "no change"]
+
+
+class KeyEffect(Struct):
+    key: str
+    effect: Effect
+    largest: Comparison | None = None  # between two cells that differ only in this key
+    bound: float | None = None  # the largest difference that their intervals allow
 
 
 class Detection(Struct):
@@ -131,7 +173,7 @@ class Strength(Struct):
     worst_score: float
     spread: Estimate
     best_over_usual: Estimate
-    bound: float | None
+    bound: float | None  # the most that any alpha could gain over the usual one
     matters: bool
 
 
@@ -181,7 +223,7 @@ class ChangedMost(Struct):
     sentences: list[ChangedSentence]
 
 
-class Summary(Struct):
+class Summary(Struct, kw_only=True):
     format: int
     data: DataFiles
     lines: list[int]
@@ -194,7 +236,9 @@ class Summary(Struct):
     metrics: dict[str, MetricInfo]  # the deciding one first
     units: Units
     baseline: str
-    recommendation: Recommendation
+    recommendation: Recommendation | None
+    no_recommendation: str | None = None  # why there is none, in words
+    keys: list[KeyEffect] = field(default_factory=list)
     power: Power | None
     alpha: list[AlphaFinding]
     cells: list[CellSummary]
@@ -202,6 +246,11 @@ class Summary(Struct):
     interactions: list[Interaction]
     by_source_length: BySourceLength
     changed_most: ChangedMost | None
+
+    @property
+    def main(self) -> str:
+        """The metric that decides or, if that failed, the next."""
+        return next(iter(self.metrics))
 
     def against_baseline(self) -> dict[str, dict[str, Comparison]]:
         """[cell name][metric]. The baseline itself has none."""
@@ -233,10 +282,21 @@ def decode(content: bytes, name: object) -> Summary:
         stored = json.loads(content)
         version = stored["format"]
         if version <= FORMAT:
-            return msgspec.convert(stored, Summary)
+            return msgspec.convert(_migrated(stored) if version == 1 else stored, Summary)
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{name} is not a sweep's summary: {error}.") from error
     raise InputError(
         f"{name} has format {version}, and this version reads up to {FORMAT}. "
         "Upgrade decoding-sweep."
     )
+
+
+def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 keeps its figures and verdicts, and its number, so that readers can say so."""
+    found = stored["recommendation"]
+    found.setdefault("use", found["cheaper"] or found["best"])
+    rows = [cell["measures"].get("rows_alone", 0) for cell in stored["cells"]]
+    if cheapest := min(rows):
+        for cell, own in zip(stored["cells"], rows, strict=True):
+            cell["cost"] = own / cheapest
+    return stored

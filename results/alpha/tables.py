@@ -115,7 +115,7 @@ def torchlingo_table() -> list[list[str]]:
         row.append("{:+.2f} ± {:.2f}".format(*reported))
         for name in names:
             found = comparison(name, *(cell(name, **other, **{axis: v}) for v in (before, after)))
-            row.append(f"{sweep(name).with_seed_se(found)} {verdict(found, *reported)}")
+            row.append(f"{found.delta:+.2f} ± {found.seed_se:.2f} {verdict(found, *reported)}")
         rows.append(row)
     lengths = ["Length: greedy, width 10, references", "12.26, 9.69, 11.62"]
     for name in names:

@@ -3,10 +3,11 @@
 import numpy as np
 from msgspec.structs import asdict
 
+from sweeps.analysis.paired import Family
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.metrics import length_ratio
 from sweeps.metrics.ngrams import lengths
-from sweeps.metrics.tokenizer import cjk_script
+from sweeps.metrics.tokenizer import special_script
 from sweeps.summary import Band, BySourceLength, ChangedMost, ChangedSentence
 
 _BANDS = 4
@@ -14,21 +15,23 @@ _CELLS = 6
 _EXAMPLES = 5
 
 
-def by_source_length(sweep: ScoredSweep, cheaper: str | None) -> BySourceLength:
+def by_source_length(sweep: ScoredSweep, use: str | None) -> BySourceLength:
     """A few cells against the baseline in each quarter of the sentences, shortest first."""
     sources = sweep.outputs.corpus.sources
     if sources is None:
         measure, sizes = "reference tokens", lengths(sweep.distinct.reference_tokens[0])
-    elif cjk_script(sources):
+    elif special_script(sources):
         measure, sizes = "source characters", lengths(sources)
     else:
         measure, sizes = "source words", lengths([source.split() for source in sources])
     band = np.searchsorted(np.quantile(sizes, np.arange(1, _BANDS) / _BANDS), sizes)
-    cells = _notable_cells(sweep, cheaper)
+    cells = _notable_cells(sweep, use)
 
     rows = []
     for sentences in (np.flatnonzero(band == each) for each in np.unique(band)):
         scores = sweep.main.subset(cells, sentences)
+        pairs = [(0, i) for i in range(len(cells))]
+        estimates = Family(scores, sweep.search[cells], pairs).estimates(pairs)
         ratios = length_ratio(sweep.scores["bleu"].subset(cells, sentences).sums)
         rows += [
             Band(
@@ -38,7 +41,7 @@ def by_source_length(sweep: ScoredSweep, cheaper: str | None) -> BySourceLength:
                 cell=sweep.names[cell],
                 score=float(scores.whole[i]),
                 length_ratio=float(ratios[i]),
-                **asdict(scores.difference(0, i)),
+                **asdict(estimates[i]),
             )
             for i, cell in enumerate(cells)
         ]
@@ -69,11 +72,11 @@ def changed_most(sweep: ScoredSweep) -> ChangedMost | None:
     )
 
 
-def _notable_cells(sweep: ScoredSweep, cheaper: str | None) -> list[int]:
-    """The baseline, then every system of a small grid, or the best, cheaper and worst."""
+def _notable_cells(sweep: ScoredSweep, use: str | None) -> list[int]:
+    """The baseline, then every system of a small grid, or the best, recommended and worst."""
     candidates = [sweep.baseline, *range(len(sweep.cells))]
     if len(sweep.distinct.index) > _CELLS:
-        also = [sweep.names.index(cheaper)] if cheaper else []
+        also = [sweep.names.index(use)] if use else []
         candidates = [sweep.baseline, sweep.best, *also, int(sweep.merit.argmin())]
     by_system: dict[int, int] = {}
     for cell in candidates:

@@ -52,25 +52,30 @@ class Grid:
             found.setdefault(rest, []).append(cell)
         return [sorted(line, key=lambda cell: self.places[cell][axis]) for line in found.values()]
 
-    def neighbours(self) -> Iterator[tuple[str, int, int]]:
+    def neighbours(self, anchor: int | None = None) -> Iterator[tuple[str, int, int]]:
+        """Everywhere, or only on the lines through one cell."""
         for axis in self.axes:
-            for line in self.lines(axis):
+            for line in self.lines(axis) if anchor is None else [self.line(anchor, axis)]:
                 yield from ((axis, before, after) for before, after in pairwise(line))
 
-    def squares(self, anchor: int) -> Iterator[tuple[str, str, list[int]]]:
-        """For each two axes, every `square` with a corner at the anchor's values of both."""
+    def squares(self, anchor: int, everywhere: bool) -> Iterator[tuple[str, str, tuple[int, ...]]]:
+        """For each two axes, a step along the first from the anchor's value, taken at the
+        anchor's value of the second and again at another: four cells.
+
+        The remaining axes take all their values, or only the anchor's.
+        """
+        cells = [c for c in self._cells.values() if everywhere or len(self.changes(anchor, c)) == 2]
         for axis, other in combinations(self.axes, 2):
-            for cell in self._cells.values():
-                if corners := self.square(anchor, cell, axis, other):
+            start, side = ({key: self.places[anchor][key]} for key in (axis, other))
+            for cell in cells:
+                moved = [self.move(cell, to) for to in (start | side, side, start, {})]
+                corners = tuple(corner for corner in moved if corner is not None)
+                if len(set(corners)) == 4:
                     yield axis, other, corners
 
-    def square(self, anchor: int, cell: int, axis: str, other: str) -> list[int]:
-        """A step along `axis` from the anchor's value to the cell's, taken at the anchor's value
-        of `other` and again at the cell's: four cells, or none if the grid lacks one."""
-        start, side = ({key: self.places[anchor][key]} for key in (axis, other))
-        moved = [self.move(cell, to) for to in (start | side, side, start, {})]
-        corners = [corner for corner in moved if corner is not None]
-        return corners if len(set(corners)) == 4 else []
+    def changes(self, first: int, second: int) -> list[str]:
+        """The axes on which two cells differ."""
+        return [axis for axis in self.axes if self.places[first][axis] != self.places[second][axis]]
 
     def label(self, cell: int, without: Sequence[str] = ()) -> str:
         axes = [axis for axis in self.axes if axis not in without]

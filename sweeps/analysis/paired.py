@@ -1,195 +1,188 @@
-"""Paired statistics on per-sentence sufficient statistics. `docs/statistics.md` has the method."""
+"""Paired differences with intervals and p. `docs/statistics.md` has the method.
+
+Critical values come from a studentized bootstrap of the jackknife's influences, and hold for a
+family of differences through their largest |t| (Westfall and Young 1993). Run-on outputs give
+tails too heavy for Student's t, which serves only as the least that a critical value may be.
+"""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import TypeVar
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from sweeps.metrics import Metric
+from sweeps.analysis.scores import CellScores
 from sweeps.summary import Estimate
 
 LEVEL = 0.05
-SHUFFLES = 10_000
-_BLOCK_VALUES = 16_000_000  # the most numbers in one block of shuffles
+RESAMPLES = 2_000
+# Where two searches agree, a sample can miss the rare sentence on which one of them fails. Their
+# standard error therefore allows for this many sentences going from perfect to worthless.
+UNSEEN_SENTENCES = 0.7
 
-Key = TypeVar("Key")
+_LEAST_AGREEMENT = 0.25  # so that equal changes to every sentence still have an interval
+_FEWEST_TO_RESAMPLE = 10  # units
+_MOST_TO_RESAMPLE = 4_096  # more units are first added up in this many groups
+_BLOCK_VALUES = 2_000_000
+_CRITICAL = -round(LEVEL * RESAMPLES)  # its place among sorted resamples
+_SIGNS = {2: np.array([-1, 1]), 4: np.array([1, -1, -1, 1])}
 
-
-@dataclass(frozen=True)
-class Design:
-    """How sentences group. Each array is [sentence] and numbers its groups from 0."""
-
-    unit: np.ndarray  # what is resampled: the document if known, else the sentence
-    seed: np.ndarray
-
-    @property
-    def units(self) -> int:
-        return int(self.unit.max()) + 1
-
-    @property
-    def seeds(self) -> int:
-        return int(self.seed.max()) + 1
-
-    def subset(self, sentences: np.ndarray) -> "Design":
-        return Design(number_groups(self.unit[sentences]), number_groups(self.seed[sentences]))
+# Cells by their place in the grid. (a, b) is b less a; (a, b, c, d) is (d - c) - (b - a).
+Contrast = tuple[int, ...]
 
 
-class Scores:
-    """One metric's scores for every cell: whole, by seed, and with each unit left out.
+class _Measured(NamedTuple):
+    delta: float
+    seed_se: float | None
+    se: float
+    allowance: float  # for unseen sentences
+    critical: float  # the bootstrap's, for this contrast alone
+    p: float  # likewise
 
-    Any sum or difference of cells then has its standard errors for the cost of one addition.
+
+class Family:
+    """Differences whose joint intervals hold together.
+
+    `planned` contrasts are those fixed before the scores are known. Any other may have been
+    picked for its result, so its interval answers for every pair of systems.
     """
 
     def __init__(
-        self,
-        metric: Metric,
-        statistics: np.ndarray,  # [statistic, output]
-        index: np.ndarray,  # [system, sentence] -> output
-        system: Sequence[int],  # [cell]
-        design: Design,
+        self, scores: CellScores, search: Sequence[int] | np.ndarray, planned: Sequence[Contrast]
     ) -> None:
-        self.metric, self.statistics, self.index = metric, statistics, index
-        self.system, self.design = list(system), design
+        self.scores = scores
+        self._search = np.array(search)  # [cell]: equal where cells are one search
+        self._degrees = scores.design.units - 1
+        self._resamples = scores.design.units >= _FEWEST_TO_RESAMPLE
+        self._measured: dict[Contrast, _Measured] = {}
+        self._largest = np.sort(self._measure(planned))  # [resample]: the largest |t|
+        self._planned = {self._test(contrast) for contrast in planned}
+        self.tests = len(self._planned - {frozenset()})
+        self._all_pairs = max(math.comb(len(scores.index), 2), self.tests, 1)
 
-        sums, by_seed, left_out = [], [], []
-        for each in range(len(index)):
-            own = statistics[:, index[each]].astype(np.float64)
-            sums.append(own.sum(axis=1))
-            by_seed.append(_group_sums(own, design.seed))
-            left_out.append(metric.score(sums[-1][:, None] - _group_sums(own, design.unit)))
-        self._left_out = left_out  # [system][unit]
-        self.sums = np.stack(sums, axis=1)[:, self.system]  # [statistic, cell]
-        seed_sums = np.stack(by_seed, axis=1)[:, self.system]  # [statistic, cell, seed]
-        self.whole = metric.score(self.sums)  # [cell]
-        self.by_seed = metric.score(seed_sums)  # [cell, seed]
-        self.without_seed = metric.score(self.sums[..., None] - seed_sums)
+    def estimates(self, contrasts: Sequence[Contrast]) -> list[Estimate]:
+        self._measure([each for each in dict.fromkeys(contrasts) if each not in self._measured])
+        return [self._estimate(contrast) for contrast in contrasts]
 
-    def subset(self, cells: Sequence[int], sentences: np.ndarray) -> "Scores":
-        """These cells, numbered from 0, on these sentences."""
-        index = self.index[[self.system[cell] for cell in cells]][:, sentences]
-        design = self.design.subset(sentences)
-        return Scores(self.metric, self.statistics, index, range(len(cells)), design)
+    def estimate(self, *cells: int) -> Estimate:
+        return self.estimates([cells])[0]
 
-    def difference(self, baseline: int, cell: int) -> Estimate:
-        return self._estimate(*self._subtract(baseline, cell))
+    def errors(self, contrast: Contrast) -> tuple[float, float]:
+        """The jackknife's standard error, and the allowance for unseen sentences."""
+        self.estimates([contrast])
+        return self._measured[contrast].se, self._measured[contrast].allowance
 
-    def interaction(self, first: tuple[int, int], second: tuple[int, int]) -> Estimate:
-        """The second pair's difference less the first pair's."""
-        pairs = zip(self._subtract(*first), self._subtract(*second), strict=True)
-        return self._estimate(*(after - before for before, after in pairs))
+    def _estimate(self, contrast: Contrast) -> Estimate:
+        delta, seed_se, se, allowance, critical, p = self._measured[contrast]
+        if not self._degrees:
+            return Estimate(delta=delta, seed_se=seed_se, p=1.0, p_holm=1.0)
+        error = math.hypot(se, allowance)
+        t = abs(delta) / error if error else 0.0
+        student_p = 2 * float(stdtr(self._degrees, -t))
+        alone, p = max(critical, student(self._degrees, 1)), max(p, student_p)
 
-    def t_test(self, estimate: Estimate) -> float:
-        """The two-sided p that goes with an estimate's interval."""
-        if not estimate.se:
-            return 1.0
-        return float(2 * stdtr(self.design.units - 1, -abs(estimate.delta) / estimate.se))
+        bonferroni = 1 if self._resamples else max(self.tests, 1)
+        if self._test(contrast) not in self._planned:
+            bonferroni = self._all_pairs
+        joint = max(alone, float(self._largest[_CRITICAL]), student(self._degrees, bonferroni))
+        as_large = 1 - int(self._largest.searchsorted(t)) / RESAMPLES
+        return Estimate(
+            delta=delta,
+            seed_se=seed_se,
+            se=se,
+            ci_low=delta - alone * error,
+            ci_high=delta + alone * error,
+            joint_low=delta - joint * error,
+            joint_high=delta + joint * error,
+            p=p,
+            p_holm=min(max(p, as_large, bonferroni * student_p), 1.0),
+        )
 
-    def randomization_test(self, pairs: Sequence[tuple[int, int]]) -> list[float]:
-        """Each pair of cells' two-sided p, from swapping their outputs within random units."""
-        if not pairs:
-            return []
-        # Differences from one system keep the sums small, and float32 adds integers exactly.
-        first = self._unit_sums(0)
-        exact = self.statistics.dtype.kind == "i" and self.sums.max() < 2**23
-        offsets = np.empty((len(self.index), *first.shape), np.float32 if exact else np.float64)
-        for system, row in enumerate(offsets):
-            row[:] = self._unit_sums(system) - first  # [statistic, unit]
+    def _test(self, contrast: Contrast) -> frozenset[tuple[int, int]]:
+        """Equal for contrasts that differ only in sign, or in cells with the same outputs."""
+        weights: dict[int, int] = {}
+        for cell, sign in zip(contrast, _SIGNS[len(contrast)].tolist(), strict=True):
+            system = int(self.scores.system[cell])
+            weights[system] = weights.get(system, 0) + sign
+        terms = sorted(term for term in weights.items() if term[1])
+        return frozenset((system, weight * terms[0][1]) for system, weight in terms)
 
-        observed = np.array([abs(self.whole[b] - self.whole[a]) for a, b in pairs])
-        threshold = observed - 1e-11 * abs(self.whole).max()  # ties count, rounding or not
-        as_extreme, squares = np.zeros(len(pairs)), np.zeros(len(pairs))
-        for swapped in _swapped_sums(offsets):
-            for i, (a, b) in enumerate(pairs):
-                moved = (swapped[self.system[b]] - swapped[self.system[a]]).astype(np.float64)
-                deltas = self.metric.score(self.sums[:, b, None] - moved)
-                deltas -= self.metric.score(self.sums[:, a, None] + moved)
-                as_extreme[i] += np.count_nonzero(abs(deltas) >= threshold[i])
-                squares[i] += deltas @ deltas
+    def _measure(self, contrasts: Sequence[Contrast]) -> np.ndarray:
+        """Remember these contrasts' figures, and return each resample's largest |t| among them."""
+        scores, largest = self.scores, np.zeros(RESAMPLES)
+        size = max(1, _BLOCK_VALUES // max(scores.index.shape[1], RESAMPLES))
+        for start in range(0, len(contrasts), size):
+            block = contrasts[start : start + size]
+            cells = np.array(block).T  # [term, contrast]
+            systems = scores.system[cells]
+            deltas, by_seed = _combined(scores.whole[cells]), _combined(scores.by_seed[cells])
+            influences = _combined(scores.influences[systems])  # [contrast, unit]
+            se = np.linalg.norm(influences, axis=1)
+            agreement = np.maximum(_cancels(scores.index[systems]).mean(axis=1), _LEAST_AGREEMENT)
+            allowance = agreement * UNSEEN_SENTENCES * scores.span / scores.design.sources
+            allowance[_cancels(self._search[cells])] = 0
 
-        p_values = []
-        for i, (a, b) in enumerate(pairs):
-            p = (as_extreme[i] + 1) / (SHUFFLES + 1)
-            if as_extreme[i] == 0 and squares[i] > 0:
-                p = min(p, math.erfc(observed[i] / math.sqrt(2 * squares[i] / SHUFFLES)))
-            differing = (offsets[self.system[a]] != offsets[self.system[b]]).any(axis=0).sum()
-            exact_floor = 2.0 ** (1 - min(int(differing), 1_000))
-            p_values.append(min(1.0, max(float(p), exact_floor)))
-        return p_values
-
-    def _unit_sums(self, system: int) -> np.ndarray:
-        return _group_sums(self.statistics[:, self.index[system]], self.design.unit)
-
-    def _subtract(self, a: int, b: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        left_out = self._left_out[self.system[b]] - self._left_out[self.system[a]]
-        return self.whole[b] - self.whole[a], self.by_seed[b] - self.by_seed[a], left_out
-
-    def _estimate(self, *differences: np.ndarray) -> Estimate:
-        whole, by_seed, left_out = differences
-        delta, units = float(whole), len(left_out)
-        estimate = Estimate(delta=delta, seed_se=standard_error(by_seed))
-        if units > 1:
-            estimate.se = math.sqrt(_sum_of_squares(left_out) * (units - 1) / units)  # jackknife
-            reach = estimate.se * t_quantile(units - 1, 1 - LEVEL / 2)
-            estimate.ci_low, estimate.ci_high = delta - reach, delta + reach
-        return estimate
+            critical = p = np.zeros(len(block))
+            if self._resamples:
+                t = _resampled_t(influences, allowance)  # [contrast, resample]
+                largest = np.maximum(largest, t.max(axis=0))
+                observed = abs(deltas) / np.maximum(np.hypot(se, allowance), 1e-300)
+                p = (t >= observed[:, None]).mean(axis=1)
+                critical = np.partition(t, _CRITICAL, axis=1)[:, _CRITICAL]
+            seed_se = list(map(standard_error, by_seed))
+            figures = (each.tolist() for each in (se, allowance, critical, p))
+            rows = map(_Measured, deltas.tolist(), seed_se, *figures)
+            self._measured.update(zip(block, rows, strict=True))
+        return largest
 
 
 def standard_error(values: np.ndarray) -> float | None:
     """Of the mean. One value has none."""
-    count = len(values)
-    return math.sqrt(_sum_of_squares(values) / (count - 1) / count) if count > 1 else None
+    centred, count = values - values.sum() / len(values), len(values)
+    return math.sqrt(centred @ centred / (count - 1) / count) if count > 1 else None
 
 
-def holm(p_values: Mapping[Key, float]) -> dict[Key, float]:
-    adjusted, highest = {}, 0.0
-    for rank, key in enumerate(sorted(p_values, key=p_values.__getitem__)):
-        highest = max(highest, (len(p_values) - rank) * p_values[key])
-        adjusted[key] = min(highest, 1.0)
-    return adjusted
+@lru_cache
+def student(degrees: int, tests: int) -> float:
+    """The two-sided critical value, with the level divided among the tests."""
+    return float(-stdtrit(degrees, LEVEL / 2 / tests))
 
 
-@cache
-def t_quantile(degrees: int, probability: float) -> float:
-    return float(stdtrit(degrees, probability))
+def _combined(terms: np.ndarray) -> np.ndarray:
+    """[term, ...] -> [...], exactly zero where the terms cancel."""
+    if len(terms) == 2:
+        return terms[1] - terms[0]
+    return (terms[3] - terms[2]) - (terms[1] - terms[0])
 
 
-def number_groups(labels: Sequence[object] | np.ndarray) -> np.ndarray:
-    """Number the labels from 0 in order of first appearance."""
-    numbers: dict[object, int] = {}
-    return np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+def _cancels(terms: np.ndarray) -> np.ndarray:
+    """[term, ...] -> [...]: where the terms pair off, so that their contrast is nothing."""
+    if len(terms) == 2:
+        return terms[0] == terms[1]
+    a, b, c, d = terms
+    return ((a == b) & (c == d)) | ((a == c) & (b == d))
 
 
-def _sum_of_squares(values: np.ndarray) -> float:
-    centred = values - values.sum() / len(values)
-    return float(centred @ centred)
+def _resampled_t(influences: np.ndarray, allowance: np.ndarray) -> np.ndarray:
+    """[contrast, unit] -> [contrast, resample]"""
+    if influences.shape[1] > _MOST_TO_RESAMPLE:
+        edges = np.linspace(0, influences.shape[1], _MOST_TO_RESAMPLE, endpoint=False)
+        influences = np.add.reduceat(influences, edges.astype(int), axis=1)
+    units = influences.shape[1]
+    size = np.maximum(np.hypot(np.linalg.norm(influences, axis=1), allowance), 1e-300)[:, None]
+    scaled = (influences / size).astype(np.float32)  # so that any metric's scale fits float32
+    shifts = scaled @ _counts(units)
+    variances = (scaled * scaled) @ _counts(units) - shifts * shifts / units
+    variances += ((allowance[:, None] / size) ** 2).astype(np.float32)
+    # A resample that misses the one unit that differs would otherwise have an infinite t.
+    return abs(shifts) * math.sqrt(1 - 1 / units) / np.sqrt(np.maximum(variances, 1e-4))
 
 
-def _group_sums(statistics: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """[statistic, sentence] -> [statistic, group]"""
-    return np.array([np.bincount(group, row) for row in statistics])
-
-
-def _swapped_sums(offsets: np.ndarray) -> Iterator[np.ndarray]:
-    """[system, statistic, unit] -> blocks of [system, statistic, shuffle]: sums over swapped units.
-
-    All tests share the shuffles, so the product is taken once per system and not once per pair.
-    The shuffles do not depend on the block size, nor therefore a p on the rest of the grid.
-    """
-    systems, statistics, units = offsets.shape
-    rows = offsets.reshape(-1, units)
-    live = np.flatnonzero(rows.any(axis=1))  # the references' counts, for one, never move
-    live_rows = rows[live]
-    stream = np.random.PCG64(0)
-    # Under 500 shuffles a block, the loop over a huge grid's pairs would take all the time.
-    size = max(1, min(_BLOCK_VALUES // units, max(_BLOCK_VALUES // len(rows), 500), 2_500))
-    for start in range(0, SHUFFLES, size):
-        shuffles = min(size, SHUFFLES - start)
-        words = stream.random_raw((shuffles, -(-units // 64))).astype("<u8")
-        swaps = np.unpackbits(words.view(np.uint8), axis=1, count=units).astype(rows.dtype)
-        sums = np.zeros((len(rows), shuffles), rows.dtype)
-        sums[live] = live_rows @ swaps.T
-        yield sums.reshape(systems, statistics, shuffles)
+@lru_cache(maxsize=2)
+def _counts(units: int) -> np.ndarray:
+    """[unit, resample]: how often each unit is drawn. All contrasts share the draws."""
+    stream = np.random.default_rng(0)
+    draws = (stream.integers(units, size=units) for _ in range(RESAMPLES))
+    return np.array([np.bincount(each, minlength=units) for each in draws], np.float32).T

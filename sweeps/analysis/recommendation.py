@@ -1,119 +1,150 @@
-"""What to deploy, how sure that is, and what it would take to be surer."""
+"""What to deploy, how sure that is, and what it would take to be surer.
+
+The rule: use the cheapest cell that no other is shown to beat by more than the margin.
+"""
 
 import math
 from statistics import median
 
 import numpy as np
+from scipy.special import stdtrit
 
-from sweeps.analysis.paired import LEVEL, standard_error, t_quantile
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.paired import standard_error, student
+from sweeps.analysis.scored import Pair, ScoredSweep
+from sweeps.analysis.validity import is_broken
 from sweeps.metrics import is_users
 from sweeps.options import AnalysisOptions
-from sweeps.summary import Comparison, Detection, Edge, HeldOut, Power, Recommendation
+from sweeps.summary import Detection, Edge, HeldOut, Power, Recommendation
 
 POWER = 0.8
-# Cells that agree on n sentences may still differ on 3/n of all text. On fewer sentences than
-# this, a narrow interval is more likely luck than evidence.
-MIN_SENTENCES = 100
-_MIN_SAVING = 0.1
+_EQUAL_COST = 1.1  # costs within this factor count as equal
+_RIVALS_AT_ONCE = 64
 _NATURAL_ENDS = {"beam_size": 1, "n_best": 1, "samples": 1, "groups": 1, "top_p": 1, "top_k": 1}
 
 
-def recommend(sweep: ScoredSweep) -> Recommendation:
-    margin, best = _margin(sweep), sweep.best
-    enough = len(sweep.outputs.lines) >= MIN_SENTENCES and sweep.design.units > 1
-    others = [cell for cell in range(len(sweep.cells)) if not sweep.same_search(best, cell)]
-    reach = {cell: _gain_interval(sweep, best, cell) for cell in others}
-
-    # A rival might, for all this sweep shows, beat the best by more than the margin.
-    if enough:
-        rivals = [cell for cell in others if reach[cell][1] > (margin or 0)]
-    else:
-        tests = sweep.main.randomization_test([(best, cell) for cell in others])
-        rivals = [c for c, p in zip(others, tests, strict=True) if p * len(others) >= LEVEL]
-    closest = max(rivals or others, key=lambda cell: reach[cell][1], default=None)
-
-    harmless = [cell for cell in others if enough and margin and reach[cell][0] >= -margin]
-    savings = {cell: _saving(sweep, cell) for cell in harmless}
-    cheaper = max(
-        (cell for cell in harmless if savings[cell] >= _MIN_SAVING),
-        key=lambda cell: (round(savings[cell], 1), sweep.merit[cell]),
-        default=None,
-    )
-    return Recommendation(
-        metric=sweep.main.metric.name,
-        margin=margin,
-        best=sweep.names[best],
-        enough_sentences=enough,
-        decided=not rivals,
-        rivals=_searches(sweep, rivals),
-        level_with=_searches(sweep, [cell for cell in others if reach[cell][1] >= 0]),
-        closest=None if closest is None else sweep.names[closest],
-        cheaper=None if cheaper is None else sweep.names[cheaper],
-        saving=None if cheaper is None else savings[cheaper],
-        held_out=_held_out(sweep) if others else None,
-        edges=_edges(sweep),
-    )
+def relative_costs(sweep: ScoredSweep) -> list[float] | None:
+    """Each cell's model rows, as a multiple of the cheapest cell's. Files have no cost."""
+    rows = [cell.measures.get("rows_alone", 0) for cell in sweep.cells]
+    cheapest = min(rows)
+    return [each / cheapest for each in rows] if cheapest else None
 
 
-def power(sweep: ScoredSweep, comparisons: list[Comparison]) -> Power | None:
-    """What a comparison with this sweep's median standard error would find 80% of the time."""
-    system = dict(zip(sweep.names, sweep.distinct.system, strict=True))
-    errors = {
-        frozenset([system[row.baseline], system[row.cell]]): row.se
-        for row in comparisons
-        if row.metric == sweep.main.metric.name and row.changed
-    }
-    if not any(errors.values()):
-        return None
-    typical, degrees = median(filter(None, errors.values())), sweep.design.units - 1
-    detect, sentences = sweep.options.detect, len(sweep.outputs.lines)
-
-    def at_level(level: float) -> Detection:
-        def smallest(degrees: int) -> float:
-            return typical * (t_quantile(degrees, 1 - level / 2) + t_quantile(degrees, POWER))
-
-        # More sentences also bring more degrees of freedom, which matters with few documents.
-        growth = (smallest(10**6) / detect) ** 2
-        growth = (smallest(max(degrees, round(degrees * growth))) / detect) ** 2
-        return Detection(
-            detectable=smallest(degrees), sentences_needed=math.ceil(sentences * growth)
-        )
-
-    return Power(
-        detect=detect,
-        comparisons=len(errors),
-        alone=at_level(LEVEL),
-        corrected=at_level(LEVEL / len(errors)),
-    )
+def affordable(sweep: ScoredSweep) -> list[int]:
+    """One cell of each search within `max_cost`, the best score first."""
+    costs, limit = relative_costs(sweep), sweep.options.max_cost
+    first = {sweep.search[sweep.baseline]: sweep.baseline}
+    for cell, search in enumerate(sweep.search):
+        first.setdefault(search, cell)
+    # The limit applies to the cost as it is printed, so that 2 admits a cell shown as 2.0.
+    cells = [c for c in first.values() if not (costs and limit) or round(costs[c], 1) <= limit]
+    return sorted(cells, key=lambda cell: -sweep.merit[cell])
 
 
-def _searches(sweep: ScoredSweep, cells: list[int]) -> int:
-    return len({sweep.cells[cell].same_as or sweep.names[cell] for cell in cells})
-
-
-def _margin(sweep: ScoredSweep) -> float | None:
+def margin_of(sweep: ScoredSweep) -> float | None:
     """The default suits scores out of 100. On a user's own scale it could excuse any loss."""
     margin = sweep.options.margin
     return None if is_users(sweep.main.metric.name) and margin == AnalysisOptions.margin else margin
 
 
-def _gain_interval(sweep: ScoredSweep, baseline: int, cell: int) -> tuple[float, float]:
-    estimate = sweep.main.difference(baseline, cell)
-    if estimate.ci_low is None or estimate.ci_high is None:
-        return -math.inf, math.inf
-    low, high = sorted(
-        end * sweep.main.metric.direction for end in (estimate.ci_low, estimate.ci_high)
+def recommend(sweep: ScoredSweep) -> Recommendation:
+    cells, margin = affordable(sweep), margin_of(sweep)
+    costs = relative_costs(sweep) or [1.0] * len(sweep.cells)
+    sound = [cell for cell in cells if not is_broken(sweep, cell)]
+    leaders = _leaders_by_cost(sweep, sound, costs)
+    use = next(cell for cell in leaders if not _is_beaten(sweep, cell, sound))
+    use = _settled(sweep, use, sound, costs)
+
+    others = [cell for cell in cells if cell != use]
+    rivals = sweep.compare([(use, cell) for cell in others])
+    reach = [sweep.gain(rival)[2] for rival in rivals]
+    shortfall = max(reach, default=0.0)
+    decided = shortfall <= (margin or 0)
+    cheaper = [cell for cell in sound if costs[cell] * _EQUAL_COST < costs[use]]
+    (against_best,) = sweep.compare([(use, sweep.best)])
+    saves = costs[use] * _EQUAL_COST < costs[sweep.best]
+    is_harmless = saves and sweep.gain(against_best)[2] <= (margin or 0)
+    return Recommendation(
+        metric=sweep.main.metric.name,
+        margin=margin,
+        use=sweep.names[use],
+        best=sweep.names[sweep.best],
+        decided=decided,
+        shortfall=shortfall if shortfall < math.inf else None,
+        sentences_needed=None if decided else _to_settle(sweep, use, others, reach),
+        rival=rivals[0] if rivals else None,
+        next_cheaper=sweep.compare([(use, cheaper[0])])[0] if cheaper else None,
+        over_budget=against_best if sweep.merit[sweep.best] > sweep.merit[cells[0]] else None,
+        cheaper=sweep.names[use] if is_harmless else None,
+        saving=1 - costs[use] / costs[sweep.best] if is_harmless else None,
+        held_out=_held_out(sweep) if others else None,
+        edges=_edges(sweep, use),
     )
-    return low, high
 
 
-def _saving(sweep: ScoredSweep, cell: int) -> float:
-    """The share of the best cell's model rows that this one saves. Only like rows compare."""
-    own, best = sweep.cells[cell], sweep.cells[sweep.best]
-    rows, best_rows = own.measures.get("rows_alone"), best.measures.get("rows_alone")
-    alike = all(own.settings.get(key) == best.settings.get(key) for key in ("model", "precision"))
-    return 1 - rows / best_rows if alike and rows and best_rows else 0.0
+def _leaders_by_cost(sweep: ScoredSweep, cells: list[int], costs: list[float]) -> list[int]:
+    """From cheap to dear: the best cell at about each cost, if it outscores all cheaper ones."""
+    leaders: list[int] = []
+    while cells:
+        cheapest = min(costs[cell] for cell in cells)
+        leaders.append(next(cell for cell in cells if costs[cell] <= cheapest * _EQUAL_COST))
+        cells = [cell for cell in cells if sweep.merit[cell] > sweep.merit[leaders[-1]]]
+    return leaders
+
+
+def _is_beaten(sweep: ScoredSweep, cell: int, rivals: list[int]) -> bool:
+    above = sweep.merit[cell] + (margin_of(sweep) or 0)
+    pairs = [(cell, rival) for rival in rivals if sweep.merit[rival] > above]
+    return any(
+        estimate.sign
+        for start in range(0, len(pairs), _RIVALS_AT_ONCE)
+        for estimate in sweep.family.estimates(pairs[start : start + _RIVALS_AT_ONCE])
+    )
+
+
+def _settled(sweep: ScoredSweep, use: int, cells: list[int], costs: list[float]) -> int:
+    """The baseline, if it costs no more and the other cell's lead is mere noise."""
+    baseline = sweep.baseline
+    if baseline not in cells or costs[baseline] > costs[use] * _EQUAL_COST:
+        return use
+    lead = sweep.family.estimate(baseline, use)
+    noise = max(margin_of(sweep) or 0, math.hypot(*sweep.family.errors((baseline, use))))
+    is_level = not lead.sign and sweep.gain(lead)[0] <= noise
+    return baseline if is_level and not _is_beaten(sweep, baseline, cells) else use
+
+
+def _to_settle(sweep: ScoredSweep, use: int, others: list[int], reach: list[float]) -> int | None:
+    """The sentences on which the closest rival would be found out, were it `detect` better."""
+    if sweep.design.units < 2:
+        return None
+    errors = sweep.family.errors((use, others[int(np.argmax(reach))]))
+    needed = _detection(sweep, *errors, max(sweep.family.tests, 1)).sentences_needed
+    return needed if needed > len(sweep.outputs.lines) else None
+
+
+def power(sweep: ScoredSweep) -> Power | None:
+    """What a comparison with this sweep's median standard error would find 80% of the time."""
+    pairs: list[Pair] = [pair for pair in sweep.planned if not sweep.same_search(*pair)]
+    if not pairs or sweep.design.units < 2:
+        return None
+    se, allowance = map(median, zip(*map(sweep.family.errors, pairs), strict=True))
+    tests = max(sweep.family.tests, 1)
+    detections = (_detection(sweep, se, allowance, count) for count in (1, tests))
+    return Power(sweep.options.detect, tests, *detections)
+
+
+def _detection(sweep: ScoredSweep, se: float, allowance: float, tests: int) -> Detection:
+    def errors_apart(degrees: int) -> float:
+        return student(degrees, tests) + float(stdtrit(degrees, POWER))
+
+    def growth(degrees: int) -> float:
+        """With g times the sentences, se falls by the root of g and the allowance by g."""
+        variance = (sweep.options.detect / errors_apart(degrees)) ** 2
+        return (se**2 + math.sqrt(se**4 + 4 * variance * allowance**2)) / (2 * variance)
+
+    degrees = sweep.design.units - 1
+    # More sentences also bring more degrees of freedom, which matters with few documents.
+    needed = growth(max(degrees, round(degrees * growth(10**6)))) * len(sweep.outputs.lines)
+    return Detection(errors_apart(degrees) * math.hypot(se, allowance), math.ceil(needed))
 
 
 def _held_out(sweep: ScoredSweep) -> HeldOut | None:
@@ -123,21 +154,18 @@ def _held_out(sweep: ScoredSweep) -> HeldOut | None:
     scores = sweep.main
     chosen = (scores.without_seed * scores.metric.direction).argmax(axis=0)  # [seed]
     gains = scores.by_seed[chosen, np.arange(len(chosen))] - scores.by_seed[sweep.baseline]
-    return HeldOut(
-        delta=float(gains.mean()),
-        seed_se=standard_error(gains),
-        chosen=[sweep.names[cell] for cell in chosen],
-    )
+    return HeldOut(float(gains.mean()), standard_error(gains), [sweep.names[c] for c in chosen])
 
 
-def _edges(sweep: ScoredSweep) -> list[Edge]:
-    """Axes on which the best cell has the last value tried, and further values exist."""
-    grid, best, edges = sweep.grid, sweep.best, []
+def _edges(sweep: ScoredSweep, use: int) -> list[Edge]:
+    """Axes on which this cell has the last value tried, and the score was still rising there."""
+    grid, edges = sweep.grid, []
     for axis in filter(grid.is_numeric, grid.axes):
-        line, value = grid.line(best, axis), grid.value(best, axis)
+        line, value = grid.line(use, axis), grid.value(use, axis)
         if len(line) < 2 or axis == "sampling_seed" or value in (0, _NATURAL_ENDS.get(axis)):
             continue
-        for side, end, inner in (("smallest", *line[:2]), ("largest", *line[:-3:-1])):
-            if end == best and sweep.merit[inner] < sweep.merit[best]:
-                edges.append(Edge(axis=axis, value=value, side=str(side)))
+        sides = {"smallest": line[:2], "largest": line[:-3:-1]}
+        for side, (end, inner) in sides.items():
+            if end == use and sweep.merit[inner] < sweep.merit[use]:
+                edges.append(Edge(axis, value, side))
     return edges

@@ -1,15 +1,27 @@
 """One test set's outputs, scored once and ready for any question."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
+from msgspec.structs import asdict
 
 from decoding import InputError
 from sweeps.analysis.grid import Grid, find_cell
-from sweeps.analysis.paired import Design, Scores, number_groups
-from sweeps.metrics import load_metrics
+from sweeps.analysis.paired import Family
+from sweeps.analysis.scores import CellScores, Design, number_groups
+from sweeps.metrics import Metric, load_metrics
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
 from sweeps.records import SweepOutputs
+from sweeps.summary import IDENTICAL, UNDECIDED, Comparison, Estimate
+
+Pair = tuple[int, int]  # the second cell less the first
+
+# Past this, a grid is examined only around its baseline, so that a summary grows with its cells
+# and not with their many neighbours.
+MOST_COMPARISONS = 5_000
 
 
 class ScoredSweep:
@@ -19,39 +31,92 @@ class ScoredSweep:
         corpus = outputs.corpus
         self.outputs, self.options, self.cells = outputs, options, outputs.cells
         self.names = [cell.name for cell in self.cells]
+        self.search = number_groups([cell.same_as or cell.name for cell in self.cells])  # [cell]
         self.grid = Grid(outputs.axes, [cell.settings for cell in self.cells])
         named = [(cell.name, cell.settings) for cell in self.cells]
         self.baseline = 0 if options.baseline is None else find_cell(options.baseline, named)
         self.requested = [(find_cell(a, named), find_cell(b, named)) for a, b in options.compare]
 
         seed_of = {line: seed for seed, lines in enumerate(outputs.seed_lines) for line in lines}
-        self.design = Design(
-            unit=number_groups(corpus.docs or outputs.lines),
-            seed=np.array([seed_of[line] for line in outputs.lines]),
-        )
-        tokenizer = Tokenizer(corpus, options.tokenize)
+        self.design = Design.of(corpus, [seed_of[line] for line in outputs.lines])
+        tokenizer = Tokenizer(corpus, options.tokenize, options.lowercase)
         self.distinct = DistinctOutputs(corpus, [cell.hypotheses for cell in self.cells], tokenizer)
 
-        self.scores: dict[str, Scores] = {}
-        self.failures: list[str] = []  # a user's failing metric does not take the others with it
-        for metric in load_metrics(options.metrics, tokenizer, len(corpus.references)):
+        metrics = load_metrics(options.metrics, tokenizer)
+        self.deciding = metrics[0].name
+        self.scores: dict[str, CellScores] = {}
+        self.failures: dict[str, str] = {}  # a user's failing metric takes no other with it
+        for metric in metrics:
             try:
                 statistics = metric.statistics(self.distinct)
             except InputError as error:
-                self.failures.append(str(error))
+                self.failures[metric.name] = str(error)
                 continue
-            self.scores[metric.name] = Scores(
+            self.scores[metric.name] = CellScores(
                 metric, statistics, self.distinct.index, self.distinct.system, self.design
             )
-        self.main = next(iter(self.scores.values()))  # the metric that decides
+        self.main = next(iter(self.scores.values()))  # the deciding metric, unless that failed
         self.merit = self.main.whole * self.main.metric.direction  # [cell]: higher is better
         self.best = int(self.merit.argmax())
 
-    def raise_failures(self) -> None:
-        if self.failures:
-            raise InputError(" ".join(self.failures))
+        # Each cell with the baseline, and with its neighbour along each key.
+        self.planned: dict[Pair, str | None] = {
+            (self.baseline, cell): None for cell in range(len(self.cells)) if cell != self.baseline
+        }
+        is_small = len(self.cells) * len(self.grid.axes) <= MOST_COMPARISONS
+        neighbours = self.grid.neighbours(None if is_small else self.baseline)
+        self.planned |= {(before, after): axis for axis, before, after in neighbours}
+        self.families = {
+            name: Family(scores, self.search, list(self.planned))
+            for name, scores in self.scores.items()
+        }
+        self.family = self.families[self.main.metric.name]
+
+        is_small = len(self.cells) * math.comb(len(self.grid.axes), 2) <= MOST_COMPARISONS
+        self.squares = list(self.grid.squares(self.baseline, everywhere=is_small))
+        self.interactions = {
+            name: Family(scores, self.search, [corners for _, _, corners in self.squares])
+            for name, scores in self.scores.items()
+        }
+
+    def compare(self, pairs: Sequence[Pair], metric: str | None = None) -> list[Comparison]:
+        """The one source of verdicts: a pair's figures do not depend on who asks for them."""
+        family = self.families[metric] if metric else self.family
+        requested, comparisons = set(self.requested), []
+        for pair, estimate in zip(pairs, family.estimates(pairs), strict=True):
+            changed = self.distinct.changed(*pair)
+            comparisons.append(
+                Comparison(
+                    **asdict(estimate),
+                    baseline=self.names[pair[0]],
+                    cell=self.names[pair[1]],
+                    metric=family.scores.metric.name,
+                    changed=changed,
+                    verdict=_verdict(estimate, family.scores.metric) if changed else IDENTICAL,
+                    axis=self.planned.get(pair),
+                    requested=pair in requested,
+                )
+            )
+        return comparisons
+
+    def gain(self, estimate: Estimate) -> tuple[float, float, float]:
+        """A difference in the deciding metric and its joint interval, with gains positive."""
+        return estimate.as_gain(self.main.metric.direction)
 
     def same_search(self, first: int, second: int) -> bool:
         """Whether two cells are equal by their settings, and not merely on these sentences."""
-        a, b = self.cells[first], self.cells[second]
-        return (a.same_as or a.name) == (b.same_as or b.name)
+        return bool(self.search[first] == self.search[second])
+
+    def count(self, cell: int, kind: str) -> int:
+        """How many of a cell's outputs are "empty" or "cut"."""
+        if kind == "empty":
+            return int(np.count_nonzero(self.distinct.is_empty[self.distinct.of(cell)]))
+        return int(self.cells[cell].measures.get(kind, 0))
+
+
+def _verdict(estimate: Estimate, metric: Metric) -> str:
+    if not estimate.sign:
+        return UNDECIDED
+    if not metric.direction:
+        return "longer" if estimate.sign > 0 else "shorter"
+    return "better" if estimate.sign == metric.direction else "worse"

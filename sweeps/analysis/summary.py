@@ -3,24 +3,29 @@
 from dataclasses import asdict
 
 import numpy as np
+from msgspec.structs import replace
 
 from sweeps.analysis.alpha import alpha_findings
 from sweeps.analysis.breakdown import by_source_length, changed_most
-from sweeps.analysis.comparisons import compare, interactions
-from sweeps.analysis.recommendation import power, recommend
+from sweeps.analysis.effects import interactions, key_effects
+from sweeps.analysis.recommendation import affordable, margin_of, power, recommend, relative_costs
 from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scores import number_groups
+from sweeps.analysis.validity import why_undecidable
 from sweeps.folder import data_files, hypotheses_files
 from sweeps.metrics import LENGTH, length_ratio
-from sweeps.metrics.ngrams import lengths
 from sweeps.summary import FORMAT, CellSummary, MetricInfo, Summary, Units
 
 
 def summarize(sweep: ScoredSweep) -> Summary:
-    outputs, comparisons, recommendation = sweep.outputs, compare(sweep), recommend(sweep)
+    outputs = sweep.outputs
+    pairs = list(dict.fromkeys([*sweep.planned, *sweep.requested]))
+    undecidable = why_undecidable(sweep, affordable(sweep)[0])
+    recommendation = None if undecidable else recommend(sweep)
     metrics = {name: scores.metric for name, scores in sweep.scores.items()}
     return Summary(
         format=FORMAT,
-        data=data_files(outputs.corpus),
+        data=replace(data_files(outputs.corpus), empty_references=sweep.distinct.empty_references),
         lines=outputs.lines,
         seed_lines=outputs.seed_lines,
         axes=outputs.axes,
@@ -34,28 +39,33 @@ def summarize(sweep: ScoredSweep) -> Summary:
         units=Units("documents" if outputs.corpus.docs else "sentences", sweep.design.units),
         baseline=sweep.names[sweep.baseline],
         recommendation=recommendation,
-        power=power(sweep, comparisons),
-        alpha=alpha_findings(sweep),
+        no_recommendation=undecidable,
+        keys=[] if undecidable else key_effects(sweep, margin_of(sweep)),
+        power=None if undecidable else power(sweep),
+        alpha=[] if undecidable else alpha_findings(sweep),
         cells=_cells(sweep),
-        comparisons=comparisons,
+        comparisons=[row for name in sweep.scores for row in sweep.compare(pairs, name)],
         interactions=interactions(sweep),
-        by_source_length=by_source_length(sweep, recommendation.cheaper),
+        by_source_length=by_source_length(sweep, recommendation.use if recommendation else None),
         changed_most=changed_most(sweep),
     )
 
 
 def _cells(sweep: ScoredSweep) -> list[CellSummary]:
     distinct, sentences = sweep.distinct, len(sweep.outputs.lines)
-    is_empty = np.array([not text.strip() for text in distinct.texts])
     ratios = length_ratio(sweep.scores["bleu"].sums)
-    reference_length = float(np.mean([lengths(each) for each in distinct.reference_tokens]))
+    costs = relative_costs(sweep)
+    from_best = [(sweep.best, cell) for cell in range(len(sweep.cells))]
+    against_best = {
+        name: sweep.families[name].estimates(from_best) for name in (sweep.main.metric.name, LENGTH)
+    }
 
     records, files = [], hypotheses_files(sweep.cells)
     for cell, greedy in enumerate(_greedy_cells(sweep)):
         metrics = {name: float(scores.whole[cell]) for name, scores in sweep.scores.items()}
-        metrics["reference_length"] = reference_length
+        metrics["reference_length"] = distinct.reference_length
         metrics["length_ratio"] = float(ratios[cell])
-        metrics["empty"] = int(is_empty[distinct.of(cell)].sum())
+        metrics["empty"] = sweep.count(cell, "empty")
         if greedy is not None:
             metrics["equal_to_greedy"] = 1 - distinct.changed(greedy, cell) / sentences
         own = sweep.cells[cell]
@@ -68,10 +78,8 @@ def _cells(sweep: ScoredSweep) -> list[CellSummary]:
                 own.measures,
                 metrics | own.measures,
                 per_seed={name: s.by_seed[cell].tolist() for name, s in sweep.scores.items()},
-                against_best={
-                    name: sweep.scores[name].difference(sweep.best, cell)
-                    for name in (sweep.main.metric.name, LENGTH)
-                },
+                against_best={name: each[cell] for name, each in against_best.items()},
+                cost=costs[cell] if costs else None,
             )
         )
     return records
@@ -79,21 +87,16 @@ def _cells(sweep: ScoredSweep) -> list[CellSummary]:
 
 def _greedy_cells(sweep: ScoredSweep) -> list[int | None]:
     """For each cell, the greedy cell of the same model that shares most of its settings."""
-    places = sweep.grid.places
-    models = [[cell.settings.get(key) for key in ("model", "prompt")] for cell in sweep.cells]
-    greedy = [
-        index
-        for index, cell in enumerate(sweep.cells)
-        if cell.search and not cell.same_as and cell.search.canonical().strategy == "greedy"
-    ]
-    return [
-        max(
-            (each for each in greedy if models[each] == models[cell]),
-            key=lambda each: (
-                sweep.same_search(each, cell),
-                len(places[each].items() & places[cell].items()),
-            ),
-            default=None,
-        )
-        for cell in range(len(sweep.cells))
-    ]
+    places = np.array([list(place.values()) for place in sweep.grid.places])  # [cell, axis]
+    model = number_groups(
+        [str([cell.settings.get(key) for key in ("model", "prompt")]) for cell in sweep.cells]
+    )
+    searches = [None if cell.same_as else cell.search for cell in sweep.cells]
+    greedy = np.flatnonzero([bool(s and s.canonical().strategy == "greedy") for s in searches])
+    found: list[int | None] = []
+    for cell in range(len(sweep.cells)):
+        own = greedy[model[greedy] == model[cell]]
+        shared = (places[own] == places[cell]).sum(axis=1)
+        shared[sweep.search[own] == sweep.search[cell]] = places.shape[1] + 1
+        found.append(int(own[shared.argmax()]) if len(own) else None)
+    return found

@@ -12,12 +12,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import regex
 
 from decoding import InputError
 from decoding.importing import import_function
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.ngrams import Text, count_matches, count_ngrams, lengths
-from sweeps.metrics.tokenizer import Tokenizer
+from sweeps.metrics.tokenizer import UNSPACED, Tokenizer
 
 LENGTH = "mean_length"
 ALWAYS = ("bleu", "chrf", LENGTH)
@@ -33,15 +34,17 @@ class Metric:
     statistics: Callable[[DistinctOutputs], np.ndarray]  # -> [statistic, output]
     score: Callable[[np.ndarray], np.ndarray]  # [statistic, ...] of sums -> [...]
     direction: int = 1  # 1: higher is better; -1: lower is; 0: neither
+    span: float | None = None  # from a worthless output's score to a perfect one's, if known
+    meaningless: float | None = None  # unrelated text scores about this well
 
 
-def load_metrics(names: Sequence[str], tokenizer: Tokenizer, references: int) -> list[Metric]:
+def load_metrics(names: Sequence[str], tokenizer: Tokenizer) -> list[Metric]:
     """The named metrics in their order, then those that are always reported."""
     wanted: list[str] = []
     for name in (*map(str, names), *ALWAYS):
         name = name if is_users(name) else name.lower()
         wanted += _ROUGE if name == "rouge" else [name]
-    metrics = [_load(name, tokenizer, references) for name in dict.fromkeys(wanted)]
+    metrics = [_load(name, tokenizer) for name in dict.fromkeys(wanted)]
     return sorted(metrics, key=lambda metric: metric.name == LENGTH)
 
 
@@ -49,22 +52,23 @@ def is_users(name: str) -> bool:
     return ":" in name
 
 
-def _load(name: str, tokenizer: Tokenizer, references: int) -> Metric:
+def _load(name: str, tokenizer: Tokenizer) -> Metric:
     from sacrebleu.metrics import CHRF, TER
 
-    blank = [[""]] * references  # a signature states their number
+    blank = tokenizer.blank_references
     if name == "bleu":
-        return Metric(name, "BLEU", tokenizer.bleu_signature, _bleu_statistics, _bleu)
+        return Metric(name, "BLEU", tokenizer.bleu_signature, _bleu_statistics, _bleu, 1, 100, 2)
     if name in ("chrf", "chrf++"):
         words = name.count("+")
-        signature = str(CHRF(word_order=words, references=blank).get_signature())
-        return Metric(
-            name, "chrF" + "+" * words, signature, partial(_chrf_statistics, words), _chrf
-        )
+        chrf = CHRF(word_order=words, lowercase=tokenizer.lowercase, references=blank)
+        label, statistics = "chrF" + "+" * words, partial(_chrf_statistics, words)
+        return Metric(name, label, str(chrf.get_signature()), statistics, _chrf, 1, 100, 10)
     if name == "ter":
-        cjk = tokenizer.script is not None
+        presplit = tokenizer.script == UNSPACED  # which TER's own support for Asian text is not for
+        cjk = tokenizer.script is not None and not presplit
         ter = TER(normalized=cjk, asian_support=cjk, references=blank)
-        return Metric(name, "TER", str(ter.get_signature()), partial(_edits, ter), _ter, -1)
+        signature = str(ter.get_signature()) + f"|split:{tokenizer.name}" * presplit
+        return Metric(name, "TER", signature, partial(_edits, ter, presplit), _ter, -1, 100, 98)
     if name == LENGTH:
         return Metric(name, "length", f"tok:{tokenizer.name}", _length_statistics, _mean, 0)
     if name in _ROUGE:
@@ -110,7 +114,7 @@ def _chrf_statistics(word_orders: int, outputs: DistinctOutputs) -> np.ndarray:
         texts = [split(text) for text in outputs.texts]
         totals = count_ngrams(texts, orders)
         by_reference = []
-        for lines in outputs.corpus.references:
+        for lines in outputs.reference_lines:
             reference = [split(line) for line in lines]
             wanted = count_ngrams(reference, orders)[:, outputs.sentence]
             matches = count_matches(texts, outputs.sentence, [reference], orders)
@@ -140,8 +144,12 @@ def _chrf(sums: np.ndarray) -> np.ndarray:
     return 100 * (5 * precision * recall / np.maximum(4 * precision + recall, 1e-300))
 
 
-def _edits(ter: Any, outputs: DistinctOutputs) -> np.ndarray:
-    scores = map(ter.sentence_score, outputs.texts, outputs.references)
+def _edits(ter: Any, presplit: bool, outputs: DistinctOutputs) -> np.ndarray:
+    def words(text: str) -> str:
+        return " ".join(outputs.tokenizer(text)) if presplit else text
+
+    references = (list(map(words, each)) for each in outputs.references)
+    scores = map(ter.sentence_score, map(words, outputs.texts), references)
     return np.array([(score.num_edits, score.ref_length) for score in scores]).T
 
 
@@ -168,7 +176,6 @@ def _load_rouge(name: str, tokenizer: Tokenizer) -> Metric:
         from rouge_score.rouge_scorer import RougeScorer
     except ImportError as error:
         raise InputError("ROUGE needs the rouge extra: pip install rouge-score") from error
-    import regex
 
     @cache
     def split(text: str) -> list[str]:
@@ -183,7 +190,8 @@ def _load_rouge(name: str, tokenizer: Tokenizer) -> Metric:
         scores = map(scorer.score_multi, outputs.references, outputs.texts)
         return _with_count([100.0 * score[kind].fmeasure for score in scores])
 
-    return Metric(name, _ROUGE[name], "rouge-score|f1|stem:no|words:unicode", statistics, _mean)
+    signature = "rouge-score|f1|stem:no|words:unicode"
+    return Metric(name, _ROUGE[name], signature, statistics, _mean, 1, 100, 2)
 
 
 def _load_users(name: str) -> Metric:
@@ -198,7 +206,7 @@ def _load_users(name: str) -> Metric:
         ) from error
 
     def statistics(outputs: DistinctOutputs) -> np.ndarray:
-        known = outputs.corpus.sources
+        known = outputs.sources
         sources = [known[sentence] if known else None for sentence in outputs.sentence]
         references = [list(each) for each in outputs.references]  # copies that it may alter
         columns = (list(outputs.texts), references, sources)

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sweeps.metrics.tokenizer import Tokenizer
+from sweeps.metrics.tokenizer import Tokenizer, references_by_sentence
 from sweeps.records import Corpus
 
 
@@ -12,7 +12,7 @@ class DistinctOutputs:
     """Each sentence's distinct outputs. Cells that agree on every sentence are one *system*."""
 
     def __init__(self, corpus: Corpus, cells: list[list[str]], tokenizer: Tokenizer) -> None:
-        self.corpus = corpus
+        self.sources = corpus.sources
         self.tokenizer = tokenizer
 
         systems: dict[tuple[str, ...], int] = {}
@@ -26,6 +26,19 @@ class DistinctOutputs:
             self.texts += ids
             counts.append(len(ids))
         self.sentence = np.repeat(np.arange(len(counts)), counts)  # [output]
+        self.is_empty = np.array([not text.strip() for text in self.texts])
+
+        self._references = references_by_sentence(corpus)
+        self.empty_references = self._references.count([""])
+        if tokenizer.lowercase:
+            self.texts = [text.lower() for text in self.texts]
+            self._references = [[text.lower() for text in each] for each in self._references]
+        # [reference, sentence]. One that a sentence lacks is filled with its first, which changes
+        # no best match and no closest length.
+        self.reference_lines = [
+            [each[number if number < len(each) else 0] for each in self._references]
+            for number in range(len(corpus.references))
+        ]
 
     def of(self, cell: int) -> np.ndarray:
         """[sentence]: the output that a cell gave."""
@@ -38,8 +51,7 @@ class DistinctOutputs:
     @cached_property
     def references(self) -> list[list[str]]:
         """[output, reference]"""
-        by_sentence = [list(each) for each in zip(*self.corpus.references, strict=True)]
-        return [by_sentence[sentence] for sentence in self.sentence]
+        return [self._references[sentence] for sentence in self.sentence]
 
     @cached_property
     def tokens(self) -> list[list[str]]:
@@ -48,4 +60,10 @@ class DistinctOutputs:
     @cached_property
     def reference_tokens(self) -> list[list[list[str]]]:
         """[reference, sentence, token]"""
-        return [[self.tokenizer(text) for text in lines] for lines in self.corpus.references]
+        return [[self.tokenizer(text) for text in lines] for lines in self.reference_lines]
+
+    @cached_property
+    def reference_length(self) -> float:
+        """In tokens, on average."""
+        sizes = ([len(self.tokenizer(text)) for text in each] for each in self._references)
+        return float(np.mean([sum(each) / len(each) for each in sizes]))

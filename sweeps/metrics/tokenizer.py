@@ -1,40 +1,53 @@
 """BLEU's tokenizer, which also measures length, checked against the references' script."""
 
-import re
 from collections.abc import Sequence
 from functools import cache
 from itertools import chain
+from typing import Any
+
+import regex
 
 from decoding import InputError
+from decoding.languages import language_code
 from sweeps.records import Corpus
 
-_HAN = re.compile("[\u3400-\u9fff\uf900-\ufaff]")
-_KANA = re.compile("[\u3040-\u30ff]")
-_HANGUL = re.compile("[\uac00-\ud7af]")
-_OTHER_WORD = re.compile("[^\\W\\d\u3040-\ud7af\uf900-\ufaff]+")
-_LANGUAGES = {"zh": "Chinese", "ja": "Japanese", "ko": "Korean"}
-_OWN_TOKENIZER = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
-_LONG_CODES = {"zho": "zh", "cmn": "zh", "yue": "zh", "jpn": "ja", "kor": "ko"}
+UNSPACED = "unspaced"  # Thai, Lao, Khmer, Burmese, Tibetan and the like
+
+_HAN = regex.compile(r"\p{Han}")
+_KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
+_HANGUL = regex.compile(r"\p{Hangul}")
+_UNSPACED = r"\p{Line_Break=Complex_Context}\p{Tibetan}\p{Javanese}\p{Balinese}\p{Yi}"
+_UNSPACED_SYLLABLE = regex.compile(f"[{_UNSPACED}]{{1,3}}")
+_OTHER_WORD = regex.compile(
+    rf"[[\p{{L}}\p{{M}}]--[\p{{Han}}\p{{Hiragana}}\p{{Katakana}}\p{{Hangul}}{_UNSPACED}]]+",
+    regex.V1,
+)
+_DESCRIPTIONS = {"zh": "Chinese", "ja": "Japanese", "ko": "Korean"}
+_OWN_TOKENIZER = {"zh": "zh", "yue": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
 _NEED_SPACES = ("13a", "intl", "none")
 
 
 class Tokenizer:
-    def __init__(self, corpus: Corpus, name: str | None = None) -> None:
+    def __init__(self, corpus: Corpus, name: str | None = None, lowercase: bool = False) -> None:
         from sacrebleu.metrics import BLEU
 
-        self.script = cjk_script(corpus.references[0])
-        self.name = name or _OWN_TOKENIZER.get(_target_language(corpus.langs), "13a")
+        self.lowercase = lowercase
+        self.script = special_script(corpus.references[0])
+        target = language_code((corpus.langs or "").partition("-")[2])
+        usual = "char" if self.script == UNSPACED else _OWN_TOKENIZER.get(target or "", "13a")
+        self.name = name or usual
         if self.name not in BLEU.TOKENIZERS:
             raise InputError(f"tokenize={name} is not one of {', '.join(BLEU.TOKENIZERS)}.")
         if self.script and not self._fits(corpus.references[0]):
-            raise InputError(
-                f"The references are mostly {_LANGUAGES[self.script]}, and BLEU's {self.name} "
-                "tokenizer would give a wrong score. Name the language pair (langs, such as "
-                f"en-{self.script}) or the tokenizer (tokenize: {_OWN_TOKENIZER[self.script]} "
-                "or char)."
-            )
+            raise InputError(self._misfit(self.script))
+
+        # A signature states the number of references, which sacreBLEU counts in these.
+        count = len(corpus.references)
+        varies = len({len(each) for each in references_by_sentence(corpus)}) > 1
+        further: Any = ["", None if varies else ""]
+        self.blank_references: list[list[str]] = [["", ""], *[further] * (count - 1)]
         try:
-            bleu = BLEU(tokenize=self.name, references=[[""]] * len(corpus.references))
+            bleu = BLEU(lowercase, tokenize=self.name, references=self.blank_references)
         except (ImportError, OSError, RuntimeError) as error:
             reason = " ".join(str(error).split())
             raise InputError(f"BLEU's {self.name} tokenizer cannot start. {reason}") from error
@@ -50,23 +63,41 @@ class Tokenizer:
     def _fits(self, references: Sequence[str]) -> bool:
         if self.name == "none":  # for text that is already segmented
             words = " ".join(references).split()
-            return sum(map(len, words)) < 3 * len(words)
-        others = {name for script, name in _OWN_TOKENIZER.items() if script != self.script}
+            return sum(map(len, words)) < (8 if self.script == UNSPACED else 3) * len(words)
+        others = set(_OWN_TOKENIZER.values()) - {_OWN_TOKENIZER.get(self.script or "")}
         return self.name not in (*_NEED_SPACES, *others)
 
+    def _misfit(self, script: str) -> str:
+        wrong = f"and BLEU's {self.name} tokenizer would give a wrong score."
+        if script == UNSPACED:
+            return f"The references have no spaces between words, {wrong} Use tokenize=char."
+        return (
+            f"The references are mostly {_DESCRIPTIONS[script]}, {wrong} Name the language pair "
+            f"(langs, such as en-{script}) or the tokenizer (tokenize: {_OWN_TOKENIZER[script]} "
+            "or char)."
+        )
 
-def cjk_script(lines: Sequence[str]) -> str | None:
-    """ "zh", "ja" or "ko" if such characters outnumber the words in other scripts."""
+
+def references_by_sentence(corpus: Corpus) -> list[list[str]]:
+    """[sentence, reference], without the blank ones, unless a sentence has no other."""
+    rows = zip(*corpus.references, strict=True)
+    return [[text for text in row if text.strip()] or [""] for row in rows]
+
+
+def special_script(lines: Sequence[str]) -> str | None:
+    """The script, if most of the text does not split into words at spaces and punctuation.
+
+    It is "zh", "ja", "ko" or `UNSPACED`.
+    """
     text = " ".join(line[:500] for line in lines[:: max(1, len(lines) // 500)])
-    han, kana, hangul = (len(script.findall(text)) for script in (_HAN, _KANA, _HANGUL))
-    if han + kana + hangul <= len(_OTHER_WORD.findall(text)):
+    han, kana, hangul, unspaced, others = (
+        len(pattern.findall(text))
+        for pattern in (_HAN, _KANA, _HANGUL, _UNSPACED_SYLLABLE, _OTHER_WORD)
+    )
+    if han + kana + hangul + unspaced <= others:
         return None
+    if unspaced > han + kana + hangul:
+        return UNSPACED
     if hangul > han + kana:
         return "ko"
     return "ja" if kana > 0.1 * han else "zh"
-
-
-def _target_language(langs: str | None) -> str:
-    """The target of "en-zh", "en-zh_CN", "en-zh-TW" or "eng_Latn-zho_Hans"."""
-    code = re.split("[-_]", (langs or "").partition("-")[2])[0].lower()
-    return _LONG_CODES.get(code, code)

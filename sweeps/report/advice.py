@@ -1,115 +1,201 @@
-"""The recommendation, in plain words."""
+"""The answer, in plain words."""
 
-from sweeps.analysis.recommendation import MIN_SENTENCES
-from sweeps.report.toolkits import toolkit_call
+from sweeps.deploy import caveat
+from sweeps.folder import search_of
+from sweeps.metrics import is_users
 from sweeps.report.view import View
-from sweeps.spelling import counted, spelled
+from sweeps.spelling import spelled
+from sweeps.summary import CellSummary, Comparison, Effect, Estimate, Recommendation
+
+RULE = (
+    "The rule: use the cheapest cell that no other is shown to beat by more than the margin. Among "
+    "cells of about equal cost that is the highest score, or the baseline if it is level with that."
+)
 
 
-def advise(view: View) -> list[str]:
-    """Paragraphs, the verdict first."""
-    if view.recommendation.closest is None:
-        score = view.score(view.best.metrics[view.main])
-        return [
-            f"{view.best.name} scores {score} {view.label()}, and there is no other search "
-            "to compare it with."
-        ]
-    paragraphs = [_verdict(view), _cheaper(view), _gain(view), *_edges(view), _power(view)]
-    return list(filter(None, paragraphs))
-
-
-def deployment(view: View) -> list[tuple[str, str]]:
-    """Under a preset, introductions and the toolkit's own calls."""
-    found = view.recommendation
-    calls = []
-    for name in filter(None, (found.best, found.cheaper)):
-        if call := toolkit_call(view.cell(name)):
-            unproven = name == found.best and not found.decided
-            calls.append(("Not yet a recommendation, " * unproven + call[0], call[1]))
-    return calls
-
-
-def _verdict(view: View) -> str:
-    found, best = view.recommendation, view.best.name
-    score = f"{view.score(view.best.metrics[view.main])} {view.label()}"
-    closest = view.cell(found.closest or found.best)
-    gap = view.with_interval(closest.against_best[view.main])
-    rival = f"The hardest to rule out, {closest.name}, differs from it by {gap}."
-    margin = f" by more than {found.margin:g}" if found.margin else ""
-    if found.decided:
-        lead = "Every other cell's interval lies on the losing side."
-        if found.level_with:
-            lead = (
-                f"It is not shown to beat {counted(found.level_with, 'other')}, but the "
-                f"intervals rule out that any beats it{margin}."
-            )
-        return f"Best: {best}, with {score}. {lead} {rival}"
-    return (
-        f"This sweep is too small to decide. The highest-ranked cell is {best}, with {score}, but "
-        f"{counted(found.rivals, 'other')} might beat it{margin}. "
-        + (
-            rival
-            if found.enough_sentences
-            else f"A narrow interval is not trusted on fewer than {MIN_SENTENCES} sentences, "
-            "or on one document."
-        )
-    )
-
-
-def _cheaper(view: View) -> str:
-    found = view.recommendation
-    rows = [cell.metrics.get("rows_alone", 0) for cell in view.cells]
-    if found.cheaper:
-        gap = view.with_interval(view.cell(found.cheaper).against_best[view.main])
-        return (
-            f"Cheaper: {found.cheaper} saves {found.saving:.0%} of the model's work. It "
-            f"differs from the best by {gap}, which rules out a loss above {found.margin:g}."
-        )
-    if 0 in rows or min(rows) == view.best.metrics["rows_alone"]:
-        return ""
-    if found.margin is None:
-        return f"To look for a cheaper cell, set margin in the units of {view.label()}."
-    return f"No cell that saves a tenth of the work is shown to be within {found.margin:g} of it."
-
-
-def _gain(view: View) -> str:
-    gain = view.against_baseline[view.best.name].get(view.main)
-    held_out = view.recommendation.held_out
-    if not (gain and gain.changed):
-        return ""
-    text = (
-        f"Against the baseline, {view.baseline.name}, its difference is "
-        f"{view.with_interval(gain)}: {gain.verdict}."
-    )
-    if held_out:
-        text += (
-            " Picking the best flatters it: picked on the other seeds and measured on the "
-            f"held-out one, the difference is {view.with_seed_se(held_out)}."
-        )
-    return text
-
-
-def _edges(view: View) -> list[str]:
-    return [
-        f"{edge.axis}={spelled(edge.value)} is the {edge.side} value tried, so a better "
-        "one may lie beyond the grid's edge."
-        for edge in view.recommendation.edges
+def answer(view: View) -> list[str]:
+    """What to use, how sure that is, and what else to know, the most important first."""
+    found, use = view.recommendation, view.use
+    if not (found and use):
+        return [f"No recommendation. {view.summary.no_recommendation}"]
+    if len(view.distinct_cells) == 1:
+        only = f"{_named(view, use)} scores {_score(view, use)}."
+        sentences = [only, "There is no other search to compare it with."]
+        return list(filter(None, [*sentences, caveat(view.summary, use)]))
+    sentences = [
+        _choice(view, use),
+        _certainty(view, found, use),
+        caveat(view.summary, use),
+        _over_budget(view, found, use),
+        _cheaper(view, found, use),
+        _to_settle(view, found),
+        *(
+            f"{edge.axis}={spelled(edge.value)} is the {edge.side} value tried, so try going on."
+            for edge in found.edges
+        ),
     ]
+    return list(filter(None, sentences))
 
 
-def _power(view: View) -> str:
+def describe_keys(view: View) -> list[str]:
+    """Whether each swept key matters: one sentence for each kind of key."""
+    by_effect: dict[Effect, list[str]] = {}
+    for key in view.summary.keys:
+        size = ""
+        if key.effect == "matters" and key.largest:
+            size = f" (by up to {view.score(abs(key.largest.delta))} {view.label()})"
+        by_effect.setdefault(key.effect, []).append(key.key + size)
+    margin = view.recommendation.margin if view.recommendation else None
+    headings: dict[Effect, str] = {
+        "matters": "Matters",
+        "unclear": "No effect shown, though one is possible",
+        "negligible": f"Changes {view.label()} by less than {margin or 0:g}",
+        "no change": "Changed no output",
+    }
+    return [f"{text}: {', '.join(by_effect[e])}." for e, text in headings.items() if e in by_effect]
+
+
+def describe_selection(view: View) -> str:
+    """Only where choosing the best of many has in fact inflated its gain."""
+    held_out = view.recommendation.held_out if view.recommendation else None
+    gain = view.against_baseline[view.best.name].get(view.main)
+    if not (held_out and gain) or len(set(held_out.chosen)) == 1:
+        return ""
+    if (gain.delta - held_out.delta) * view.direction < 0.005:
+        return ""
+    return (
+        f"Picking the top score flatters it. Its {view.signed(gain.delta)} against the baseline "
+        f"becomes {view.signed(held_out.delta)} when the cell is picked on some seeds and measured "
+        "on another."
+    )
+
+
+def describe_power(view: View) -> str:
     power = view.summary.power
     if power is None:
         return ""
-    alone, corrected = power.alone, power.corrected
     text = (
-        f"Power: a typical comparison here detects a true difference of "
-        f"{view.score(alone.detectable)} {view.label()} four times in five; detecting "
-        f"{power.detect:g} takes about {counted(alone.sentences_needed, 'sentence')}."
+        "A typical comparison here finds a true difference of "
+        f"{view.score(power.corrected.detectable)} {view.label()} four times in five."
     )
-    if power.comparisons > 1:
-        text += (
-            f" Corrected for {power.comparisons:,} comparisons, that is "
-            f"{view.score(corrected.detectable)} and {corrected.sentences_needed:,}."
-        )
+    if power.corrected.sentences_needed > view.sentences and _knows_scale(view):
+        needed = _roughly(power.corrected.sentences_needed)
+        text += f" Finding {power.detect:g} takes about {needed} sentences."
     return text
+
+
+def difference(view: View, estimate: Estimate, interval: str = "") -> str:
+    """ "+2.50 BLEU (+0.90 to +4.10)", where `interval` may introduce the two ends."""
+    return f"{view.signed(estimate.delta)} {view.label()}{_ends(view, estimate, interval)}"
+
+
+def _ends(view: View, estimate: Estimate, interval: str = "") -> str:
+    if estimate.joint_low is None:
+        return ""
+    return f" ({interval}{view.signed(estimate.joint_low)} to {view.signed(estimate.joint_high)})"
+
+
+def _choice(view: View, use: CellSummary) -> str:
+    gain = view.against_baseline[use.name].get(view.main)
+    if gain is None:
+        return f"Use {_named(view, use)}, the baseline: it scores {_score(view, use)}."
+    baseline = _named(view, view.baseline, use)
+    cost = _cost(view, use, view.baseline)
+    if not gain.changed:
+        return f"Use {_named(view, use)}: it gave the same outputs as {baseline}{cost}."
+    relation = "over" if gain.delta > 0 and view.direction > 0 else "against"
+    return (
+        f"Use {_named(view, use)}: {view.signed(gain.delta)} {view.label()} {relation} {baseline}"
+        f"{_ends(view, gain, '95% interval ')}{cost}."
+    )
+
+
+def _certainty(view: View, found: Recommendation, use: CellSummary) -> str:
+    rival, within = found.rival, " within max_cost" * bool(view.summary.options.max_cost)
+    if view.summary.format == 1:
+        return "" if found.decided else "The sweep was too small to be sure of that."
+    if rival is None:
+        return "It is the only setting within max_cost."
+    if found.shortfall is None:
+        return f"One {view.summary.units.kind[:-1]} is too little to tell any two settings apart."
+    if found.shortfall < 0:
+        return f"It is shown to beat every other setting{within}."
+    if found.decided:
+        return f"No other setting{within} can be more than {found.margin:g} better."
+    if rival.delta * view.direction > 0:
+        doubt = "which may be chance"
+        if rival.sign:
+            is_small = abs(rival.delta) <= (found.margin or 0)
+            doubt = "too little to pay for" if is_small else "but mostly empty or cut outputs"
+        name = _named(view, view.cell(rival.cell), use)
+        return f"{name} scored {difference(view, rival)} against it, {doubt}."
+    gain = view.against_baseline[use.name].get(view.main)
+    opening = "No other setting scored better, but"
+    if gain and gain.changed and not gain.sign:
+        opening = "It scored best, but that may be chance:"
+    return f"{opening} another could be up to {view.score(found.shortfall)} {view.label()} better."
+
+
+def _over_budget(view: View, found: Recommendation, use: CellSummary) -> str:
+    if not (found.over_budget and found.over_budget.sign):
+        return ""
+    return f"Above max_cost, {_offer(view, found.over_budget, use)}."
+
+
+def _cheaper(view: View, found: Recommendation, use: CellSummary) -> str:
+    if found.next_cheaper is None:
+        is_known = use.cost is not None and view.summary.format > 1
+        return "Nothing tried is much cheaper." * is_known
+    if found.next_cheaper.cell == view.baseline.name and view.grid.axes:
+        baseline = _named(view, view.baseline, use)
+        return f"The best cheaper choice, {baseline}, gives up that difference."
+    return f"Cheaper: {_offer(view, found.next_cheaper, use)}."
+
+
+def _offer(view: View, other: Comparison, use: CellSummary) -> str:
+    cell = view.cell(other.cell)
+    return f"{_named(view, cell, use)} gives {difference(view, other)}{_cost(view, cell, use)}"
+
+
+def _to_settle(view: View, found: Recommendation) -> str:
+    if not (found.sentences_needed and _knows_scale(view)):
+        return ""
+    needed, detect = _roughly(found.sentences_needed), view.summary.options.detect
+    return f"About {needed} sentences would settle a difference of {detect:g}."
+
+
+def _knows_scale(view: View) -> bool:
+    """The default `detect` suits scores out of 100."""
+    options = view.summary.options
+    return not is_users(view.main) or options.detect != type(options).detect
+
+
+def _named(view: View, cell: CellSummary, beside: CellSummary | None = None) -> str:
+    name = view.labels.called(view.index[cell.name], view.index[beside.name] if beside else None)
+    search = search_of(cell)
+    if not search or search.canonical().strategy != "greedy" or "greedy" in name:
+        return name
+    if beside is None:
+        return f"{name} (greedy)" if name == "beam_size=1" else name
+    greedy_searches = sum(each.canonical().strategy == "greedy" for each in view.searches)
+    is_only_width = {"model", "prompt", "precision"}.isdisjoint(view.grid.axes)
+    return "greedy" if greedy_searches == 1 and is_only_width else name
+
+
+def _score(view: View, cell: CellSummary) -> str:
+    return f"{view.score(cell.metrics[view.main])} {view.label()}"
+
+
+def _cost(view: View, cell: CellSummary, other: CellSummary) -> str:
+    if not (cell.cost and other.cost):
+        return ""
+    # A row of one model does not cost what a row of another does.
+    alike = all(cell.settings.get(key) == other.settings.get(key) for key in ("model", "precision"))
+    ratio, cost = cell.cost / other.cost, "cost" if alike else "model rows"
+    if 0.95 <= ratio < 1.05:
+        return ", at the same cost" * alike
+    return f", at {ratio:.0%} of the {cost}" if ratio < 1 else f", at {ratio:.1f}× the {cost}"
+
+
+def _roughly(count: int) -> str:
+    return f"{round(count, 2 - len(str(count))):,}"

@@ -1,72 +1,152 @@
-"""The answer to the alpha question, in plain words."""
+"""The answer to the alpha question, in plain words: too weak, blunted by pruning, or neither."""
 
+from msgspec.structs import replace
+
+from sweeps.metrics import LENGTH
+from sweeps.report.advice import difference
 from sweeps.report.view import View
 from sweeps.spelling import spelled
-from sweeps.summary import AlphaFinding, Placement, Strength
+from sweeps.summary import AlphaFinding, CellSummary, Comparison
 
 
-def answer_alpha(view: View) -> list[tuple[str, str]]:
-    """A heading and a paragraph for each `finished` rule, where that rule scores best."""
-    direction = view.summary.metrics[view.main].direction
-    by_rule: dict[str, list[AlphaFinding]] = {}
-    for finding in view.summary.alpha:
-        by_rule.setdefault(finding.finished, []).append(finding)
+def answer_alpha(view: View) -> str:
+    """One paragraph, or none if the grid does not cross `alpha` with `normalize`."""
+    finding = leading_finding(view)
+    if finding is None:
+        return ""
+    strength, placement = judge_strength(view, finding), judge_placement(view, finding)
+    usual = spelled(finding.usual_alpha)
+    verdict = {"too weak": "Too weak.", "too strong": "Neither: it is too strong."}.get(strength)
+    if placement == "blunts":
+        verdict = "Both." if strength == "too weak" else "Blunted by pruning."
+    is_sure = strength == "about right" and placement != "unclear"
+    verdict = verdict or ("Neither." if is_sure else "Neither, as far as this sweep shows.")
+    where = " ".join(dict.fromkeys([f"finished={finding.finished}", *finding.at.split()]))
+    return (
+        f"Is alpha {usual} too weak, or blunted by pruning? {verdict} Under {where} "
+        f"{_strength(view, finding)} {_placement(view, finding)}"
+    )
 
-    answers = []
-    for rule, findings in by_rule.items():
-        finding = max(findings, key=lambda each: each.strength.best_score * direction)
-        heading = " ".join(dict.fromkeys([f"finished={rule}", *finding.at.split()]))
-        answers.append((heading, f"{_strength(view, finding)} {_placement(view, finding)}"))
-    return answers
+
+def leading_finding(view: View) -> AlphaFinding | None:
+    """Under the one rule for which placement can matter, as near the baseline as there is."""
+    at_baseline = _at(view, view.baseline)
+    return max(
+        view.summary.alpha,
+        key=lambda each: (
+            each.finished == "stay",
+            each.at == at_baseline,
+            each.strength.best_score * view.direction,
+        ),
+        default=None,
+    )
 
 
-def judge(view: View, effect: Strength | Placement) -> str:
-    """Whether a strength or placement effect matters: yes, no or unclear."""
-    if effect.matters:
-        return "yes"
-    found = view.recommendation
-    small = found.enough_sentences and (effect.bound or 0) <= (found.margin or 0)
-    return "no" if small or (isinstance(effect, Placement) and effect.one_search) else "unclear"
+def judge_strength(view: View, finding: AlphaFinding) -> str:
+    """Of the usual alpha: "too weak", "too strong", "about right" or "unclear".
+
+    Only a gain counts: that a large alpha collapses says nothing against the usual one.
+    """
+    strength = finding.strength
+    if strength.best_over_usual.sign == view.direction:
+        return "too weak" if strength.best_alpha > finding.usual_alpha else "too strong"
+    return "about right" if _within_margin(view, strength.bound) else "unclear"
+
+
+def judge_placement(view: View, finding: AlphaFinding) -> str:
+    """What normalizing during pruning does to alpha: "blunts", "overshoots", "helps", "nothing"
+    (at the usual alpha), "unclear", or "one search" where it cannot matter."""
+    if finding.placement and finding.placement.one_search:
+        return "one search"
+    if shown := _placement_shown(view, finding):
+        _, gain, lengthening = shown
+        return "helps" if gain > 0 else "blunts" if lengthening < 0 else "overshoots"
+    step = _placement_steps(view, finding, view.main).get(finding.usual_alpha)
+    if step and (not step.changed or _within_margin(view, max(map(abs, step.as_gain(1))))):
+        return "nothing"
+    return "unclear"
+
+
+def alpha_cells(view: View, finding: AlphaFinding, normalize: str) -> dict[float, CellSummary]:
+    """The finding's cells at one placement, by alpha."""
+    return {
+        cell.settings["alpha"]: cell
+        for cell in view.cells
+        if cell.settings["normalize"] == normalize and _at(view, cell) == finding.at
+    }
+
+
+def _at(view: View, cell: CellSummary) -> str:
+    return view.grid.label(view.index[cell.name], without=("alpha", "normalize"))
+
+
+def _within_margin(view: View, bound: float | None) -> bool:
+    margin = view.recommendation.margin if view.recommendation else None
+    return bound is not None and bound <= (margin or 0)
+
+
+def _placement_steps(view: View, finding: AlphaFinding, metric: str) -> dict[float, Comparison]:
+    """By alpha: `normalize=pruning` less `normalize=final`."""
+    alphas = {cell.name: alpha for alpha, cell in alpha_cells(view, finding, "pruning").items()}
+    steps: dict[float, Comparison] = {}
+    for row in view.summary.comparisons:
+        if row.axis == "normalize" and row.metric == metric:
+            if row.cell in alphas:
+                steps[alphas[row.cell]] = row
+            elif row.baseline in alphas:
+                steps[alphas[row.baseline]] = _reversed(row)
+    return steps
+
+
+def _reversed(row: Comparison) -> Comparison:
+    """Only the figures that the paragraph reads."""
+    low, high = (None if end is None else -end for end in (row.joint_high, row.joint_low))
+    return replace(row, delta=-row.delta, joint_low=low, joint_high=high)
+
+
+def _placement_shown(view: View, finding: AlphaFinding) -> tuple[float, float, float] | None:
+    """Where pruning's effect is largest, if it is shown: alpha, the gain, and the added length."""
+    steps = _placement_steps(view, finding, view.main)
+    shown = [alpha for alpha, step in steps.items() if step.sign]
+    if not shown:
+        return None
+    alpha = max(shown, key=lambda alpha: abs(steps[alpha].delta))
+    lengthening = _placement_steps(view, finding, LENGTH)[alpha].delta
+    return alpha, steps[alpha].delta * view.direction, lengthening
 
 
 def _strength(view: View, finding: AlphaFinding) -> str:
-    strength, usual = finding.strength, finding.usual_alpha
-    opening = {
-        "yes": "Alpha's strength matters",
-        "no": "Alpha's strength hardly matters",
-        "unclear": "This sweep cannot tell whether alpha's strength matters",
-    }[judge(view, strength)]
-    worst = f"{view.score(strength.worst_score)} at alpha {spelled(strength.worst_alpha)}"
-    best = f"{view.score(strength.best_score)} at alpha {spelled(strength.best_alpha)}"
-    against_usual = (
-        f"No alpha tried beats {spelled(usual)}."
-        if strength.best_alpha == usual
-        else f"Going from alpha {spelled(usual)} to {spelled(strength.best_alpha)} gives "
-        f"{view.with_interval(strength.best_over_usual)}."
+    strength = finding.strength
+    cells = alpha_cells(view, finding, finding.normalize)
+    usual, best = (
+        cells[alpha].metrics["length_ratio"] for alpha in (finding.usual_alpha, strength.best_alpha)
     )
-    return (
-        f"{opening}: {view.label()} runs from {worst} to {best}, a difference of "
-        f"{view.with_interval(strength.spread)}. {against_usual}"
-    )
+    text = f"its outputs are {usual:.2f} times as long as the references, and "
+    if strength.best_alpha == finding.usual_alpha:
+        return text + "no other alpha scored better."
+    step = f"{spelled(strength.best_alpha)} gives {difference(view, strength.best_over_usual)}"
+    if strength.best_over_usual.sign:
+        return text + f"alpha {step} at {best:.2f} times."
+    return text + f"no other alpha showed a gain: the best, {step.replace(' gives', ', gives', 1)}."
 
 
 def _placement(view: View, finding: AlphaFinding) -> str:
-    placement = finding.placement
-    if placement is None:
-        return "The grid lacks the cells that would show the effect of placement."
-    if placement.one_search:
-        return "Placement cannot matter: under this rule both values of normalize are one search."
-    opening = {
-        "yes": "Alpha's effect depends on placement",
-        "no": "Alpha's effect does not depend on placement to any degree that matters",
-        "unclear": "This sweep cannot tell whether alpha's effect depends on placement",
-    }[judge(view, placement)]
+    placement, steps = finding.placement, _placement_steps(view, finding, view.main)
+    if placement and placement.one_search:
+        return "Where it is applied can matter only under finished=stay."
+    if not (placement and finding.usual_alpha in steps):
+        return "The grid lacks the cells that would show the effect of pruning."
     if not placement.most_changed:
-        return f"{opening}: normalize changed none of the {view.sentences:,} outputs at any alpha."
-    return (
-        f"{opening}: normalize changes at most {placement.most_changed:,} of "
-        f"{view.sentences:,} outputs. The largest interaction is "
-        f"{view.with_interval(placement.interaction)}, for the step from alpha "
-        f"{spelled(finding.usual_alpha)} to {spelled(placement.alpha)} under "
-        f"{placement.normalize} less the same step under {finding.normalize}."
+        return f"Normalizing during pruning changed none of the {view.sentences:,} outputs."
+    changed = steps[finding.usual_alpha].changed
+    text = (
+        f"Normalizing during pruning changed {changed:,} of {view.sentences:,} outputs at "
+        f"{spelled(finding.usual_alpha)}"
     )
+    if shown := _placement_shown(view, finding):
+        alpha, _, lengthening = shown
+        effect = "lengthens" if lengthening > 0 else "shortens"
+        return (
+            f"{text}. At {spelled(alpha)} it {effect} them, for {difference(view, steps[alpha])}."
+        )
+    return f"{text}, and showed no effect on {view.label()} at any alpha."

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from sweeps.metrics.tokenizer import cjk_script
+from sweeps.metrics.tokenizer import special_script
 from sweeps.records import SweepOutputs
-from sweeps.report.advice import advise, deployment
+from sweeps.report.advice import answer
 from sweeps.report.alpha import answer_alpha
 from sweeps.report.plots import Plot
 from sweeps.report.scope import describe_equal_cells, describe_method, describe_scope
@@ -41,8 +41,7 @@ def render_page(view: View, plots: list[Plot], outputs: SweepOutputs | None) -> 
     return environment.get_template("page.html").render(
         view=view,
         scope=describe_scope(view),
-        advice=advise(view),
-        calls=deployment(view),
+        advice=answer(view),
         alpha=answer_alpha(view),
         notes=describe_equal_cells(view),
         method=describe_method(view),
@@ -72,7 +71,7 @@ def _examples(view: View, outputs: SweepOutputs) -> list[Example]:
     before, after = (
         outputs.cells[view.index[name]].hypotheses for name in (view.baseline.name, found.cell)
     )
-    by_character = cjk_script(corpus.references[0]) in ("zh", "ja")
+    by_character = special_script(corpus.references[0]) in ("zh", "ja")
     examples = []
     for sentence in found.sentences:
         i = outputs.lines.index(sentence.line)

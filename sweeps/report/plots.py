@@ -178,8 +178,8 @@ def _cost(view: View) -> Drawing:
     figure, (panel,) = _figure(1, legend=True, legend_width=3.2)
     panel.plot(*points(view.cells), "o", color=_GREY, alpha=0.6, label="cells")
     panel.step(*points(frontier), where="post", color=_GREY, lw=0.8, label="best at each cost")
-    for role, colour in zip(("best", "cheaper"), _COLOURS, strict=False):
-        if name := getattr(view.recommendation, role):
+    for role, colour in zip(("use", "best"), _COLOURS, strict=False):
+        if name := getattr(view.recommendation, role, None):
             label = f"{role}: {_stacked(name)}"
             panel.plot(*points([view.cell(name)]), "o", color=colour, markersize=8, label=label)
     panel.set(xlabel="model rows per sentence", ylabel=view.label(), xlim=(0, None))
@@ -235,7 +235,11 @@ def _bars(view: View) -> str:
 
 
 def _reach(estimate: Estimate | None) -> float:
-    return estimate.ci_high - estimate.delta if estimate and estimate.ci_high is not None else 0.0
+    return (
+        estimate.joint_high - estimate.delta
+        if estimate and estimate.joint_high is not None
+        else 0.0
+    )
 
 
 def _dodge(x: np.ndarray, number: int, count: int) -> float:

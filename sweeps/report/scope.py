@@ -5,37 +5,36 @@ from collections.abc import Iterable
 from sweeps.report.view import View
 from sweeps.spelling import counted, spelled
 
-_RULES = ("penalty", "finished", "stop", "normalize", "at_limit")
+_RULES = ("penalty", "finished", "stop", "normalize")
 
 
 def describe_scope(view: View) -> list[tuple[str, str]]:
     """Headings and their texts."""
-    bleu = view.summary.metrics["bleu"].signature
-    lines = [("Model", _models(view)), ("Data", _data(view)), ("Rules", _rules(view))]
-    return [(heading, text) for heading, text in [*lines, ("BLEU", bleu)] if text]
+    models = _distinct((m["name"] for m in view.summary.provenance.get("models", [])), ", ")
+    lines = [("Model", models), ("Data", _data(view)), ("Search", _rules(view))]
+    return [(heading, text) for heading, text in lines if text]
 
 
 def describe_method(view: View) -> str:
-    degrees = f"{counted(view.seeds - 1, 'degree')} of freedom"
-    errors = (
-        f"± is the standard error across {view.seeds} seeds ({degrees})."
-        if view.seeds > 1
-        else "One seed has no standard error across seeds."
-    )
     units = view.summary.units
-    return (
-        f"{errors} Intervals (95%) and p come from resampling "
-        f"{counted(units.count, units.kind.removesuffix('s'))}; p and the verdict allow "
-        "for the number of comparisons (Holm), and intervals do not. Not distinguishable does not "
-        "mean equal: see the interval."
-    )
+    resampled = counted(units.count, units.kind.removesuffix("s"))
+    if view.summary.format == 1:
+        return (
+            "These figures are as version 0.1.0 stored them: each interval holds for its pair "
+            "alone, and verdicts come from a separate test. Analysing the sweep's whole folder "
+            "gives the present ones."
+        )
+    seeds = "Seed SE is the standard error across seeds."
+    if view.seeds == 1:
+        seeds = "One seed has no standard error across seeds."
+    return f"Intervals hold for all rows together ({resampled} resampled). {seeds}"
 
 
 def describe_equal_cells(view: View) -> list[str]:
     notes = []
-    if repeats := sum(bool(cell.same_as) for cell in view.cells):
+    if len(view.distinct_cells) < len(view.cells):
         notes.append(
-            f"The {len(view.cells):,} cells are {counted(len(view.cells) - repeats, 'search')}: "
+            f"The {len(view.cells):,} cells are {counted(len(view.distinct_cells), 'search')}: "
             "cells that differ only in keys that their search ignores were decoded once."
         )
     rules = _distinct(search.finished for search in view.searches if search.finished != "stay")
@@ -47,44 +46,46 @@ def describe_equal_cells(view: View) -> list[str]:
     return notes
 
 
-def _models(view: View) -> str:
-    return "; ".join(
-        model["name"] + (f" ({model['description']})" if model.get("description") else "")
-        for model in view.summary.provenance.get("models", [])
-    )
-
-
 def _data(view: View) -> str:
-    data, sizes = view.summary.data, [len(seed) for seed in view.summary.seed_lines]
-    size = f"{min(sizes):,}" + (f" to {max(sizes):,}" if max(sizes) > min(sizes) else "")
-    length = view.baseline.metrics["reference_length"]
+    data = view.summary.data
+    remarks = [
+        f"references of {view.baseline.metrics['reference_length']:.1f} tokens",
+        f"{data.empty_references:,} of them empty" * bool(data.empty_references),
+        f"{counted(data.left_out, 'row')} marked bad left out" * bool(data.left_out),
+    ]
+    sizes = [len(seed) for seed in view.summary.seed_lines]
+    size = f"{min(sizes):,}" + f" to {max(sizes):,}" * (max(sizes) > min(sizes))
     return (
-        data.name
-        + (f" ({data.langs})" if data.langs else "")
-        + f", {counted(view.sentences, 'sentence')} in {counted(view.seeds, 'seed')} of {size}; "
-        + f"the references average {length:.2f} tokens"
+        f"{data.name}{f' ({data.langs})' * bool(data.langs)}: "
+        f"{counted(view.sentences, 'sentence')} in {counted(view.seeds, 'seed')} of {size}, "
+        + ", ".join(filter(None, remarks))
     )
 
 
 def _rules(view: View) -> str:
+    """The rules, and the chief keys that the table does not show."""
     if not view.searches:
         return ""
     presets = _distinct(spelled(cell.settings.get("preset") or "none") for cell in view.cells)
-    rules = " ".join(
-        f"{key}={_distinct(spelled(getattr(search, key)) for search in view.searches)}"
-        for key in ("strategy", "beam_size", "alpha", *_RULES)
-        if key in _RULES or key not in view.grid.axes
-    )
+
+    def values(*keys: str) -> str:
+        fixed = [key for key in keys if key not in view.grid.axes]
+        return " ".join(
+            f"{key}={_distinct(spelled(getattr(each, key)) for each in view.searches)}"
+            for key in fixed
+        )
+
+    strategies = {search.strategy for search in view.searches}
+    if not strategies & {"beam", "diverse", "exact"}:
+        return f"preset={presets} {values('strategy')}".strip()
+    chief = values(*["strategy"] * (strategies != {"beam"}), "beam_size", "alpha")
+    text = " ".join(filter(None, [f"preset={presets}", values(*_RULES), chief]))
     models = view.summary.provenance.get("models", [])
     own = _distinct(preset for model in models if (preset := model.get("preset")))
-    text = f"preset={presets} {rules}"
-    if own and own != presets:
-        text += (
-            ". The same alpha means another thing under other rules: to deploy in this model's "
-            f"own toolkit, tune under preset={own}."
-        )
+    if own and presets == "none":
+        text += f". To deploy in the model's own toolkit, tune under preset={own}."
     return text
 
 
-def _distinct(values: Iterable[str]) -> str:
-    return ",".join(dict.fromkeys(values))
+def _distinct(values: Iterable[str], separator: str = ",") -> str:
+    return separator.join(dict.fromkeys(values))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import to_builtins
 
 from sweeps.folder import file_stem
-from sweeps.report.alpha import judge
+from sweeps.report.alpha import judge_placement, judge_strength
 from sweeps.report.view import MISSING, View, p_value
 from sweeps.spelling import spelled
 from sweeps.summary import AlphaFinding, CellSummary, Comparison, Interaction, Placement
@@ -116,9 +116,10 @@ def difference_columns(
     view: View, rows: Sequence[Comparison | Interaction], metric: str
 ) -> list[Column]:
     columns = [
-        _column(_delta_heading(view), rows, lambda row: view.with_seed_se(row, metric)),
+        _column(_delta_heading(view), rows, lambda row: view.with_se(row, metric)),
         _column("95% interval", rows, lambda row: view.interval(row, metric)),
-        _column("p (Holm)", rows, lambda row: p_value(row.p_holm)),
+        _column("seed SE", rows, lambda row: view.score(row.seed_se, metric)),
+        _column("p (adjusted)", rows, lambda row: p_value(row.p_holm)),
     ]
     if changed := [f"{row.changed:,}" for row in rows if isinstance(row, Comparison)]:
         columns.append(Column("changed", changed))
@@ -158,9 +159,9 @@ def alpha_table(view: View) -> Table:
             _column(view.label(), strengths, lambda row: view.score(row.best_score)),
             _column(f"over {usual}", strengths, lambda s: view.with_interval(s.best_over_usual)),
             _column("over the worst", strengths, lambda row: view.with_interval(row.spread)),
-            _column("strength matters", strengths, lambda row: judge(view, row)),
+            _column(f"{usual} is", rows, lambda row: judge_strength(view, row)),
             _column("largest interaction", rows, lambda row: placement(row, interaction)),
-            _column("placement matters", rows, lambda r: placement(r, lambda p: judge(view, p))),
+            _column("pruning", rows, lambda row: judge_placement(view, row)),
         ],
     )
 
@@ -182,7 +183,7 @@ def source_length_table(view: View) -> Table:
 
 
 def _delta_heading(view: View) -> str:
-    return "delta ± SE" if view.seeds > 1 else "delta"
+    return "delta ± SE"
 
 
 def _column(heading: str, rows: Sequence[Row], text: Callable[[Row], str]) -> Column:

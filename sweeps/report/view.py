@@ -6,7 +6,8 @@ from decoding import Settings
 from sweeps.analysis.grid import Grid
 from sweeps.folder import search_of
 from sweeps.metrics import is_users
-from sweeps.summary import CellSummary, Estimate, HeldOut, Summary
+from sweeps.report.labels import Labels
+from sweeps.summary import CellSummary, Estimate, Summary
 
 MISSING = "n/a"
 
@@ -14,27 +15,38 @@ MISSING = "n/a"
 class View:
     def __init__(self, summary: Summary) -> None:
         self.summary = summary
-        self.cells: list[CellSummary] = summary.cells
+        self.cells = summary.cells
         self.index = {cell.name: i for i, cell in enumerate(self.cells)}
         self.grid = Grid(summary.axes, [cell.settings for cell in self.cells])
+        self.labels = Labels(self.grid, list(self.index))
         self.recommendation = summary.recommendation
-        self.main: str = self.recommendation.metric
+        self.main = summary.main
+        self.direction = summary.metrics[self.main].direction
         self.baseline = self.cell(summary.baseline)
-        self.best = self.cell(self.recommendation.best)
+        self.best = max(self.cells, key=self.merit)
+        self.use = self.cell(self.recommendation.use) if self.recommendation else None
         self.against_baseline = summary.against_baseline()
         self.sentences = len(summary.lines)
         self.seeds = len(summary.seed_lines)
 
     @cached_property
     def searches(self) -> list[Settings]:
-        return [search for cell in self.cells if (search := search_of(cell))]
+        return [search for cell in self.distinct_cells if (search := search_of(cell))]
+
+    @cached_property
+    def distinct_cells(self) -> list[CellSummary]:
+        """One cell of each search, in the grid's order: the one that is talked about, if any."""
+        first = {cell.name: cell for cell in self.cells if not cell.same_as}
+        for cell in filter(None, (self.use, self.baseline)):
+            first[cell.same_as or cell.name] = cell
+        return list(first.values())
 
     def cell(self, name: str) -> CellSummary:
         return self.cells[self.index[name]]
 
     def merit(self, cell: CellSummary) -> float:
         """The deciding score, signed so that higher is better."""
-        return cell.metrics[self.main] * self.summary.metrics[self.main].direction
+        return cell.metrics[self.main] * self.direction
 
     def label(self, metric: str | None = None) -> str:
         return self.summary.metrics[metric or self.main].label
@@ -46,19 +58,20 @@ class View:
     def signed(self, value: float | None, metric: str | None = None) -> str:
         return self.score(value, metric, "+")
 
-    def with_seed_se(self, estimate: Estimate | HeldOut, metric: str | None = None) -> str:
-        delta, error = self.signed(estimate.delta, metric), estimate.seed_se
+    def with_se(self, estimate: Estimate, metric: str | None = None) -> str:
+        delta, error = self.signed(estimate.delta, metric), estimate.se
         return delta if error is None else f"{delta} ± {self.score(error, metric)}"
 
     def interval(self, estimate: Estimate, metric: str | None = None) -> str:
-        if estimate.ci_low is None:
+        """The one behind the verdict."""
+        if estimate.joint_low is None:
             return MISSING
-        low, high = (self.signed(end, metric) for end in (estimate.ci_low, estimate.ci_high))
+        low, high = (self.signed(end, metric) for end in (estimate.joint_low, estimate.joint_high))
         return f"[{low}, {high}]"
 
     def with_interval(self, estimate: Estimate) -> str:
         return f"{self.signed(estimate.delta)} {self.interval(estimate)}"
 
 
-def p_value(p: float) -> str:
-    return "<0.001" if p < 0.001 else f"{p:.3f}"
+def p_value(p: float | None) -> str:
+    return MISSING if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from decoding import InputError
-from sweeps.folder import EARLIER, WRITTEN, file_stem, read_summary, write_file
+from sweeps.folder import EARLIER, UNFINISHED, WRITTEN, file_stem, read_summary, write_file
 from sweeps.plan import Part
 from sweeps.plan.keys import RESULTS
 from sweeps.run.store import key_of
@@ -97,5 +97,6 @@ def _header(folder: Path) -> str:
 
 def _holds_a_sweep(folder: Path) -> bool:
     with suppress(InputError):
-        return _header(folder).startswith(_MARK) or bool(read_summary(folder))
+        is_marked = _header(folder).startswith(_MARK) or (folder / UNFINISHED).exists()
+        return is_marked or bool(read_summary(folder))
     return False

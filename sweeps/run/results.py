@@ -4,11 +4,9 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from decoding import InputError
-from sweeps import tracking
 from sweeps.folder import hypotheses_files, write_file
 from sweeps.plan import Plan, label
-from sweeps.publish import publish
+from sweeps.publish import Publisher
 from sweeps.records import SweepOutputs
 from sweeps.run import destination
 from sweeps.run.config_file import resolved_config
@@ -17,29 +15,21 @@ from sweeps.run.store import key_of
 
 
 def publish_parts(plan: Plan, parts: Sequence[LoadedPart], root: Path) -> None:
-    """Every part is on disk before MLflow is asked for anything."""
     folders = [root / name for name in destination.subfolders(plan.parts)]
     if folders != [root]:
         config = resolved_config(plan, parts)
         destination.claim(root, config, key_of(config))
-    failures = []
-    for part, folder in zip(parts, folders, strict=True):
-        if swept := part.planned.swept:
-            print(f"\n== {label(swept, swept)} ==")
-        outputs, config = part.outputs(), resolved_config(plan, [part])
-        texts = [key_of("\n".join(cell.hypotheses)) for cell in outputs.cells]
-        destination.claim(folder, config, key_of(config, outputs.provenance["data_hash"], texts))
-        _write_n_best(part, outputs, folder)
-        try:
-            publish(outputs, part.planned.analysis, folder)
-        except InputError as failure:  # a user's own metric, which must not cost the other results
-            failures.append(str(failure))
-    if plan.run.tracking:
-        tracking.log_and_tell(
-            dict.fromkeys(folders, plan.run.mlflow_experiment or tracking.DEFAULT_EXPERIMENT)
-        )
-    if failures:
-        raise InputError("\n".join(dict.fromkeys(failures)))
+    with Publisher() as publisher:
+        for part, folder in zip(parts, folders, strict=True):
+            outputs, config = part.outputs(), resolved_config(plan, [part])
+            texts = [key_of("\n".join(cell.hypotheses)) for cell in outputs.cells]
+            identity = key_of(config, outputs.provenance["data_hash"], texts)
+            destination.claim(folder, config, identity)
+            _write_n_best(part, outputs, folder)
+            title = label(part.planned.swept, part.planned.swept)
+            publisher.analyse(outputs, part.planned.analysis, folder, title)
+        if plan.run.tracking:
+            publisher.log(plan.run.mlflow_experiment, plan.run.log_texts)
 
 
 def _write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None:

@@ -1,7 +1,9 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -80,9 +82,9 @@ def test_a_folder_is_analysed_with_its_own_options_and_left_alone(capsys):
     first = capsys.readouterr().out
     before = Path("one/summary.json").read_bytes()
     main(["one"])
-    assert capsys.readouterr().out.startswith(first)
+    assert capsys.readouterr().out.split("Nothing was")[0] == first.split("Results:")[0]
     main(["one", "--baseline", "beam_size=5"])
-    assert "against the baseline, beam_size=5" in capsys.readouterr().out
+    assert re.search(r"^5 .*baseline", capsys.readouterr().out, re.MULTILINE)
     assert Path("one/summary.json").read_bytes() == before
 
 
@@ -134,11 +136,38 @@ def test_the_default_margin_is_not_applied_to_a_users_scale():
 
 
 @pytest.mark.parametrize(("name", "message"), [("broken", "oops"), ("undefined", "finite")])
-def test_all_else_survives_a_failing_metric(name, message):
+def test_all_else_survives_a_failing_metric_and_none_takes_its_place(name, message):
     outputs = sweep_of(REFERENCES, {"a": TEXTS["a"]})
     with pytest.raises(InputError, match=message):
         publish(outputs, AnalysisOptions((f"own_metrics:{name}",), report=False), Path("out"))
     assert read_folder("out") == outputs
+    assert stored("out")["recommendation"] is None
+    assert f"own_metrics:{name}, failed" in stored("out")["no_recommendation"]
+
+
+@pytest.mark.parametrize("step", ["summarize", "write_files"])
+@pytest.mark.parametrize("given", ["--ref ref --hyp a b", "one", "alone.json"])
+def test_an_interrupted_analysis_can_be_repeated(step, given, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    save("one", beam_size=[1, 2])
+    shutil.copy("one/summary.json", "alone.json")
+    command = f"{given} --no-report --out out".split()
+    with monkeypatch.context() as patch, suppress(SystemExit):
+        patch.setattr(f"sweeps.publish.{step}", interrupt)
+        main(command)
+    main(command)
+    assert Path("out/tables/cells.csv").exists() and not Path("out/.unfinished").exists()
+
+
+def test_a_file_name_that_is_not_utf_8_makes_a_report():
+    name = os.fsdecode(b"caf\xe9")
+    shutil.copy("a", name)
+    Path("ref").rename(f"{name}.ref")
+    main(["--ref", f"{name}.ref", "--hyp", name, "b", "--out", f"{name}.out"])
+    assert "caf" in Path(f"{name}.out/report.html").read_text("utf-8")
+    assert len(read_folder(f"{name}.out").cells) == 2
 
 
 def test_code_named_in_a_folder_is_not_run():

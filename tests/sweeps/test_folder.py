@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from decoding import InputError
-from sweeps.folder import read_folder, write_texts
+from sweeps.folder import read_folder, read_summary, write_texts
 from sweeps.options import AnalysisOptions
 from sweeps.publish import publish
+from sweeps.summary import decode, encode
 from tests.sweeps.analysis.synthetic import sentences, stored, summary_of, sweep_of
 
 FORMAT_1 = Path(__file__).parent / "analysis" / "format-1"
@@ -18,11 +19,26 @@ QUICK = AnalysisOptions(report=False)
 def test_a_format_1_folder_gives_its_numbers_again():
     kept = stored(FORMAT_1)
     again = summary_of(read_folder(FORMAT_1))
-    assert kept.keys() == again.keys()
+    assert kept.keys() <= again.keys()
     for old, new in zip(kept["cells"], again["cells"], strict=True):
         assert new["metrics"] == pytest.approx(old["metrics"])
     for old, new in zip(kept["comparisons"], again["comparisons"], strict=True):
-        assert new == pytest.approx(old)
+        assert old.keys() <= new.keys()
+        for key in ("cell", "metric", "delta", "se", "seed_se", "changed"):
+            assert new[key] == pytest.approx(old[key])
+
+
+def test_a_format_1_summary_opens_with_every_figure():
+    kept, opened = stored(FORMAT_1), read_summary(FORMAT_1)
+    now = json.loads(encode(opened))
+    for table in ("cells", "comparisons"):
+        for old, new in zip(kept[table], now[table], strict=True):
+            old.pop("against_best", None)
+            assert old.items() <= new.items()
+    assert opened.recommendation.use == "beam_size=2"
+    assert [cell.cost for cell in opened.cells] == [1, 2]
+    assert opened.comparisons[0].joint_low == kept["comparisons"][0]["ci_low"]
+    assert decode(encode(opened).encode(), "again") == opened
 
 
 def test_awkward_names_and_lines_come_back_exactly(tmp_path):
@@ -55,7 +71,8 @@ def test_outputs_survive_a_failing_report(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda s: s.update(format=2), "format 2.*Upgrade"),
+        (lambda s: s.update(format=3), "format 3.*Upgrade"),
+        (lambda s: s["cells"][0].update(name=7), r"not a sweep's summary.*cells\[0\].name"),
         (lambda s: s.clear(), "not a sweep's summary"),
         (lambda s: s["lines"].pop(), "has 10 lines, and the sweep decoded 9"),
         (lambda s: s["cells"][0].update(hypotheses="../other.txt"), "outside its folder"),

@@ -18,6 +18,7 @@ PIECES = [
     "&amp;",
     "<skipped>",
     "ab",
+    "AB",
     "3.5",
     *"      ",
     "\t",
@@ -27,13 +28,13 @@ PIECES = [
 CHINESE = ["今天的天气很好，我们去公园。", "他昨天在 Amazon 买了三本书。"]
 
 
-def scores(references, hypotheses, names, langs=None, tokenize=None):
+def scores(references, hypotheses, names, langs=None, tokenize=None, lowercase=False):
     corpus = Corpus("test", ["source"] * len(hypotheses), references, langs=langs)
-    tokenizer = Tokenizer(corpus, tokenize)
+    tokenizer = Tokenizer(corpus, tokenize, lowercase)
     outputs = DistinctOutputs(corpus, [hypotheses, hypotheses[::-1]], tokenizer)
     return {
         metric.name: float(metric.score(metric.statistics(outputs)[:, outputs.of(0)].sum(axis=1)))
-        for metric in load_metrics(names, tokenizer, len(references))
+        for metric in load_metrics(names, tokenizer)
     }
 
 
@@ -41,20 +42,26 @@ def scores(references, hypotheses, names, langs=None, tokenize=None):
 def test_scores_equal_sacrebleus_on_awkward_text(seed, monkeypatch):
     stream = random.Random(seed)
     monkeypatch.setattr(ngrams, "_BLOCK_SYMBOLS", stream.choice([7, 60_000]))
-    monkeypatch.setattr("sweeps.metrics.tokenizer.cjk_script", lambda lines: None)
+    monkeypatch.setattr("sweeps.metrics.tokenizer.special_script", lambda lines: None)
     count, longest = stream.randint(1, 6), stream.choice([2, 8, 40])
     hypotheses, *references = (
         ["".join(stream.choices(PIECES, k=stream.randint(0, longest))) for _ in range(count)]
         for _ in range(stream.randint(2, 4))
     )
     tokenize = stream.choice(["13a", "13a", "zh", "char", "none"])
-    ours = scores(references, hypotheses, ["chrf++", "ter"], tokenize=tokenize)
+    lowercase = seed % 3 == 0
+    ours = scores(references, hypotheses, ["chrf++", "ter"], None, tokenize, lowercase)
     theirs = {
-        "bleu": BLEU(tokenize=tokenize),
-        "chrf": CHRF(),
-        "chrf++": CHRF(word_order=2),
+        "bleu": BLEU(lowercase, tokenize=tokenize),
+        "chrf": CHRF(lowercase=lowercase),
+        "chrf++": CHRF(word_order=2, lowercase=lowercase),
         "ter": TER(),
     }
+    # A blank reference is absent, unless the sentence has no other.
+    rows = [
+        [text if text.strip() else None for text in row] for row in zip(*references, strict=True)
+    ]
+    references = list(zip(*(row if any(row) else ["", *row[1:]] for row in rows), strict=True))
     expected = {name: each.corpus_score(hypotheses, references) for name, each in theirs.items()}
     for name, result in expected.items():
         assert ours[name] == pytest.approx(result.score, abs=1e-9), name
@@ -93,6 +100,27 @@ def test_a_tokenizer_that_does_not_fit_is_refused(references, langs, tokenize, l
         Tokenizer(Corpus("test", None, [references], langs=langs), tokenize)
 
 
+def test_a_varying_number_of_references_is_in_the_signature():
+    bleu = BLEU(lowercase=True)
+    bleu.corpus_score(["a", "b"], [["a", "b"], ["a", None]])
+    tokenizer = Tokenizer(Corpus("test", None, [["a", "b"], ["a", ""]]), lowercase=True)
+    assert tokenizer.bleu_signature == str(bleu.get_signature())
+
+
+@pytest.mark.parametrize(
+    "line", ["แมวนอนอยู่บนเก้าอี้ตัวใหญ่", "ຂ້ອຍມັກກິນເຂົ້າໜຽວ", "ខ្ញុំចូលចិត្តអានសៀវភៅ", "ကျွန်တော်ကျောင်းသွားတယ်"]
+)
+@pytest.mark.parametrize("langs", [None, "en-th"])
+def test_scripts_without_spaces_are_split_into_characters(line, langs):
+    found = scores([[line]], [line[:-1]], ["ter", "rouge1"], langs)
+    assert found["bleu"] == pytest.approx(
+        BLEU(tokenize="char").corpus_score([line[:-1]], [[line]]).score
+    )
+    assert found["ter"] == pytest.approx(100 / len(line)) and found["rouge1"] > 90
+    with pytest.raises(InputError, match="no spaces between words"):
+        Tokenizer(Corpus("test", None, [[line]], langs=langs), "13a")
+
+
 def test_a_few_chinese_words_in_german_are_accepted():
     assert Tokenizer(Corpus("test", None, [["Die Stadt 北京 ist sehr groß."]])).name == "13a"
 
@@ -107,9 +135,6 @@ def test_a_few_chinese_words_in_german_are_accepted():
         ({"tokenize": "14a"}, "not one of"),
         ({"baseline": "beam_size=7"}, "No cell matches"),
         ({"compare": (("a", "b"),)}, "No cell matches"),
-        ({"compare": ("a", "a")}, "two cells"),
-        ({"margin": -1}, "margin"),
-        ({"detect": 0}, "detect"),
     ],
 )
 def test_bad_options_are_refused_before_decoding(options, message, monkeypatch):

@@ -1,49 +1,219 @@
-"""How often the analyzer is wrong when two systems' outputs are swapped at random.
+"""How often the analysis is wrong, on samples from outputs whose true scores are known.
 
-python -m tests.sweeps.analysis.calibration REF HYP_A HYP_B [--docs D] [--langs en-zh]
+python -m tests.sweeps.analysis.calibration swapped --ref REF --hyp A B [--docs D --langs en-zh]
+python -m tests.sweeps.analysis.calibration equal|joint|repeated SWEEP_FOLDER
+python -m tests.sweeps.analysis.calibration looping|gain --ref REF --hyp A B
 """
 
 import argparse
+import copy
+from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
-from sweeps.analysis.paired import LEVEL, Scores
+from sweeps.analysis.paired import Family
+from sweeps.analysis.recommendation import recommend
 from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scores import CellScores, Design, number_groups
 from sweeps.data.systems import from_files
+from sweeps.folder import read_folder
+from sweeps.metrics import length_ratio
 from sweeps.options import AnalysisOptions
+from sweeps.records import CellOutputs
 
-TRIALS_PER_SUBSET = 100
+
+def scored(outputs):
+    return ScoredSweep(outputs, AnalysisOptions())
 
 
-def calibrate(sweep, metric, size, trials):
-    """The shares of trials with p < 0.05, and with an interval that covers the true zero."""
-    stream, scores = np.random.default_rng(0), sweep.scores[metric]
-    rejected = covered = 0
-    for _ in range(trials // TRIALS_PER_SUBSET):
-        rank = stream.permutation(sweep.design.units)[sweep.design.unit]
-        chosen = np.flatnonzero(rank <= np.sort(rank)[size - 1])  # whole units
-        design = sweep.design.subset(chosen)
-        a, b = (sweep.distinct.of(cell)[chosen] for cell in (0, 1))
-        swapped = (stream.random((TRIALS_PER_SUBSET, design.units)) < 0.5)[:, design.unit]
-        index = np.concatenate([np.where(swapped, b, a), np.where(swapped, a, b)])
-        mixed = Scores(scores.metric, scores.statistics, index, range(len(index)), design)
-        pairs = [(trial, trial + TRIALS_PER_SUBSET) for trial in range(TRIALS_PER_SUBSET)]
-        rejected += sum(p < LEVEL for p in mixed.randomization_test(pairs))
-        estimates = [mixed.difference(*pair) for pair in pairs]
-        covered += sum(each.ci_low <= 0 <= each.ci_high for each in estimates)
-    return rejected / trials, covered / trials
+def family(sweep, index, design, planned):
+    """The product's own comparisons, for cells with these outputs: [cell, sentence]."""
+    scores = CellScores(sweep.main.metric, sweep.main.statistics, index, range(len(index)), design)
+    return Family(scores, range(len(index)), planned)
+
+
+def independent(size):
+    lines = np.arange(size)
+    return Design(lines, lines, lines % 5)
+
+
+def outputs_of(sweep, cells):
+    return np.array([sweep.distinct.of(cell) for cell in cells])
+
+
+def is_finding(sweep, index, design):
+    return family(sweep, index, design, [(0, 1)]).estimate(0, 1).sign != 0
+
+
+def swapped(sweep, size, trials):
+    """Findings between two systems whose outputs are swapped at random, unit by unit."""
+    stream, both, findings = np.random.default_rng(0), outputs_of(sweep, [0, 1]), 0
+    for trial in range(trials):
+        if trial % 50 == 0:
+            rank = stream.permutation(sweep.design.units)[sweep.design.unit]
+            chosen = np.flatnonzero(rank <= np.sort(rank)[size - 1])  # whole units
+            design, index = sweep.design.subset(chosen), both[:, chosen]
+        swaps = (stream.random(design.units) < 0.5)[design.unit]
+        findings += is_finding(sweep, np.where(swaps, index[::-1], index), design)
+    return findings / trials
+
+
+def equal_scores(sweep, short, long, size, trials):
+    """Findings between two cells that score the same on the population, at different lengths."""
+    stream, both = np.random.default_rng(0), outputs_of(sweep, [short, long])
+    statistics, score = sweep.main.statistics, sweep.main.metric.score
+
+    def gap(weights):
+        return float(np.diff([score(statistics[:, each] @ weights) for each in both])[0])
+
+    # The population is the test set, tilted just enough to make the two scores equal.
+    pull = np.diff(sweep.main.influences[sweep.main.system[[short, long]]], axis=0)[0]
+    pull = np.sign(pull)[sweep.design.unit]
+    tilt = min(np.linspace(-0.5, 0.5, 2_001), key=lambda t: abs(gap(1 + t * pull)))
+    weights = 1 + tilt * pull
+    assert abs(gap(weights)) < 0.01
+    samples = (stream.choice(len(pull), size, p=weights / weights.sum()) for _ in range(trials))
+    return sum(is_finding(sweep, both[:, each], independent(size)) for each in samples) / trials
+
+
+def repeated(sweep, size, repeats, trials):
+    """Findings between cells that differ only in their random seed, with every source repeated."""
+    stream, cells, findings = np.random.default_rng(0), len(sweep.cells), 0
+    index, corpus = outputs_of(sweep, range(cells)), sweep.outputs.corpus
+    for _ in range(trials):
+        lines = np.repeat(stream.choice(index.shape[1], size, replace=False), repeats)
+        # Each source takes its two samples at random, as under two new seeds.
+        two = stream.permuted(np.tile(np.arange(cells), (size, 1)), axis=1)[:, :2]
+        sample = replace(corpus, sources=[corpus.sources[line] for line in lines], docs=None)
+        design = Design.of(sample, np.arange(len(lines)) % 5)
+        findings += is_finding(sweep, index[np.repeat(two, repeats, axis=0).T, lines], design)
+    return findings / trials
+
+
+def joint_coverage(sweep, size, trials):
+    """Samples on which the intervals of all cells against the baseline hold the true difference."""
+    stream, covered = np.random.default_rng(0), 0
+    cells = list({sweep.distinct.system[c]: c for c in range(len(sweep.cells))}.values())
+    cells.sort(key=lambda c: sweep.distinct.system[c] != sweep.distinct.system[sweep.baseline])
+    index, pairs = outputs_of(sweep, cells), [(0, cell) for cell in range(1, len(cells))]
+    truths = sweep.main.whole[cells[1:]] - sweep.main.whole[cells[0]]
+    for _ in range(trials):
+        sample = index[:, stream.integers(index.shape[1], size=size)]
+        estimates = family(sweep, sample, independent(size), pairs).estimates(pairs)
+        covered += all(
+            each.joint_low <= truth <= each.joint_high
+            for each, truth in zip(estimates, truths, strict=True)
+        )
+    return covered / trials
+
+
+def with_loops(outputs, head_start, loss=0.7):
+    """A sound cell, and one that is `loss` worse because 1% of its outputs loop.
+
+    Apart from its loops, the second takes the other system's output on `head_start` of the lines.
+    """
+    stream = np.random.default_rng(0)
+    sound, other = (cell.hypotheses for cell in outputs.cells)
+    mixed = [b if stream.random() < head_start else a for a, b in zip(sound, other, strict=True)]
+    loops = set(stream.choice(len(sound), len(sound) // 100, replace=False).tolist())
+
+    def looping(words):
+        lines = [text + " und" * words * (i in loops) for i, text in enumerate(mixed)]
+        cells = [CellOutputs("sound", {}, sound), CellOutputs("looping", {}, lines)]
+        return scored(replace(outputs, cells=cells))
+
+    # BLEU falls almost in proportion to the words added.
+    at = {words: float(np.diff(looping(words).main.whole)[0]) for words in (30, 60)}
+    return looping(round(30 + 30 * (at[30] + loss) / (at[30] - at[60])))
+
+
+def looping_trusted(sweep, size, trials):
+    """Samples on which the looping cell is shown to be better, or within the margin."""
+    stream, both, trusted = np.random.default_rng(0), outputs_of(sweep, [0, 1]), 0
+    for _ in range(trials):
+        sample = both[:, stream.integers(both.shape[1], size=size)]
+        estimate = family(sweep, sample, independent(size), [(0, 1)]).estimate(0, 1)
+        trusted += estimate.joint_low >= -sweep.options.margin
+    return trusted / trials
+
+
+def looping_recommended(sweep, size, trials):
+    """Samples on which the looping cell is the one to use."""
+    stream, both, chosen = np.random.default_rng(0), outputs_of(sweep, [0, 1]), 0
+    for _ in range(trials):
+        index, sample = both[:, stream.integers(both.shape[1], size=size)], copy.copy(sweep)
+        sample.design, sample.search = independent(size), number_groups([0, 1])
+        sample.family = family(sweep, index, sample.design, [(0, 1)])
+        sample.main = sample.family.scores
+        sample.merit, sample.best = sample.main.whole, int(sample.main.whole.argmax())
+        chosen += recommend(sample).use == "looping"
+    return chosen / trials
+
+
+def gain_found(sweep, cells, trials):
+    """Grids in which the second system is found better than the first, among cells that are the
+    first with a tenth of its outputs taken from the second."""
+    stream, (first, second), found = np.random.default_rng(0), outputs_of(sweep, [0, 1]), 0
+    pairs = [(0, cell) for cell in range(1, cells)]
+    for _ in range(trials):
+        mixtures = np.where(stream.random((cells - 2, len(first))) < 0.1, second, first)
+        index = np.vstack([first, second, mixtures])
+        found += family(sweep, index, sweep.design, pairs).estimate(0, 1).sign > 0
+    return found / trials
+
+
+def _closest_pair_across_one(sweep):
+    ratios, scores = length_ratio(sweep.main.sums), sweep.main.whole
+    pairs = [(a, b) for a, b in combinations(np.argsort(ratios), 2) if ratios[a] < 0.8]
+    across = [(a, b) for a, b in pairs if 1.03 < ratios[b] < 1.5]
+    short, long = min(across, key=lambda pair: abs(scores[pair[0]] - scores[pair[1]]))
+    print(f"Length ratios {ratios[short]:.2f} and {ratios[long]:.2f}")
+    return short, long
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("situation")
+    parser.add_argument("folder", nargs="?")
+    for option in ("--ref", "--src", "--docs", "--langs"):
+        parser.add_argument(option)
+    parser.add_argument("--hyp", nargs=2)
+    parser.add_argument("--trials", type=int, default=2_000)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[100, 200, 500, 1_000])
+    given = parser.parse_args()
+    if given.folder:
+        outputs = read_folder(given.folder)
+    else:
+        about = {"sources": given.src, "docs": given.docs, "langs": given.langs}
+        outputs = from_files([given.ref], given.hyp, **about)
+    sweep, trials = scored(outputs), given.trials
+
+    def report(title, measure):
+        shares = (f"{size:,}: {measure(size):.1%}" for size in given.sizes)
+        print(f"{title}, by sentences. {'; '.join(shares)}", flush=True)
+
+    if given.situation == "swapped":
+        report("Findings", lambda size: swapped(sweep, size, trials))
+    elif given.situation == "equal":
+        pair = _closest_pair_across_one(sweep)
+        report("Findings", lambda size: equal_scores(sweep, *pair, size, trials))
+    elif given.situation == "repeated":
+        for times in (2, 5, 20):
+            report(f"Findings, {times} times", lambda n, t=times: repeated(sweep, n, t, trials))
+    elif given.situation == "joint":
+        systems = len(sweep.distinct.index)
+        report(f"All of {systems} cells covered", lambda size: joint_coverage(sweep, size, trials))
+    elif given.situation == "looping":
+        for head_start in (0, 0.15):
+            loops = with_loops(outputs, head_start)
+            print(f"Head start {head_start}: {np.diff(loops.main.whole)[0]:+.2f} BLEU in all")
+            for measure in (looping_trusted, looping_recommended):
+                report(measure.__name__, lambda n, m=measure, s=loops: m(s, n, trials))
+    else:
+        gain = np.diff(sweep.main.whole)[0]
+        print(f"{gain:+.2f} BLEU among 250 cells found: {gain_found(sweep, 250, trials):.1%}")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("ref")
-    parser.add_argument("hyp", nargs=2)
-    parser.add_argument("--docs")
-    parser.add_argument("--langs")
-    given = parser.parse_args()
-    outputs = from_files([given.ref], given.hyp, docs=given.docs, langs=given.langs)
-    sweep = ScoredSweep(outputs, AnalysisOptions())
-    for metric in ("bleu", "chrf"):
-        for size in (300, 2_000):
-            rejected, covered = calibrate(sweep, metric, size, trials=4_000)
-            print(f"{metric}, {size:,} sentences: p < 0.05 {rejected:.1%}, covered {covered:.1%}")
+    main()

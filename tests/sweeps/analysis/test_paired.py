@@ -1,16 +1,21 @@
-import itertools
 import math
+import random
 import statistics
+from dataclasses import replace
 
 import pytest
 from sacrebleu.metrics import BLEU
 from scipy.stats import t
 
 from sweeps.analysis import paired
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.options import AnalysisOptions
-from tests.sweeps.analysis.calibration import calibrate
-from tests.sweeps.analysis.synthetic import comparison, sentences, spoil, summary_of, sweep_of
+from tests.sweeps.analysis.synthetic import (
+    comparison,
+    grid_of,
+    sentences,
+    spoil,
+    summary_of,
+    sweep_of,
+)
 
 REFERENCES = sentences(24)
 A, B = spoil(REFERENCES, 0.3, seed=1), spoil(REFERENCES, 0.2, seed=2)
@@ -33,25 +38,49 @@ def test_estimates_equal_their_definitions(docs):
     se = math.sqrt((len(left_out) - 1) * statistics.pvariance(left_out))
     assert found["delta"] == pytest.approx(gain(A, B))
     assert found["seed_se"] == pytest.approx(statistics.stdev(by_seed) / 2)
-    interval = t.interval(0.95, len(left_out) - 1, gain(A, B), se)
-    assert (found["ci_low"], found["ci_high"]) == pytest.approx(interval)
+    assert found["se"] == pytest.approx(se)
+    low, high = t.interval(0.95, len(left_out) - 1, gain(A, B), se)
+    assert found["ci_low"] < low and high < found["ci_high"] < high + se
+    assert (found["joint_low"], found["joint_high"]) == (found["ci_low"], found["ci_high"])
     assert found["changed"] == sum(a != b for a, b in zip(A, B, strict=True))
 
 
-def test_p_matches_the_enumeration_of_all_swaps():
-    extreme = 0
-    for swaps in itertools.product([0, 1], repeat=7):  # swapping all eight only flips the sign
-        pairs = [(A[i], B[i])[:: -1 if (0, *swaps)[i % 8] else 1] for i in range(24)]
-        extreme += abs(gain(*zip(*pairs, strict=True))) >= abs(gain(A, B)) - 1e-9
-    found = comparison(summary_of(sweep_of(REFERENCES, {"a": A, "b": B}, docs=DOCS)), "a", "b")
-    assert found["p"] == pytest.approx(extreme / 128, abs=0.012)
+@pytest.mark.parametrize("seed", range(12))
+def test_no_row_contradicts_itself(seed):
+    stream = random.Random(seed)
+    references = sentences(stream.choice([6, 40, 300]), seed)
+    cells = {
+        str(number): spoil(references, stream.uniform(0.2, 0.3), stream.randrange(3))
+        for number in range(stream.randint(2, 9))
+    }
+    cells["1"][0] += " und" * 100
+    docs = [str(line % 6) for line in range(len(references))] if seed % 3 == 0 else None
+    summary = summary_of(
+        sweep_of(references, cells, docs=docs), compare=[("1", str(len(cells) - 1))]
+    )
+    for row in summary["comparisons"]:
+        assert row["joint_low"] <= row["ci_low"] <= row["delta"] <= row["ci_high"]
+        assert row["ci_high"] <= row["joint_high"]
+        assert (row["p"] < 0.05) == (row["ci_low"] > 0 or row["ci_high"] < 0)
+        is_shown = row["joint_low"] > 0 or row["joint_high"] < 0
+        assert (row["p_holm"] < 0.05) == is_shown
+        assert (row["verdict"] in ("better", "worse", "longer", "shorter")) == is_shown
+
+
+def test_asking_for_a_pair_changes_no_figure():
+    references = sentences(100)
+    outputs = sweep_of(references, {str(n): spoil(references, 0.3, seed=n) for n in range(4)})
+    plain, asked = summary_of(outputs), summary_of(outputs, compare=[("2", "3"), ("1", "0")])
+    forward, back = comparison(plain, "0", "1"), comparison(asked, "1", "0")
+    assert comparison(asked, "0", "1") == forward
+    assert back["joint_low"] == pytest.approx(-forward["joint_high"])
 
 
 def test_p_does_not_depend_on_the_grid_or_the_block_size(monkeypatch):
     alone = comparison(summary_of(sweep_of(REFERENCES, {"a": A, "b": B})), "a", "b")
     monkeypatch.setattr(paired, "_BLOCK_VALUES", 20_000)
     outputs = sweep_of(REFERENCES, {"c": REFERENCES, "a": A, "b": B})
-    assert comparison(summary_of(outputs, baseline="a"), "a", "b")["p"] == alone["p"]
+    assert comparison(summary_of(outputs, baseline="a"), "a", "b")["p"] == pytest.approx(alone["p"])
 
 
 def test_identical_outputs_have_p_one():
@@ -59,48 +88,53 @@ def test_identical_outputs_have_p_one():
         assert (row["p"], row["p_holm"], row["verdict"]) == (1, 1, "identical outputs")
 
 
-def test_one_differing_sentence_is_not_significant():
-    outputs = sweep_of(REFERENCES, {"a": ["", *A[1:]], "b": [REFERENCES[0], *A[1:]]})
-    for row in summary_of(outputs)["comparisons"]:
-        assert (row["p"], row["changed"], row["verdict"]) == (1, 1, "not distinguishable")
+@pytest.mark.parametrize("changed", [0, 1])
+def test_different_searches_that_agree_still_have_an_interval(changed):
+    references = sentences(100)
+    outputs = spoil(references, 0.3)
+    cells = {"a": [""] * changed + outputs[changed:], "b": outputs}
+    found = comparison(summary_of(sweep_of(references, cells)), "a", "b")
+    assert found["joint_low"] < -0.7 and found["joint_high"] > 0.7
 
 
-def test_p_goes_below_the_shuffles_resolution_but_not_below_the_exact_floor():
-    references = ["a b c d e"] * 200
-    worse = ["a b c d x"] * 200
-    outputs = sweep_of(references, {"a": worse, "b": references, "c": references[:16] + worse[16:]})
-    summary = summary_of(outputs)
-    assert 0 < comparison(summary, "a", "b")["p"] < 1e-20
-    assert comparison(summary, "a", "c")["p"] >= 2**-15
+def test_one_search_under_two_names_has_no_uncertainty():
+    outputs = grid_of(REFERENCES, lambda _: A, beam_size=[1], alpha=[0.0, 1.0])
+    (row, *_) = summary_of(outputs)["comparisons"]
+    assert (row["joint_low"], row["joint_high"]) == (0, 0)
 
 
-def test_a_two_bleu_gain_is_found_among_250_cells():
-    references = sentences(2_000)
-    base, other = spoil(references, 0.25, seed=1), spoil(references, 0.25, seed=2)
-    cells = {"base": base, "gain": spoil(references, 0.237, seed=1)}
-    cells |= {str(i): other[: i + 1] + base[i + 1 :] for i in range(248)}
-    sweep = ScoredSweep(sweep_of(references, cells), AnalysisOptions())
-    p = sweep.main.randomization_test([(0, cell) for cell in range(1, 250)])
-    assert 1.5 < sweep.main.difference(0, 1).delta < 2.5
-    assert [cell for cell, p in paired.holm(dict(enumerate(p, 1))).items() if p < 0.05] == [1]
+def test_the_same_gain_on_every_sentence_is_found():
+    outputs = sweep_of(["a b c"] * 50, {"a": ["a b x"] * 50, "b": ["a b c"] * 50})
+    found = comparison(summary_of(outputs), "a", "b", "chrf")
+    assert found["verdict"] == "better" and found["ci_low"] < found["delta"]
 
 
-def test_holm():
-    adjusted = paired.holm({"a": 0.04, "b": 0.01, "c": 0.03, "d": 0.9})
-    assert adjusted == pytest.approx({"a": 0.09, "b": 0.04, "c": 0.09, "d": 0.9})
+@pytest.mark.parametrize("known", ["sources", "references", "documents"])
+def test_repeats_add_no_evidence(known):
+    def analysed(times):
+        docs = [f"{copy}-{line % 12}" for copy in range(times) for line in range(24)]
+        outputs = sweep_of(REFERENCES * times, {"a": A * times, "b": B * times})
+        sources = None if known == "references" else sentences(24, seed=7) * times
+        corpus = replace(
+            outputs.corpus, sources=sources, docs=docs if known == "documents" else None
+        )
+        found = comparison(summary_of(replace(outputs, corpus=corpus)), "a", "b")
+        return found["se"], found["joint_low"], found["p"]
+
+    assert analysed(5) == pytest.approx(analysed(1))
+
+
+def test_very_many_units_are_resampled_in_groups(monkeypatch):
+    references = sentences(600)
+    outputs = sweep_of(references, {str(n): spoil(references, 0.3, seed=n) for n in range(3)})
+    whole = comparison(summary_of(outputs), "0", "1")
+    monkeypatch.setattr(paired, "_MOST_TO_RESAMPLE", 128)
+    grouped = comparison(summary_of(outputs), "0", "1")
+    assert grouped["se"] == whole["se"]
+    assert grouped["joint_low"] == pytest.approx(whole["joint_low"], abs=0.2 * whole["se"])
 
 
 def test_one_seed_and_one_document_have_no_standard_errors():
     outputs = sweep_of(REFERENCES, {"a": A, "b": B}, docs=["one"] * 24, seeds=1)
     found = comparison(summary_of(outputs), "a", "b")
     assert (found["seed_se"], found["ci_low"], found["p"]) == (None, None, 1)
-
-
-@pytest.mark.parametrize("docs", [None, [str(line // 10) for line in range(600)]])
-def test_error_rates_are_as_stated(docs):
-    references = sentences(600)
-    cells = {"a": spoil(references, 0.3, seed=1), "b": spoil(references, 0.2, seed=2)}
-    sweep = ScoredSweep(sweep_of(references, cells, docs=docs), AnalysisOptions())
-    rejected, covered = calibrate(sweep, "bleu", size=300, trials=1_000)
-    assert 0.03 <= rejected <= 0.07
-    assert 0.93 <= covered <= 0.97

@@ -99,44 +99,92 @@ def test_an_interaction_is_a_difference_of_differences():
     assert under_retire["placement"]["one_search"]
 
 
-def test_a_cheaper_cell_must_rule_out_a_loss():
-    outputs = by_width({1: 0.3, 2: 0.2001, 10: 0.2})
-    outputs.cells[1].hypotheses[0] = "zzz"
-    found = summary_of(outputs, margin=1.0)["recommendation"]
-    assert (found["best"], found["cheaper"]) == ("beam_size=10", "beam_size=2")
-    assert found["saving"] == pytest.approx(0.8)
+def test_a_gain_is_paid_for_only_if_it_is_shown_and_above_the_margin():
+    outputs = by_width({1: 0.3, 2: 0.204, 10: 0.2})
+    found = summary_of(outputs, margin=3.0)["recommendation"]
+    assert (found["use"], found["best"], found["cheaper"]) == (
+        "beam_size=2",
+        "beam_size=10",
+        "beam_size=2",
+    )
+    assert found["decided"] and found["saving"] == pytest.approx(0.8)
+    assert found["next_cheaper"]["cell"] == "beam_size=1"
+
+    found = summary_of(by_width({1: 0.3, 2: 0.25, 10: 0.2}))["recommendation"]
+    assert (found["use"], found["cheaper"], found["shortfall"] < 0) == ("beam_size=10", None, True)
     assert found["edges"] == [{"axis": "beam_size", "value": 10, "side": "largest"}]
-    assert summary_of(outputs, margin=0.01)["recommendation"]["cheaper"] is None
 
 
-def test_noise_decides_nothing_and_the_held_out_gain_shows_it():
+def test_max_cost_limits_the_recommendation():
+    summary = summary_of(by_width({1: 0.3, 2: 0.25, 10: 0.2}), max_cost=2.0)
+    found = summary["recommendation"]
+    assert [cell["cost"] for cell in summary["cells"]] == [1, 2, 10]
+    assert (found["use"], found["over_budget"]["cell"]) == ("beam_size=2", "beam_size=10")
+
+
+def test_noise_buys_nothing_and_the_held_out_gain_shows_it():
     outputs = grid_of(
-        REFERENCES, lambda s: spoil(REFERENCES, 0.3, seed=width(s)), beam_size=range(1, 21)
+        REFERENCES, lambda s: spoil(REFERENCES, 0.3, seed=width(s)), beam_size=range(1, 41)
     )
     summary = summary_of(outputs)
     found = summary["recommendation"]
-    assert not found["decided"] and found["cheaper"] is None
-    flattered = comparison(summary, "beam_size=1", found["best"])["delta"]
-    assert found["held_out"]["delta"] < flattered
+    assert (found["use"], found["decided"], found["cheaper"]) == ("beam_size=1", False, None)
+    assert found["held_out"]["delta"] < comparison(summary, "beam_size=1", found["best"])["delta"]
+    assert [key["effect"] for key in summary["keys"]] == ["unclear"]
+
+
+def test_at_equal_cost_the_top_score_must_lead_the_baseline_by_more_than_noise():
+    def use(rate):
+        outputs = grid_of(
+            REFERENCES, lambda s: spoil(REFERENCES, rate if s.alpha else 0.3), alpha=[0.0, 1.0]
+        )
+        return summary_of(outputs)["recommendation"]["use"]
+
+    assert (use(0.2995), use(0.29)) == ("alpha=0", "alpha=1")
 
 
 @pytest.mark.parametrize("spoiled", [0, 1])
-def test_agreement_on_a_few_sentences_does_not_recommend_greedy(spoiled):
-    outputs = by_width({1: 0.2, 5: 0.2}, REFERENCES[:20])
+def test_agreement_on_a_few_sentences_decides_nothing(spoiled):
+    outputs = by_width({1: 0.2, 5: 0.2}, REFERENCES[:10])
     outputs.cells[0].hypotheses[0] += " zzz" * spoiled
-    found = summary_of(outputs, margin=5.0)["recommendation"]
+    summary = summary_of(outputs)
+    found = summary["recommendation"]
     assert not found["decided"] and found["cheaper"] is None
+    assert found["sentences_needed"] > 500 and summary["power"]["alone"]["sentences_needed"] > 500
 
 
 def test_a_large_gain_decides_even_a_small_sweep():
     assert summary_of(by_width({1: 0.6, 5: 0.1}, REFERENCES[:30]))["recommendation"]["decided"]
 
 
+def test_each_key_gets_a_verdict():
+    def outputs_for(search):
+        outputs = spoil(REFERENCES, 0.2 + 0.2 / search.beam_size)
+        return ["zzz"] * (search.min_len > 0) + outputs[search.min_len > 0 :]
+
+    outputs = grid_of(REFERENCES, outputs_for, beam_size=[2, 4], alpha=[0.0, 1.0], min_len=[0, 1])
+    effects = [(key["key"], key["effect"]) for key in summary_of(outputs, margin=2.0)["keys"]]
+    assert effects == [("beam_size", "matters"), ("alpha", "no change"), ("min_len", "negligible")]
+
+
+def test_a_huge_grid_is_compared_around_its_baseline(monkeypatch):
+    monkeypatch.setattr("sweeps.analysis.scored.MOST_COMPARISONS", 10)
+    outputs = grid_of(
+        REFERENCES[:20],
+        lambda _: REFERENCES[:20],
+        beam_size=[2, 3],
+        alpha=[0.0, 1.0],
+        min_len=[0, 1],
+    )
+    summary = summary_of(outputs)
+    assert len(pairs(summary)) == 7 and len(summary["interactions"]) == 3 * len(summary["metrics"])
+
+
 def test_power_follows_the_standard_error():
     summary = summary_of(by_width({1: 0.3, 2: 0.25}), detect=0.5)
     se, power = comparison(summary, "beam_size=1", "beam_size=2")["se"], summary["power"]["alone"]
-    assert power["detectable"] == pytest.approx(2.8 * se, rel=0.01)
-    assert power["sentences_needed"] == pytest.approx(400 * (2.8 * se / 0.5) ** 2, rel=0.01)
+    assert power["detectable"] == pytest.approx(2.8 * se, rel=0.05)
+    assert power["sentences_needed"] == pytest.approx(400 * (2.8 * se / 0.5) ** 2, rel=0.05)
 
 
 def test_bands_of_source_length_hold_every_sentence_once():

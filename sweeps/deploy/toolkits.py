@@ -6,7 +6,7 @@ from typing import NamedTuple
 from decoding import Settings, resolve
 from sweeps.folder import search_of
 from sweeps.spelling import spelled
-from sweeps.summary import CellSummary
+from sweeps.summary import CellSummary, Summary
 
 
 class Call(NamedTuple):
@@ -66,24 +66,12 @@ _CALLS = {
 _EARLY_STOPPING = {"heuristic": False, "count": True, "safe": "never"}
 
 
-def toolkit_call(cell: CellSummary) -> tuple[str, str] | None:
-    """An introduction and a line of Python, or None if no toolkit is behind the cell's preset."""
+def caveat(summary: Summary, cell: CellSummary) -> str:
+    """One sentence on what the cell's toolkit cannot express, or none."""
     preset, search = cell.settings.get("preset", ""), search_of(cell)
     call = search and _CALLS.get((preset, search.canonical().strategy))
-    if not (search and call):
-        return None
-    # Every argument is spelled out: one left out would take the checkpoint's value, not ours.
-    arguments = ", ".join(f"{name}={_value(search, key)}" for key, name in call.arguments.items())
-    introduction = f"{cell.name} in {preset}"
-    if lost := _inexpressible(search, preset, call):
-        introduction += f", which has no argument for {lost}, so its outputs may differ"
-    return introduction, call.template.format(arguments)
-
-
-def _value(search: Settings, key: str) -> str:
-    if key == "max_len" and search.max_len is None:
-        return f"int({search.max_len_ratio:g} * source_length) + {search.max_len_extra}"
-    return repr(_EARLY_STOPPING[search.stop] if key == "stop" else getattr(search, key))
+    lost = _inexpressible(search, preset, call) if search and call else ""
+    return f"{preset} has no setting for {lost}, so its outputs may differ." * bool(lost)
 
 
 def _inexpressible(search: Settings, preset: str, call: Call) -> str:

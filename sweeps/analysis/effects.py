@@ -1,0 +1,69 @@
+"""What each swept key does, alone and together with another."""
+
+import math
+from itertools import combinations
+
+from msgspec.structs import asdict
+
+from sweeps.analysis.scored import MOST_COMPARISONS, Pair, ScoredSweep
+from sweeps.summary import IDENTICAL, UNDECIDED, Effect, Interaction, KeyEffect
+
+_SHORT_LINE = 12  # values: up to this many, every pair of them is compared
+
+
+def key_effects(sweep: ScoredSweep, margin: float | None) -> list[KeyEffect]:
+    """For each key, the largest difference between two cells that differ in it alone."""
+    effects, system = [], sweep.distinct.system
+    for axis in sweep.grid.axes:
+        lines = [line for line in sweep.grid.lines(axis) if len({system[c] for c in line}) > 1]
+        if not lines:
+            if any(len(line) > 1 for line in sweep.grid.lines(axis)):  # else it moves with another
+                effects.append(KeyEffect(axis, "no change"))
+            continue
+        pairs = [pair for line in lines for pair in _pairs_along(sweep, line)]
+        pairs += [pair for pair, along in sweep.planned.items() if along == axis]
+        pairs = sorted({(a, b) for a, b in pairs if system[a] != system[b]})
+        pairs.sort(key=lambda pair: -abs(sweep.merit[pair[0]] - sweep.merit[pair[1]]))
+        found = sweep.compare(pairs[: MOST_COMPARISONS // len(sweep.grid.axes)])
+
+        largest = next((each for each in found if each.sign), found[0])
+        bound = max(abs(end) for each in found for end in sweep.gain(each))
+        effect: Effect = "negligible" if bound <= (margin or 0) else "unclear"
+        if largest.sign and effect == "unclear":
+            effect = "matters"
+        effects.append(KeyEffect(axis, effect, largest, bound if bound < math.inf else None))
+    return effects
+
+
+def _pairs_along(sweep: ScoredSweep, line: list[int]) -> list[Pair]:
+    if len(line) <= _SHORT_LINE:
+        return list(combinations(line, 2))
+    best = max(line, key=sweep.merit.__getitem__)
+    return [(best, cell) for cell in line]
+
+
+def interactions(sweep: ScoredSweep) -> list[Interaction]:
+    """Does a step along one axis do something else at another value of a second axis?"""
+    grid, system = sweep.grid, sweep.distinct.system
+    contrasts = [corners for _, _, corners in sweep.squares]
+    records = []
+    for name, family in sweep.interactions.items():
+        estimates = family.estimates(contrasts)
+        for (axis, other, corners), estimate in zip(sweep.squares, estimates, strict=True):
+            a, b, c, d = (system[cell] for cell in corners)
+            moves = (a, b) != (c, d) and (a, c) != (b, d)
+            records.append(
+                Interaction(
+                    **asdict(estimate),
+                    axis=axis,
+                    start=grid.value(corners[0], axis),
+                    to=grid.value(corners[3], axis),
+                    other=other,
+                    other_from=grid.value(corners[0], other),
+                    other_to=grid.value(corners[3], other),
+                    at=grid.label(corners[0], without=(axis, other)),
+                    metric=name,
+                    verdict="interaction" if estimate.sign else UNDECIDED if moves else IDENTICAL,
+                )
+            )
+    return records

@@ -1,0 +1,108 @@
+"""Whether the scores mean enough to choose a setting by."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scores import CellScores
+from sweeps.metrics import LENGTH
+
+_MARK = re.compile(r"\w ?[.,](?: |$)")
+_SPLITS_MARKS = ("13a", "intl", "char", "zh")  # tokenizers after which such spaces hardly matter
+
+
+def why_undecidable(sweep: ScoredSweep, leader: int) -> str | None:
+    """The cause and its remedy in words, or None. `leader` is the cell with the best score."""
+    if sweep.deciding in sweep.failures:  # whose message may quote text, which summaries never do
+        return (
+            f"The deciding metric, {sweep.deciding}, failed. Put it right and repeat the command."
+        )
+    sentences = len(sweep.outputs.lines)
+    if 2 * (blank := sweep.distinct.empty_references) > sentences:
+        return f"{blank:,} of the {sentences:,} references are empty. Check the test set."
+    remedies = {
+        "empty": "Check the model and its prompt, or set min_len.",
+        "cut": "Raise max_len, or check that the model knows when to stop.",
+    }
+    if is_broken(sweep, leader):
+        kind = max(remedies, key=lambda kind: sweep.count(leader, kind))
+        described = "empty" if kind == "empty" else "cut off by the length limit"
+        return (
+            f"Even in the highest-scoring cell, {sweep.count(leader, kind):,} of {sentences:,} "
+            f"outputs are {described}. {remedies[kind]}"
+        )
+    return _mismatch(sweep, leader) or _near_zero(sweep)
+
+
+def is_broken(sweep: ScoredSweep, cell: int) -> bool:
+    """Whether most of its outputs are empty or cut. A blank source may well have a blank output."""
+    blank = sum(not source.strip() for source in sweep.outputs.corpus.sources or ())
+    failed = max(sweep.count(cell, "empty") - blank, 0) + sweep.count(cell, "cut")
+    return 2 * failed > len(sweep.outputs.lines) - blank
+
+
+def _mismatch(sweep: ScoredSweep, leader: int) -> str | None:
+    """Text that was prepared on one side only."""
+    options = sweep.options
+    checks: dict[str, tuple[Callable[[Sequence[str]], float | None], str]] = {}
+    if options.tokenize not in _SPLITS_MARKS:
+        checks["tokenized"] = _tokenized_share, "tokenize=13a"
+    if not options.lowercase:
+        checks["lower-cased"] = _lowercase_share, "lowercase=true"
+    sides = {
+        "references": sweep.outputs.corpus.references[0],
+        "outputs": sweep.cells[leader].hypotheses,
+    }
+    for prepared, other in (("references", "outputs"), ("outputs", "references")):
+        found = []
+        for name, (share, _) in checks.items():
+            own, others = share(sides[prepared]), share(sides[other])
+            if own is not None and others is not None and own >= 0.9 and others < 0.5:
+                found.append(name)
+        if found and (prepared == "references" or not _is_near_zero(sweep.main)):
+            keys = " ".join(checks[name][1] for name in found)
+            return (
+                f"The {prepared} are {' and '.join(found)} and the {other} are not, so right "
+                f"answers count as wrong. Use {prepared} as plain text, or to score both sides "
+                f"alike, set {keys}."
+            )
+    return None
+
+
+def _tokenized_share(lines: Sequence[str]) -> float | None:
+    """Of the full stops and commas, those with a space before them."""
+    marks = [mark for line in lines for mark in _MARK.findall(line)]
+    return sum(mark[1] == " " for mark in marks) / len(marks) if marks else None
+
+
+def _lowercase_share(lines: Sequence[str]) -> float | None:
+    """Of the lines in a script that has capitals, those with none."""
+    cased = [line for line in lines if line.lower() != line.upper()]
+    return sum(map(str.islower, cased)) / len(cased) if 2 * len(cased) > len(lines) else None
+
+
+def _near_zero(sweep: ScoredSweep) -> str | None:
+    if not _is_near_zero(sweep.main):
+        return None
+    metric = sweep.main.metric
+    score = f"{sweep.main.whole[sweep.best]:.2f}"
+    cause = f"{metric.label} is near zero in every cell ({score} at best)"
+    if metric.direction < 0:
+        cause = f"{metric.label} is no better in any cell ({score} at best) than with no output"
+    usable = [s for s in sweep.scores.values() if s.metric.name != LENGTH and not _is_near_zero(s)]
+    check = "that the model, the languages and the references belong together"
+    if not usable:
+        return f"{cause}. Check {check}."
+    other = usable[0].metric
+    top = (usable[0].whole * other.direction).max() * other.direction
+    return (
+        f"{cause}. Check {check}. If they do, {other.label} reaches {top:.2f} and can decide: "
+        f"put it first, as in metrics=[{other.name}]."
+    )
+
+
+def _is_near_zero(scores: CellScores) -> bool:
+    metric = scores.metric
+    if metric.meaningless is None:  # a user's own scale
+        return metric.direction > 0 and not scores.whole.any()
+    return bool((metric.direction * (scores.whole - metric.meaningless) < 0).all())

@@ -1,0 +1,153 @@
+import itertools
+import re
+from dataclasses import replace
+
+import pytest
+
+from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.summary import summarize
+from sweeps.options import AnalysisOptions
+from sweeps.publish import publish
+from sweeps.records import CellOutputs
+from sweeps.report.advice import describe_selection
+from sweeps.report.labels import shortened
+from sweeps.report.view import View
+from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
+
+REFERENCES = sentences(200)
+RULES = ["stay", "retire", "shrink", "refill", "collect"]
+ALPHA_GRID = {"alpha": [0, 0.6, 1, 2.5], "normalize": ["final", "pruning"], "finished": RULES}
+
+
+def outputs_for(search):
+    return spoil(REFERENCES, 0.2 + 0.2 / min(width(search), 2) + abs(search.alpha - 1) / 10)
+
+
+@pytest.fixture
+def closing(capsys):
+    """The closing text as running words, and the answer that ends it."""
+
+    def run(outputs, **options):
+        publish(outputs, AnalysisOptions(**options), None)
+        text = capsys.readouterr().out
+        lines, answer = text.splitlines(), text.rpartition("\n\n")[2].splitlines()
+        assert max(map(len, lines)) <= 100 and len(answer) <= 4
+        assert len(lines) <= 43  # MLflow's links and the deployment need the rest of 50
+        assert answer[0].startswith(("Use ", "No recommendation.")) or len(outputs.cells) == 1
+        return " ".join(text.split()), " ".join(answer)
+
+    return run
+
+
+def test_the_headline_sweep(closing):
+    outputs = grid_of(REFERENCES, outputs_for, "transformers", beam_size=[1, 2, 3, 5, 10])
+    text, answer = closing(outputs)
+    for expected in ("toy", "200 sentences", "preset=transformers penalty=power", "Matters: beam"):
+        assert expected in text
+    assert f"Reference: {REFERENCES[0]} Output: {outputs.cells[1].hypotheses[0]}" in text
+    assert re.match(
+        r"Use beam_size=2: \+[\d.]+ BLEU over greedy \(95% interval \+[\d.]+ to \+[\d.]+\), at "
+        r"2.0× the cost\..* The best cheaper choice, greedy,.* About [\d,]+0 sentences would settle",
+        answer,
+    )
+
+
+def test_the_best_cheaper_choice_says_what_it_gives_up(closing):
+    outputs = grid_of(REFERENCES, lambda s: spoil(REFERENCES, 0.5 / width(s)), beam_size=[1, 2, 4])
+    _, answer = closing(outputs)
+    assert "shown to beat every other setting" in answer
+    assert re.search(r"Cheaper: beam_size=2 gives -[\d.]+ BLEU \(-.*\), at 50% of the cost", answer)
+    _, answer = closing(outputs, max_cost=2.0)
+    assert answer.startswith("Use beam_size=2") and "Above max_cost, beam_size=4 gives +" in answer
+
+
+def test_a_sweep_that_cannot_decide_still_names_a_cell(closing):
+    few = REFERENCES[:8]
+    outputs = grid_of(few, lambda s: spoil(few, 0.3 - width(s) / 100), seeds=1, beam_size=[1, 5])
+    text, answer = closing(outputs)
+    assert answer.startswith("Use beam_size=1 (greedy)") and "may be chance" in answer
+    assert "One seed has no standard error" in text and "seed SE" not in text
+
+
+def test_ter_is_read_the_right_way_round(closing):
+    _, answer = closing(grid_of(REFERENCES, outputs_for, beam_size=[1, 2]), metrics=("ter",))
+    assert re.match(r"Use beam_size=2: -[\d.]+ TER against greedy", answer)
+
+
+def test_a_grid_of_many_keys_fits_and_spells_out_its_answer(closing):
+    few, keys = (
+        REFERENCES[:40],
+        ["min_len", "no_repeat_ngram_size", "length_offset", "max_len_extra"],
+    )
+    axes = {"beam_size": [2, 4], "alpha": [0.6, 1], "finished": RULES} | {k: [0, 1] for k in keys}
+    outputs = grid_of(few, lambda s: spoil(few, 0.5 / s.beam_size - s.min_len / 10), **axes)
+    text, answer = closing(
+        outputs, compare=list(itertools.pairwise(c.name for c in outputs.cells[:9]))
+    )
+    number = int(re.match(r"Use cell (\d+)", answer)[1])
+    assert outputs.cells[number - 1].name in text and "5 more pairs" in text
+    assert outputs.cells[number - 1].settings["beam_size"] == 4
+
+
+def shortened_by(lines, share):
+    return [" ".join(words[: round(len(words) * share)]) for words in map(str.split, lines)]
+
+
+@pytest.mark.parametrize(
+    ("share", "words"),
+    [
+        (lambda s: 0.6 + s.alpha / 10, "? Too weak. Under finished=stay its outputs are 0.6"),
+        (lambda s: 0.3 if s.alpha > 2 else 1, "? Neither, as far as"),  # a collapse is no evidence
+        (lambda s: 0.7 if s.normalize == "pruning" else 1, "? Blunted by pruning."),
+        (lambda s: 0.6 + s.alpha / 10 * (s.normalize == "final"), "? Both."),
+        (lambda s: 1 - s.alpha / 10, "? Neither: it is too strong."),
+    ],
+)
+@pytest.mark.parametrize("placements", [["final", "pruning"], ["pruning", "final"]])
+def test_the_alpha_question_is_answered_in_its_own_terms(share, words, placements, closing):
+    def outputs(search):
+        return shortened_by(REFERENCES, share(search))
+
+    axes = ALPHA_GRID | {"normalize": placements}
+    text, _ = closing(grid_of(REFERENCES, outputs, **axes), baseline="alpha=0.6 normalize=final")
+    assert f"Is alpha 0.6 too weak, or blunted by pruning{words}" in text
+    assert "23 distinct searches among the 40 cells" in text
+
+
+def test_flattery_is_reported_only_where_it_happened():
+    def selection(outputs_for):
+        outputs = grid_of(REFERENCES, outputs_for, beam_size=range(1, 21))
+        return describe_selection(View(summarize(ScoredSweep(outputs, AnalysisOptions()))))
+
+    assert "flatters" in selection(lambda s: spoil(REFERENCES, 0.3, seed=width(s)))
+    assert not selection(lambda s: spoil(REFERENCES, 0.1 if width(s) == 7 else 0.4, seed=width(s)))
+
+
+def test_search_diagnostics_are_shown(closing):
+    measures = {"search_error_rate": 0.125, "proved_share": 0.5, "distinct_ngrams": 0.25, "cut": 3}
+    text, _ = closing(sweep_of(REFERENCES, [CellOutputs("a", {}, REFERENCES, measures=measures)]))
+    assert all(fact in text for fact in ("12.5%", "50.0%", "25.0%", "3 outputs cut off"))
+
+
+def test_models_in_one_folder_go_by_their_own_names(closing):
+    grid = grid_of(REFERENCES, outputs_for, beam_size=[1, 2])
+    cells = [
+        replace(cell, name=f"model={path} {cell.name}", settings=cell.settings | {"model": path})
+        for path in ("/checkpoints/en-de/small", "/checkpoints/en-de/smaller")
+        for cell in grid.cells
+    ]
+    text, _ = closing(replace(grid, cells=cells, axes=["model", "beam_size"]))
+    assert " small 1 " in text and " smaller 2 " in text
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [f"{'long ' * 30}{middle} {'tail ' * 30}" for middle in "abc"],
+        [f"{a}{'x' * 50}{b}{'y' * 50}{a}" for a in "ab" for b in "cd"],
+        ["a/" * 20, "a/" * 21],
+    ],
+)
+def test_long_values_stay_distinct(texts):
+    short = shortened(texts)
+    assert len(set(short)) == len(texts) and all(0 < len(text) <= 24 for text in short)
