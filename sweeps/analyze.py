@@ -3,6 +3,11 @@
 No model is loaded. `docs/statistics.md` explains the method.
 """
 
+if __name__ == "__main__":
+    from sweeps.start import analyze as command
+
+    command()
+
 import argparse
 import sys
 from collections.abc import Sequence
@@ -214,7 +219,3 @@ def _parser() -> argparse.ArgumentParser:
         add(f"--{key.replace('_', '-')}", type=float, metavar="X", help=HELP[key])
     add("--no-report", dest="report", action="store_false", help="skip the plots and the page")
     return parser
-
-
-if __name__ == "__main__":
-    main()

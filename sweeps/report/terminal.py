@@ -1,7 +1,6 @@
 """The closing text of a sweep: one screen of 100 columns, which ends with the answer."""
 
 import re
-import sys
 import textwrap
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -71,18 +70,13 @@ def answer_lines(view: View) -> list[str]:
 
 def meanwhile(lines: Iterable[str]) -> AbstractContextManager[object]:
     """On a terminal, show these lines while silent work goes on, and then take them away."""
-    text = Text("\n".join(map(_for_terminal, lines)))
+    text = Text("\n".join(map(printable, lines)))
     return Live(text, console=Console(), auto_refresh=False, transient=True)
 
 
 def show(lines: Iterable[str]) -> None:
     for line in lines:
-        print(_for_terminal(line))
-
-
-def _for_terminal(text: str) -> str:
-    encoding = sys.stdout.encoding or "utf-8"
-    return printable(text).encode(encoding, "replace").decode(encoding)
+        print(printable(line))
 
 
 def _first_sentence(view: View, outputs: SweepOutputs) -> list[tuple[str, str]]:
