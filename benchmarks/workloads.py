@@ -38,10 +38,11 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.workloads", description=__doc__)
     parser.add_argument("model")
     parser.add_argument("src", help="source sentences, one a line")
+    parser.add_argument("--langs", help="such as en-de, if the model needs them")
     parser.add_argument("--sentences", type=int, default=200)
     arguments = parser.parse_args()
     lines = read_lines(arguments.src)[: arguments.sentences]
-    model = decoding.load_model(arguments.model, truncate=True)
+    model = decoding.load_model(arguments.model, langs=arguments.langs, truncate=True)
     warm_up(model)
 
     print("| Workload | Sources | Seconds | Model rows | µs a row |\n|---|---|---|---|---|")
