@@ -1,15 +1,18 @@
 """Log finished sweeps to MLflow, from their folders alone."""
 
+if __name__ == "__main__":
+    from sweeps.start import log
+
+    log()
+
 import argparse
 import sys
-from contextlib import suppress
 from pathlib import Path
-
-import yaml
 
 from sweeps.command import plain_errors
 from sweeps.folder import summary_paths
-from sweeps.tracking import DEFAULT_EXPERIMENT, log_and_tell
+from sweeps.spelling import printable
+from sweeps.tracking import log_sweep
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -20,19 +23,20 @@ def main(arguments: list[str] | None = None) -> None:
         "Logging a sweep again adds no runs.",
     )
     parser.add_argument("folders", nargs="+", type=Path, metavar="SWEEP_FOLDER")
-    parser.add_argument("--experiment", help="default: the sweep's own mlflow_experiment")
+    parser.add_argument("--experiment", help="default: MLFLOW_EXPERIMENT_NAME, or decoding-sweep")
+    parser.add_argument(
+        "--log-texts",
+        choices=["true", "false"],
+        help="whether to log the test set, outputs and report (default: only to a local store)",
+    )
     options = parser.parse_args(arguments)
+    log_texts = options.log_texts and options.log_texts == "true"
+    failed = False
     with plain_errors():
-        folders = [path.parent for given in options.folders for path in summary_paths(given)]
-        if not log_and_tell({f: options.experiment or _experiment_of(f) for f in folders}):
-            sys.exit(1)
-
-
-def _experiment_of(folder: Path) -> str:
-    with suppress(OSError, yaml.YAMLError, LookupError, TypeError):
-        return str(yaml.safe_load((folder / "config.yaml").read_bytes())["mlflow_experiment"])
-    return DEFAULT_EXPERIMENT
-
-
-if __name__ == "__main__":
-    main()
+        for folder in [path.parent for given in options.folders for path in summary_paths(given)]:
+            logged = log_sweep(folder, experiment=options.experiment, log_texts=log_texts)
+            stream = sys.stdout if logged.ok else sys.stderr
+            print(printable(f"== {folder} =="), *logged.lines, sep="\n", file=stream)
+            failed |= not logged.ok
+    if failed:
+        sys.exit(1)

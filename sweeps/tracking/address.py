@@ -1,5 +1,6 @@
 """Where the tracking store is, and how to say so without giving credentials away."""
 
+import getpass
 import os
 import re
 import shlex
@@ -24,7 +25,7 @@ class Address:
         """The given store, else the environment's, else `mlflow.db` in the working directory."""
         # Left to choose, MLflow would take an old mlruns/ folder, and then refuse it.
         address = cls((uri or os.environ.get(URI_VARIABLE, "")).strip() or _SQLITE + "mlflow.db")
-        return cls(sqlite_uri(address.database.absolute())) if address.database else address
+        return cls(sqlite_uri(address.database.resolve())) if address.database else address
 
     @property
     def database(self) -> Path | None:
@@ -32,6 +33,11 @@ class Address:
         if not self.uri.startswith(_SQLITE):
             return None
         return Path(unquote(self.uri.removeprefix(_SQLITE).partition("?")[0])).expanduser()
+
+    @property
+    def artifacts(self) -> Path | None:
+        """The folder for a SQLite store's files. It is also the UI's own default."""
+        return self.database.with_name("mlartifacts") if self.database else None
 
     @property
     def is_server(self) -> bool:
@@ -51,9 +57,10 @@ class Address:
             return "http://127.0.0.1:5000"
         return re.sub(r"://[^/]*@", "://", self.uri, count=1).partition("?")[0].rstrip("/")
 
-    @property
-    def ui_command(self) -> str:
+    def ui_command(self, serves_artifacts: bool) -> str:
         store = quoted(self.uri) if self.database else f'"${URI_VARIABLE}"'
+        if serves_artifacts and self.artifacts:
+            store += f" --artifacts-destination {quoted(self.artifacts)}"
         private = "" if os.name == "nt" else "MLFLOW_DISABLE_TELEMETRY=true "
         return f"{private}{program('mlflow')} ui --backend-store-uri {store}"
 
@@ -79,8 +86,10 @@ def quoted(word: str | Path) -> str:
     return f'"{word}"' if os.name == "nt" else shlex.quote(str(word))
 
 
-def log_command(folder: Path | str, experiment: str) -> str:
+def log_command(folder: Path | str, experiment: str, log_texts: bool | None) -> str:
     command = f"{program('sweeps.log')} {quoted(folder)} --experiment={quoted(experiment)}"
+    if log_texts is not None:
+        command += f" --log-texts={str(log_texts).lower()}"
     clone_elsewhere = (ROOT / "sweep.py").exists() and Path.cwd() != ROOT and os.name != "nt"
     return f"PYTHONPATH={quoted(ROOT)} {command}" if clone_elsewhere else command
 
@@ -89,3 +98,10 @@ def program(module: str) -> str:
     """How to start a module of this environment, whether or not that is activated."""
     active = shutil.which("python") == sys.executable
     return f"{'python' if active else quoted(sys.executable)} -m {module}"
+
+
+def user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

@@ -39,7 +39,7 @@ def start(address: Address) -> None:
     )
 
 
-def ask(address: Address, **request: str) -> Any:
+def ask(address: Address, *request: object) -> Any:
     start(address)
     worker = _idle.pop(address)  # a busy worker is left to finish when this process exits
     assert worker.stdin and worker.stdout
@@ -48,21 +48,17 @@ def ask(address: Address, **request: str) -> Any:
     line = worker.stdout.readline()
     _idle[address] = worker
     if not line:
-        _stop(_idle.pop(address))
+        worker.wait()
         raise StoreError("it stopped answering, or the logging process was killed")
     answer = json.loads(line)
     if "error" in answer:
         cause = textwrap.shorten(address.without_secrets(answer["error"]), 400)
-        raise StoreError("".join(filter(str.isprintable, cause)).rstrip("."))
+        raise StoreError(cause.rstrip("."))
     return answer["result"]
 
 
 @atexit.register
 def stop_all() -> None:
     while _idle:
-        _stop(_idle.popitem()[1])
-
-
-def _stop(worker: subprocess.Popen[str]) -> None:
-    with suppress(BrokenPipeError), worker:
-        worker.terminate()
+        with suppress(BrokenPipeError), _idle.popitem()[1] as worker:
+            worker.terminate()

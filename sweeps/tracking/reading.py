@@ -2,72 +2,94 @@
 
 import json
 import re
-import tempfile
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
 
-from sweeps.folder import inside, read_summary, write_summary
+from sweeps.folder import SUMMARY, inside, read_summary, write_summary
+from sweeps.summary import CellSummary, Summary
 from sweeps.tracking.connection import Connection
-from sweeps.tracking.runs import HYPOTHESES, LAST_SWEEP_TAG, RUN_IDS, SWEEP_PREFIX
+from sweeps.tracking.runs import HYPOTHESES, KEY_TAG, PLACE_TAG, SWEEP_PREFIX, SWEEP_TAG, storable
+
+# Runs without a PLACE_TAG can be in several sweeps, each of which lists its own in this file.
+_RUN_IDS = "runs.json"
 
 
-def download_sweeps(connection: Connection, name: str, destination: Path) -> list[str]:
+def download_sweeps(connection: Connection, destination: Path, name: str) -> list[str]:
     """One folder for each sweep, oldest first, but none for a sweep that another one contains."""
-    _, experiment = connection.find_experiment(name)
-    if experiment is None:
+    experiments = connection.experiments(storable(name))
+    if not experiments:
         names = [each.name for each in connection.client.search_experiments(max_results=20)]
         raise LookupError(f"it has no experiment {name!r}, only {', '.join(map(repr, names))}")
 
     members: dict[str, list[Run]] = {}
-    for run in connection.runs(experiment, "attributes.status = 'FINISHED'"):
-        for tag in run.data.tags:
-            if re.fullmatch(SWEEP_PREFIX + "[0-9a-f]{10}", tag):
-                members.setdefault(tag, []).append(run)
+    for experiment in reversed(experiments):
+        for run in connection.runs(experiment, "attributes.status = 'FINISHED'"):
+            for tag in run.data.tags:
+                if re.fullmatch(SWEEP_PREFIX + "[0-9a-f]{10}", tag):
+                    members.setdefault(tag, []).append(run)
+    keys = {sweep: {run.data.tags[KEY_TAG] for run in runs} for sweep, runs in members.items()}
 
-    # The same runs may have been split into other seeds since: the last to be logged wins.
-    def rank(tag: str) -> tuple[int, int]:
-        return len(members[tag]), sum(
-            run.data.tags.get(LAST_SWEEP_TAG) == tag for run in members[tag]
-        )
+    # The same outputs may have been analysed otherwise since: the last to be logged wins.
+    def rank(sweep: str) -> tuple[int, bool]:
+        return len(keys[sweep]), all(run.data.tags[SWEEP_TAG] == sweep for run in members[sweep])
 
-    kept: dict[str, set[str]] = {}
-    for tag in sorted(members, key=rank, reverse=True):
-        run_ids = {run.info.run_id for run in members[tag]}
-        if not any(run_ids <= others for others in kept.values()):
-            kept[tag] = run_ids
-    return [
-        str(_download(connection, tag, members[tag], kept[tag], destination))
-        for tag in reversed(members)
-        if tag in kept
-    ]
+    whole: list[set[str]] = []
+    for sweep in sorted(members, key=rank, reverse=True):
+        is_contained = any(keys[sweep] <= others for others in whole)
+        if not is_contained and _download(connection, sweep, members[sweep], destination / sweep):
+            whole.append(keys[sweep])
+    return [str(destination / s) for s in reversed(members) if (destination / s).exists()]
 
 
-def _download(
-    connection: Connection, tag: str, runs: list[Run], run_ids: set[str], destination: Path
-) -> Path:
-    def fetch(run_id: str, name: str) -> Path:
-        scratch = tempfile.mkdtemp(dir=destination)
-        path = connection.client.download_artifacts(run_id, name, scratch)
-        connection.progress()
-        return Path(path)
-
-    # A deleted run keeps its artifacts, so the first run serves even if it was deleted.
-    folder = fetch(runs[0].data.tags[tag], tag)
+def _download(connection: Connection, sweep: str, runs: list[Run], folder: Path) -> bool:
+    """False if the sweep was logged without its texts, and has only its summary."""
+    keeper = _keeper(connection, sweep, runs)
+    connection.download(keeper, f"{sweep}/{SUMMARY}", folder / SUMMARY)
     summary = read_summary(folder)
-    logged = json.loads((folder / RUN_IDS).read_text())
-    cells = []
-    for cell, run_id in zip(summary.cells, logged, strict=True):
-        if run_id in run_ids:
-            path = inside(folder, cell.hypotheses)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            fetch(run_id, HYPOTHESES).rename(path)
-            cells.append(cell)
+    data = summary.data
+    if not connection.has_file(keeper, f"{sweep}/{data.references[0]}"):
+        return False
+    for name in filter(None, [data.sources, data.docs, *data.references]):
+        connection.download(keeper, f"{sweep}/{name}", inside(folder, name))
 
+    if PLACE_TAG in runs[0].data.tags:
+        by_place = {int(run.data.tags[PLACE_TAG]): run for run in runs}
+    else:
+        connection.download(keeper, f"{sweep}/{_RUN_IDS}", folder / _RUN_IDS)
+        by_id = {run.info.run_id: run for run in runs}
+        listed = json.loads((folder / _RUN_IDS).read_bytes())
+        by_place = {place: by_id[each] for place, each in enumerate(listed, 1) if each in by_id}
+    cells = []
+    for place, cell in enumerate(summary.cells, 1):
+        if place in by_place:
+            connection.download(by_place[place], HYPOTHESES, inside(folder, cell.hypotheses))
+            cells.append(cell)
+    if len(cells) < len(summary.cells):
+        _keep_only(cells, summary)
+        write_summary(summary, folder)
+    return True
+
+
+def _keeper(connection: Connection, sweep: str, runs: list[Run]) -> Run:
+    """A run with the sweep's own files: the last, or the first, which has them even if deleted."""
+    last = max(runs, key=lambda run: int(run.data.tags.get(PLACE_TAG, 0)))
+    if connection.has_file(last, f"{sweep}/{SUMMARY}"):
+        return last
+    with suppress(MlflowException):
+        return connection.client.get_run(runs[0].data.tags[sweep])
+    raise LookupError(f"the files of {sweep} are gone. Log its folder again, or delete its runs")
+
+
+def _keep_only(cells: list[CellSummary], summary: Summary) -> None:
+    """Leave nothing that a new analysis reads pointing at another cell."""
     first: dict[str, str] = {}  # of the remaining cells that are one search
     for cell in cells:
         twin = first.setdefault(cell.same_as or cell.name, cell.name)
         cell.same_as = None if twin == cell.name else twin
+    baseline = summary.baseline if any(cell.name == summary.baseline for cell in cells) else None
+    summary.options = replace(summary.options, baseline=baseline, compare=())
     summary.cells = cells
-    write_summary(summary, folder)
-    return folder

@@ -11,71 +11,64 @@ from typing import Any, get_args
 from msgspec import to_builtins
 
 from decoding import Settings
-from sweeps.folder import REPORT, SUMMARY, inside, read_summary
-from sweeps.summary import CellSummary, Summary
+from sweeps.folder import inside
+from sweeps.summary import CellSummary, Comparison, Summary
 
-KEY_TAG = "cell_key"
-TEST_SET_TAG = "test_set_key"
-SWEEP_PREFIX = "sweep_"  # each sweep that a run is in gives it a tag: that sweep's first run's id
-LAST_SWEEP_TAG = "sweep"
+SWEEP_PREFIX = "sweep_"  # with a sweep's digest, it names a tag and a folder of artifacts
+SWEEP_TAG = "sweep"
+PLACE_TAG = "cell"  # the cell's number in the grid, from 1
+KEY_TAG = "cell_key"  # equal wherever these settings gave these outputs for these lines
 HYPOTHESES = "hypotheses.txt"
-RUN_IDS = "runs.json"
 
-# Metrics that depend on the rest of the sweep, and so go stale when a run joins another one.
-RELATIVE_METRIC = re.compile(r".*_(delta|se|ci_low|ci_high|p|p_holm|seed_\d+)|changed")
-_COMPARISON = ("delta", "seed_se", "ci_low", "ci_high", "p", "p_holm")
-_PER_SEED = ("bleu", "mean_length")
-_REPORT_ON_EVERY_RUN = 25  # cells; past that, its copies would take quadratic space
+# The baseline against itself, so that charts of differences show it.
+_NO_CHANGE = dict.fromkeys(
+    ("delta", "se", "seed_se", "ci_low", "ci_high", "joint_low", "joint_high"), 0
+) | {"p": 1, "p_holm": 1}
 _OPTIONAL_NUMBERS = {field.name for field in fields(Settings) if type(None) in get_args(field.type)}
+_LONGEST_NAME, _LONGEST_VALUE = 250, 6_000  # MLflow's limits
 
 
 @dataclass(frozen=True)
 class CellRun:
-    key: str  # the same whenever the same model gave these outputs for these lines and settings
     name: str
     params: dict[str, str]
     metrics: dict[str, float]
     tags: dict[str, str]
-    files: dict[str, Path]  # by artifact name
 
 
-@dataclass(frozen=True)
-class SweepRuns:
-    tag: str  # marks this sweep's runs, and names its artifact folder on the first of them
-    test_set_key: str
-    runs: list[CellRun]
-    files: dict[str, Path]  # what that folder holds
-
-
-def sweep_runs(folder: Path) -> SweepRuns:
-    summary = read_summary(folder)
-    data, cells = summary.data, summary.cells
-    texts = [name for name in (data.sources, *data.references) if name]
-    test_set_key = _digest(summary.lines, [_file_digest(folder, name) for name in texts])
+def cell_runs(summary: Summary, folder: Path) -> list[CellRun]:
+    texts = filter(None, [summary.data.sources, *summary.data.references])
+    test_set = _digest(summary.lines, [_file_digest(folder, name) for name in texts])
     comparisons = summary.against_baseline()
-
-    runs: dict[str, CellRun] = {}
-    for cell in cells:
-        params = _params(cell, summary)
+    runs = []
+    for place, cell in enumerate(summary.cells, 1):
         outputs = _file_digest(folder, cell.hypotheses)
-        key = _digest(test_set_key, cell.settings | {"device": None}, outputs)
-        if key in runs:  # the sweep is over devices, or over files with equal contents
-            key = _digest(key, cell.name)
-        files = {HYPOTHESES: folder / cell.hypotheses}
-        if (folder / REPORT).exists() and (not runs or len(cells) <= _REPORT_ON_EVERY_RUN):
-            files[REPORT] = folder / REPORT
-        tags = {KEY_TAG: key, TEST_SET_TAG: test_set_key, "folder": folder.name}
+        key = _digest(test_set, cell.settings | {"device": None}, outputs)
+        tags = {PLACE_TAG: place, KEY_TAG: key, "folder": folder.name}
         tags |= _tags(cell, summary, comparisons[cell.name])
+        # One "null" among numbers would make the UI sort them as text: 1, 10, 2.
+        params = {"data": summary.data.name, "lines": len(summary.lines)} | {
+            key: value
+            for key, value in cell.settings.items()
+            if value is not None or key not in _OPTIONAL_NUMBERS
+        }
         metrics = _metrics(cell, summary, comparisons[cell.name])
-        runs[key] = CellRun(key, cell.name[:250], params, metrics, tags, files)
+        runs.append(CellRun(_name(cell, place), _as_text(params), metrics, _as_text(tags)))
+    return runs
 
-    names = [SUMMARY, REPORT, "config.yaml", *texts, *filter(None, [data.docs])]
-    return SweepRuns(
-        SWEEP_PREFIX + _digest(list(runs), summary.seed_lines)[:10],
-        test_set_key,
-        list(runs.values()),
-        {name: inside(folder, name) for name in names if (folder / name).exists()},
-    )
+
+def sweep_name(summary: Summary, runs: list[CellRun]) -> str:
+    """The same for the same outputs and conclusions, wherever and however fast they were had."""
+    options = to_builtins(summary.options) | {"report": None}
+    cells = [
+        (
+            run.name,
+            [run.tags.get(tag) for tag in (KEY_TAG, "model_fingerprint", "verdict", "recommended")],
+            {name: f"{value:.6f}" for name, value in run.metrics.items()},
+        )
+        for run in runs
+    ]
+    return SWEEP_PREFIX + _digest(summary.data.name, summary.seed_lines, options, cells)[:10]
 
 
 def legal(name: str) -> str:
@@ -83,28 +76,27 @@ def legal(name: str) -> str:
     return re.sub(r"[^\w-]+", "_", name.replace("+", "p"))[-200:]
 
 
-def _params(cell: CellSummary, summary: Summary) -> dict[str, str]:
-    values = {"data": summary.data.name, "lines": len(summary.lines)} | cell.settings
-    return {
-        legal(key): _spelled(value)
-        for key, value in values.items()
-        # One "null" among numbers would make the UI sort them as text: 1, 10, 2.
-        if value is not None or key not in _OPTIONAL_NUMBERS
-    }
+def storable(text: str) -> str:
+    """A file's name need not be UTF-8, and all that MLflow stores must be."""
+    return text.encode(errors="backslashreplace").decode()
 
 
-def _metrics(cell: CellSummary, summary: Summary, comparisons: dict[str, Any]) -> dict[str, float]:
-    values = dict(cell.metrics)
-    comparisons = to_builtins(comparisons)
-    for metric in _PER_SEED:
+def _name(cell: CellSummary, place: int) -> str:
+    name = storable(cell.name)
+    return name if len(name) <= _LONGEST_NAME else f"#{place} {name[:100]}…{name[-130:]}"
+
+
+def _metrics(cell: CellSummary, summary: Summary, found: dict[str, Comparison]) -> dict[str, float]:
+    values: dict[str, Any] = cell.metrics | {"cost": cell.cost}
+    for metric in (summary.main, "bleu", "mean_length"):
         for seed, value in enumerate(cell.per_seed.get(metric, []), 1):
             values[f"{metric}_seed_{seed}"] = value
-    if cell.name == summary.baseline:  # against itself, so that charts of deltas show it
-        no_change = {"delta": 0, "ci_low": 0, "ci_high": 0, "p": 1, "p_holm": 1, "changed": 0}
-        seed_se = {"seed_se": 0} if len(summary.seed_lines) > 1 else {}
-        comparisons = dict.fromkeys(summary.metrics, no_change | seed_se)
+    comparisons = to_builtins(found)
+    if cell.name == summary.baseline:
+        own = _NO_CHANGE | {"changed": 0, "seed_se": 0 if len(summary.seed_lines) > 1 else None}
+        comparisons = {metric: own for metric in summary.metrics if metric in cell.metrics}
     for metric, comparison in comparisons.items():
-        values |= {f"{metric}_{part}": comparison.get(part) for part in _COMPARISON}
+        values |= {f"{metric}_{part}": comparison[part] for part in _NO_CHANGE}
         values["changed"] = comparison["changed"]
     return {
         legal(name): float(value)
@@ -113,25 +105,30 @@ def _metrics(cell: CellSummary, summary: Summary, comparisons: dict[str, Any]) -
     }
 
 
-def _tags(cell: CellSummary, summary: Summary, comparisons: dict[str, Any]) -> dict[str, str]:
-    """What may change when a run is logged again, which MLflow forbids for parameters."""
+def _tags(cell: CellSummary, summary: Summary, found: dict[str, Comparison]) -> dict[str, Any]:
     provenance: dict[str, Any] = dict(summary.provenance)
     models = [m for m in provenance.pop("models", []) if m["name"] == cell.settings.get("model")]
+    verdict = found[summary.main].verdict if summary.main in found else None
+    recommended = summary.recommendation and summary.recommendation.use == cell.name
     tags = provenance | {
         "baseline": summary.baseline,
-        "verdict": comparisons["bleu"].verdict if "bleu" in comparisons else "baseline",
+        "deciding_metric": legal(summary.main),
+        "verdict": "baseline" if cell.name == summary.baseline else verdict,
+        "recommended": "yes" if recommended else None,
         "seeds": len(summary.seed_lines),
         "same_as": cell.same_as or "",
     }
     for key in ("fingerprint", "revision"):  # several, if the sweep is over prompts
         tags[f"model_{key}"] = " ".join(sorted({m[key] for m in models if m.get(key)})) or None
     tags |= {f"{name}_signature": about.signature for name, about in summary.metrics.items()}
-    return {legal(key): _spelled(value) for key, value in tags.items() if value is not None}
+    return {key: value for key, value in tags.items() if value is not None}
 
 
-def _spelled(value: Any) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text[:6_000]  # MLflow's limit
+def _as_text(values: dict[str, Any]) -> dict[str, str]:
+    def text(value: Any) -> str:
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    return {legal(key): storable(text(value))[:_LONGEST_VALUE] for key, value in values.items()}
 
 
 def _digest(*values: Any) -> str:

@@ -6,6 +6,7 @@ import os
 import signal
 import sqlite3
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,6 @@ _DEFAULTS = {
     # Logging can be repeated later, whereas MLflow would retry a closed port for four minutes.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
-    "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",  # hours may pass before the first request
 }
 
 
@@ -27,38 +27,28 @@ def main() -> None:
     address, answers = Address.of(None), sys.stdout
     with redirect_stdout(sys.stderr):
         with suppress(Exception):  # the request will meet the same fault, and report it
-            _answer(address, {"action": "connect"})
+            _answer(address, "connect")
         for line in sys.stdin:
             try:
-                answer = {"result": _answer(address, json.loads(line))}
+                answer = {"result": _answer(address, *json.loads(line))}
             except Exception as error:
                 answer = {"error": _cause(error)}
             print(json.dumps(answer), file=answers, flush=True)
 
 
-def _answer(address: Address, request: dict[str, str]) -> Any:
-    import mlflow.store.db.utils
-
+def _answer(address: Address, action: str, folder: str = "", *arguments: Any) -> Any:
     from sweeps.tracking.connection import Connection
     from sweeps.tracking.reading import download_sweeps
     from sweeps.tracking.writing import write_sweep
 
-    mlflow.store.db.utils.MAX_RETRY_COUNT = 1  # a database that is down would be tried for 100 s
+    actions: dict[str, Callable[..., Any]] = {"write": write_sweep, "read": download_sweeps}
     try:
-        connection = Connection(address, _restart_watchdog)
-        if request["action"] == "write":
-            return write_sweep(connection, Path(request["folder"]), request["experiment"])
-        if request["action"] == "read":
-            return download_sweeps(connection, request["experiment"], Path(request["folder"]))
-        return None
+        connection = Connection(address)
+        return (
+            None if action == "connect" else actions[action](connection, Path(folder), *arguments)
+        )
     finally:
         faulthandler.cancel_dump_traceback_later()
-
-
-def _restart_watchdog() -> None:
-    """End this process if one step hangs, in whichever driver, and even if the sweep is gone."""
-    patience = 3 * max(int(os.environ["MLFLOW_HTTP_REQUEST_TIMEOUT"]), 10)
-    faulthandler.dump_traceback_later(patience, exit=True)
 
 
 def _cause(error: BaseException) -> str:
@@ -72,4 +62,7 @@ def _cause(error: BaseException) -> str:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    finally:
+        os._exit(0)  # the sweep is waiting, and unloading MLflow is slow

@@ -12,11 +12,12 @@ from pathlib import Path
 
 import pytest
 
-from sweeps.folder import read_folder
-from sweeps.tracking import log_sweep, read_experiment
+from sweeps.folder import read_folder, read_summary
+from sweeps.tracking import experiment_folders, log_sweep
 from sweeps.tracking.address import Address, sqlite_uri
 
 PASSWORD = "s3cr%40t-word"
+ARTIFACT_ROUTE = "api/2.0/mlflow-artifacts/artifacts"
 
 
 def query(database, statement):
@@ -27,7 +28,8 @@ def query(database, statement):
 @pytest.fixture
 def copy(database, tmp_path):
     """A database that a test may damage."""
-    return Path(shutil.copy(Address.of(database[0]).database, tmp_path))
+    (tmp_path / "project").mkdir()
+    return Path(shutil.copy(Address.of(database).database, tmp_path / "project"))
 
 
 @pytest.fixture
@@ -52,86 +54,95 @@ def server(copy):
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def test_four_processes_in_a_new_folder(sweep, tmp_path):
+def test_three_processes_in_a_new_folder(sweep, tmp_path):
     (tmp_path / "mlruns/0").mkdir(parents=True)
     (tmp_path / "mlruns/0/meta.yaml").touch()  # would select MLflow's old file store
-    folders = [sweep((1, 2, width), name=f"sweep-{n}") for n, width in enumerate((3, 3, 4, 5))]
+    folders = [sweep((1, 2, width), name=f"sweep-{n}") for n, width in enumerate((3, 3, 4))]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[3]), "MLFLOW_RUN_ID": "0"}
     processes = [
         subprocess.Popen([sys.executable, "-m", "sweeps.log", f], cwd=tmp_path, env=environment)
         for f in folders
     ]
-    assert [process.wait() for process in processes] == [0] * 4
+    assert [process.wait() for process in processes] == [0] * 3
     runs = query(tmp_path / "mlflow.db", "SELECT name, status FROM runs ORDER BY name")
-    assert runs == [(f"beam_size={width}", "FINISHED") for width in range(1, 6)]
+    assert runs == [(f"beam_size={width}", "FINISHED") for width in (1, 1, 2, 2, 3, 4)]
 
 
-def test_a_server_gets_what_a_database_gets(sweep, server, database, copy, monkeypatch):
-    from mlflow import MlflowClient
+def leaks(folder):
+    written = [path.read_bytes() for path in folder.rglob("*") if path.is_file()]
+    return [word for word in (b"Satz ", b"Source 1", b"s3cr") if any(word in w for w in written)]
 
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://alice:{PASSWORD}@{server}")
-    folder = sweep()
-    logged = log_sweep(folder, experiment="both")
-    assert f"http://{server}/#/compare-runs" in logged.message
 
-    # As if killed just after creating a run.
-    query(copy, f"UPDATE runs SET status = 'RUNNING' WHERE run_uuid = '{logged.run_ids[2]}'")
-    again = sweep((1, 2), seeds=2, name="again")
-    assert log_sweep(again, experiment="both").run_ids == logged.run_ids[:2]
-    remote = MlflowClient(sqlite_uri(copy))
-    assert remote.get_run(logged.run_ids[2]).info.status == "KILLED"
-    assert log_sweep(folder, experiment="both").run_ids == logged.run_ids
-    assert read_experiment("both") == [read_folder(folder)]
+def test_a_server_gets_texts_only_when_asked(sweep, server, store_at, copy):
+    store, folder = store_at(f"http://alice:{PASSWORD}@{server}"), sweep()
+    runs = store.log(folder)
+    assert f"http://{server}/#/compare-runs" in store.printed
+    assert "log_texts=true" in store.printed and "s3cr" not in store.printed
+    assert not leaks(copy.parent)
+    with experiment_folders(store.name, store.uri) as (downloaded,):
+        assert read_summary(downloaded) == read_summary(folder)
 
-    def contents(client, run_ids):
-        runs = [client.get_run(run_id) for run_id in run_ids]
-        described = [(r.info.run_name, r.info.status, r.info.user_id, r.data) for r in runs]
-        return [
-            (*info, *(sorted(values.items()) for values in data.to_dictionary().values()))
-            for *info, data in described
-        ]
+    again = store.log(folder, log_texts=True)
+    assert [run.to_dictionary() for run in again] == [run.to_dictionary() for run in runs]
+    assert leaks(copy.parent) == [b"Satz ", b"Source 1"]
+    assert store.read() == [read_folder(folder)]
+    for run in (runs[0], runs[2]):
+        store.client.delete_run(run.info.run_id)
+    assert store.read()[0].cells == read_folder(folder).cells[1:2]
 
-    uri, local = database
-    *_, direct = [log_sweep(f, experiment="both", uri=uri) for f in (folder, again, folder)]
-    expected = str(contents(local, direct.run_ids)).replace(direct.run_ids[0], logged.run_ids[0])
-    assert str(contents(remote, logged.run_ids)) == expected
+    # Straight into the database, in an experiment that the server made, as its UI would.
+    direct = store_at(sqlite_uri(copy))
+    (_, run) = direct.log(sweep((1, 2), name="direct"))
+    assert f"--artifacts-destination {copy.parent / 'mlartifacts'}" in direct.printed
+    served = store.client.list_artifacts(run.info.run_id)
+    assert [each.path for each in served] == ["hypotheses.txt", run.data.tags["sweep"]]
+    assert store.read()[-1] == direct.read()[-1] == read_folder(folder.with_name("direct"))
 
-    written = [path.read_bytes() for path in copy.parent.rglob("*") if path.is_file()]
-    assert not any(b"s3cr" in content for content in [logged.message.encode(), *written])
+    # The database is local, and this experiment's files are not.
+    direct.name = "files elsewhere"
+    direct.client.create_experiment(direct.name, f"http://{server}/{ARTIFACT_ROUTE}/elsewhere")
+    direct.log(folder)
+    elsewhere = copy.parent / "mlartifacts/elsewhere"
+    assert list(elsewhere.rglob("summary.json")) and not leaks(elsewhere)
+
+
+def test_a_moved_project(sweep, store_at, copy):
+    first, second = sweep(), sweep((1, 3), name="second")
+    store_at(sqlite_uri(copy)).log(first)
+    moved = copy.parent.rename(copy.parent.with_name("moved"))
+    store = store_at(sqlite_uri(moved / copy.name))
+    assert store.read() == [read_folder(first)]
+    run, _ = store.log(second)
+    assert run.info.artifact_uri.startswith(moved.as_uri()) and not copy.parent.exists()
+    assert store.read() == [read_folder(first), read_folder(second)]
 
 
 def test_a_closed_port_gives_the_command_for_later(sweep):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         place = f"127.0.0.1:{closed.getsockname()[1]}"
-        logged = log_sweep(sweep(), experiment="my runs", uri=f"http://alice:{PASSWORD}@{place}")
-    assert not logged.run_ids
-    assert f"http://{place}: " in logged.message
-    assert "refused" in logged.message
-    assert "-m sweeps.log" in logged.message
-    assert "--experiment='my runs'" in logged.message
-    assert "s3cr" not in logged.message
+        uri = f"http://alice:{PASSWORD}@{place}"
+        logged = log_sweep(sweep(), experiment="my runs", log_texts=False, uri=uri)
+    cause, _, command = logged.lines
+    assert not logged.ok and "s3cr" not in cause + command
+    assert f"http://{place}: " in cause and "refused" in cause
+    assert "-m sweeps.log" in command
+    assert command.endswith("--experiment='my runs' --log-texts=false")
 
 
-def test_a_broken_database_is_reported_and_left_alone(sweep, copy):
+def test_an_older_or_broken_database_is_reported_and_left_alone(sweep, copy):
     def failure():
         before = copy.read_bytes()
         logged = log_sweep(sweep(), experiment="Default", uri=sqlite_uri(copy))
-        assert not logged.run_ids
+        assert not logged.ok
         assert copy.read_bytes() == before
-        return logged.message
+        return logged.lines[0]
 
-    query(copy, "UPDATE alembic_version SET version_num = 'older'")
+    query(copy, "DROP TABLE input_tags")  # a missing table is what makes MLflow migrate
+    query(copy, "UPDATE alembic_version SET version_num = 'acf3f17fdcc7'")
     assert "mlflow db upgrade" in failure()
     copy.write_text("Not what it says it is. " * 100)
     assert "not a database" in failure()
-
-
-def test_a_failure_midway_leaves_no_runs(sweep, copy):
-    query(copy, "CREATE TRIGGER fault AFTER INSERT ON metrics BEGIN SELECT json('broken'); END")
-    before = query(copy, "SELECT count(*) FROM runs")
-    assert "malformed JSON" in log_sweep(sweep(), experiment="new", uri=sqlite_uri(copy)).message
-    assert query(copy, "SELECT count(*) FROM runs") == before
 
 
 @pytest.mark.parametrize(
@@ -149,4 +160,4 @@ def test_credentials_are_never_shown(uri, shown):
     address = Address.of(uri)
     assert address.shown == shown
     quoted = address.without_secrets(f"{uri} failed for 'hunter2'")
-    assert "hunter" not in quoted + repr(address) + address.ui_command
+    assert "hunter" not in quoted + repr(address) + address.ui_command(True)
