@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from decoding import InputError
-from decoding.languages import is_language_tag, short_spelling
+from decoding.languages import is_language_tag
 from sweeps.data import names as naming
-from sweeps.data.languages import closest, identity, same, sides
+from sweeps.data.languages import closest, identity, pair_name, same, sides
 from sweeps.data.tables import Direction, Table, listed
 
 Column = str | int  # a name, or a number counted from 1
@@ -114,15 +114,19 @@ def _by_position(table: Table, request: Request, roles: list[str]) -> Layout:
 
 def _by_name(table: Table, request: Request, direction: Direction, chosen: Layout) -> Layout:
     roles = [role for role in request.roles if role not in chosen]
+    languages = _languages(table, request)
     in_language = _by_language(table, request, direction, chosen)
     # Languages come before the usual names: beside them, "source" is where a text came from.
-    languages_first = len(roles) == len(request.roles) and all(in_language.get(r) for r in roles)
-    languages_first &= len(roles) > 1 or len(_languages(table, request)) > 1
+    languages_first = len(languages) > 1 and all(map(in_language.get, request.roles))
     found: Layout = {}
     for role in roles:
         free = _free(table, chosen | found)
-        by_language = _grouped(table, [i for i in in_language.get(role, []) if free[i]])
-        rivals = by_language if languages_first else naming.usual(role, free) or by_language
+        rivals = naming.usual(role, free)
+        by_language = [i for i in in_language.get(role, []) if free[i]]
+        if languages_first or not rivals:
+            rivals = _grouped(table, by_language)
+        elif rivals[0][0] in languages:  # ref_de and ref_fr do not belong together
+            rivals = _grouped(table, by_language or rivals[0])
         if not rivals and len(request.roles) == 1:
             rivals = _only_text(role, table, request)
         if not rivals:
@@ -131,7 +135,8 @@ def _by_name(table: Table, request: Request, direction: Direction, chosen: Layou
             raise _rivals(table, role, rivals[0][0], rivals[1][0])
         found[role] = rivals[0]
     for role in roles:
-        _check_trust(table, role, found[role][0], _free(table, chosen | found))
+        is_assumed = found[role][0] in languages and len(languages) == 1 and not request.langs
+        _check_trust(table, role, found[role][0], _free(table, chosen | found), is_assumed)
     return found
 
 
@@ -140,38 +145,35 @@ def _by_language(table: Table, request: Request, direction: Direction, chosen: L
     roles = [role for role in request.roles if role in SIDE and role not in chosen]
     free = _free(table, chosen)
     languages = {i: name for i, name in _languages(table, request).items() if free[i]}
-    if not (roles and languages):
-        return {}
-    wanted = list(sides(request.langs))
-    if not request.langs:
-        outright = [
-            name if i in languages and naming.is_outright(name) else ""
-            for i, name in enumerate(free)
-        ]
-        if all(naming.named(role, outright) for role in roles):
-            return {role: naming.named(role, outright) for role in roles}
-        wanted = [
-            side if side and closest(side, languages.values()) else None for side in direction
-        ]
-        taken = closest(wanted[0], languages.values()) if wanted[0] else set()
-        others = list(dict.fromkeys(name for name in languages.values() if name not in taken))
-        if len(others) == 1:
-            wanted = [side or others[0] for side in wanted]
-        elif not all(wanted[SIDE[role]] for role in roles):
-            first = wanted[0] or others[0]
-            second = max(others, key=lambda other: not same(first, other))
-            raise InputError(
-                f"It has text in {listed(languages.values())}, and does not say which to "
-                f"translate into which. Give langs, as in langs={short_spelling(first)}-"
-                f"{short_spelling(second)}."
-            )
+    outright = [n if i in languages and naming.is_outright(n) else "" for i, n in enumerate(free)]
+    if request.langs:
+        wanted = sides(request.langs)
+    elif all(naming.named(role, outright) for role in roles):
+        return {role: naming.named(role, outright) for role in roles}
+    else:
+        wanted = _completed(direction, list(dict.fromkeys(languages.values())), roles)
     layout = {}
     for role in roles:
         spellings = closest(wanted[SIDE[role]] or "?", languages.values())
         layout[role] = [i for i, name in languages.items() if name in spellings]
-    if len(roles) == 2 and layout["src"] == layout["ref"]:
-        return {"src": layout["src"]} if not naming.usual("src", free) else {"ref": layout["ref"]}
     return layout
+
+
+def _completed(direction: Direction, languages: list[str], roles: list[str]) -> Direction:
+    """The file's own direction, where a side that it leaves open has only one language left."""
+    source, target = (side if side and closest(side, languages) else None for side in direction)
+    others = [name for name in languages if name not in closest(source or "?", languages)]
+    if len(others) <= 1:
+        only = next(iter(others), None)
+        return source or only, target or only
+    if all((source, target)[SIDE[role]] for role in roles):
+        return source, target
+    first = source or others[0]
+    second = max(others, key=lambda other: not same(first, other))
+    raise InputError(
+        f"It has text in {listed(languages)}, and does not say which to translate into which. "
+        f"Give langs, as in langs={pair_name(first, second)}."
+    )
 
 
 def _languages(table: Table, request: Request) -> dict[int, str]:
@@ -194,14 +196,15 @@ def _only_text(role: str, table: Table, request: Request) -> list[list[int]]:
     unknown = [i for i in names if names[i] and naming.role_of(names[i]) in same_side]
     unknown = [i for i in unknown if i not in _languages(table, request)]
     if texts and role != "docs":
-        return [texts]
+        # Several references in SGML are text:A and text:B, but sentence1 is no sentence2.
+        return [texts] if ":" in names[texts[0]] else [[position] for position in texts]
     return [unknown] if len(unknown) == 1 else []
 
 
-def _check_trust(table: Table, role: str, position: int, free: list[str]) -> None:
+def _check_trust(table: Table, role: str, position: int, free: list[str], is_assumed: bool) -> None:
     """Refuse a name that often means something else, if another column would do as well."""
     name = naming.stem(table.names[position])
-    if role == "ref" and re.fullmatch(naming.UNSURE_REFERENCE, name):
+    if is_assumed or (role == "ref" and re.fullmatch(naming.UNSURE_REFERENCE, name)):
         others = [i for i, other in enumerate(free) if other and not naming.role_of(other)]
     elif role == "src" and not _holds_prose(table, position):  # such as "source": "wikinews"
         others = naming.named("src", free)

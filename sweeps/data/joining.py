@@ -8,8 +8,7 @@ from decoding import InputError
 from decoding.languages import differ, language_name
 from sweeps.data.aligning import aligned
 from sweeps.data.files import FileContent
-from sweeps.data.languages import identity, same, sides
-from sweeps.data.pairs import pair_name
+from sweeps.data.languages import identity, pair_name, same, sides
 from sweeps.data.text import composed
 from sweeps.records import Corpus
 from sweeps.spelling import printable
@@ -68,6 +67,8 @@ def _document_ids(files: list[FileContent], references: list[str]) -> list[str] 
         return None
     file = min(holders, key=lambda file: file.roles != ("docs",))
     ids = [doc.strip() for doc in file.of("docs")[0].lines]
+    if len(set(ids)) == 1 and file.roles != ("docs",):
+        return None  # scripts wrap a whole test set in one document, which no seeds could share
     for number, (doc, reference) in enumerate(zip(ids, references, strict=True), 1):
         if not doc and reference.strip():
             raise InputError(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from decoding.languages import is_language_tag, language_code
+from decoding.languages import is_language_tag, language_code, short_spelling
 from sweeps.data.tables import Direction
 
 # Codes that are more often something else: an id, a number, machine translation, the "source
@@ -22,6 +22,10 @@ _NO_LANGUAGE = ("any", "all", "und", "mul", "src", "tgt", "trg", "ref")
 def sides(langs: str | None) -> Direction:
     source, _, target = (langs or "").partition("-")
     return source or None, target or None
+
+
+def pair_name(source: str, target: str) -> str:
+    return f"{short_spelling(source)}-{short_spelling(target)}"
 
 
 def same(spelling: str, other: str) -> bool:

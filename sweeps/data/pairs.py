@@ -1,7 +1,6 @@
 """The language pair of a table's rows, and the rows of the pair that is wanted."""
 
 from decoding import InputError
-from decoding.languages import short_spelling
 from sweeps.data import names as naming
 from sweeps.data.columns import SIDE, Layout, Request
 from sweeps.data.languages import closest, field_language, pair_in, sides
@@ -41,10 +40,6 @@ def choose_pair(table: Table, layout: Layout, request: Request) -> tuple[list[Ro
     rows = [row for row, pair in zip(table.rows, pairs, strict=True) if pair in fitting]
     source, target = next(iter(sources), None), next(iter(targets), None)
     return rows, (by_column.get(0) or source, by_column.get(1) or target)
-
-
-def pair_name(source: str, target: str) -> str:
-    return f"{short_spelling(source)}-{short_spelling(target)}"
 
 
 def _spelled(pair: Direction) -> str:

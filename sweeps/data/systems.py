@@ -12,8 +12,6 @@ from sweeps.records import CellOutputs, SweepOutputs
 from sweeps.seeds import split_seeds
 from sweeps.spelling import printable, unique_names
 
-__all__ = ["File", "from_files"]
-
 
 def from_files(
     references: Sequence[File],

@@ -91,6 +91,11 @@ def test_sgml_with_two_references_or_both_sides(write):
     assert read(load_corpus(both)) == (EN, [DE, DE[::-1]], DOCS, "en-de")
 
 
+def test_one_document_around_everything_is_no_document(write):
+    file = write("t", f'<srcset><doc docid="1">{segments(EN)}</doc></srcset>')
+    assert read(load_corpus(src=file, ref=file)) == (EN, [EN], None, None)
+
+
 def test_wmt_xml_leaves_out_what_wmt_does_not_score(write):
     more = f'<doc id="c"><src lang="en">{segments(["No reference."])}</src></doc>'
     corpus = load_corpus(write("t.txt", wmt(SRC, REF, more=more)))
@@ -219,6 +224,8 @@ def test_plain_sentences_stay_as_they_are(write, lines):
         (fairseq((2, 0)), "lacks fairseq's sentence 1"),
         (fairseq((0, 1, 2, 0)), "comes twice"),
         ("One.\tEins.\nTwo.\tZwei.\n", "among 'One.', 'Eins.'"),
+        ('{"sentence1": "One.", "sentence2": "Eins."}', "could both"),
+        ('{"en": "Good day.", "liv": "Jõvā pǟva."}', "could both"),
         ('{"a": "One.", "b": "Eins."}', "among 'a', 'b'"),
         ('{"text": "One."}\n{"text": "Tw', "Line 2 is not valid JSON"),
     ],

@@ -55,6 +55,8 @@ def row(**fields):
         ("t", "Target (de)\tsource_en\ntwo\tone", None, "en-de"),
         ("t.en-de.tsv", "id\tde\ten\n7\ttwo\tone", None, "en-de"),
         ("t.de-en.tsv", "de\ten\ntwo\tone", "en-de", "en-de"),
+        ("t", "src\tref_fr\tref_de\none\tx\ttwo", "en-de", "en-de"),
+        ("t.en-de.tsv", "en\ttranslation\none\ttwo", None, "en-de"),
         ("t", "src\tde\none\ttwo", None, None),
         ("t", [{"translation": {"liv": "two", "en": "one"}}], "en-liv", "en-liv"),
     ],

@@ -14,7 +14,8 @@ WMT_XML = """<dataset><collection><doc id="news" origlang="en">
 <src lang="en"><p><seg id="1">One &amp; two.</seg><seg id="2">Three.</seg></p></src>
 <ref lang="de" translator="A"><p><seg id="1">Eins und zwei.</seg><seg id="2">Drei.</seg></p></ref>
 <ref lang="de" translator="B"><p><seg id="1">Eins, zwei.</seg><seg id="2">3.</seg></p></ref>
-</doc></collection></dataset>"""
+</doc><doc id="chat" origlang="en"><src lang="en"><seg id="1">Hi.</seg></src>
+<ref lang="de" translator="A"><seg id="1">Hallo.</seg></ref></doc></collection></dataset>"""
 
 
 @pytest.fixture(autouse=True)
@@ -54,7 +55,8 @@ def test_a_sacrebleu_set_from_a_prepared_folder(tmp_path):
         text=True,
     )
     assert printed == (
-        "wmt22 ['One & two.', 'Three.'] [['Eins und zwei.', 'Drei.']] ['news', 'news'] en-de\n"
+        "wmt22 ['One & two.', 'Three.', 'Hi.'] [['Eins und zwei.', 'Drei.', 'Hallo.']] "
+        "['news', 'news', 'chat'] en-de\n"
     )
 
 

@@ -116,8 +116,9 @@ def test_a_long_cell_is_read(load):
     ],
 )
 def test_documents_and_several_references(load, name, content, columns):
-    corpus = load(name, content, columns=columns)
-    assert (pairs_of(corpus), corpus.docs) == ([("a", "b", "c")], ["7"])
+    second = content.splitlines()[-1].replace("7", "8")
+    corpus = load(name, f"{content}\n{second}", columns=columns)
+    assert (pairs_of(corpus), corpus.docs) == ([("a", "b", "c")] * 2, ["7", "8"])
 
 
 @pytest.mark.parametrize(
