@@ -7,6 +7,7 @@ from typing import Any
 from decoding import InputError
 from decoding.languages import differ, language_name
 from sweeps.data.aligning import aligned
+from sweeps.data.columns import ROLES
 from sweeps.data.files import FileContent
 from sweeps.data.languages import identity, pair_name, same, sides
 from sweeps.data.text import composed
@@ -55,8 +56,8 @@ def short_name(file: str | Path) -> str:
 
 def _origin(file: FileContent) -> str:
     """`test.csv (src: question; ref: a, b)`."""
-    roles = {texts.role: [part.name for part in file.of(texts.role)] for texts in file.texts}
-    used = "; ".join(f"{role}: {', '.join(names)}" for role, names in roles.items() if all(names))
+    roles = {role: [texts.name for texts in file.of(role)] for role in ROLES}
+    used = "; ".join(f"{role}: {', '.join(names)}" for role, names in roles.items() if any(names))
     return short_name(file.name) + (printable(f" ({used})") if used else "")
 
 
