@@ -7,6 +7,14 @@ def _no_outside_tracking(monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    """Checks of checkpoints are remembered for this session, and not in the developer's home."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DECODING_SWEEP_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     """The folder of a small random T5. Do not change its files."""

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 from decoding.errors import InputError
-from decoding.models.checkpoint import WEIGHT_FILES, Checkpoint
+from decoding.models.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, WEIGHT_FILES, Checkpoint
+from decoding.models.files import is_out_of_memory
 from decoding.models.huggingface import load_huggingface
 from decoding.models.options import LoadOptions, checked_options
 from decoding.protocol import Model
@@ -27,7 +28,17 @@ def load_model(
 ) -> Model:
     """A Hugging Face hub id or folder, a TorchLingo checkpoint, or `module:factory`."""
     options = checked_options(langs, prompt, device, precision, truncate)
-    return _load(os.fspath(name), options)
+    try:
+        return _load(os.fspath(name), options)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        elsewhere = "" if options.device == "cpu" else ", device=cpu"
+        narrower = ", precision=bf16" if options.precision == "fp32" else ""
+        raise InputError(
+            f"Memory ran out while loading {name}. "
+            f"Close other programs, or try a smaller model{narrower}{elsewhere} or more memory."
+        ) from error
 
 
 def _load(name: str, options: LoadOptions) -> Model:
@@ -35,7 +46,12 @@ def _load(name: str, options: LoadOptions) -> Model:
     path = Path(name).expanduser()
     if name and path.is_dir():
         return load_huggingface(Checkpoint(name, path), options)
-    if path.is_file() and path.name in ("config.json", *WEIGHT_FILES):
+    if path.is_file() and path.name in (
+        "config.json",
+        ADAPTER_CONFIG,
+        *WEIGHT_FILES,
+        *ADAPTER_WEIGHTS,
+    ):
         return load_huggingface(Checkpoint(name, path.parent), options)
     files = [path] if path.is_file() else [Path(part).expanduser() for part in name.split("+", 2)]
     if files[0].is_file():

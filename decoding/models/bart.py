@@ -62,7 +62,7 @@ _TIED = ("shared.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.w
 
 
 def activation_name(config: Config) -> str:
-    return config["activation_function"]
+    return config.get("activation_function", "")
 
 
 def weights(config: Config, tensors: Tensors, activation: Any) -> TransformerWeights:

@@ -9,12 +9,9 @@ from decoding.errors import InputError
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.options import PLACEHOLDER
 
-# What templates ask of their caller. The date is the one that Llama's use when given no clock.
-_VARIABLES = {
-    "enable_thinking": False,
-    "thinking": False,
-    "strftime_now": date(2024, 7, 26).strftime,
-}
+_NO_REASONING = {"enable_thinking": False, "thinking": False}
+_CLOCK = re.compile(r"""strftime_now\(\s*((['"]).*?\2)\s*\)""")
+_DATE = date(2024, 7, 26)  # the one that Llama's templates state when they have no clock
 _TUNED_NAME = re.compile(r"-(instruct|chat|it)\b", re.IGNORECASE)
 
 
@@ -53,6 +50,11 @@ def is_tuned_to_chat(checkpoint: Checkpoint, tokenizer: Any, eos: Sequence[int])
 def _render(tokenizer: Any, question: str, answer: str | None = None) -> str:
     chat = [{"role": "user", "content": question}]
     chat += [{"role": "assistant", "content": answer}] if answer else []
+    template = _CLOCK.sub(lambda call: _DATE.strftime(call[1]), tokenizer.get_chat_template())
     return tokenizer.apply_chat_template(
-        chat, tokenize=False, add_generation_prompt=not answer, **_VARIABLES
+        chat,
+        chat_template=template,
+        tokenize=False,
+        add_generation_prompt=not answer,
+        **_NO_REASONING,
     )

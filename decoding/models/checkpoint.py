@@ -10,7 +10,6 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from decoding.errors import InputError
 from decoding.models.files import check_file, file_hash, reading
 from decoding.transformer.weights import Affine
 
@@ -21,13 +20,24 @@ SMALL_FILES = (
     *("config.json", "generation_config.json", "*token*.json", "*vocab*.json", "*vocab*.txt"),
     *("merges.txt", "*.model", "*.spm", "*.codes", "chat_template.*"),
 )
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+# Their older configurations may not say that they have an encoder.
+_ENCODER_DECODERS = ("t5", "mt5", "marian", "bart", "mbart", "m2m_100", "pegasus")
 
 
 class Checkpoint:
-    def __init__(self, name: str, folder: Path, revision: str | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        folder: Path,
+        revision: str | None = None,
+        adapter: "Checkpoint | None" = None,
+    ) -> None:
         self.name = name
         self.folder = folder
         self.revision = revision
+        self.adapter = adapter  # to apply to these weights; its folder may be this one
 
     @property
     def location(self) -> dict[str, str | None]:
@@ -46,9 +56,20 @@ class Checkpoint:
     def config(self) -> dict[str, Any]:
         return self.json("config.json")
 
+    @property
+    def has_encoder(self) -> bool:
+        default = self.config["model_type"] in _ENCODER_DECODERS
+        return bool(self.config.get("is_encoder_decoder", default))
+
+    @cached_property
+    def tokenizer_home(self) -> "Checkpoint":
+        """An adapter may come with a tokenizer, such as one with another chat template."""
+        return self.adapter if self.adapter and self.adapter.has_vocabulary() else self
+
     @cached_property
     def tokenizer_config(self) -> dict[str, Any]:
-        return self.json("tokenizer_config.json") if self.has("tokenizer_config.json") else {}
+        home, file = self.tokenizer_home, "tokenizer_config.json"
+        return home.json(file) if home.has(file) else {}
 
     def weight_files(self) -> list[Path]:
         """Empty if the folder has no weights."""
@@ -59,6 +80,12 @@ class Checkpoint:
                 shards = set(self.json(index).get("weight_map", {}).values())
                 return [self.folder / shard for shard in sorted(shards)]
         return []
+
+    def adapter_files(self) -> list[Path]:
+        """The configuration and weights of the adapter in this folder. Empty unless both are."""
+        weights = [self.folder / file for file in ADAPTER_WEIGHTS if self.has(file)]
+        is_whole = weights and self.has(ADAPTER_CONFIG)
+        return [self.folder / ADAPTER_CONFIG, weights[0]] if is_whole else []
 
     def small_files(self) -> list[Path]:
         return sorted({path for pattern in SMALL_FILES for path in self.folder.glob(pattern)})
@@ -83,12 +110,19 @@ class Checkpoint:
                     named |= load_file(path)
                 else:
                     named |= torch.load(path, map_location="cpu", weights_only=True)
-        return Tensors(self.name, {key.removeprefix("model."): named[key] for key in named})
+        return Tensors(named)
 
+    @cached_property
+    def small_hashes(self) -> list[tuple[str, str]]:
+        return [(path.name, file_hash(path)) for path in self.small_files()]
+
+    @cached_property
     def hashes(self) -> list[tuple[str, str]]:
         """Each file's name and SHA-256."""
-        small = [(path.name, file_hash(path)) for path in self.small_files()]
-        return small + [(path.name, self._weights_hash(path)) for path in self.weight_files()]
+        large, small = self.weight_files(), self.small_hashes
+        if self.adapter:
+            large, small = large + self.adapter.adapter_files(), small + self.adapter.small_hashes
+        return small + [(path.name, self._weights_hash(path)) for path in large]
 
     def _weights_hash(self, path: Path) -> str:
         # The hub's cache names a large file by its SHA-256, which spares reading it.
@@ -99,9 +133,8 @@ class Checkpoint:
 class Tensors:
     """A model's tensors by name, as float32."""
 
-    def __init__(self, model: str, named: dict[str, Tensor]) -> None:
-        self._model = model
-        self._named = named
+    def __init__(self, named: dict[str, Tensor]) -> None:
+        self._named = {name.removeprefix("model."): named[name] for name in named}
 
     def __contains__(self, name: str) -> bool:
         return name in self._named
@@ -112,10 +145,7 @@ class Tensors:
             if name in self._named:
                 self._named[name] = self._named[name].float()  # tied weights stay one tensor
                 return self._named[name]
-        raise InputError(
-            f"{self._model} has no tensor {names[0]}: its weights do not match its configuration. "
-            "Save or download the whole model again."
-        )
+        raise KeyError(names[0])
 
     def affine(self, name: str) -> Affine:
         return Affine(self.first(f"{name}.weight"), self.first(f"{name}.bias"))

@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -50,6 +51,14 @@ def summary(error: BaseException) -> str:
     """The start of a library's message, to quote inside one of ours."""
     first_line = str(error).strip().partition("\n")[0]
     return first_line.partition(". ")[0].rstrip(".")[:200] or type(error).__name__
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether that is `error` or its cause. On a CPU, torch tells it only in words."""
+    if error is None:
+        return False
+    in_words = re.search("allocate memory|out of memory|not enough memory", str(error), re.I)
+    return isinstance(error, MemoryError) or bool(in_words) or is_out_of_memory(error.__cause__)
 
 
 def file_hash(path: Path) -> str:

@@ -1,9 +1,7 @@
 """Any Hugging Face encoder-decoder or language model, on its own cached forward pass."""
 
 import inspect
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -20,74 +18,25 @@ from decoding.models.batching import UnpaddedBatch, padded
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.files import summary
 from decoding.models.options import DTYPES, LoadOptions
+from decoding.models.original import open_model
 from decoding.protocol import Batch, Footprint, Indices, Source
 
 
-def load_general(checkpoint: Checkpoint, has_encoder: bool, options: LoadOptions) -> "General":
-    options.require_precision("a model on the general adapter", *DTYPES)
-    if "quantization_config" in checkpoint.config:
-        raise InputError(
-            f"{checkpoint.name} is stored quantized (quantization_config), which needs code that "
-            "is not run here. Use its unquantized weights, or wrap it as model=module:factory."
-        )
-    # transformers can fetch compiled kernels from the hub. A user's own choice stands.
-    os.environ.setdefault("USE_HUB_KERNELS", "NO")
+def load_general(checkpoint: Checkpoint, options: LoadOptions, description: str) -> "General":
+    options.require_precision(description, *DTYPES)
+    dtype = DTYPES[options.precision]
     if options.device == "cpu" and options.precision == "fp32":
-        network = General(_pack_linears(_open(checkpoint, has_encoder, options)), "cpu")
+        network = General(_pack_linears(open_model(checkpoint, dtype)), "cpu")
         if network.probe(checkpoint.name):
             return network
         del network  # this architecture reads a linear layer's weight directly
-    network = General(_open(checkpoint, has_encoder, options), options.device)
+    network = General(open_model(checkpoint, dtype).to(options.device), options.device)
     if not network.probe(checkpoint.name):
         raise InputError(
             f"{checkpoint.name} gives NaN scores at precision={options.precision}. "
             "Its weights are damaged, or need a wider precision."
         )
     return network
-
-
-def _open(checkpoint: Checkpoint, has_encoder: bool, options: LoadOptions) -> Any:
-    kind: Any = (
-        transformers.AutoModelForSeq2SeqLM if has_encoder else transformers.AutoModelForCausalLM
-    )
-    try:
-        with _quiet():
-            model, report = kind.from_pretrained(
-                checkpoint.folder,
-                dtype=DTYPES[options.precision],
-                trust_remote_code=False,
-                weights_only=True,
-                attn_implementation=None,  # a configuration's own can name code on the hub
-                experts_implementation=None,
-                output_loading_info=True,
-            )
-    except Exception as error:  # each architecture and file format fails in its own way
-        checkpoint.tensors()  # names a damaged file, if that is the cause
-        raise InputError(
-            f"transformers could not load {checkpoint.name} ({summary(error)}). If its files are "
-            "whole, wrap it as model=module:factory: code that comes with a model is never run."
-        ) from error
-    if missing := report["missing_keys"]:  # transformers would fill them with random numbers
-        raise InputError(
-            f"{checkpoint.name} has no tensor {min(missing)}, which it needs to generate text. "
-            "Save or download the whole model again."
-        )
-    return model.to(options.device).eval().requires_grad_(False)
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Without transformers' progress bars and loading report: we say what matters of it."""
-    log = transformers.logging
-    verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
-    log.set_verbosity_error()
-    log.disable_progress_bar()
-    try:
-        yield
-    finally:
-        log.set_verbosity(verbosity)
-        if had_bars:
-            log.enable_progress_bar()
 
 
 def _pack_linears(model: Any) -> Any:

@@ -7,9 +7,17 @@ import huggingface_hub as hub
 from huggingface_hub import errors
 
 from decoding.errors import InputError
-from decoding.models.checkpoint import SMALL_FILES, WEIGHT_FILES, Checkpoint
+from decoding.models.checkpoint import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    SMALL_FILES,
+    WEIGHT_FILES,
+    Checkpoint,
+)
 from decoding.models.files import summary
+from decoding.models.notes import Note
 
+_CONFIGS = ("config.json", ADAPTER_CONFIG)
 _GENERATION = "generation_config.json"
 
 
@@ -40,30 +48,53 @@ def fetch(name: str) -> Checkpoint:
 
 
 def _cached(repo: str, revision: str) -> Path | None:
-    config = hub.try_to_load_from_cache(repo, "config.json", revision=revision)
-    if not isinstance(config, str):
+    found = (hub.try_to_load_from_cache(repo, file, revision=revision) for file in _CONFIGS)
+    if (config := next((path for path in found if isinstance(path, str)), None)) is None:
         return None
     cached = Checkpoint(repo, Path(config).parent)
+    if cached.adapter_files():
+        return cached.folder  # they are downloaded last
     weights = cached.weight_files()
     has_weights = weights and all(map(Path.exists, weights))
     # None means never asked for; the cache also remembers a file that the model does not have.
     generation = hub.try_to_load_from_cache(repo, _GENERATION, revision=revision)
     has_generation = generation is not None or hub.constants.HF_HUB_OFFLINE
-    return cached.folder if has_weights and has_generation and cached.has_vocabulary() else None
+    is_whole = has_weights and has_generation and cached.has_vocabulary()
+    return cached.folder if is_whole and not _has_adapter(repo, cached.folder.name) else None
+
+
+def _has_adapter(repo: str, commit: str) -> bool:
+    """Another program may have cached the weights and not the adapter beside them. Asks once."""
+    note = Note("adapter", repo, commit)
+    if (answer := note.read()) is None:
+        with suppress(Exception):  # with no connection, the cache is all there is
+            files = hub.model_info(repo, revision=commit, timeout=2).siblings or ()
+            note.write(answer := any(file.rfilename == ADAPTER_CONFIG for file in files))
+    return bool(answer)
 
 
 def _download(repo: str, revision: str) -> Path:
     """Weights come last, so that an interrupted download never looks whole."""
-    folder = Path(hub.hf_hub_download(repo, "config.json", revision=revision)).parent
-    commit = folder.name
+    try:
+        config = hub.hf_hub_download(repo, "config.json", revision=revision)
+    except errors.RemoteEntryNotFoundError:
+        config = hub.hf_hub_download(repo, ADAPTER_CONFIG, revision=revision)
+    fetched, commit = Checkpoint(repo, Path(config).parent), Path(config).parent.name
+
+    def download(*patterns: str) -> None:
+        nested = "*/*"  # exports for other runtimes
+        hub.snapshot_download(
+            repo, revision=commit, allow_patterns=list(patterns), ignore_patterns=nested
+        )
+
     with suppress(errors.RemoteEntryNotFoundError):
         hub.hf_hub_download(repo, _GENERATION, revision=commit)
-    nested = ["*/*"]  # exports for other runtimes
-    small = list(SMALL_FILES)
-    hub.snapshot_download(repo, revision=commit, allow_patterns=small, ignore_patterns=nested)
+    download(*SMALL_FILES, ADAPTER_CONFIG)
+    Note("adapter", repo, commit).write(fetched.has(ADAPTER_CONFIG))
     for file in WEIGHT_FILES:
-        patterns = [file, f"{file}.index.json", file.replace(".", "-*-of-*.")]
-        hub.snapshot_download(repo, revision=commit, allow_patterns=patterns)
-        if Checkpoint(repo, folder).weight_files():
+        download(file, f"{file}.index.json", file.replace(".", "-*-of-*."))
+        if fetched.weight_files():
             break
-    return folder
+    if fetched.has(ADAPTER_CONFIG):
+        download(*ADAPTER_WEIGHTS)
+    return fetched.folder

@@ -16,6 +16,9 @@ from decoding.transformer.weights import (
     TransformerWeights,
 )
 
+# One table, which a checkpoint may store under any of these names. MADLAD-400 uses the second.
+_EMBEDDINGS = ("shared.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.weight")
+
 
 def activation_name(config: dict[str, Any]) -> str:
     kind = config.get("feed_forward_proj", "gated-gelu" if _is_mt5(config) else "relu")
@@ -30,14 +33,25 @@ def weights(config: dict[str, Any], tensors: Tensors, activation: Any) -> Transf
     return TransformerWeights(
         encoder=_stack(config, tensors, "encoder", depth),
         decoder=_stack(config, tensors, "decoder", config.get("num_decoder_layers") or depth),
-        projection=Affine(tensors.first("lm_head.weight", "shared.weight")),
+        projection=Affine(tensors.first("lm_head.weight", *_EMBEDDINGS)),
         activation=activation,
         norm="rms",
         norm_epsilon=config.get("layer_norm_epsilon", 1e-6),
         norm_first=True,
         scale_attention=False,
         projection_scale=config["d_model"] ** -0.5 if shrinks else 1.0,
+        down_overflows_fp16=True,  # its products reach 142,000 in flan-t5-base
     )
+
+
+def marks(tensors: Tensors, precision: str) -> tuple[str, ...]:
+    """Stores hold wrong outputs for these two cases, under the fingerprint without a mark."""
+    stored = [name for name in _EMBEDDINGS if name in tensors]
+    cases = {
+        "one side's embedding": len(stored) == 1 and "shared.weight" not in stored,
+        "float32 down projection": precision == "fp16",
+    }
+    return tuple(case for case, applies in cases.items() if applies)
 
 
 def _is_mt5(config: dict[str, Any]) -> bool:
@@ -73,7 +87,7 @@ def _stack(config: dict[str, Any], tensors: Tensors, side: str, depth: int) -> S
     )
     reach = config.get("relative_attention_max_distance", 128)
     return Stack(
-        embedding=tensors.first(f"{side}.embed_tokens.weight", "shared.weight", "lm_head.weight"),
+        embedding=tensors.first(f"{side}.embed_tokens.weight", *_EMBEDDINGS, "lm_head.weight"),
         layers=tuple(layer(f"{side}.block.{index}.layer") for index in range(depth)),
         heads=config["num_heads"],
         relative_bias=by_bucket[_buckets(len(by_bucket), reach, both_ways=not is_decoder)],

@@ -108,4 +108,5 @@ class FramedTokenizer:
         context = tokens if frame.start is None else frame.start
         # The last output token is never fed back, so it needs no position.
         room = None if frame.positions is None else frame.positions - len(context) + 1
-        return Source(tokens, max(length - excess, 0), context, room, truncated=excess > 0)
+        blank = not body and frame.start is not None and not frame.opens_with_language
+        return Source(tokens, max(length - excess, 0), context, room, excess > 0, blank=blank)

@@ -1,16 +1,16 @@
 """Hugging Face tokenizers.
 
-T5's, BART's and Marian's are read directly, with transformers' ids and text: importing
-transformers takes seconds, and its Marian tokenizer is slower than decoding a small model.
+T5's, BART's and Marian's can be read directly, since importing transformers takes seconds.
+`agreement.py` checks that reading.
 """
 
 import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any, Protocol
 
-from decoding.errors import InputError
 from decoding.models.checkpoint import Checkpoint
-from decoding.models.files import reading, summary
+from decoding.models.files import reading
 from decoding.models.tokenizer import Vocabulary
 
 Ids = tuple[int, ...]
@@ -28,14 +28,18 @@ class HubVocabulary(Vocabulary, Protocol):
         """All that a source can hold."""
 
 
-def open_vocabulary(checkpoint: Checkpoint) -> HubVocabulary:
+def read_directly(checkpoint: Checkpoint) -> HubVocabulary | None:
+    """None for a tokenizer that only transformers reads."""
     stated = checkpoint.tokenizer_config.get("tokenizer_class") or ""
-    kind = stated.lower().partition("tokenizer")[0] or checkpoint.config.get("model_type")
-    if kind == "marian":
-        return MarianVocabulary(checkpoint)
-    if kind in ("t5", "mt5", "bart", "roberta") and checkpoint.has("tokenizer.json"):
+    config = checkpoint.config if checkpoint.has("config.json") else {}
+    kind = stated.lower().partition("tokenizer")[0] or config.get("model_type")
+    has_json = checkpoint.has("tokenizer.json")
+    with suppress(KeyError):  # its special tokens are not the usual ones
+        if kind == "marian" and (checkpoint.has("source.spm") or not has_json):
+            return MarianVocabulary(checkpoint)
+    if kind in ("t5", "mt5", "bart", "roberta") and has_json:
         return JsonVocabulary(checkpoint, is_t5=kind in ("t5", "mt5"))
-    return TransformersVocabulary(checkpoint)
+    return None
 
 
 class JsonVocabulary:
@@ -141,25 +145,10 @@ class TransformersVocabulary:
     """Any other tokenizer, through transformers."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        # Given no files, transformers would make up a tokenizer that knows no words.
-        if not checkpoint.has_vocabulary():
-            raise InputError(
-                f"{checkpoint.name} has no tokenizer files. "
-                "Add them with the tokenizer's save_pretrained."
-            )
-        self.hidden: set[int] = set()  # left out of the text, though not marked as special
-        from transformers import AutoTokenizer
+        from decoding.models.original import open_tokenizer
 
-        try:
-            self.tokenizer: Any = AutoTokenizer.from_pretrained(
-                checkpoint.folder, trust_remote_code=False
-            )
-        except Exception as error:  # each tokenizer fails in its own way
-            checkpoint.check_small_files()
-            raise InputError(
-                f"The tokenizer of {checkpoint.name} did not load ({summary(error)}). "
-                "Save or download its files again; code that comes with a model is never run."
-            ) from error
+        self.tokenizer = open_tokenizer(checkpoint)
+        self.hidden: set[int] = set()  # left out of the text, though not marked as special
 
     def special_tokens(self) -> tuple[Ids, Ids]:
         return _around(self.split(["a"])[0], self.tokenizer("a")["input_ids"])

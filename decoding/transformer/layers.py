@@ -30,12 +30,12 @@ class Builder:
             self._copies[key] = tensor.to(self.device, copy=True)
         return self._copies[key]
 
-    def linear(self, *parts: Affine) -> Linear:
+    def linear(self, *parts: Affine, precision: str | None = None) -> Linear:
         """One layer whose outputs are those of `parts`, side by side."""
         weight = torch.cat([part.weight for part in parts]) if parts[1:] else parts[0].weight
         biases = [torch.zeros(len(p.weight)) if p.bias is None else p.bias for p in parts]
         bias = torch.cat(biases) if any(part.bias is not None for part in parts) else None
-        return make_linear(weight, bias, self.device, self.precision)
+        return make_linear(weight, bias, self.device, precision or self.precision)
 
     def norm(self, norm: Affine | None) -> Function:
         if norm is None:
@@ -54,7 +54,9 @@ class Builder:
         setup = self.weights.activation, block.gate, self.device, self.precision
         if setup == ("relu", None, "cpu", "fp32"):
             return up, AfterRelu(block.down.weight, block.down.bias)
-        activation, down = ACTIVATIONS[self.weights.activation], self.linear(block.down)
+        overflows = self.precision == "fp16" and self.weights.down_overflows_fp16
+        down = self.linear(block.down, precision="fp32" if overflows else None)
+        activation = ACTIVATIONS[self.weights.activation]
         if block.gate is None:
             return lambda hidden: activation(up(hidden)), down
         gate = self.linear(block.gate)

@@ -67,3 +67,4 @@ class TransformerWeights:
     norm_first: bool  # normalize a sublayer's input, rather than its sum with the residual
     scale_attention: bool  # divide attention scores by the root of a head's width
     projection_scale: float = 1.0  # multiplies the decoder's output before the projection
+    down_overflows_fp16: bool = False  # so that layer stays float32 under precision=fp16

@@ -73,6 +73,16 @@ def test_only_a_stated_fingerprint_is_trusted(load):
     assert load(Cached).fingerprint is not None
 
 
+def test_a_source_is_shown_as_text_only_if_both_sides_share_a_vocabulary(load):
+    class TwoVocabularies(own_model.ByteTranslator):
+        def detokenize(self, tokens):
+            return super().detokenize(tokens).upper()
+
+    for factory, expected in ((own_model.build, "hi<257>"), (TwoVocabularies, "<104><105><257>")):
+        tokenizer = load(factory).tokenizer
+        assert tokenizer.spell(tokenizer.encode(["hi"])[0]) == expected
+
+
 def test_a_factory_gets_the_options_that_it_names(load):
     seen = []
 

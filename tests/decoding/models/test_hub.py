@@ -1,12 +1,15 @@
 """The hub's cache, with its download functions replaced: no test here uses the network."""
 
 import shutil
+from fnmatch import fnmatch
+from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
 
 from decoding import InputError, load_model
 from decoding.models.files import file_hash
+from tests.decoding.models.tiny import save_adapter
 
 COMMIT = "c" * 40
 
@@ -20,6 +23,8 @@ def snapshot(tiny, tmp_path, monkeypatch):
 
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    monkeypatch.setattr(huggingface_hub, "model_info", offline)
+    monkeypatch.setenv("DECODING_SWEEP_CACHE", str(tmp_path))
     repo = tmp_path / "models--owner--tiny"
     folder = shutil.copytree(tiny("t5"), repo / "snapshots" / COMMIT)
     (repo / "refs").mkdir()
@@ -42,3 +47,39 @@ def test_a_partly_cached_model_is_downloaded(snapshot, file, monkeypatch):
     (snapshot / file).unlink()
     with pytest.raises(InputError, match=r"downloading it .* failed \(No route\)"):
         load_model("owner/tiny")
+
+
+def test_an_adapter_beside_cached_weights_is_asked_for_once(snapshot, monkeypatch):
+    answers = [SimpleNamespace(siblings=[SimpleNamespace(rfilename="adapter_config.json")])]
+    monkeypatch.setattr(huggingface_hub, "model_info", lambda *_, **__: answers.pop())
+    for _ in range(2):
+        with pytest.raises(InputError, match="downloading it"):
+            load_model("owner/tiny")
+
+
+def test_an_adapter_on_the_hub_finds_its_base_there(tiny, snapshot, tmp_path, monkeypatch):
+    remote = save_adapter(tiny("t5"), tmp_path / "remote", base="owner/tiny")
+    local = tmp_path / "models--owner--lora" / "snapshots" / ("a" * 40)
+    local.mkdir(parents=True)
+
+    class Absent(huggingface_hub.errors.RemoteEntryNotFoundError):
+        def __init__(self):
+            pass
+
+    def download_one(repo, file, revision):
+        if not (remote / file).exists():
+            raise Absent
+        return shutil.copy(remote / file, local)
+
+    def download_many(repo, allow_patterns, **_):
+        for file in remote.iterdir():
+            if any(fnmatch(file.name, pattern) for pattern in allow_patterns):
+                shutil.copy(file, local)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download_one)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download_many)
+    model = load_model("owner/lora")
+    assert model.framing["model"] == {"name": "owner/tiny", "revision": COMMIT}
+    assert model.framing["adapter"] == {"name": "owner/lora", "revision": local.name}
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
+    assert load_model(f"owner/lora@{local.name}").fingerprint == model.fingerprint

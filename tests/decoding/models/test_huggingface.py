@@ -1,8 +1,6 @@
 """Each Hugging Face family against transformers itself."""
 
-import subprocess
-import sys
-from pathlib import Path
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,27 +8,20 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import decoding
-from decoding import InputError, load_model
-from tests.decoding.models.stepping import largest_error, transformers_logits
+from decoding import InputError
+from decoding.models.checkpoint import Checkpoint
+from decoding.models.huggingface import load_huggingface
+from decoding.models.options import checked_options
+from decoding.models.vocabularies import read_directly
+from tests.decoding.models.stepping import (
+    error_against_original,
+    load,
+    original,
+    released_fingerprint,
+)
 from tests.decoding.models.tiny import FAST_FAMILIES, GENERAL_FAMILIES, SENTENCES, save_tiny_model
 
 AWKWARD = ["", "  two  spaces\tand a tab ", "a </s> b<pad>", "I do n't , 你好 ! ﬁ ▁x", ">>xx<< a"]
-
-
-def original(folder):
-    has_encoder = transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder
-    kind = transformers.AutoModelForSeq2SeqLM if has_encoder else transformers.AutoModelForCausalLM
-    return kind.from_pretrained(folder, dtype=torch.float32)
-
-
-def load(folder, **options):
-    prompt = "{source} =" if folder.name.startswith("gpt2") else None
-    return load_model(folder, **{"prompt": prompt, "langs": "en-de", "device": "cpu"} | options)
-
-
-def error_against_original(folder, model):
-    # M2M100 gives a padding token no position, even as an output.
-    return largest_error(model, SENTENCES, transformers_logits(original(folder)), avoid=[1])
 
 
 @pytest.mark.parametrize("family", FAST_FAMILIES + GENERAL_FAMILIES)
@@ -87,12 +78,38 @@ def test_other_weight_files(tiny, edited, layout):
     assert error_against_original(tiny("bart"), load(folder)) < 1e-4
 
 
-def test_t5_with_a_projection_of_its_own(edited):
+@pytest.mark.parametrize("embedding", ["shared.weight", "decoder.embed_tokens.weight"])
+def test_t5_with_a_projection_of_its_own(edited, embedding):
     folder = edited("flan-t5")
     tensors = load_file(folder / "model.safetensors")
-    tensors["lm_head.weight"] = tensors["shared.weight"].flip(0)
+    tensors[embedding] = tensors.pop("shared.weight")  # MADLAD-400 stores the second
+    tensors["lm_head.weight"] = tensors[embedding].flip(0)
     save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
-    assert error_against_original(folder, load(folder)) < 1e-4
+    model = load(folder)
+    assert "fast incremental" in model.description
+    assert error_against_original(folder, model) < 1e-4
+    assert (model.fingerprint == released_fingerprint(folder)) == (embedding == "shared.weight")
+
+
+def test_pegasus_without_its_position_tables(tiny, edited):
+    path = edited("pegasus") / "model.safetensors"
+    tensors = load_file(path)
+    del tensors["model.encoder.embed_positions.weight"]
+    del tensors["model.decoder.embed_positions.weight"]
+    save_file(tensors, path, metadata={"format": "pt"})
+    assert error_against_original(tiny("pegasus"), load(path.parent)) < 1e-4
+
+
+def test_t5_under_fp16_survives_large_products(edited):
+    path = edited("flan-t5") / "model.safetensors"
+    tensors = load_file(path)
+    tensors["encoder.block.0.layer.1.DenseReluDense.wo.weight"] *= 1e5
+    save_file(tensors, path, metadata={"format": "pt"})
+    # Users are refused fp16 on a CPU, where it has the same roundings and no gain.
+    options = replace(checked_options(None, None, "cpu", "fp32", False), precision="fp16")
+    model = load_huggingface(Checkpoint("t5", path.parent), options)
+    assert 1e-4 < error_against_original(path.parent, model) < 0.1
+    assert model.fingerprint != released_fingerprint(path.parent)
 
 
 @pytest.mark.parametrize("clean_up", [False, True])
@@ -100,6 +117,10 @@ def test_t5_with_a_projection_of_its_own(edited):
 def test_tokenizers_read_directly_equal_transformers(edited, family, clean_up):
     folder = edited(family, tokenizer_config={"clean_up_tokenization_spaces": clean_up})
     ours, theirs = load(folder).tokenizer, transformers.AutoTokenizer.from_pretrained(folder)
+    assert (
+        read_directly(Checkpoint(family, folder)).split(AWKWARD)
+        == theirs(AWKWARD, add_special_tokens=False)["input_ids"]
+    )
     expected = theirs(SENTENCES + AWKWARD)["input_ids"]
     assert [list(source.tokens) for source in ours.encode(SENTENCES + AWKWARD)] == expected
     seeded = torch.Generator().manual_seed(0)
@@ -147,6 +168,10 @@ def test_the_general_adapter_honours_or_refuses_a_precision(tiny):
         load(tiny("llama"), precision="int8")
 
 
+def test_a_model_that_was_read_rightly_keeps_its_released_fingerprint(tiny):
+    assert load(tiny("t5")).fingerprint == released_fingerprint(tiny("t5"))
+
+
 def test_the_fingerprint_follows_content(tiny, edited, tmp_path):
     fingerprint = load(tiny("t5")).fingerprint
     assert load(edited("t5")).fingerprint == fingerprint
@@ -154,11 +179,3 @@ def test_the_fingerprint_follows_content(tiny, edited, tmp_path):
     assert load(save_tiny_model(tmp_path / "other", seed=1)).fingerprint != fingerprint
     cleaned = edited("t5", tokenizer_config={"clean_up_tokenization_spaces": True})
     assert load(cleaned).fingerprint != fingerprint
-
-
-def test_the_common_families_load_without_importing_transformers(tiny):
-    code = "import sys, decoding; [*map(decoding.load_model, sys.argv[1:])]"
-    code += "; sys.exit('transformers' in sys.modules)"
-    folders = [tiny(family) for family in ("t5", "marian", "bart")]
-    root = Path(decoding.__file__).parents[1]
-    subprocess.run([sys.executable, "-c", code, *folders], check=True, cwd=root)

@@ -130,3 +130,18 @@ def test_a_kernel_that_a_configuration_names_is_not_fetched(edited, monkeypatch)
 def test_a_quantized_checkpoint(edited):
     with pytest.raises(InputError, match="quantization_config"):
         load_model(edited("t5", config={"quantization_config": {"quant_method": "fp8"}}))
+
+
+@pytest.mark.parametrize(
+    ("family", "place"),
+    [
+        ("t5", "decoding.models.checkpoint.load_file"),
+        ("t5", "decoding.models.t5.weights"),
+        ("llama", "transformers.AutoModelForCausalLM.from_pretrained"),
+    ],
+)
+def test_running_out_of_memory_gives_advice(tiny, monkeypatch, family, place):
+    folder = tiny(family)
+    monkeypatch.setattr(place, lambda *_, **__: torch.empty(2**60, dtype=torch.uint8))
+    with pytest.raises(InputError, match=r"Memory ran out while loading .*smaller model"):
+        load_model(folder)

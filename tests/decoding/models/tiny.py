@@ -50,6 +50,22 @@ def save_tiny_model(folder, family="t5", *, seed=0, generation=None, **config):
     return folder
 
 
+def save_adapter(model, folder, base=None):
+    """Write a seeded random LoRA for the model in the folder `model`, and return `folder`."""
+    import peft
+
+    has_encoder = transformers.AutoConfig.from_pretrained(model).is_encoder_decoder
+    kind = transformers.AutoModelForSeq2SeqLM if has_encoder else transformers.AutoModelForCausalLM
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        adapted = peft.get_peft_model(
+            kind.from_pretrained(model), peft.LoraConfig(init_lora_weights=False)
+        )
+    adapted.peft_config["default"].base_model_name_or_path = base or str(model)
+    adapted.save_pretrained(folder, save_embedding_layers=False)
+    return folder
+
+
 _GENERATION = {
     "marian": {"bad_words_ids": [[0]], "forced_eos_token_id": 1, "renormalize_logits": True},
     "bart": {"forced_bos_token_id": 0, "forced_eos_token_id": 2},

@@ -1,0 +1,155 @@
+"""Checking our own readers against transformers, once for each checkpoint.
+
+What transformers loads is what we decode. It takes seconds to import, so verdicts are remembered
+until the checkpoint, our code or the libraries change.
+"""
+
+import random
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import is_dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from decoding.models.checkpoint import Checkpoint
+from decoding.models.files import file_hash, fingerprint
+from decoding.models.notes import Note
+from decoding.models.tokenizer import Frame
+from decoding.models.vocabularies import HubVocabulary, Ids, TransformersVocabulary
+from decoding.protocol import Network, Source
+from decoding.transformer.weights import TransformerWeights
+
+# Spacing, special tokens, and the characters that normalizers and pre-tokenizers treat apart.
+_AWKWARD = ["", "  two  spaces\tand a tab ", "a </s> b<pad>", "I do n't , 你好 ! ﬁ ▁x 3.14"]
+_AWKWARD += [f"a{chr(code)}b" for code in (*range(0x20, 0x180), *range(0x2000, 0x2030))]
+
+# Long enough to reach T5's far relative positions.
+_SOURCE_TOKENS, _STEPS = 136, 20
+# Of log-probabilities. Rounding alone moves flan-t5-base's, which reach -60, by 3e-4.
+_TOLERANCE: Any = {"atol": 1e-3, "rtol": 1e-4}
+
+
+class CheckedVocabulary:
+    """Our reading of a tokenizer for as long as it equals transformers', and then theirs."""
+
+    def __init__(self, checkpoint: Checkpoint, ours: HubVocabulary) -> None:
+        self._checkpoint, self._ours = checkpoint, ours
+        self._loaded: TransformersVocabulary | None = None
+        self._note = Note("tokenizer", checkpoint.small_hashes, _readers())
+        self._verdict = self._note.read()
+        if self._verdict is None:
+            self._probe()
+
+    @property
+    def joins_alike(self) -> bool:
+        """Whether ours turns tokens into the same text."""
+        return self._verdict["joins"]
+
+    def special_tokens(self) -> tuple[Ids, Ids]:
+        return self._trusted().special_tokens()
+
+    def tokens(self) -> Collection[str]:
+        return self._trusted().tokens()
+
+    def spell(self, tokens: Sequence[int]) -> str:
+        return self._trusted().spell(tokens)
+
+    def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
+        return self._trusted().join(outputs)
+
+    def split(self, texts: list[str]) -> list[list[int]]:
+        """Compares the first run's sentences, and later any with a character not met before."""
+        if self._trusted() is not self._ours:
+            return self._theirs().split(texts)
+        ours, met = self._ours.split(texts), set(self._verdict["characters"])
+        new = set().union(*texts) - met
+        if not (new or self._loaded):
+            return ours
+        theirs = self._theirs().split(texts)
+        if new or ours != theirs:
+            self._verdict |= {"splits": ours == theirs, "characters": "".join(met | new)}
+            self._note.write(self._verdict)
+        return theirs
+
+    def _probe(self) -> None:
+        """Join every token of the vocabulary, and split the result again."""
+        ours, theirs, config = self._ours, self._theirs(), self._checkpoint.config
+        count = len(theirs.tokenizer)
+        ids = list(range(min(count, config.get("decoder_vocab_size") or count)))
+        random.Random(0).shuffle(ids)
+        outputs = [ids[start : start + 16] for start in range(0, len(ids), 16)]
+        outputs += theirs.split(_AWKWARD[:4]) if len(ids) == count else []
+        texts = theirs.join(outputs)
+        splits = ours.special_tokens() == theirs.special_tokens()
+        self._verdict = {"joins": ours.join(outputs) == texts, "splits": splits, "characters": ""}
+        self.split(texts + _AWKWARD)
+        self._note.write(self._verdict)
+
+    def _trusted(self) -> HubVocabulary:
+        return self._ours if self._verdict["splits"] and self.joins_alike else self._theirs()
+
+    def _theirs(self) -> TransformersVocabulary:
+        self._loaded = self._loaded or TransformersVocabulary(self._checkpoint)
+        return self._loaded
+
+
+def decoder_agrees(
+    checkpoint: Checkpoint,
+    frame: Frame,
+    weights: TransformerWeights,
+    build: Callable[[], Network],
+) -> bool:
+    """Whether the float32 network from `build` scores as the model's own forward pass does."""
+    note = Note("weights", checkpoint.hashes, _readers(), list(_outline(weights)))
+    if (verdict := note.read()) is None:
+        from decoding.models.general import General
+        from decoding.models.original import open_model
+
+        size = min(len(weights.encoder.embedding), len(weights.projection.weight))
+        ids = np.random.default_rng(0).integers(4, size, _SOURCE_TOKENS + _STEPS)  # past padding
+        tokens = tuple(ids[_STEPS:][: frame.source_limit].tolist())
+        source = Source(tokens, len(tokens), frame.start or tokens)
+        forced = ids[: min(_STEPS, (frame.positions or _STEPS) - 1)]
+        expected = _forced(General(open_model(checkpoint, torch.float32), "cpu"), source, forced)
+        found = _forced(build(), source, forced)  # theirs is freed by now
+        verdict = found.shape == expected.shape and found.allclose(expected, **_TOLERANCE)
+        note.write(verdict)
+    return verdict
+
+
+def _forced(network: Network, source: Source, tokens: np.ndarray) -> Tensor:
+    """Log-probabilities [1 + tokens, vocabulary] along one output."""
+    batch, row = network.new_batch(), np.zeros(1, np.int64)
+    steps = [(row[:0], row[:0], [source]), *((row, row + token, []) for token in tokens)]
+    rows = []
+    for step in steps:
+        scores = batch.step(*step)
+        tiles = [scores] if isinstance(scores, Tensor) else list(scores.tiles(row))
+        rows.append(torch.cat(tiles, dim=1).log_softmax(dim=1))
+    return torch.cat(rows)
+
+
+def _outline(part: Any) -> Iterator[object]:
+    """A few numbers of each tensor, and every other value: what the mapping put where."""
+    if isinstance(part, Tensor):
+        yield part.shape, part.flatten()[:: part.numel() // 7 + 1].tolist()
+    elif is_dataclass(part) or isinstance(part, tuple):
+        for inner in part if isinstance(part, tuple) else vars(part).values():
+            yield from _outline(inner)
+    else:
+        yield part
+
+
+@cache
+def _readers() -> str:
+    """A hash of all the code, ours and theirs, that a verdict is about."""
+    package = Path(__file__).parents[1]
+    folders = ("models", "transformer", "kernels")
+    files = sorted(file for folder in folders for file in (package / folder).glob("*.py"))
+    libraries = ("transformers", "tokenizers", "sentencepiece", "torch")
+    return fingerprint([*map(file_hash, files)], [*map(version, libraries)])
