@@ -6,8 +6,8 @@ from datetime import date
 from typing import Any
 
 from decoding.errors import InputError
+from decoding.load_keys import PLACEHOLDER
 from decoding.models.checkpoint import Checkpoint
-from decoding.models.options import PLACEHOLDER
 
 _NO_REASONING = {"enable_thinking": False, "thinking": False}
 _CLOCK = re.compile(r"""strftime_now\(\s*((['"]).*?\2)\s*\)""")

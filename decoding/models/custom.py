@@ -12,9 +12,10 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from decoding.errors import InputError
 from decoding.importing import import_function
+from decoding.load_keys import PLACEHOLDER
 from decoding.models.batching import UnpaddedBatch, padded
 from decoding.models.files import fingerprint
-from decoding.models.options import PLACEHOLDER, LoadOptions
+from decoding.models.options import LoadOptions
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer
 from decoding.protocol import Batch, Footprint, Indices, Model, Source, TokenRules
 

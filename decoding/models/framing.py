@@ -7,10 +7,11 @@ from typing import Any, NoReturn
 
 from decoding.errors import InputError
 from decoding.languages import differ, find_token, language_code, language_name
+from decoding.load_keys import PLACEHOLDER
 from decoding.models import chat
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.generation import Generation
-from decoding.models.options import PLACEHOLDER, LoadOptions
+from decoding.models.options import LoadOptions
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame
 from decoding.models.vocabularies import HubVocabulary, TransformersVocabulary
 

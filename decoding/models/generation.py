@@ -41,6 +41,8 @@ class Generation:
     start: int | None  # None for a decoder-only model
     rules: TokenRules
     settings: dict[str, Any]  # keys of `Settings`
+    pad: int | None
+    bos: int | None
 
 
 def read_generation(checkpoint: Checkpoint, has_encoder: bool) -> Generation:
@@ -86,7 +88,10 @@ def read_generation(checkpoint: Checkpoint, has_encoder: bool) -> Generation:
         Settings(**settings)
     except InputError as error:
         raise InputError(f"In {file} of {checkpoint.name}: {error}") from error
-    return Generation(start, rules, settings)
+    pad, bos = (
+        stated.get(key, checkpoint.config.get(key)) for key in ("pad_token_id", "bos_token_id")
+    )
+    return Generation(start, rules, settings, pad, bos)
 
 
 def _settings(stated: dict[str, Any], has_encoder: bool) -> dict[str, Any]:

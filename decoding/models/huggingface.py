@@ -1,6 +1,7 @@
 """Hugging Face models: on our own decoder where it knows the family, else on their forward pass."""
 
 from decoding.errors import InputError
+from decoding.load_keys import PLACEHOLDER
 from decoding.models.adapters import base_with_adapter
 from decoding.models.agreement import CheckedVocabulary
 from decoding.models.checkpoint import ADAPTER_CONFIG, WEIGHT_FILES, Checkpoint
@@ -8,7 +9,7 @@ from decoding.models.families import open_network
 from decoding.models.files import fingerprint
 from decoding.models.framing import frame_decoder_only, frame_encoder_decoder
 from decoding.models.generation import read_generation
-from decoding.models.options import PLACEHOLDER, LoadOptions
+from decoding.models.options import LoadOptions
 from decoding.models.tokenizer import FramedTokenizer
 from decoding.models.vocabularies import HubVocabulary, TransformersVocabulary, read_directly
 from decoding.protocol import Model
@@ -46,6 +47,10 @@ def load_huggingface(checkpoint: Checkpoint, options: LoadOptions) -> Model:
         preset="transformers",
         framing={
             "kind": "huggingface",
+            "architecture": checkpoint.config["model_type"],
+            "vocabulary_size": frame.embeddings,
+            "pad": generation.pad,
+            "bos": generation.bos,
             "model": checkpoint.location,
             "tokenizer": checkpoint.tokenizer_home.location,
             "adapter": adapter and adapter.location,

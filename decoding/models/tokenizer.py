@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from decoding.errors import InputError, SourceTooLong
-from decoding.models.options import PLACEHOLDER
+from decoding.load_keys import PLACEHOLDER
 from decoding.protocol import Source, TokenRules
 
 # For models that state no limit. Attention's memory grows with the square of a source's length.

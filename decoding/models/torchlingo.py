@@ -8,9 +8,10 @@ import torch
 from torch import nn
 
 from decoding.errors import InputError
+from decoding.load_keys import PLACEHOLDER
 from decoding.models.files import check_file, file_hash, fingerprint, reading
 from decoding.models.lstm import LstmNetwork
-from decoding.models.options import PLACEHOLDER, LoadOptions
+from decoding.models.options import LoadOptions
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer
 from decoding.protocol import Model, Network, TokenRules
 from decoding.transformer.network import TransformerNetwork
@@ -61,6 +62,7 @@ def load_torchlingo(path: Path, pieces: list[Path], options: LoadOptions) -> Mod
         preset="torchlingo",
         framing={
             "kind": "torchlingo",
+            "architecture": "lstm" if isinstance(network, LstmNetwork) else "transformer",
             "model": str(path.resolve()),
             "vocabulary_files": [str(file.resolve()) for file in pieces],
             **frame.as_json(rules, options.truncate),
