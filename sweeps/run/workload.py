@@ -27,6 +27,8 @@ class Workload:
     ) -> None:
         self.keys = keys
         self.fingerprint = model.fingerprint
+        # The store checks texts with it. A user's own tokenizer may be the model itself.
+        self._tokenizer = None if model.framing.get("kind") == "custom" else model.tokenizer
         self.about: ModelInfo = {
             "name": keys.model,
             "description": model.description,
@@ -63,7 +65,7 @@ class Workload:
         self.table.n_bests.append([StoredHypothesis(array("i"), 0.0, False, "")])
 
     def reuse(self, store: Store) -> None:
-        for entry in store.read(list(self.sources)):
+        for entry in store.read(list(self.sources), self._tokenizer):
             self.table.add(entry)
 
     def tasks(self) -> list[Task]:
