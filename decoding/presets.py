@@ -33,6 +33,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "blank_source": "skip",
         "min_len": 1,
         "constrain": "logits",
+        "repeat_scope": "output",  # whatever a language model's checkpoint asks for
     },
     "torchlingo": {
         "penalty": "gnmt",
