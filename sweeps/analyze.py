@@ -11,6 +11,7 @@ if __name__ == "__main__":
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,7 @@ from sweeps.records import SweepOutputs
 from sweeps.report.tables import flat_records
 from sweeps.report.view import View
 from sweeps.summary import Summary
+from sweeps.tracking import experiment_folders
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -45,7 +47,7 @@ if TYPE_CHECKING:
 # A test set's outputs and how to analyse them, or a summary whose texts are not at hand.
 Subject = tuple[SweepOutputs, AnalysisOptions] | Summary
 
-_FILE_KEYS = ("src", "docs", "langs", "seeds", "sentences")
+_FILE_KEYS = ("src", "docs", "langs", "seeds", "sentences", "columns")
 
 
 def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
@@ -72,6 +74,8 @@ def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
 def main(arguments: list[str] | None = None) -> None:
     given = vars(_parser().parse_args(arguments))
     out = given.pop("out", None)
+    if "columns" in given:
+        given["columns"] = dict(given["columns"])
     with plain_errors():
         subjects = _read(given.pop("folders"), **given)
         names = _test_set_names(subjects)
@@ -108,19 +112,19 @@ def _read(
         raise InputError(f"--{next(iter(about_files))} is only for --ref and --hyp files.")
 
     sweeps, summaries, stored = [], [], []
-    for path in (path for folder in folders for path in summary_paths(Path(folder))):
-        summary = read_summary(path)
-        if (path.parent / "hypotheses").is_dir():
-            sweeps.append(read_folder(path.parent))
-            stored.append((sweeps[-1], summary.options))
-        elif keys.keys() - {"report"}:
-            raise InputError(f"{path} has no outputs beside it, so it can only be shown as it is.")
-        else:
-            summaries.append(summary)
-    if experiment:
-        from sweeps.tracking import read_experiment
-
-        sweeps += read_experiment(experiment, tracking_uri)
+    with experiment_folders(experiment, tracking_uri) if experiment else nullcontext([]) as logged:
+        for path in (path for each in (*folders, *logged) for path in summary_paths(Path(each))):
+            summary = read_summary(path)
+            if (path.parent / "hypotheses").is_dir():
+                sweeps.append(read_folder(path.parent))
+                stored.append((sweeps[-1], summary.options))
+            elif keys.keys() - {"report"}:
+                name = f"A sweep of {experiment!r}" if path.parent in logged else path
+                raise InputError(
+                    f"{name} comes without its outputs, so it can only be shown as it is."
+                )
+            else:
+                summaries.append(summary)
     if hyp:
         sources = about_files.pop("src", None)
         sweeps.append(from_files(_listed(ref), _listed(hyp), sources=sources, **about_files))
@@ -189,6 +193,11 @@ def _listed(value: Any) -> list[Any]:
     return [value] if isinstance(value, str | Path) else list(value)
 
 
+def _column(choice: str) -> tuple[str, str | int]:
+    role, name = choice.removeprefix("columns.").split("=", 1)
+    return role, int(name) if name.isdecimal() else name
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "decoding-analyze", description=__doc__, argument_default=argparse.SUPPRESS
@@ -199,12 +208,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--tracking-uri", metavar="URI", help="where that experiment is")
     add("--out", type=Path, metavar="DIR", help="save the summary, tables, plots and report here")
 
-    add = parser.add_argument_group("any toolkit's files, one sentence a line").add_argument
+    add = parser.add_argument_group("any toolkit's files").add_argument
     add("--ref", action="extend", nargs="+", metavar="FILE", help="one or more references")
     add("--hyp", action="extend", nargs="+", metavar="FILE", help="outputs, the baseline first")
     add("--src", metavar="FILE", help="the sources, for the report and your own metrics")
     add("--docs", metavar="FILE", help="each sentence's document id")
     add("--langs", metavar="en-zh", help="chooses BLEU's tokenizer")
+    columns = "a table's columns, by name or number, as in ref=gold hyp=3"
+    add("--columns", action="extend", nargs="+", type=_column, metavar="ROLE=NAME", help=columns)
     add("--seeds", type=int, metavar="N", help="disjoint subsets (default: 5)")
     add("--sentences", type=int, metavar="N", help="per seed (default: the whole set is split)")
 

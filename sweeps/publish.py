@@ -1,5 +1,6 @@
 """The chain after decoding: score, compare, report and log, the most precious files first."""
 
+import sys
 from pathlib import Path
 from typing import Self
 
@@ -73,7 +74,10 @@ class Publisher:
         """Every folder is on disk before MLflow is asked for anything."""
         if (runs := sum(self._cells.values())) > _RUNS_IN_A_MOMENT:
             show([*self._answers[1:2], f"Logging {runs:,} runs to MLflow…"])
-        tracking.log_and_tell(dict.fromkeys(self._cells, experiment or tracking.DEFAULT_EXPERIMENT))
+        for folder in self._cells:
+            with meanwhile(self._answers):
+                logged = tracking.log_sweep(folder, experiment=experiment, log_texts=log_texts)
+            print(*logged.lines, sep="\n", file=sys.stdout if logged.ok else sys.stderr)
 
 
 def publish(outputs: SweepOutputs, options: AnalysisOptions, folder: Path | None) -> None:

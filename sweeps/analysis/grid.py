@@ -83,11 +83,13 @@ class Grid:
 
 
 def find_cell(wanted: str, cells: Cells) -> int:
-    """The cell of this name, or the first with these settings: "beam_size=5 alpha=0.6"."""
+    """The cell of this name, or number ("cell 17"), or the first with these settings ("alpha=1")."""
     wanted = str(wanted)
     for index, (name, settings) in enumerate(cells):
         if wanted in (name, settings.get("file")):
             return index
+    if (number := re.fullmatch(r"cell (\d{1,9})", wanted)) and 0 < int(number[1]) <= len(cells):
+        return int(number[1]) - 1
     terms = [term.partition("=") for term in re.split(r"[\s,]+(?=\w+=)", wanted.strip())]
     for index, (_, settings) in enumerate(cells):
         if all(key in settings and _equal(settings[key], text) for key, _, text in terms):

@@ -34,9 +34,10 @@ class _Column(NamedTuple):
 def ranking_table(view: View, rows: int, width: int) -> tuple[list[str], int]:
     """Its lines, and how many searches it shows: at most `rows`."""
     by_axes = has_axis_columns(view)
-    cells = _chosen(view, rows, near_first=not by_axes)
+    cells = leading_cells(view, rows, near_first=not by_axes)
     if by_axes:
-        names = [_axis_column(view, cells, axis) for axis in view.grid.axes]
+        values = {axis: [axis_value(view, cell, axis) for cell in cells] for axis in view.grid.axes}
+        names = [_Column(axis, texts, is_text=True) for axis, texts in values.items()]
     else:
         names = [_Column("cell", [printable(_name(view, cell)) for cell in cells], is_text=True)]
 
@@ -57,7 +58,7 @@ def has_axis_columns(view: View) -> bool:
     return view.labels.follow_axes and _width(columns) <= _LABEL_WIDTH
 
 
-def _chosen(view: View, rows: int, near_first: bool) -> list[CellSummary]:
+def leading_cells(view: View, rows: int, near_first: bool = False) -> list[CellSummary]:
     """Those that the answer names, then the best; in the grid's order."""
     found, centre = view.recommendation, view.index[(view.use or view.best).name]
     named = {view.baseline.name, (view.use or view.best).name}
@@ -74,13 +75,11 @@ def _chosen(view: View, rows: int, near_first: bool) -> list[CellSummary]:
     return [cell for cell in view.distinct_cells if cell.name in kept]
 
 
-def _axis_column(view: View, cells: Sequence[CellSummary], axis: str) -> _Column:
-    def value(cell: CellSummary) -> str:
-        line = [view.cells[each] for each in view.grid.line(view.index[cell.name], axis)]
-        is_ignored = len(line) > 1 and len({each.same_as or each.name for each in line}) == 1
-        return "any" if is_ignored else printable(view.labels.value(view.index[cell.name], axis))
-
-    return _Column(axis, list(map(value, cells)), is_text=True)
+def axis_value(view: View, cell: CellSummary, axis: str) -> str:
+    """Its value of a swept key, or "any" if its search ignores that key."""
+    line = [view.cells[each] for each in view.grid.line(view.index[cell.name], axis)]
+    is_ignored = len(line) > 1 and len({each.same_as or each.name for each in line}) == 1
+    return "any" if is_ignored else printable(view.labels.value(view.index[cell.name], axis))
 
 
 def _name(view: View, cell: CellSummary) -> str:

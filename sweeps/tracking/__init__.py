@@ -1,9 +1,8 @@
 """Sweeps in MLflow. `docs/tracking.md` describes the runs."""
 
 import os
-import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,12 +47,6 @@ def log_sweep(
         command = log_command(folder, experiment, log_texts)
         ok, lines = False, [cause, "The results are on disk. To log them later:", f"  {command}"]
     return Logged(ok, [printable(line) for line in lines])
-
-
-def log_and_tell(experiments: Mapping[Path, str]) -> None:
-    for folder, experiment in experiments.items():
-        logged = log_sweep(folder, experiment=experiment)
-        print("", *logged.lines, sep="\n", file=sys.stdout if logged.ok else sys.stderr)
 
 
 @contextmanager

@@ -69,6 +69,16 @@ def test_files_with_two_references_get_a_sweeps_seeds():
     assert summary["metrics"]["bleu"]["signature"] == str(bleu.get_signature())
 
 
+def test_columns_and_cells_are_chosen_by_number():
+    rows = zip(TEXTS["a"], TEXTS["b"], REFERENCES, strict=True)
+    Path("all.tsv").write_text("x\ty\tz\n" + "".join("\t".join(row) + "\n" for row in rows))
+    command = "--ref all.tsv --hyp a all.tsv --columns ref=z hyp=2 --no-report --out out"
+    main([*command.split(), "--baseline", "cell 2"])
+    expected = analyze(ref="ref", hyp=["a", "b"])["cells"].bleu
+    assert [cell["metrics"]["bleu"] for cell in stored("out")["cells"]] == list(expected)
+    assert stored("out")["baseline"] == "all.tsv"
+
+
 def test_files_of_one_name_stay_apart():
     for folder, name in (("x", "a"), ("y", "b")):
         Path(folder).mkdir()
