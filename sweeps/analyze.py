@@ -11,7 +11,7 @@ if __name__ == "__main__":
 import argparse
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -112,7 +112,10 @@ def _read(
         raise InputError(f"--{next(iter(about_files))} is only for --ref and --hyp files.")
 
     sweeps, summaries, stored = [], [], []
-    with experiment_folders(experiment, tracking_uri) if experiment else nullcontext([]) as logged:
+    with ExitStack() as scratch:
+        logged = []
+        if experiment:
+            logged = scratch.enter_context(experiment_folders(experiment, tracking_uri))
         for path in (path for each in (*folders, *logged) for path in summary_paths(Path(each))):
             summary = read_summary(path)
             if (path.parent / "hypotheses").is_dir():

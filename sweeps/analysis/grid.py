@@ -83,7 +83,7 @@ class Grid:
 
 
 def find_cell(wanted: str, cells: Cells) -> int:
-    """The cell of this name, or number ("cell 17"), or the first with these settings ("alpha=1")."""
+    """The cell of this name or number ("cell 17"), or the first with settings like "alpha=1"."""
     wanted = str(wanted)
     for index, (name, settings) in enumerate(cells):
         if wanted in (name, settings.get("file")):

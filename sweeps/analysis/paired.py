@@ -126,7 +126,8 @@ class Family:
 
             critical = p = np.zeros(len(block))
             if self._resamples:
-                t = _resampled_t(influences, allowance)  # [contrast, resample]
+                # With the whole allowance, resamples would hide the run-ons that were seen.
+                t = _resampled_t(influences, allowance / 2)  # [contrast, resample]
                 largest = np.maximum(largest, t.max(axis=0))
                 observed = abs(deltas) / np.maximum(np.hypot(se, allowance), 1e-300)
                 p = (t >= observed[:, None]).mean(axis=1)

@@ -3,7 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import pytest
@@ -72,7 +72,7 @@ def test_files_with_two_references_get_a_sweeps_seeds():
 def test_columns_and_cells_are_chosen_by_number():
     rows = zip(TEXTS["a"], TEXTS["b"], REFERENCES, strict=True)
     Path("all.tsv").write_text("x\ty\tz\n" + "".join("\t".join(row) + "\n" for row in rows))
-    command = "--ref all.tsv --hyp a all.tsv --columns ref=z hyp=2 --no-report --out out"
+    command = "--ref all.tsv --hyp a all.tsv --columns ref=z hyp=y --no-report --out out"
     main([*command.split(), "--baseline", "cell 2"])
     expected = analyze(ref="ref", hyp=["a", "b"])["cells"].bleu
     assert [cell["metrics"]["bleu"] for cell in stored("out")["cells"]] == list(expected)
@@ -120,7 +120,7 @@ def test_joined_cells_are_named_by_all_that_tells_them_apart():
 
 def test_an_experiment_is_read_through_tracking(monkeypatch):
     save("one", beam_size=[1, 2])
-    monkeypatch.setattr("sweeps.tracking.read_experiment", lambda name, uri: [read_folder(name)])
+    monkeypatch.setattr("sweeps.analyze.experiment_folders", lambda name, uri: nullcontext([name]))
     assert analyze(experiment="one")["comparisons"].equals(analyze("one")["comparisons"])
 
 
