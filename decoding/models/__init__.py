@@ -13,6 +13,7 @@ from decoding.protocol import Model
 
 __all__ = ["load_model"]
 
+_IN_A_CHECKPOINT = ("config.json", *WEIGHT_FILES, ADAPTER_CONFIG, *ADAPTER_WEIGHTS)
 _FACTORY = re.compile(r"(\w[\w.]*|.+\.py):\w+")
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?(@.+)?")
 
@@ -46,12 +47,7 @@ def _load(name: str, options: LoadOptions) -> Model:
     path = Path(name).expanduser()
     if name and path.is_dir():
         return load_huggingface(Checkpoint(name, path), options)
-    if path.is_file() and path.name in (
-        "config.json",
-        ADAPTER_CONFIG,
-        *WEIGHT_FILES,
-        *ADAPTER_WEIGHTS,
-    ):
+    if path.is_file() and path.name in _IN_A_CHECKPOINT:
         return load_huggingface(Checkpoint(name, path.parent), options)
     files = [path] if path.is_file() else [Path(part).expanduser() for part in name.split("+", 2)]
     if files[0].is_file():

@@ -83,11 +83,13 @@ class CheckedVocabulary:
         ids = list(range(min(count, config.get("decoder_vocab_size") or count)))
         random.Random(0).shuffle(ids)
         outputs = [ids[start : start + 16] for start in range(0, len(ids), 16)]
-        outputs += theirs.split(_AWKWARD[:4]) if len(ids) == count else []
         texts = theirs.join(outputs)
-        splits = ours.special_tokens() == theirs.special_tokens()
-        self._verdict = {"joins": ours.join(outputs) == texts, "splits": splits, "characters": ""}
-        self.split(texts + _AWKWARD)
+        self._verdict = {"joins": ours.join(outputs) == texts, "characters": ""}
+        try:
+            self._verdict["splits"] = ours.special_tokens() == theirs.special_tokens()
+            self.split(texts + _AWKWARD)
+        except Exception:  # a tokenizer with no unknown token raises at a strange character
+            self._verdict["splits"] = False
         self._note.write(self._verdict)
 
     def _trusted(self) -> HubVocabulary:

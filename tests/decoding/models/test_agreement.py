@@ -39,12 +39,15 @@ def test_a_fault_in_the_mapping_does_not_reach_outputs(tiny, monkeypatch, fault)
     assert model.fingerprint != healthy.fingerprint
 
 
-@pytest.mark.parametrize("family", ["t5", "bart", "marian"])
-def test_a_tokenizer_of_the_users_own(edited, family):
+@pytest.mark.parametrize(
+    ("family", "unknown"),
+    [("t5", "<unk>"), ("t5", "absent"), ("bart", "<unk>"), ("marian", "<unk>")],
+)
+def test_a_tokenizer_of_the_users_own(edited, family, unknown):
     folder = edited(family)
     for file in (*folder.glob("*.spm"), *folder.glob("vocab.json"), *folder.glob("token*")):
         file.unlink()
-    words = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token="<unk>"))
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel(unk_token=unknown))
     words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     trainer = tokenizers.trainers.WordLevelTrainer(special_tokens=["<pad>", "</s>", "<unk>"])
     words.train_from_iterator(SENTENCES, trainer)
@@ -64,9 +67,9 @@ def test_the_users_sentences_are_checked(tiny, own_cache, monkeypatch, word, is_
 
     monkeypatch.setattr(JsonVocabulary, "split", faulty)
     first = load(tiny("t5"))
-    for model in (first if is_first_run else load(tiny("t5")), None):
-        (source,) = (model or load(tiny("t5"))).tokenizer.encode([f"Hello {word}"])
-        assert list(source.tokens) == theirs(f"Hello {word}")["input_ids"]
+    (found,) = (first if is_first_run else load(tiny("t5"))).tokenizer.encode([f"Hello {word}"])
+    assert list(found.tokens) == theirs(f"Hello {word}")["input_ids"]
+    assert load(tiny("t5")).tokenizer.encode([f"Hello {word}"]) == [found]
 
 
 def test_other_text_for_the_same_tokens_changes_the_fingerprint(tiny, own_cache, monkeypatch):
