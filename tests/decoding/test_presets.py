@@ -30,6 +30,16 @@ def test_a_preset_gives_its_toolkits_tokens(tmp_path, preset, family):
     assert differences(model, preset, SENTENCES, theirs, MAX_LEN) == []
 
 
+@pytest.mark.parametrize("prompt", ["{source}", "A dog {source}"])
+def test_a_blank_source_is_skipped_when_ctranslate2_skips_it(tmp_path, prompt):
+    peer, _ = load_both("ctranslate2", save_tiny_model(tmp_path, "t5", num_heads=2))
+    peer.prompt, model = prompt, load_model(tmp_path, device="cpu", prompt=prompt)
+    sentences = ["", " ", SENTENCES[0]]
+    theirs = toolkit_outputs(peer, sentences, (1, 2), (1,), MAX_LEN)
+    assert all(bool(outputs[0]) == (prompt != "{source}") for outputs in theirs.values())
+    assert differences(model, "ctranslate2", sentences, theirs, MAX_LEN) == []
+
+
 @pytest.mark.parametrize("width", [1, 4])
 @pytest.mark.parametrize("renormalize", [False, True])
 def test_repetition_constraints_are_those_of_transformers(tmp_path, width, renormalize):

@@ -145,6 +145,20 @@ def test_repeated_sources_and_line_breaks_keep_their_lines(sweep, monkeypatch):
     assert sweep().cells[0].hypotheses == ["a b c"] * 12
 
 
+def test_skipping_blank_sources_reuses_the_outputs_of_the_others(sweep):
+    Path("src.txt").write_text("A dog.\n\n" * 5 + "A dog.\nBerlin.")
+    (decoded,) = sweep("preset=ctranslate2 blank_source=decode").cells
+    both = sweep("preset=ctranslate2 blank_source=decode,skip")
+    skipped = both.cells[1]
+    assert (both.model_rows, skipped.same_as) == (0, None)
+    assert both.cells[0].hypotheses == decoded.hypotheses and decoded.hypotheses[1]
+    blanks = range(1, 10, 2)
+    assert skipped.hypotheses == [
+        "" if line in blanks else text for line, text in enumerate(decoded.hypotheses)
+    ]
+    assert skipped.measures["rows_alone"] < decoded.measures["rows_alone"]
+
+
 def test_a_long_source_is_named_by_its_line_in_the_test_set(sweep, sources, capsys):
     line = sweep("sentences=2").lines[-1]
     assert line > 4
