@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import torch
 
 from decoding.errors import InputError
-from decoding.load_keys import PLACEHOLDER as PLACEHOLDER
 from decoding.load_keys import LoadKeys
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
