@@ -17,6 +17,10 @@ def contents(runs):
     return [run.to_dictionary() for run in runs]
 
 
+def failing(*_, **__):
+    raise RuntimeError("out of order")
+
+
 def files_of(store, run):
     return Path(store.client.download_artifacts(run.info.run_id, ""))
 
@@ -102,6 +106,21 @@ def test_a_repeat_completes_interrupted_logging(store, sweep):
 
 def test_one_seed_has_no_standard_error(store, sweep):
     assert not any("bleu_seed_se" in run.data.metrics for run in store.log(sweep(seeds=1)))
+
+
+def test_a_sweep_that_cannot_decide_recommends_no_run(store, sweep):
+    folder = sweep(metrics=("tests.sweeps.tracking.test_runs:failing", "ter"))
+    assert read_summary(folder).recommendation is None
+    assert not any("recommended" in run.data.tags for run in store.log(folder))
+    assert len(store.compared()) == 3
+
+
+def test_without_texts_the_summary_is_shown_as_it_was(store, sweep):
+    folder = sweep(metrics=("ter",))
+    run, *_ = store.log(folder, log_texts=False)
+    assert {path.name for path in files_of(store, run).rglob("*.*")} == {"summary.json", "run.py"}
+    shown = analyze(experiment=store.name, tracking_uri=store.uri)
+    assert shown["comparisons"].equals(analyze(folder)["comparisons"])
 
 
 def test_long_and_undecodable_names(store, sweep):
