@@ -33,10 +33,6 @@ class LoadedPart:
     workload_of: dict[str, Workload] = field(default_factory=dict)  # by cell, once models load
 
     @property
-    def job_of(self) -> dict[str, Workload]:
-        return self.workload_of
-
-    @property
     def workloads(self) -> list[Workload]:
         return list(dict.fromkeys(self.workload_of[cell.name] for cell in self.planned.cells))
 

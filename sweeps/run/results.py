@@ -36,8 +36,8 @@ def _write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None
     """Beside the hypotheses of each cell with n_best above 1: one JSON object per candidate."""
     encode = json.JSONEncoder(ensure_ascii=True).encode  # so that no reader finds a line break
     for cell, name in zip(outputs.cells, hypotheses_files(outputs.cells), strict=True):
-        job = part.job_of[cell.name]
-        search = job.cells[cell.name]
+        workload = part.workload_of[cell.name]
+        search = workload.cells[cell.name]
         if search.n_best == 1:
             continue
         candidates = (
@@ -50,8 +50,8 @@ def _write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None
                 "length": len(tokens),
                 "cut": cut,
             }
-            for line, choice in zip(part.lines, job.choices(cell.name), strict=True)
-            for rank, (tokens, score, cut, text) in enumerate(job.table.n_bests[choice], 1)
+            for line, choice in zip(part.lines, workload.choices(cell.name), strict=True)
+            for rank, (tokens, score, cut, text) in enumerate(workload.table.n_bests[choice], 1)
         )
         path = (folder / name).with_suffix(".nbest.jsonl")
         write_file(path, "".join(f"{encode(candidate)}\n" for candidate in candidates))
