@@ -295,6 +295,9 @@ def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
     """Format 1 keeps its figures and verdicts, and its number, so that readers can say so."""
     found = stored["recommendation"]
     found.setdefault("use", found["cheaper"] or found["best"])
+    for settings in (cell["settings"] for cell in stored["cells"]):
+        if settings.get("width_one") == "greedy":  # which then also meant this
+            settings.setdefault("greedy_constrain", "logits")
     rows = [cell["measures"].get("rows_alone", 0) for cell in stored["cells"]]
     if cheapest := min(rows):
         for cell, own in zip(stored["cells"], rows, strict=True):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from decoding import InputError
-from sweeps.folder import read_folder, read_summary, write_texts
+from sweeps.folder import read_folder, read_summary, search_of, write_texts
 from sweeps.options import AnalysisOptions
 from sweeps.publish import publish
 from sweeps.summary import decode, encode
@@ -39,6 +39,13 @@ def test_a_format_1_summary_opens_with_every_figure():
     assert [cell.cost for cell in opened.cells] == [1, 2]
     assert opened.comparisons[0].joint_low == kept["comparisons"][0]["ci_low"]
     assert decode(encode(opened).encode(), "again") == opened
+
+
+def test_a_format_1_cell_under_a_toolkits_preset_is_the_same_search():
+    kept = stored(FORMAT_1)
+    kept["cells"][0]["settings"] |= {"width_one": "greedy", "min_len": 1}
+    cell = decode(json.dumps(kept).encode(), "old").cells[0]
+    assert search_of(cell).canonical().constrain == "logits"
 
 
 def test_awkward_names_and_lines_come_back_exactly(tmp_path):
