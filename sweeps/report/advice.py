@@ -130,10 +130,11 @@ def _certainty(view: View, found: Recommendation, use: CellSummary) -> str:
         name = _named(view, view.cell(rival.cell), use)
         return f"{name} scored {difference(view, rival)} against it, {doubt}."
     gain = view.against_baseline[use.name].get(view.main)
-    opening = "No other setting scored better, but"
+    opening = "No other setting scored better, though with more data"
     if gain and gain.changed and not gain.sign:
         opening = "It scored best, but that may be chance:"
-    return f"{opening} another could be up to {view.score(found.shortfall)} {view.label()} better."
+    shortfall = f"{view.score(found.shortfall)} {view.label()}"
+    return f"{opening} another could prove up to {shortfall} better."
 
 
 def _over_budget(view: View, found: Recommendation, use: CellSummary) -> str:
@@ -148,7 +149,8 @@ def _cheaper(view: View, found: Recommendation, use: CellSummary) -> str:
         return "Nothing tried is much cheaper." * is_known
     if found.next_cheaper.cell == view.baseline.name and view.grid.axes:
         baseline = _named(view, view.baseline, use)
-        return f"The best cheaper choice, {baseline}, gives up that difference."
+        loss = f"{view.score(abs(found.next_cheaper.delta))} {view.label()}"
+        return f"The best cheaper choice is {baseline}, which is {loss} worse."
     return f"Cheaper: {_offer(view, found.next_cheaper, use)}."
 
 

@@ -50,7 +50,8 @@ def result_lines(view: View, outputs: SweepOutputs | None) -> list[str]:
     room = _RESULT_LINES - len(above) - len(below) - 5
     table, shown = ranking_table(view, max(min(room, _MOST_ROWS), _FEWEST_ROWS), WIDTH)
     notes = [_selection(view, shown), describe_method(view)] if view.distinct_cells[1:] else []
-    return [*above, "", *table, "", *_wrapped(" ".join(notes), 3), *below]
+    below = [*_wrapped(" ".join(notes), 3), *below]
+    return [*above, "", *table, *[""] * bool(below), *below]
 
 
 def answer_lines(view: View) -> list[str]:

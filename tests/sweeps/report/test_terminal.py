@@ -47,7 +47,7 @@ def test_the_headline_sweep(closing):
     assert f"Reference: {REFERENCES[0]} Output: {outputs.cells[1].hypotheses[0]}" in text
     assert re.match(
         r"Use beam_size=2: \+[\d.]+ BLEU over greedy \(95% interval \+[\d.]+ to \+[\d.]+\), at "
-        r"2.0× the cost\..* The best cheaper choice, greedy,.* About [\d,]+0 sentences would",
+        r"2.0× the cost\..* The best cheaper choice is greedy,.* About [\d,]+0 sentences would",
         answer,
     )
 
