@@ -1,83 +1,138 @@
-"""A cell's settings as the arguments of the toolkit that its preset imitates."""
+"""What each toolkit can load and can be told, and its own names for the settings."""
 
-from dataclasses import fields
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from decoding import Settings, resolve
-from sweeps.folder import search_of
-from sweeps.spelling import spelled
-from sweeps.summary import CellSummary, Summary
+from decoding import Settings
+from decoding.load_keys import PLACEHOLDER
 
-
-class Call(NamedTuple):
-    template: str
-    arguments: dict[str, str]  # our key -> the toolkit's
+Arguments = dict[str, Any]
 
 
-_TRANSFORMERS = {
-    "max_len": "max_new_tokens",
-    "min_len": "min_new_tokens",
-    "no_repeat_ngram_size": "no_repeat_ngram_size",
-    "repetition_penalty": "repetition_penalty",
-    "renormalize": "renormalize_logits",
-    "n_best": "num_return_sequences",
-}
-_CTRANSLATE2 = {
-    "max_len": "max_decoding_length",
-    "min_len": "min_decoding_length",
-    "no_repeat_ngram_size": "no_repeat_ngram_size",
-    "repetition_penalty": "repetition_penalty",
-    "n_best": "num_hypotheses",
-}
-_CALLS = {
-    ("transformers", "greedy"): Call(
-        "model.generate(**inputs, do_sample=False, num_beams=1, {})", _TRANSFORMERS
-    ),
-    ("transformers", "beam"): Call(
-        "model.generate(**inputs, do_sample=False, {})",
-        {"beam_size": "num_beams", "alpha": "length_penalty", "stop": "early_stopping"}
-        | _TRANSFORMERS,
-    ),
-    ("transformers", "sample"): Call(
-        "model.generate(**inputs, do_sample=True, num_beams=1, {})",
-        {"temperature": "temperature", "top_k": "top_k", "top_p": "top_p"}
-        | {"epsilon": "epsilon_cutoff"}
-        | _TRANSFORMERS,
-    ),
-    ("ctranslate2", "greedy"): Call(
-        "translator.translate_batch(source, beam_size=1, {})", _CTRANSLATE2
-    ),
-    ("ctranslate2", "beam"): Call(
-        "translator.translate_batch(source, {})",
-        {"beam_size": "beam_size", "alpha": "length_penalty", "patience": "patience"}
-        | _CTRANSLATE2,
-    ),
-    ("ctranslate2", "sample"): Call(
-        "translator.translate_batch(source, beam_size=1, {})",
-        {"temperature": "sampling_temperature", "top_k": "sampling_topk", "top_p": "sampling_topp"}
-        | _CTRANSLATE2,
-    ),
-    ("torchlingo", "greedy"): Call("greedy_decode(model, src, {})", {"max_len": "max_len"}),
-    ("torchlingo", "beam"): Call(
-        "beam_search_decode(model, src, {})",
-        {"beam_size": "beam_size", "alpha": "alpha", "max_len": "max_len"},
-    ),
-}
+@dataclass(frozen=True)
+class Target:
+    """A cell, as its script needs it."""
+
+    preset: str
+    search: Settings  # canonical
+    model: Mapping[str, Any]  # its `framing`
+    fingerprint: str
+    precision: str
+    device: str
+
+    @property
+    def has_prompt(self) -> bool:
+        return self.model["template"] != PLACEHOLDER
+
+    @property
+    def forced_last(self) -> int | None:
+        return None if self.search.forced_eos == "ignored" else self.model["forced_last"]
+
+    @property
+    def can_be_blank(self) -> bool:
+        """Whether a blank line leaves the model nothing but its start and end tokens."""
+        model = self.model
+        names_language = not set(model["before"]).isdisjoint(model.get("hidden", ()))
+        has_words = bool(model["template"].replace(PLACEHOLDER, "").strip())
+        return model["has_encoder"] and not (has_words or names_language)
+
+
+def _transformers(target: Target) -> Arguments:
+    """For a `GenerationConfig` that stands in for the checkpoint's. Lengths are left out."""
+    search, model = target.search, target.model
+    arguments: Arguments = {
+        "do_sample": search.strategy == "sample",
+        "num_beams": search.beam_size if search.strategy == "beam" else 1,
+    }
+    if search.strategy == "beam":
+        arguments["length_penalty"] = search.alpha
+        arguments["early_stopping"] = _EARLY_STOPPING[search.stop]
+        arguments["renormalize_logits"] = search.renormalize or search.constrain == "logits"
+    if search.strategy == "sample":
+        arguments |= {key: getattr(search, key) for key in ("temperature", "top_k", "top_p")}
+        arguments["epsilon_cutoff"] = search.epsilon
+    eos, banned = model["eos"], model["banned"]
+    tokens = {
+        "bos_token_id": model["bos"],
+        "pad_token_id": eos[0] if model["pad"] is None else model["pad"],
+        "eos_token_id": eos if len(eos) > 1 else eos[0],
+        "decoder_start_token_id": model["start"],
+        "forced_bos_token_id": next(iter(model["forced_first"]), None),
+        "forced_eos_token_id": target.forced_last,
+        "bad_words_ids": [[token] for token in banned if token not in eos] or None,
+        "suppress_tokens": [token for token in banned if token in eos] or None,
+    }
+    stated = {key: value for key, value in tokens.items() if value is not None}
+    return arguments | _repetition(search) | stated
+
+
+def _ctranslate2(target: Target) -> Arguments:
+    search = target.search
+    arguments: Arguments = {"beam_size": search.beam_size if search.strategy == "beam" else 1}
+    if search.strategy == "beam":
+        arguments["length_penalty"] = search.alpha
+        # It rounds width times patience in single precision, so it is given a whole product.
+        arguments["patience"] = round(search.finish_count / search.beam_size, 4)
+    if search.strategy == "sample":
+        arguments["sampling_temperature"] = search.temperature
+        arguments["sampling_topp"] = search.top_p
+    size = target.model["vocabulary_size"] or search.top_k  # it refuses a top_k above that
+    arguments["sampling_topk"] = min(search.top_k, size) if search.strategy == "sample" else 1
+    return arguments | _repetition(search) | {"end_token": target.model["eos"]}
+
+
+def _torchlingo(target: Target) -> Arguments:
+    search = target.search
+    if search.strategy == "sample":
+        return {"temperature": search.temperature, "top_k": search.top_k or None}
+    is_beam = search.strategy == "beam"
+    return {"beam_size": search.beam_size, "alpha": search.alpha} if is_beam else {}
+
+
+def _repetition(search: Settings) -> Arguments:
+    return {key: getattr(search, key) for key in _REPETITION}
+
+
+class Toolkit(NamedTuple):
+    name: str
+    loads: str  # the kind of model
+    precisions: Mapping[str, str]  # ours -> its own
+    keys: tuple[str, ...]  # those of `Settings` that its script can set, beyond `ANY_TOOLKIT`
+    arguments: Callable[[Target], Arguments]
+
+
+ANY_TOOLKIT = (
+    *("strategy", "beam_size", "alpha", "temperature", "top_k", "sampling_seed", "blank_source"),
+    *("max_len", "max_len_ratio", "max_len_extra"),
+)
+_MINIMUM = ("min_len", "min_len_ratio")
+_REPETITION = ("repetition_penalty", "no_repeat_ngram_size")
 _EARLY_STOPPING = {"heuristic": False, "count": True, "safe": "never"}
+_FLOATS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 
+TOOLKITS = {
+    "transformers": Toolkit(
+        "transformers",
+        "huggingface",
+        _FLOATS,
+        (*_MINIMUM, *_REPETITION, "stop", "renormalize", "top_p", "epsilon"),
+        _transformers,
+    ),
+    "ctranslate2": Toolkit(
+        "CTranslate2",
+        "huggingface",
+        _FLOATS | {"int8": "int8"},
+        (*_MINIMUM, *_REPETITION, "patience", "top_p"),
+        _ctranslate2,
+    ),
+    "torchlingo": Toolkit("TorchLingo", "torchlingo", {"fp32": "float32"}, (), _torchlingo),
+}
 
-def caveat(summary: Summary, cell: CellSummary) -> str:
-    """One sentence on what the cell's toolkit cannot express, or none."""
-    preset, search = cell.settings.get("preset", ""), search_of(cell)
-    call = search and _CALLS.get((preset, search.canonical().strategy))
-    lost = _inexpressible(search, preset, call) if search and call else ""
-    return f"{preset} has no setting for {lost}, so its outputs may differ." * bool(lost)
-
-
-def _inexpressible(search: Settings, preset: str, call: Call) -> str:
-    wanted = search.canonical()
-    passed = (*call.arguments, "max_len_ratio", "max_len_extra", "sampling_seed")
-    given = {key: getattr(search, key) for key in passed}
-    got = resolve(preset, strategy=wanted.strategy, **given).canonical()
-    keys = [f.name for f in fields(Settings) if getattr(wanted, f.name) != getattr(got, f.name)]
-    return " ".join(f"{key}={spelled(getattr(search, key))}" for key in keys)
+# The `model_type`s that CTranslate2 4.9 converts.
+CTRANSLATE2_CONVERTS = {
+    *("bart", "m2m_100", "marian", "mbart", "mt5", "pegasus", "t5", "t5gemma", "t5gemma2", "umt5"),
+    *("bloom", "codegen", "falcon", "gpt2", "gpt_bigcode", "gpt_neox", "gptj", "llama", "mistral"),
+    *("gemma", "gemma2", "gemma3", "gemma3_text", "gemma4", "gemma4_text", "mpt", "opt", "phi"),
+    *("gemma4_unified", "gemma4_unified_text", "phi3", "qwen2", "qwen3", "qwen3_5", "qwen3_5_text"),
+}

@@ -1,0 +1,117 @@
+"""Whether a cell's toolkit can give the cell's outputs, and if not, why."""
+
+from dataclasses import asdict, replace
+from typing import NamedTuple
+
+from decoding import Settings, resolve
+from sweeps.deploy.toolkits import ANY_TOOLKIT, CTRANSLATE2_CONVERTS, TOOLKITS, Target
+from sweeps.folder import search_of
+from sweeps.records import ModelInfo
+from sweeps.spelling import printable, spelled
+from sweeps.summary import CellSummary, Summary
+
+
+class Expression(NamedTuple):
+    target: Target | None  # None if there can be no script
+    caveat: str
+
+
+def express(summary: Summary, cell: CellSummary) -> Expression:
+    search, settings = search_of(cell), cell.settings
+    if search is None:
+        return Expression(None, "")  # another toolkit's file
+    record = _record(summary, cell)
+    preset, own = settings.get("preset") or "none", record.get("preset")
+    model = record.get("framing", {})
+    advice = f" Tune under preset={own}." if own in TOOLKITS else ""
+    if model.get("kind") == "custom":
+        return _no_script("no toolkit loads a model of your own.")
+    if preset not in TOOLKITS:
+        return _no_script(f"preset={preset} is no toolkit's search.{advice}")
+    if "architecture" not in model:
+        return _no_script("an earlier version ran this sweep. Repeat it to get one.")
+    toolkit = TOOLKITS[preset]
+    if model["kind"] != toolkit.loads or (preset == "ctranslate2" and not _converts(record)):
+        return _no_script(f"{toolkit.name} cannot load this model.{advice}")
+
+    target = Target(
+        preset,
+        search.canonical(),
+        {**model, "truncate": settings["truncate"]},
+        record.get("fingerprint") or "",
+        settings["precision"],
+        settings["device"],
+    )
+    if lost := _inexpressible(target):
+        more = " and more" * (len(lost) > 2)
+        return _no_script(f"{toolkit.name} has no setting for {', '.join(lost[:2])}{more}.")
+    if difference := _difference(target):
+        return Expression(target, f"Deployed outputs can differ: {difference}.")
+    return Expression(target, "")
+
+
+def _no_script(reason: str) -> Expression:
+    return Expression(None, printable(f"No script to deploy it: {reason}"))
+
+
+def _record(summary: Summary, cell: CellSummary) -> ModelInfo:
+    name, prompt = cell.settings.get("model", ""), cell.settings.get("prompt")
+    named = [each for each in summary.provenance.get("models", []) if each["name"] == name]
+    found = (each for each in named if each.get("prompt", prompt) == prompt)
+    return next(found, ModelInfo(name=name))
+
+
+def _converts(record: ModelInfo) -> bool:
+    model = record["framing"]
+    if model["architecture"] == "marian":  # the converter drops the last token, taking it for pad
+        return model["start"] + 1 == model["vocabulary_size"]
+    return model["architecture"] in CTRANSLATE2_CONVERTS
+
+
+def _inexpressible(target: Target) -> list[str]:
+    """The settings in which the toolkit's nearest search differs, as `key=value`."""
+    toolkit, search = TOOLKITS[target.preset], target.search
+    if search.strategy not in ("greedy", "beam", "sample"):
+        return [f"strategy={search.strategy}"]
+    given = {key: getattr(search, key) for key in (*ANY_TOOLKIT, *toolkit.keys)}
+    if target.preset == "transformers":
+        given["renormalize"] |= search.constrain == "logits"
+        given["forced_eos"] = "ignored" if search.forced_eos == "ignored" else "free"
+    if target.preset == "ctranslate2":
+        given["blank_source"] = "skip"
+    nearest = resolve(target.preset, **given).canonical()
+    if nearest.strategy != search.strategy:
+        return ["width_one=beam"]
+    wanted, got = (asdict(_for_model(each, target)) for each in (search, nearest))
+    lost = [f"{key}={spelled(value)}" for key, value in wanted.items() if got[key] != value]
+    return lost + [f"precision={target.precision}"] * (target.precision not in toolkit.precisions)
+
+
+def _for_model(search: Settings, target: Target) -> Settings:
+    """A canonical form, less the keys that cannot change this model's best output."""
+    is_beam = search.strategy == "beam"
+    bans = target.model["banned"] or search.min_len or search.min_len_ratio or search.reads_history
+    search = replace(search, n_best=1)
+    if target.model["forced_last"] is None or (not is_beam and search.forced_eos == "scored"):
+        search = replace(search, forced_eos="free")
+    if search.repetition_penalty == 1 and not (is_beam and bans):
+        search = replace(search, constrain="logprobs")
+    if not is_beam:
+        search = replace(search, renormalize=False)
+    return search if target.can_be_blank else replace(search, blank_source="decode")
+
+
+def _difference(target: Target) -> str:
+    """What keeps a toolkit that has every setting from giving the very same outputs."""
+    search, model, name = target.search, target.model, TOOLKITS[target.preset].name
+    if search.strategy == "sample":
+        return f"{name} draws its own samples, from the same distribution"
+    if target.precision != "fp32":
+        return f"{name} rounds in its own way at precision={target.precision}"
+    if target.preset != "ctranslate2":
+        return ""
+    if model["architecture"] == "marian" and model["start"] not in model["banned"]:
+        return f"{name} bans Marian's padding token, and this checkpoint does not"
+    if search.strategy == "beam" and len(model["forced_first"]) >= max(search.min_len, 1):
+        return f"{name} bans most empty outputs after a forced token. Tune with min_len=2"
+    return ""

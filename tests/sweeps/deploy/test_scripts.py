@@ -1,0 +1,153 @@
+"""The scripts, run in the real toolkits on small random models."""
+
+import io
+import json
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+from contextlib import redirect_stdout
+from unittest import mock
+
+import pytest
+import torch
+import transformers
+
+from sweeps.deploy import caveat, write_deployment
+from tests.decoding.models import test_torchlingo
+from tests.decoding.models.tiny import SENTENCES, save_adapter, save_tiny_model
+
+RELATIVE = ("max_len_ratio=0.3", "max_len_extra=4")
+BOTH = "preset=transformers,ctranslate2"
+
+
+def run(script, sources):
+    """In this process, which spares importing the toolkit anew."""
+    stdin = io.TextIOWrapper(io.BytesIO("\n".join(sources).encode()))
+    stdout = io.TextIOWrapper(io.BytesIO())
+    with mock.patch("sys.stdin", stdin), redirect_stdout(stdout):
+        runpy.run_path(str(script), run_name="__main__")
+    stdout.seek(0)
+    return stdout.read().split("\n")[:-1]
+
+
+def assert_reproduced(summary, outputs, folder):
+    for cell, decoded in zip(summary.cells, outputs.cells, strict=True):
+        assert caveat(summary, cell) == ""
+        script = write_deployment(summary, cell, folder)
+        assert run(script, outputs.corpus.sources) == decoded.hypotheses, cell.name
+    assert any(cell.measures["cut"] for cell in summary.cells)
+    assert all(len(set(cell.hypotheses)) > 1 for cell in outputs.cells)
+
+
+def save_marian(folder):
+    """With its padding token last, as in opus-mt, and with an embedding that is not zero."""
+    save_tiny_model(folder, "marian")
+    vocab = json.loads((folder / "vocab.json").read_text())
+    last = max(vocab, key=vocab.get)
+    vocab["<pad>"], vocab[last] = pad, _ = vocab[last], vocab["<pad>"]
+    (folder / "vocab.json").write_text(json.dumps(vocab))
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "MarianTokenizer"}')
+    for name in ("config.json", "generation_config.json"):
+        stated = json.loads((folder / name).read_text())
+        stated |= {"pad_token_id": pad, "decoder_start_token_id": pad}
+        stated |= {"bad_words_ids": [[pad]]} if "bad_words_ids" in stated else {}
+        (folder / name).write_text(json.dumps(stated))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("family", "overrides"),
+    [
+        ("t5", ["prompt='say: {source}'", "min_len_ratio=0.2"]),
+        ("marian", []),
+        ("bart", ["min_len=2", "no_repeat_ngram_size=2", "repetition_penalty=1.3"]),
+        ("nllb", ["langs=en-de", "min_len=2"]),
+        ("mbart", ["langs=en-de"]),
+        # Only transformers counts the prompt's tokens as repeats.
+        ("llama", ["langs=en-de", "no_repeat_ngram_size=1", "repetition_penalty=2"]),
+    ],
+)
+def test_a_script_gives_its_cells_outputs(sweep, tmp_path, family, overrides):
+    folder = tmp_path / "model"
+    if family == "marian":
+        save_marian(folder)
+    else:
+        save_tiny_model(folder, family, **{"num_heads": 2} if family == "t5" else {})
+    summary, outputs = sweep(folder, BOTH, "beam_size=1,3", "alpha=1.5", *RELATIVE, *overrides)
+    assert_reproduced(summary, outputs, tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["pre-norm", "lstm-dot"])
+def test_torchlingo_scripts_give_their_cells_outputs(sweep, tmp_path, kind):
+    test_torchlingo.save(tmp_path / "model.pt", kind)
+    assert_reproduced(*sweep("model.pt", "beam_size=1,3", *RELATIVE), tmp_path)
+
+
+@pytest.mark.parametrize("is_beside", [False, True])
+def test_an_adapter_is_applied(sweep, tmp_path, is_beside):
+    base = save_tiny_model(tmp_path / "base", "t5", num_heads=2)
+    adapter = save_adapter(base, base if is_beside else tmp_path / "adapter")
+    assert_reproduced(*sweep(adapter, BOTH, "beam_size=2", "max_len=8"), tmp_path)
+
+
+def test_long_sources_are_cut_or_refused_as_in_the_sweep(sweep, tmp_path):
+    folder = save_tiny_model(tmp_path / "model", "gpt2", max_position_embeddings=48)
+    keys = (BOTH, "beam_size=2", "prompt='In: {source} Out:'")  # the positions limit the outputs
+    assert_reproduced(*sweep(folder, *keys, "truncate=true"), tmp_path)
+    summary, _ = sweep(folder, *keys, sources=["Hello", "A dog runs."])
+    with pytest.raises(ValueError, match="over the model's 42 tokens"):
+        run(write_deployment(summary, summary.cells[0], tmp_path), SENTENCES)
+
+
+def test_no_setting_falls_back_to_the_checkpoints(sweep, tmp_path):
+    own = {"repetition_penalty": 3.0, "no_repeat_ngram_size": 1, "min_length": 7, "num_beams": 4}
+    own |= {"do_sample": True, "length_penalty": -2.0, "early_stopping": True, "max_length": 3}
+    folder = save_tiny_model(tmp_path / "model", "bart", generation=own)
+    plain = ("repetition_penalty=1", "no_repeat_ngram_size=0", "min_len=0", "max_len=9")
+    summary, outputs = sweep(folder, "beam_size=1,3", "forced_eos=free,ignored", *plain)
+    assert_reproduced(summary, outputs, tmp_path)
+
+    # The last cell's generation_config.json, in place of the checkpoint's own.
+    shutil.copy(tmp_path / "deploy/generation_config.json", folder)
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    rows = model.generate(**tokenizer(outputs.corpus.sources, padding=True, return_tensors="pt"))
+    texts = tokenizer.batch_decode(rows, skip_special_tokens=True)
+    assert [" ".join(text.splitlines()) for text in texts] == outputs.cells[-1].hypotheses
+    model.generation_config.save_pretrained(tmp_path / "again")  # which validates strictly
+
+
+@pytest.mark.parametrize("preset", ["transformers", "ctranslate2", "torchlingo"])
+def test_sampling_scripts_sample(sweep, tmp_path, preset):
+    model = tmp_path / "model"
+    if preset == "torchlingo":
+        test_torchlingo.save(model, "lstm")
+    else:
+        save_tiny_model(model, "t5", num_heads=2)
+    summary, outputs = sweep(model, f"preset={preset}", "strategy=sample", "top_k=1,0", "max_len=8")
+    narrow, wide = summary.cells
+    assert "draws its own samples" in caveat(summary, wide)
+    torch.manual_seed(0)
+    script = write_deployment(summary, narrow, tmp_path)
+    assert run(script, outputs.corpus.sources) == outputs.cells[0].hypotheses
+    assert len(set(run(write_deployment(summary, wide, tmp_path), ["Hello"] * 20))) > 1
+
+
+def test_a_script_runs_as_it_stands_without_this_project(sweep, tmp_path):
+    test_torchlingo.save(tmp_path / "model.pt", "lstm")
+    summary, outputs = sweep("model.pt", "beam_size=2", "max_len=6")
+    script = write_deployment(summary, summary.cells[0], tmp_path)
+    for ours in ("decoding", "sweeps"):
+        script.with_name(f"{ours}.py").write_text("raise ImportError")
+    as_windows_saves_it = "\r\n".join(outputs.corpus.sources).encode("utf-8-sig")
+    done = subprocess.run(
+        [sys.executable, script],
+        input=as_windows_saves_it,
+        stdout=subprocess.PIPE,
+        cwd=tmp_path.parent,
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+        check=True,
+    )
+    assert done.stdout.decode().splitlines() == outputs.cells[0].hypotheses
