@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from decoding import InputError
 from sweeps.analysis import check_options
+from sweeps.analysis.grid import find_cell
 from sweeps.analysis.joining import pair_up
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
@@ -73,15 +74,21 @@ def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
 
 def main(arguments: list[str] | None = None) -> None:
     given = vars(_parser().parse_args(arguments))
-    out = given.pop("out", None)
+    out, paths, wanted = given.pop("out", None), given.pop("folders"), given.pop("deploy", [])
     if "columns" in given:
         given["columns"] = dict(given["columns"])
     with plain_errors():
-        subjects = _read(given.pop("folders"), **given)
+        subjects = _read(paths, **given)
         names = _test_set_names(subjects)
         folders = [out / name if out and len(subjects) > 1 else out for name in names]
         for subject, folder in zip(subjects, folders, strict=True):
             _refuse_overwriting(subject, folder)
+            cells = subject.cells if isinstance(subject, Summary) else subject[0].cells
+            for cell in wanted:
+                find_cell(cell, [(each.name, each.settings) for each in cells])
+        is_one_sweep = len(paths) == len(subjects) == 1 and Path(paths[0], SUMMARY).exists()
+        if wanted and not (out or is_one_sweep):
+            raise InputError("--deploy needs --out, unless it is given one sweep's folder.")
         if len(subjects) > 1:
             print(f"These are {len(subjects)} different sets of sentences, each analysed alone.")
         with Publisher() as publisher:
@@ -89,8 +96,11 @@ def main(arguments: list[str] | None = None) -> None:
                 title = name if len(subjects) > 1 else ""
                 if isinstance(subject, Summary):
                     publisher.present(subject, folder, given.get("report", True), title)
+                    summary = subject
                 else:
-                    publisher.analyse(*subject, folder, title)
+                    summary = publisher.analyse(*subject, folder, title)
+                for cell in wanted:
+                    publisher.deploy(summary, cell, folder or Path(paths[0]))
 
 
 def _read(
@@ -210,6 +220,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--experiment", metavar="NAME", help="an MLflow experiment's runs")
     add("--tracking-uri", metavar="URI", help="where that experiment is")
     add("--out", type=Path, metavar="DIR", help="save the summary, tables, plots and report here")
+    add("--deploy", action="append", metavar="CELL", help="write this cell's script; repeatable")
 
     add = parser.add_argument_group("any toolkit's files").add_argument
     add("--ref", action="extend", nargs="+", metavar="FILE", help="one or more references")

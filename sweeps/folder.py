@@ -49,7 +49,7 @@ def data_files(corpus: Corpus) -> DataFiles:
     )
 
 
-def hypotheses_files(cells: Sequence[CellOutputs]) -> list[str]:
+def hypotheses_files(cells: Sequence[CellOutputs | CellSummary]) -> list[str]:
     digits = len(str(len(cells)))
     return [f"hypotheses/{n:0{digits}}-{file_stem(c.name)}.txt" for n, c in enumerate(cells, 1)]
 

@@ -6,13 +6,15 @@ from typing import Self
 
 from decoding import InputError
 from sweeps import tracking
+from sweeps.analysis.grid import find_cell
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
-from sweeps.folder import REPORT, write_summary, write_texts
+from sweeps.deploy import caveat, write_deployment
+from sweeps.folder import REPORT, hypotheses_files, write_summary, write_texts
 from sweeps.options import AnalysisOptions
 from sweeps.records import SweepOutputs
 from sweeps.report.files import write_files
-from sweeps.report.terminal import answer_lines, meanwhile, result_lines, show
+from sweeps.report.terminal import answer_lines, deployment_lines, meanwhile, result_lines, show
 from sweeps.report.view import View
 from sweeps.summary import Summary
 
@@ -41,12 +43,14 @@ class Publisher:
 
     def analyse(
         self, outputs: SweepOutputs, options: AnalysisOptions, folder: Path | None, title: str = ""
-    ) -> None:
+    ) -> Summary:
         if folder:
             write_texts(outputs, folder)
         sweep = ScoredSweep(outputs, options)
         self._failures |= sweep.failures
-        self.present(summarize(sweep), folder, options.report, title, sweep)
+        summary = summarize(sweep)
+        self.present(summary, folder, options.report, title, sweep)
+        return summary
 
     def present(
         self,
@@ -63,12 +67,27 @@ class Publisher:
         show([*heading, *result_lines(view, sweep.outputs if sweep else None), ""])
         self._answers += [*(heading or [""]), *answer_lines(view)]
         if folder is None:
-            show(["Nothing was written. --out DIR saves the summary, tables, plots and report."])
+            show(["--out DIR saves the summary, tables, plots, report and a script to deploy."])
+            show(deployment_lines(view, None))
             return
         with meanwhile(self._answers):
+            script = write_deployment(summary, view.use, folder)
             write_files(view, sweep, folder, report)
         self._cells[folder] = len(summary.cells)
         show([f"Report: {folder / REPORT}" if report else f"Results: {folder}"])
+        show(deployment_lines(view, script))
+
+    def deploy(self, summary: Summary, wanted: str, folder: Path) -> None:
+        """A script for any cell, in a subfolder: `deploy/run.py` stays the recommended cell's."""
+        index = find_cell(wanted, [(each.name, each.settings) for each in summary.cells])
+        cell, name = summary.cells[index], Path(hypotheses_files(summary.cells)[index]).stem
+        script = write_deployment(summary, cell, folder, name)
+        note = caveat(summary, cell)
+        if script:
+            show(filter(None, [f"Script for {wanted}: {script}", note]))
+        else:
+            reason = note or "It is another toolkit's file, whose settings are not known."
+            self._failures[f"--deploy {wanted}"] = f"--deploy {wanted}: {reason}"
 
     def log(self, experiment: str | None, log_texts: bool | None) -> None:
         """Every folder is on disk before MLflow is asked for anything."""

@@ -4,11 +4,13 @@ import re
 import textwrap
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from sweeps.deploy import caveat
 from sweeps.records import SweepOutputs
 from sweeps.report.advice import answer, describe_keys, difference
 from sweeps.report.alpha import answer_alpha
@@ -67,6 +69,13 @@ def answer_lines(view: View) -> list[str]:
             kept.append(sentence)
     lines = _wrapped(first) + _wrapped(" ".join(kept))
     return lines if len(lines) <= ANSWER_LINES else _wrapped(" ".join([first, *kept]), ANSWER_LINES)
+
+
+def deployment_lines(view: View, script: Path | None) -> list[str]:
+    """Where the script is, and what the toolkit cannot do if the answer has no room for that."""
+    note = caveat(view.summary, view.use) if view.use else ""
+    is_said = note in " ".join(answer_lines(view))
+    return [*[f"Deploy: {script}"] * bool(script), *_wrapped("" if is_said else note, 2)]
 
 
 def meanwhile(lines: Iterable[str]) -> AbstractContextManager[object]:

@@ -92,7 +92,7 @@ def test_a_folder_is_analysed_with_its_own_options_and_left_alone(capsys):
     first = capsys.readouterr().out
     before = Path("one/summary.json").read_bytes()
     main(["one"])
-    assert capsys.readouterr().out.split("Nothing was")[0] == first.split("Results:")[0]
+    assert capsys.readouterr().out.split("--out DIR saves")[0] == first.split("Results:")[0]
     main(["one", "--baseline", "beam_size=5"])
     assert re.search(r"^5 .*baseline", capsys.readouterr().out, re.MULTILINE)
     assert Path("one/summary.json").read_bytes() == before
