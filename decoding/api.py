@@ -10,7 +10,7 @@ from decoding.engine.walker import Job
 from decoding.engine.workers import run
 from decoding.mbr import Consensus
 from decoding.outputs import Hypothesis, Output
-from decoding.protocol import Model, Source
+from decoding.protocol import Model, Source, TokenRules
 from decoding.settings import Settings
 
 
@@ -60,7 +60,9 @@ def decode_sources(
     """As `decode`, but yields each sentence as it ends, in any order."""
     if not sources or not settings:
         return
-    searches = _Searches(settings)
+    searches = _Searches(settings, model.rules)
+    if any(cell.stop_at for cell in settings):
+        model.tokenizer.spelling()  # now, since a tokenizer is for one thread at a time
     with closing(run(model, sources, searches.searched, workers, memory_mb)) as groups:
         for jobs in groups:
             distinct = list(
@@ -76,6 +78,18 @@ def decode_sources(
                 yield Finished(job.index, searches.outputs(job, texts), job.model_rows)
 
 
+def without_stop_string(hypothesis: Hypothesis, cell: Settings, rules: TokenRules) -> Hypothesis:
+    """With its text cut where the first string of `stop_at` begins."""
+    tokens, _, _, cut, text = hypothesis
+    if starts := [text.index(stop) for stop in cell.stop_strings if stop in text]:
+        return hypothesis._replace(text=text[: min(starts)])
+    if tokens and not cut and tokens[-1] not in rules.eos:
+        # A stop string ended it, and the tokenizer has tidied away the spaces around that.
+        shorter = (text.removesuffix(stop.strip()) for stop in cell.stop_strings)
+        return hypothesis._replace(text=min(shorter, key=len, default=text))
+    return hypothesis
+
+
 def warm_up(model: Model) -> None:
     """Compile the hot loops, or load them from disk, so that timings can leave that out."""
     decode(model, ["a"], [Settings(beam_size=2, max_len=2)])
@@ -84,8 +98,8 @@ def warm_up(model: Model) -> None:
 class _Searches:
     """Maps the cells that were asked for to the distinct searches behind them, and back."""
 
-    def __init__(self, settings: Sequence[Settings]) -> None:
-        self.settings = settings
+    def __init__(self, settings: Sequence[Settings], rules: TokenRules) -> None:
+        self.settings, self.rules = settings, rules
         places: dict[Settings, int] = {}
         self.places = [places.setdefault(_searched(cell), len(places)) for cell in settings]
         self.searched = list(places)
@@ -101,10 +115,19 @@ class _Searches:
         self.largest = {place: largest[stream] for place, stream in streams.items()}
 
     def outputs(self, job: Job, texts: dict[tuple[int, ...], str]) -> list[Output]:
-        def with_text(place: int) -> list[Hypothesis]:
-            return [each._replace(text=texts[each.tokens]) for each in job.outputs[place].n_best]
+        def spelled(n_best: Sequence[Hypothesis], cell: Settings) -> tuple[Hypothesis, ...]:
+            whole = tuple(
+                Hypothesis(tokens, score, cell.normalized(score, len(tokens)), cut, texts[tokens])
+                for tokens, score, _, cut, _ in n_best
+            )
+            if not cell.stop_at:
+                return whole
+            return tuple(without_stop_string(each, cell, self.rules) for each in whole)
 
-        consensus = {place: Consensus(with_text(place)) for place in set(self.largest.values())}
+        consensus = {
+            place: Consensus(spelled(job.outputs[place].n_best, self.searched[place]))
+            for place in set(self.largest.values())
+        }
         outputs = []
         for cell, place in zip(self.settings, self.places, strict=True):
             n_best, rows, proved = job.outputs[place]
@@ -112,11 +135,7 @@ class _Searches:
                 n_best, rows = (Hypothesis((), 0.0, 0.0, cut=False),), 0
             elif cell.strategy == "mbr":
                 n_best = consensus[self.largest[place]].ranked(cell.samples)[: cell.n_best]
-            n_best = tuple(
-                Hypothesis(tokens, score, cell.normalized(score, len(tokens)), cut, texts[tokens])
-                for tokens, score, _, cut, _ in n_best
-            )
-            outputs.append(Output(n_best, rows, proved))
+            outputs.append(Output(spelled(n_best, cell), rows, proved))
         return outputs
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Hypothesis(NamedTuple):
-    tokens: tuple[int, ...]  # generated ids, with the EOS if there is one
+    tokens: tuple[int, ...]  # generated ids, with the EOS or the stop string if there is one
     score: float  # sum of log-probabilities
     normalized: float
     cut: bool  # ended by the length limit, not by the model

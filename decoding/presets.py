@@ -20,6 +20,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "at_limit": "compete",
         "forced_eos": "free",
         "repeat_scope": "context",
+        "stop_scope": "context",
     },
     "ctranslate2": {
         "penalty": "power",

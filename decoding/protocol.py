@@ -30,6 +30,14 @@ class TokenRules:
         object.__setattr__(self, "eos", tuple(dict.fromkeys(self.eos)))
 
     @property
+    def candidates_per_place(self) -> int:
+        """With this many times a beam's width to choose from, EOS alone can never leave it short.
+
+        Any number of tokens may complete a stop string, and a beam looks no further past those.
+        """
+        return 1 + len(self.eos)
+
+    @property
     def special(self) -> tuple[int, ...]:
         last = () if self.forced_last is None else (self.forced_last,)
         return tuple(dict.fromkeys((*self.eos, *self.forced_first, *last, *self.banned)))
@@ -120,6 +128,12 @@ class Network(Protocol):
     def new_batch(self) -> Batch["Tensor | Deferred"]: ...
 
 
+@dataclass(frozen=True, eq=False)
+class Spelling:
+    pieces: Sequence[bytes]  # by token: what it adds to a text, in UTF-8, perhaps half a character
+    drops_first_space: bool  # a text does not begin with its first token's space
+
+
 class Tokenizer(Protocol):
     def encode(self, sentences: Sequence[str]) -> list[Source]:
         """Raises `SourceTooLong` for a sentence that does not fit, unless told to truncate."""
@@ -129,6 +143,9 @@ class Tokenizer(Protocol):
 
     def spell(self, source: Source) -> str:
         """A source as the model receives it, with its prompt and special tokens."""
+
+    def spelling(self) -> Spelling:
+        """Only `stop_at` needs it. The same object at every call."""
 
 
 @dataclass(frozen=True)

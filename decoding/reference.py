@@ -1,6 +1,7 @@
-"""Greedy, beam and diverse search in plain Python. Slow, and the specification of the engine.
+"""Greedy, beam and diverse search and the sampling filters, in plain Python.
 
-It takes settings as given, with no canonical form, and runs one cell on one sentence.
+Slow, and the specification of the engine. It takes settings as given, with no canonical form, and
+runs one cell on one sentence.
 """
 
 import math
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from decoding.outputs import DEAD_END, Hypothesis, Output
-from decoding.protocol import Source, TokenRules
+from decoding.protocol import Source, Spelling, TokenRules
 from decoding.settings import Settings
 
 Prefix = tuple[int, ...]
@@ -30,9 +31,13 @@ class Beam:
 
 
 def search(
-    next_logprobs: NextLogprobs, settings: Settings, rules: TokenRules, source: Source
+    next_logprobs: NextLogprobs,
+    settings: Settings,
+    rules: TokenRules,
+    source: Source,
+    spelling: Spelling | None = None,
 ) -> Output:
-    """`next_logprobs(prefix)` gives the log-probability of each token after the prefix."""
+    """`next_logprobs(prefix)` scores each token after the prefix. `stop_at` needs `spelling`."""
     if settings.strategy not in ("greedy", "beam", "diverse"):
         raise ValueError(f"The reference has no strategy={settings.strategy}.")
     if source.blank and settings.skips_blanks:
@@ -45,13 +50,35 @@ def search(
     if is_greedy:
         scoring = {key: getattr(settings, key) for key in ("alpha", "penalty", "length_offset")}
         settings = replace(settings.constraints(), beam_size=1, **scoring)
-    return Search(next_logprobs, settings, rules, source).run()
+    return Search(next_logprobs, settings, rules, source, spelling).run()
+
+
+def sampling_probabilities(logprobs: Sequence[float], settings: Settings) -> list[float]:
+    """Each filter is a floor, so that equally likely tokens stay or go together."""
+
+    def above(floor: float, weights: list[float]) -> list[float]:
+        kept = [weight * (weight >= min(floor, max(weights))) for weight in weights]
+        return [weight / sum(kept) for weight in kept]
+
+    shares = above(0, [math.exp(logprob / settings.temperature) for logprob in logprobs])
+    if settings.top_k:
+        shares = above(sorted(shares, reverse=True)[: settings.top_k][-1], shares)
+    nucleus = [each for each in shares if sum(s for s in shares if s > each) < settings.top_p]
+    shares = above(min(nucleus), shares)
+    shares = above(settings.min_p * max(shares), shares)
+    return above(settings.epsilon, shares)
 
 
 class Search:
     def __init__(
-        self, next_logprobs: NextLogprobs, settings: Settings, rules: TokenRules, source: Source
+        self,
+        next_logprobs: NextLogprobs,
+        settings: Settings,
+        rules: TokenRules,
+        source: Source,
+        spelling: Spelling | None,
     ) -> None:
+        self.source, self.spelling = source, spelling
         self.next_logprobs, self.settings, self.rules = next_logprobs, settings, rules
         self.context = source.context if settings.repeat_scope == "context" else ()
         self.shortest, self.longest = settings.length_limits(source.length, source.room)
@@ -103,8 +130,9 @@ class Search:
         best = ranked[: beam.width]
         self.top_ended |= first and bool(best) and self.ends(best[0])
         ended = [path for path in (ranked if rule == "collect" else best) if self.ends(path)]
-        accepted = [path for path in ended if path not in beam.carried]
-        going_on = ranked if rule in ("refill", "collect") else best
+        reach = beam.width * self.rules.candidates_per_place
+        accepted = [path for path in ended if path not in beam.carried][:reach]
+        going_on = {"refill": ranked[:reach], "collect": ranked}.get(rule, best)
         beam.live = [path for path in going_on if not self.ends(path)][: beam.width]
         if rule == "stay":
             beam.carried = ended
@@ -135,9 +163,11 @@ class Search:
         logprobs = self.constrained(path.tokens)
         tokens = [token for token, logprob in enumerate(logprobs) if logprob > -math.inf]
         tokens.sort(key=lambda token: -logprobs[token])
+        reach = self.settings.beam_size * self.rules.candidates_per_place
         return [
             Path((*path.tokens, token), path.score + logprobs[token])
-            for token in tokens[: self.settings.expand_top]
+            for place, token in enumerate(tokens[: self.settings.expand_top])
+            if place < reach or token in self.rules.eos
         ]
 
     def constrained(self, prefix: Prefix) -> list[float]:
@@ -173,4 +203,17 @@ class Search:
         return self.settings.normalized(path.score, len(path.tokens))
 
     def ends(self, path: Path) -> bool:
-        return path.tokens[-1] in self.rules.eos
+        return path.tokens[-1] in self.rules.eos or any(
+            stop
+            in self.text(path.tokens)[max(len(self.text(path.tokens[:-1])) - len(stop) + 1, 0) :]
+            for stop in map(str.encode, self.settings.stop_strings)
+        )
+
+    def text(self, tokens: Prefix) -> bytes:
+        """What a stop string is looked for in. It must end in the last token."""
+        assert self.spelling
+        pieces = self.spelling.pieces
+        if self.settings.stop_scope == "context":
+            return b"".join(pieces[token] for token in self.source.context + tokens)
+        text = b"".join(pieces[token] for token in tokens if token not in self.rules.forced_first)
+        return text.removeprefix(b" ") if self.spelling.drops_first_space else text

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from decoding.errors import InputError
-from decoding.keys import CheckedKeys, key
+from decoding.keys import CheckedKeys, key, several, text
 
 # Raise this whenever the same settings could give another output: stored outputs depend on it.
 SEMANTICS_VERSION = 1
@@ -15,6 +15,18 @@ MAX_WIDTH = 1_000
 MAX_LENGTH = 8_192
 _WIDTH, _LENGTH = (1, MAX_WIDTH), (0, MAX_LENGTH)
 _TINY = 1e-9  # the least value of a key that cannot be 0
+_MOST_STOP_BYTES = 500  # each takes a row of a table as long as the vocabulary
+
+
+def _stop_strings(value: Any) -> str | tuple[str, ...] | None:
+    strings = tuple(dict.fromkeys(several(text)(value)))
+    try:
+        size = len("".join(strings).encode())
+    except UnicodeError:
+        raise ValueError("is not valid Unicode") from None
+    if size > _MOST_STOP_BYTES:
+        raise ValueError(f"must hold at most {_MOST_STOP_BYTES} bytes")
+    return strings if len(strings) > 1 else next(iter(strings), None)
 
 
 @dataclass(frozen=True)
@@ -54,6 +66,11 @@ class Settings(CheckedKeys):
     )
     blank_source: Literal["decode", "skip"] = key("decode", "skip: a blank line stays blank")
 
+    stop_at: str | tuple[str, ...] | None = key(
+        None, r"Text that ends an output and is left out of it. Several: [\n,Q:]", _stop_strings
+    )
+    stop_scope: Literal["output", "context"] = key("output", "context: it may begin in the prompt")
+
     # Constraints on the next token.
     no_repeat_ngram_size: int = key(0, "Ban repeats of this many tokens", _LENGTH)
     repetition_penalty: float = key(1.0, "Above 1, discourages repeated tokens", (_TINY, 1_000))
@@ -70,6 +87,7 @@ class Settings(CheckedKeys):
     temperature: float = key(1.0, "sample, mbr: divides the logits", (0.001, 1_000))
     top_k: int = key(0, "sample, mbr: keep this many tokens. 0: all", (0, 10_000_000))
     top_p: float = key(1.0, "sample, mbr: keep this much probability", (_TINY, 1))
+    min_p: float = key(0.0, "sample, mbr: drop tokens below this share of the likeliest", (0, 1))
     epsilon: float = key(0.0, "sample, mbr: drop tokens less likely than this", (0, 1))
     sampling_seed: int = key(0, "sample, mbr: seeds the random numbers", (0, 2**63 - 1))
     samples: int = key(16, "mbr: how many samples to choose from", _WIDTH)
@@ -116,6 +134,10 @@ class Settings(CheckedKeys):
         return tuple(len(range(group, self.beam_size, groups)) for group in range(groups))
 
     @property
+    def stop_strings(self) -> tuple[str, ...]:
+        return (self.stop_at,) if isinstance(self.stop_at, str) else self.stop_at or ()
+
+    @property
     def skips_blanks(self) -> bool:
         return self.blank_source == "skip"
 
@@ -125,7 +147,7 @@ class Settings(CheckedKeys):
         return self.no_repeat_ngram_size > 0 or self.repetition_penalty != 1
 
     def constraints(self) -> "Settings":
-        """Only the keys that decide which tokens may come next."""
+        """Only the keys that decide which tokens may come next, and which end an output."""
         return self.only(*_LIMITS, *_CONSTRAINTS)
 
     def canonical(self) -> "Settings":
@@ -178,6 +200,9 @@ class Settings(CheckedKeys):
             ignore("expand_top")
         if cell.max_len is not None:
             ignore("max_len_ratio", "max_len_extra")
+        values["stop_at"] = sorted(cell.stop_strings)
+        if not cell.stop_at:
+            ignore("stop_scope")
         if cell.repetition_penalty == 1:
             if cell.no_repeat_ngram_size == 0:
                 ignore("repeat_scope")
@@ -212,6 +237,8 @@ _CONSTRAINTS = (
     "repeat_scope",
     "constrain",
     "renormalize",
+    "stop_at",
+    "stop_scope",
 )
 _NORMALIZATION = ("alpha", "penalty", "length_offset", "at_limit")
 _BEAM = (
@@ -219,7 +246,8 @@ _BEAM = (
     *("beam_size", "n_best", "normalize", "finished", "stop", "patience", "stop_on_top"),
     *("expand_top", "prune_margin"),
 )
-_SAMPLING = ("n_best", "temperature", "top_k", "top_p", "epsilon", "sampling_seed")
+DRAW_KEYS = ("temperature", "top_k", "top_p", "min_p", "epsilon", "sampling_seed")
+_SAMPLING = ("n_best", *DRAW_KEYS)
 _KEYS_USED = {
     "greedy": (),
     "beam": _BEAM,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from decoding.api import decode
+from decoding.api import decode, without_stop_string
 from decoding.engine.beam import Status
 from decoding.engine.walk import Walk
 from decoding.engine.walker import Job
@@ -70,7 +70,7 @@ def trace(model: Model, sentence: str, settings: Settings, pruned: int = 3) -> T
             steps[-1].append(Candidate(tokens, score, normalized, status, text))
 
     job = Job(0, model.tokenizer.encode([sentence])[0])
-    walk = Walk(model.network, model.rules, [settings.canonical()], slots=1, watcher=watch)
+    walk = Walk(model, [settings.canonical()], slots=1, watcher=watch)
     while not job.outputs:
         walk.step([] if steps else [job])
 
@@ -79,6 +79,7 @@ def trace(model: Model, sentence: str, settings: Settings, pruned: int = 3) -> T
         normalized=settings.normalized(best.score, len(best.tokens)),
         text=model.tokenizer.decode([best.tokens])[0],
     )
+    winner = without_stop_string(winner, settings, model.rules)
     [[greedy]] = decode(model, [sentence], [replace(settings, strategy="greedy")]).outputs
     return Trace(steps, winner, greedy.best)
 

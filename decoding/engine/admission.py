@@ -54,7 +54,7 @@ def run_jobs(
     waiting, demand = deque(jobs), Demand(model, cells)
     slots = min(len(jobs), int(2 * rows / demand.rows) + 1)
     while waiting:
-        walk = Walk(model.network, model.rules, cells, slots)
+        walk = Walk(model, cells, slots)
         try:
             yield from _Admission(walk, waiting, demand, rows, memory).run()
         except torch.OutOfMemoryError:

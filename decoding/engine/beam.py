@@ -51,9 +51,13 @@ class BeamWalker(Walker):
         self._starts = layout.groups["start"][layout.searches["first_group"]]  # in the beams
 
         widest = max(sum(search.widths) for search in sharing)
-        most_ending = widest * len(self.eos)
+        most_ending = widest * layout.candidates_per_place
         # How many of each row's best tokens it reads, and one more for a trace to show.
         self.shortlist = max(widest + 1, *(search.expand_top or 0 for search in sharing))
+        if self.endings.has_strings:  # unlike EOS, the tokens that complete one use up places
+            refilled = [sum(s.widths) for s in sharing if s.rule in ("refill", "collect")]
+            reach = max(refilled, default=0) * layout.candidates_per_place
+            self.shortlist = max(self.shortlist, reach)
         self._length_terms = np.zeros((0, 0, 2))
         slots = len(self.tree.sizes)
         self.state = beam_step.State(
@@ -141,10 +145,13 @@ class BeamWalker(Walker):
         tokens, logprobs = ranked(tokens, scores.logprobs().numpy())
         if (highest := tokens.max()) >= len(self._scratch.times_chosen):
             self._scratch = self._scratch._replace(times_chosen=np.zeros(2 * highest + 1, np.int64))
-        tree = self.tree
+        tree, live = self.tree, self.live_rows()
+        ends = np.zeros(tokens.shape, bool)
+        ends[score_of_row[live]] = self.endings.ends(live[:, None], tokens[score_of_row[live]])
         return beam_step.Step(
             tokens,
             logprobs,
+            ends,
             score_of_row,
             tree.node_of_row,
             tree.nodes,
@@ -195,6 +202,7 @@ class BeamWalker(Walker):
         )
 
     def _lay_out(self, sharing: dict[_Search, list[int]]) -> beam_step.Layout:
+        per_place = self.constraints.rules.candidates_per_place
         searches = [
             (
                 *groups,
@@ -204,6 +212,7 @@ class BeamWalker(Walker):
                 np.inf if search.prune_margin is None else search.prune_margin,
                 search.diversity_penalty,
                 search.normalization,
+                sum(search.widths) * per_place,
                 # `collect` accepts every row's EOS, and a group's ranks wait on earlier groups.
                 search.rule == "collect" or len(search.widths) > 1,
             )
@@ -233,6 +242,7 @@ class BeamWalker(Walker):
             np.array(_spans([width for search in sharing for width in search.widths]), SPAN),
             np.array(cells, CELL),
             np.array(self.eos, np.int64),
+            per_place,
             self.constraints.forces_last,
         )
 

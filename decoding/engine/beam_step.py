@@ -44,6 +44,7 @@ SEARCH = _struct(
     prune_margin=float,
     diversity_penalty=float,
     normalization=int,  # for pruning
+    reach=int,  # how many of a row's best tokens are candidates, besides EOS
     needs_all_rows=bool,
 )
 SPAN = _struct(start=int, end=int)
@@ -67,6 +68,7 @@ class Layout(NamedTuple):
     groups: NDArray  # SPAN, in the beams
     cells: NDArray  # CELL
     eos: NDArray
+    candidates_per_place: int
     forces_last: bool
 
 
@@ -83,6 +85,7 @@ class State(NamedTuple):
 class Step(NamedTuple):
     tokens: NDArray  # the shortlist, [scored rows, places]
     logprobs: NDArray
+    ends: NDArray  # whether the token ends its row
     score_of_row: NDArray
     node_of_row: NDArray
     nodes: NDArray
@@ -192,7 +195,8 @@ def _advance_group(
         return accepted
     nodes, length = step.nodes[slot], step.depths[slot] + 1
     going_on = scratch.going_on[:width]
-    ending = scratch.ending[: width * len(layout.eos) if search.rule == COLLECT else width]
+    reach = width * layout.candidates_per_place
+    ending = scratch.ending[: reach if search.rule in (REFILL, COLLECT) else width]
     _rank_candidates(layout, step, scratch, slot, search, beam, going_on, ending)
 
     # Of the best `width` candidates, how many go on and how many end.
@@ -205,10 +209,15 @@ def _advance_group(
             goes += 1
     if search.rule == SHRINK:
         state.retired[slot, group] += ends
-    if search.rule in (REFILL, COLLECT):
-        goes = width
+    if search.rule == REFILL:
+        passed = ends
+        while goes < width and goes + passed < reach:
+            if ending[passed].rank > EMPTY and _precedes(ending[passed], going_on[goes], nodes):
+                passed += 1
+            else:
+                goes += 1
     if search.rule == COLLECT:
-        ends = len(ending)
+        goes, ends = width, len(ending)
 
     _clear(beam)
     at_limit = length == step.longest[slot]
@@ -270,11 +279,11 @@ def _rank_candidates(
             ):
                 break  # its other tokens are worse still
             candidate.token = step.tokens[scored, place]
+            if place >= search.reach and not _is_eos(candidate.token, layout):
+                continue
             penalty = search.diversity_penalty * scratch.times_chosen[candidate.token]
             candidate.rank = _normalized(candidate.score - penalty, length, terms)
-            candidate.ended = False
-            for eos in layout.eos:
-                candidate.ended |= candidate.token == eos
+            candidate.ended = step.ends[scored, place]
             if candidate.ended:
                 _insert(ending, candidate, nodes)
             elif candidate.rank >= going_on[-1].rank:
@@ -312,6 +321,14 @@ def _stops(
 @compiled
 def _normalized(score: float, length: int, terms: NDArray) -> float:
     return score / terms[length, 0] + terms[length, 1]
+
+
+@compiled
+def _is_eos(token: int, layout: Layout) -> bool:
+    found = False
+    for eos in layout.eos:
+        found |= token == eos
+    return found
 
 
 @compiled

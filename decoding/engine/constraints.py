@@ -8,20 +8,22 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from torch import Tensor
 
+from decoding.engine.endings import Endings
 from decoding.engine.scores import Scores
 from decoding.engine.tree import NOTHING, Tree
-from decoding.protocol import Indices, Source, TokenRules
+from decoding.protocol import Indices, Model, Source
 from decoding.settings import Settings
 
 
 class Constraints:
     """The length limits and token constraints that a set of cells has in common."""
 
-    def __init__(self, settings: Settings, rules: TokenRules, tree: Tree) -> None:
-        self.settings, self.rules, self.tree = settings, rules, tree
+    def __init__(self, settings: Settings, model: Model, tree: Tree) -> None:
+        self.settings, self.rules, self.tree = settings, model.rules, tree
+        self.endings = Endings(settings, model)
         self.shortest = np.zeros(len(tree.sizes), np.int64)  # by slot
         self.longest = np.zeros(len(tree.sizes), np.int64)
-        self.forces_last = rules.forced_last is not None and settings.forced_eos != "ignored"
+        self.forces_last = self.rules.forced_last is not None and settings.forced_eos != "ignored"
 
     def start(self, slots: Indices, sources: Sequence[Source]) -> None:
         limits = [self.settings.length_limits(source.length, source.room) for source in sources]

@@ -79,10 +79,17 @@ class ExactWalker(Walker):
         """Replace the live prefixes by the extensions that could still win; return their tokens."""
         sentence.spent += len(sentence.rows)
         length, longest = int(self.tree.depths[slot]) + 1, int(self.constraints.longest[slot])
+        cut = length == longest and self.constraints.forces_last
         for eos in self.eos:
-            cut = length == longest and self.constraints.forces_last
             self._offer(slot, sentence, logprobs[:, eos], np.full(len(logprobs), eos), length, cut)
             logprobs[:, eos] = -torch.inf
+        for rows, ending in self.endings.groups(sentence.rows):
+            if len(ending := ending[ending < logprobs.shape[1]]):
+                best, last = logprobs.new_full([len(logprobs)], -torch.inf), 0 * sentence.rows
+                best[rows], places = logprobs[rows[:, None], ending].max(dim=1)
+                last[rows] = ending[places.cpu().numpy()]
+                self._offer(slot, sentence, best, last, length, cut)
+                logprobs[rows[:, None], ending] = -torch.inf
         parents = tokens = _NONE
         if length == longest:
             best, best_tokens = logprobs.max(dim=1)

@@ -13,7 +13,7 @@ from decoding.engine.scores import Scores
 from decoding.engine.walker import Cells, Job, Walker
 from decoding.outputs import DEAD_END, Hypothesis, Output
 from decoding.protocol import Indices
-from decoding.settings import Settings
+from decoding.settings import DRAW_KEYS, Settings
 
 _CHUNK = 128
 _DRAW = np.dtype(
@@ -31,9 +31,7 @@ _DRAW = np.dtype(
 
 def stream_of(cell: Settings) -> tuple[Settings, Settings]:
     """Equal for cells that draw the same samples."""
-    return cell.constraints(), cell.only(
-        "temperature", "top_k", "top_p", "epsilon", "sampling_seed"
-    )
+    return cell.constraints(), cell.only(*DRAW_KEYS)
 
 
 class SampleWalker(Walker):
@@ -67,7 +65,7 @@ class SampleWalker(Walker):
         draws["score"] += logprobs[scored, tokens].cpu().numpy()
         draws["token"], draws["node"] = tokens.cpu().numpy(), self.tree.node_of_row[draws["row"]]
         draws["rows"][np.unique(draws["row"], return_index=True)[1]] += 1
-        ended = np.isin(draws["token"], self.eos)
+        ended = self.endings.ends(draws["row"], draws["token"])
         at_limit = depths + 1 == self.constraints.longest[slots]
         draws["cut"] = at_limit & (self.constraints.forces_last | ~ended)
         draws["live"] = ~ended & ~at_limit & (draws["score"] > -np.inf)
@@ -91,7 +89,7 @@ class SampleWalker(Walker):
 
 
 def _weights(logprobs: Tensor, settings: Settings) -> Tensor:
-    """Unnormalized probabilities after temperature, top-k, top-p and epsilon, in that order.
+    """Unnormalized probabilities after temperature, top-k, top-p, min-p and epsilon, in that order.
 
     Each filter is a floor on the weight, so equally likely tokens stay or go together.
     """
@@ -102,6 +100,8 @@ def _weights(logprobs: Tensor, settings: Settings) -> Tensor:
         weights *= weights >= weights.topk(settings.top_k).values[:, -1:]
     if settings.top_p < 1:
         weights *= weights >= _nucleus_floor(weights, settings.top_p * weights.sum(1, keepdim=True))
+    if settings.min_p > 0:
+        weights *= weights >= settings.min_p  # the likeliest token's weight is 1
     if settings.epsilon > 0:
         weights *= weights >= (settings.epsilon * weights.sum(1, keepdim=True)).clamp(max=1)
     return weights

@@ -15,7 +15,7 @@ from decoding.engine.scores import Scores
 from decoding.engine.scoring import Scorer
 from decoding.engine.tree import Tree
 from decoding.engine.walker import Cells, Job, Walker
-from decoding.protocol import Indices, Network, TokenRules
+from decoding.protocol import Indices, Model
 from decoding.settings import Settings
 
 
@@ -23,17 +23,12 @@ class Walk:
     """Up to `slots` sentences in flight. `cells` are canonical, and none is `strategy=mbr`."""
 
     def __init__(
-        self,
-        network: Network,
-        rules: TokenRules,
-        cells: Sequence[Settings],
-        slots: int,
-        watcher: Watcher | None = None,
+        self, model: Model, cells: Sequence[Settings], slots: int, watcher: Watcher | None = None
     ) -> None:
-        self.network, self.batch = network, network.new_batch()
+        self.network, self.batch = model.network, model.network.new_batch()
         self.tree = Tree(slots)
-        self.walkers = _make_walkers(cells, rules, self.tree, watcher)
-        self.scorer = Scorer(network, self.walkers)
+        self.walkers = _make_walkers(cells, model, self.tree, watcher)
+        self.scorer = Scorer(model.network, self.walkers)
         self.jobs: dict[int, Job] = {}  # by slot
         self.free_slots = list(range(slots))
         self.spared = np.zeros(slots, np.int64)  # prefixes that the model did not have to score
@@ -53,6 +48,7 @@ class Walk:
         step = self.batch.step(self.parents, self.tokens, sources)
         self.tree.grow(self.parents, self.tokens, slots, sources)
         for walker in self.walkers:
+            walker.endings.grow(self.parents, self.tokens, sources)
             if wanted := [place for place, job in enumerate(admitted) if walker.wants(job)]:
                 jobs = [admitted[place] for place in wanted]
                 walker.constraints.start(slots[wanted], [job.source for job in jobs])
@@ -96,7 +92,7 @@ class Walk:
 
 
 def _make_walkers(
-    cells: Sequence[Settings], rules: TokenRules, tree: Tree, watcher: Watcher | None
+    cells: Sequence[Settings], model: Model, tree: Tree, watcher: Watcher | None
 ) -> list[Walker]:
     walkers: list[Walker] = []
     beams: dict[Settings, Cells] = defaultdict(dict)
@@ -108,11 +104,11 @@ def _make_walkers(
         elif cell.strategy == "exact":
             beam_cell = len(cells) + index
             beams[shared][beam_cell] = replace(cell, strategy="beam")
-            walkers.append(ExactWalker({index: cell}, Constraints(shared, rules, tree), beam_cell))
+            walkers.append(ExactWalker({index: cell}, Constraints(shared, model, tree), beam_cell))
         else:
             beams[shared][index] = cell
     walkers += [
-        BeamWalker(own, Constraints(key, rules, tree), watcher) for key, own in beams.items()
+        BeamWalker(own, Constraints(key, model, tree), watcher) for key, own in beams.items()
     ]
-    walkers += [SampleWalker(own, Constraints(key[0], rules, tree)) for key, own in samples.items()]
+    walkers += [SampleWalker(own, Constraints(key[0], model, tree)) for key, own in samples.items()]
     return walkers

@@ -29,6 +29,7 @@ class Walker(ABC):
     def __init__(self, cells: Cells, constraints: Constraints) -> None:
         self.cells, self.constraints = cells, constraints
         self.tree, self.eos = constraints.tree, constraints.rules.eos
+        self.endings = constraints.endings
 
     def wants(self, job: Job) -> bool:
         """Whether this walker has work to do on the job's next pass."""

@@ -21,7 +21,7 @@ from decoding.models.files import file_hash, fingerprint
 from decoding.models.notes import Note
 from decoding.models.tokenizer import Frame
 from decoding.models.vocabularies import HubVocabulary, Ids, TransformersVocabulary
-from decoding.protocol import Network, Source
+from decoding.protocol import Network, Source, Spelling
 from decoding.transformer.weights import TransformerWeights
 
 # Spacing, special tokens, and the characters that normalizers and pre-tokenizers treat apart.
@@ -58,6 +58,9 @@ class CheckedVocabulary:
 
     def spell(self, tokens: Sequence[int]) -> str:
         return self._trusted().spell(tokens)
+
+    def spelling(self) -> Spelling:
+        return self._trusted().spelling()
 
     def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
         return self._trusted().join(outputs)

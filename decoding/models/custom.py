@@ -16,8 +16,9 @@ from decoding.load_keys import PLACEHOLDER
 from decoding.models.batching import UnpaddedBatch, padded
 from decoding.models.files import fingerprint
 from decoding.models.options import LoadOptions
+from decoding.models.spelling import from_texts
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer
-from decoding.protocol import Batch, Footprint, Indices, Model, Source, TokenRules
+from decoding.protocol import Batch, Footprint, Indices, Model, Source, Spelling, TokenRules
 
 
 def load_custom(name: str, options: LoadOptions) -> Model:
@@ -51,8 +52,9 @@ def load_custom(name: str, options: LoadOptions) -> Model:
         positions=getattr(user, "max_output_tokens", None),
     )
     rules = TokenRules(eos=_ids(user.eos), banned=_ids(getattr(user, "banned", ())))
-    tokenizer = FramedTokenizer(_UserVocabulary(user, rules.eos, frame), frame, options.truncate)
     network = _UserNetwork(name, user, is_cached, options.device)
+    vocabulary = _UserVocabulary(user, rules.eos, frame, network.vocabulary_size)
+    tokenizer = FramedTokenizer(vocabulary, frame, options.truncate)
     stated = getattr(user, "fingerprint", None)
     return Model(
         network,
@@ -70,7 +72,8 @@ def _ids(tokens: int | Sequence[int]) -> tuple[int, ...]:
 
 
 class _UserVocabulary:
-    def __init__(self, user: Any, eos: tuple[int, ...], frame: Frame) -> None:
+    def __init__(self, user: Any, eos: tuple[int, ...], frame: Frame, size: int) -> None:
+        self._size = size
         self._user = user
         self._eos = eos
         self._frame = frame
@@ -80,6 +83,9 @@ class _UserVocabulary:
 
     def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
         return [self._user.detokenize([t for t in ids if t not in self._eos]) for ids in outputs]
+
+    def spelling(self) -> Spelling:
+        return from_texts(self._size, self.join)
 
     def spell(self, tokens: Sequence[int]) -> str:
         before, after = self._frame.before, self._frame.after
@@ -113,6 +119,7 @@ class _UserNetwork:
         # Without a cache, models commonly project every position to the vocabulary.
         self._bytes_per_token = state if is_cached else scores.nbytes
         self._bytes_of_scores = scores.nbytes
+        self.vocabulary_size = scores.shape[1]
 
     def footprint(self, source: Source, length: int) -> Footprint:
         state = self._bytes_per_token * (len(source.tokens) + length)

@@ -20,8 +20,10 @@ _AS_SETTINGS = {
     "temperature": "temperature",
     "top_k": "top_k",
     "top_p": "top_p",
+    "min_p": "min_p",
     "epsilon_cutoff": "epsilon",
     "diversity_penalty": "diversity_penalty",
+    "stop_strings": "stop_at",
 }
 # These change outputs in ways that the search does not offer, unless empty, 0 or the value here.
 _UNSUPPORTED = {
@@ -30,8 +32,8 @@ _UNSUPPORTED = {
     "typical_p": 1,
     **dict.fromkeys(("begin_suppress_tokens", "constraints", "dola_layers", "eta_cutoff")),
     **dict.fromkeys(("encoder_no_repeat_ngram_size", "exponential_decay_length_penalty")),
-    **dict.fromkeys(("force_words_ids", "forced_decoder_ids", "min_p", "penalty_alpha")),
-    **dict.fromkeys(("sequence_bias", "stop_strings", "token_healing", "top_h")),
+    **dict.fromkeys(("force_words_ids", "forced_decoder_ids", "penalty_alpha")),
+    **dict.fromkeys(("sequence_bias", "token_healing", "top_h")),
     "watermarking_config": None,
 }
 

@@ -34,7 +34,7 @@ def load_huggingface(checkpoint: Checkpoint, options: LoadOptions) -> Model:
     adapting = f"with an adapter on {checkpoint.name}" if adapter else ""
     description = ", ".join(filter(None, (opened.description, adapting, prompting)))
     if generation.settings:
-        asked = (f"{key}={value}".lower() for key, value in generation.settings.items())
+        asked = (f"{k}={'true' if v is True else v}" for k, v in generation.settings.items())
         description += f"; the checkpoint asks for {' '.join(asked)}"
     return Model(
         opened.network,

@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from decoding.errors import InputError, SourceTooLong
 from decoding.load_keys import PLACEHOLDER
-from decoding.protocol import Source, TokenRules
+from decoding.protocol import Source, Spelling, TokenRules
 
 # For models that state no limit. Attention's memory grows with the square of a source's length.
 DEFAULT_SOURCE_LIMIT = 4_096
@@ -21,6 +21,9 @@ class Vocabulary(Protocol):
 
     def spell(self, tokens: Sequence[int]) -> str:
         """A source's text, with special and unknown tokens showing."""
+
+    def spelling(self) -> Spelling:
+        """Of the tokens of an output."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class FramedTokenizer:
         self._vocabulary = vocabulary
         self._frame = frame
         self._truncate = truncate
+        self._spelling: Spelling | None = None
         self._lead, _, self._tail = frame.template.partition(PLACEHOLDER)
         self._capacity = frame.source_limit - len(frame.before) - len(frame.after)
         lead, tail = vocabulary.split([self._lead, self._tail])
@@ -92,6 +96,10 @@ class FramedTokenizer:
 
     def spell(self, source: Source) -> str:
         return self._vocabulary.spell(source.tokens)
+
+    def spelling(self) -> Spelling:
+        self._spelling = self._spelling or self._vocabulary.spelling()
+        return self._spelling
 
     def _source(self, index: int, body: list[int], length: int) -> Source:
         frame = self._frame

@@ -12,8 +12,9 @@ from decoding.load_keys import PLACEHOLDER
 from decoding.models.files import check_file, file_hash, fingerprint, reading
 from decoding.models.lstm import LstmNetwork
 from decoding.models.options import LoadOptions
+from decoding.models.spelling import from_texts
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer
-from decoding.protocol import Model, Network, TokenRules
+from decoding.protocol import Model, Network, Spelling, TokenRules
 from decoding.transformer.network import TransformerNetwork
 from decoding.transformer.weights import (
     Affine,
@@ -131,6 +132,9 @@ class _Vocabularies:
         pad = self._target.pad_idx  # TorchLingo's text ends at the first padding
         kept = (ids[: ids.index(pad)] if pad in ids else ids for ids in outputs)
         return [self._target.decode(list(ids)).strip() for ids in kept]
+
+    def spelling(self) -> Spelling:
+        return from_texts(len(self._target), self.join)
 
     def spell(self, tokens: Sequence[int]) -> str:
         pieces = self._source.indices_to_tokens(list(tokens))

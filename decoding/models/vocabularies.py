@@ -11,7 +11,9 @@ from typing import Any, Protocol
 
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.files import reading
+from decoding.models.spelling import from_backend, from_names
 from decoding.models.tokenizer import Vocabulary
+from decoding.protocol import Spelling
 
 Ids = tuple[int, ...]
 
@@ -77,6 +79,9 @@ class JsonVocabulary:
     def spell(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(list(tokens), skip_special_tokens=False)
 
+    def spelling(self) -> Spelling:
+        return from_backend(self._tokenizer)
+
     def split(self, texts: list[str]) -> list[list[int]]:
         encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         return [encoding.ids for encoding in encodings]
@@ -116,6 +121,10 @@ class MarianVocabulary:
     def spell(self, tokens: Sequence[int]) -> str:
         pieces = {index: piece for piece, index in self._ids.items()}
         return "".join(pieces[token] for token in tokens).replace("▁", " ").strip()
+
+    def spelling(self) -> Spelling:
+        ids = {piece: index for index, piece in self._pieces.items()}
+        return from_names(ids, lambda pieces: "".join(pieces).replace("▁", " ").lstrip())
 
     def split(self, texts: list[str]) -> list[list[int]]:
         number, unknown = self._ids.get, self._unknown
@@ -158,6 +167,11 @@ class TransformersVocabulary:
 
     def spell(self, tokens: Sequence[int]) -> str:
         return self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False)
+
+    def spelling(self) -> Spelling:
+        if backend := getattr(self.tokenizer, "backend_tokenizer", None):
+            return from_backend(backend)
+        return from_names(self.tokenizer.get_vocab(), self.tokenizer.convert_tokens_to_string)
 
     def split(self, texts: list[str]) -> list[list[int]]:
         if not texts:

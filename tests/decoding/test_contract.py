@@ -191,6 +191,46 @@ def test_any_of_several_eos_tokens_ends_a_hypothesis(search):
     assert tokens_of(search(toy, Settings(n_best=5))) == [(A, C), (C,), (EOS,)]
 
 
+@pytest.mark.parametrize("finished", RULES)
+@pytest.mark.parametrize("stop_at", ["b", "ab", ("aaaa", "ba")])
+def test_with_stop_strings_a_beam_wide_enough_equals_enumeration(search, finished, stop_at):
+    for seed in range(3):
+        toy = random_toy(seed, vocabulary=3)
+        settings = Settings(beam_size=16, n_best=6, max_len=4, finished=finished, stop_at=stop_at)
+        expected = [tokens for _, tokens in enumerated(toy, settings)[:6]]
+        assert tokens_of(search(toy, settings)) == expected
+
+
+@pytest.mark.parametrize(
+    ("stop_at", "tokens"),
+    [("b", (A, B)), ("abbbc", (A, B, C)), (("ca", "bc"), (A, B, C)), ("ac", (A, B, C, A, EOS))],
+)
+def test_a_stop_string_ends_a_hypothesis_inside_a_token_or_across_several(search, stop_at, tokens):
+    toy = table_toy({(): {A: 1}, (A,): {B: 1}, (A, B): {C: 1}, (A, B, C): {A: 1}})
+    best = search(toy, Settings(stop_at=stop_at, max_len=len(tokens))).best
+    assert (best.tokens, best.cut) == (tokens, False)
+
+
+def test_what_follows_a_stop_string_has_no_say_in_the_winner(search):
+    toy = table_toy({(): {B: 0.6, A: 0.4}, (B,): {A: 0.3, B: 0.3, C: 0.3}})
+    assert search(toy, Settings(alpha=0)).best.tokens == (A, EOS)
+    assert search(toy, Settings(alpha=0, stop_at="b")).best.tokens == (B,)
+
+
+def test_a_stop_string_can_begin_in_the_prompt_but_never_ends_there(search):
+    toy = table_toy({(): {B: 1}, (B,): {C: 1}}, start=A)
+    assert search(toy, Settings(stop_at="ab")).best.tokens == (B, C, EOS)
+    assert search(toy, Settings(stop_at="ab", stop_scope="context")).best.tokens == (B,)
+    assert search(toy, Settings(stop_at="a", stop_scope="context")).best.tokens == (B, C, EOS)
+
+
+def test_refill_looks_past_only_so_many_stop_strings(search):
+    toy = table_toy({(): {A: 0.4, B: 0.35, C: 0.25}})
+    settings = Settings(beam_size=1, n_best=2, finished="refill")
+    assert tokens_of(search(toy, replace(settings, stop_at="a"))) == [(A,), (B, EOS)]
+    assert tokens_of(search(toy, replace(settings, stop_at=("a", "b")))) == [(A,)]
+
+
 def test_repeats_can_be_banned_or_penalized(search):
     toy = table_toy({(A,) * i: {A: 0.5, B: 0.4, EOS: 0.1} for i in range(5)})
     greedy = Settings(strategy="greedy")

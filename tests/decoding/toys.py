@@ -3,15 +3,17 @@
 import math
 import random
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import torch
 
 from decoding import Settings, decode, reference
-from decoding.protocol import Footprint, Model, Source, TokenRules
+from decoding.protocol import Footprint, Model, Source, Spelling, TokenRules
 
 EOS = 0
+# Token 1 is "aaa", token 2 "bbb", and so on.
+SPELLING = Spelling([b"", *(chr(96 + token).encode() * 3 for token in range(1, 400))], False)
 
 
 @dataclass
@@ -34,6 +36,9 @@ class Toy:
     def decode(self, outputs):
         words = ("".join(chr(96 + token) * 3 for token in output if token) for output in outputs)
         return list(words)
+
+    def spelling(self):
+        return SPELLING
 
     def footprint(self, source, length):
         return Footprint(0, 1024)
@@ -89,7 +94,8 @@ def _log(probability):
 
 def by_reference(toy, settings, sentence="1"):
     [source] = toy.encode([sentence])
-    return reference.search(lambda p: toy.logprobs(source.tokens, p), settings, toy.rules, source)
+    logprobs = partial(toy.logprobs, source.tokens)
+    return reference.search(logprobs, settings, toy.rules, source, toy.spelling())
 
 
 def by_engine(toy, settings, sentence="1"):
@@ -98,6 +104,11 @@ def by_engine(toy, settings, sentence="1"):
 
 def enumerated(toy, settings, sentence="1"):
     """Every finished hypothesis within `max_len` as (normalized score, tokens), best first."""
+
+    def ends(tokens):
+        [text] = toy.decode([tokens])
+        return tokens[-1] in toy.rules.eos or any(stop in text for stop in settings.stop_strings)
+
     found, live = [], [((), 0.0)]
     for length in range(1, settings.max_len + 1):
         paths = [
@@ -106,8 +117,8 @@ def enumerated(toy, settings, sentence="1"):
             for token, logprob in enumerate(toy.logprobs(tuple(map(int, sentence)), prefix))
             if logprob > -math.inf
         ]
-        live = [path for path in paths if path[0][-1] not in toy.rules.eos]
-        ended = [path for path in paths if path[0][-1] in toy.rules.eos]
+        live = [path for path in paths if not ends(path[0])]
+        ended = [path for path in paths if ends(path[0])]
         if length == settings.max_len and settings.at_limit == "compete":
             ended = paths
         if length > settings.min_len:

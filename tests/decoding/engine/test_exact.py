@@ -22,6 +22,15 @@ def test_exact_search_equals_enumeration(penalty, ties):
     assert beam_errors > 0
 
 
+@pytest.mark.parametrize("stop_at", ["b", ("ab", "c", "bbbb"), "z"])
+def test_with_stop_strings_it_equals_enumeration(stop_at):
+    for seed, alpha in product(range(6), [0, 2]):
+        toy = random_toy(seed, vocabulary=4, ties=seed % 2)
+        cell = Settings("exact", beam_size=1, max_len=5, alpha=alpha, stop_at=stop_at)
+        found = by_engine(toy, cell)
+        assert (found.best.normalized, found.best.tokens) == enumerated(toy, cell)[0]
+
+
 def test_over_its_budget_it_proves_nothing_and_is_no_worse_than_the_beam():
     toy, keys = random_toy(0, vocabulary=8), {"alpha": 2, "penalty": "power", "max_len": 12}
     exact = by_engine(toy, Settings("exact", exact_budget=30, **keys))

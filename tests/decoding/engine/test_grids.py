@@ -38,6 +38,10 @@ def test_each_cell_of_a_random_grid_equals_the_reference(seed):
     grid = [random_settings(rng, exact_arithmetic=ties) for _ in range(8)]
     # Cells that share a search, and differ in when they stop and what they choose.
     grid += [replace(cell, alpha=1.5, stop="count", n_best=3) for cell in grid]
+    stops = ["b", "ab", "ccca", ("a", "b", "c", "dd"), ("aaaa", "ba", "e"), tuple("abcdefg")]
+    scope = rng.choice(["output", "context"])
+    toy.start = rng.choice([0, 1])
+    grid += [replace(cell, stop_at=rng.choice(stops), stop_scope=scope) for cell in grid[:8]]
     sentences = rng.sample(SENTENCES, 5)
     decoded = decode(toy.model, sentences, grid, memory_mb=rng.choice([0.02, 100]))
 
