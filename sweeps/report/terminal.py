@@ -24,7 +24,7 @@ WIDTH = 100
 ANSWER_LINES = 4
 _RESULT_LINES = 35  # of 50: the rest are for the files, MLflow's links and the answer
 _FEWEST_ROWS, _MOST_ROWS = 5, 16
-_MOST_PAIRS = 4
+_PAIR_LINES = 4
 _INSIDE_INTERVAL = re.compile(r"(?<=\d) (?=to [+-]\d)|(?<=\d to) (?=[+-]\d)")  # no line breaks
 _DIAGNOSTICS = {
     "search_error_rate": "search errors on {:.1%} of the proved sentences",
@@ -116,13 +116,17 @@ def _spelled_out(view: View) -> str:
 
 def _requested_pairs(view: View) -> list[str]:
     rows = [row for row in view.summary.comparisons if row.requested and row.metric == view.main]
-    lines = []
-    for row in rows[:_MOST_PAIRS]:
+    lines: list[str] = []
+    for number, row in enumerate(rows):
         cell, baseline = view.index[row.cell], view.index[row.baseline]
         names = f"{view.labels.called(cell)} against {view.labels.called(baseline, cell)}"
-        lines += _wrapped(f"{names}: {difference(view, row)}, {row.verdict}.", 1)
-    if len(rows) > _MOST_PAIRS:
-        lines[-1] = f"{len(rows) - _MOST_PAIRS + 1} more pairs are in tables/comparisons.csv."
+        own, left = (
+            _wrapped(f"{names}: {difference(view, row)}, {row.verdict}."),
+            len(rows) - number,
+        )
+        if len(lines) + len(own) + (left > 1) > _PAIR_LINES:
+            return [*lines, f"See tables/comparisons.csv for {counted(left, 'more pair')}."]
+        lines += own
     return lines
 
 

@@ -151,3 +151,10 @@ def test_models_in_one_folder_go_by_their_own_names(closing):
 def test_long_values_stay_distinct(texts):
     short = shortened(texts)
     assert len(set(short)) == len(texts) and all(0 < len(text) <= 24 for text in short)
+
+
+def test_a_requested_pair_keeps_its_figures_however_long_its_names(closing):
+    outputs = grid_of(REFERENCES, outputs_for, **ALPHA_GRID)
+    text, _ = closing(outputs, compare=[("cell 11", "cell 19")])
+    pair = re.search(r"alpha=0.6 normalize=pruning finished=refill against .*?outputs\.", text)
+    assert len(pair[0]) > 100 and re.search(r"BLEU \(\S+ to \S+\), identical outputs\.$", pair[0])
