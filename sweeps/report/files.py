@@ -1,5 +1,6 @@
 """The tables, plots and page in a sweep's folder."""
 
+import re
 from pathlib import Path
 
 from sweeps.analysis.scored import ScoredSweep
@@ -7,17 +8,27 @@ from sweeps.folder import REPORT, write_file
 from sweeps.report.export import write_tables
 from sweeps.report.view import View
 
+# Only these are ever removed: a user may keep files of their own beside them.
+_OURS = re.compile(
+    r"(cells|seeds|paper|alpha|source_length|(comparisons|interactions)(-.*)?)\.(csv|md|tex)"
+    r"|(cells|cost|alpha|heat-map|source-length|axis-.*)\.(svg|pdf)"
+)
+
 
 def write_files(view: View, sweep: ScoredSweep | None, folder: Path, report: bool) -> None:
     """Without the scored outputs, the page lacks only what needs the sentences."""
+    # What an earlier analysis wrote would contradict the summary.
+    (folder / REPORT).unlink(missing_ok=True)
+    for path in (*folder.glob("tables/*"), *folder.glob("plots/*")):
+        if _OURS.fullmatch(path.name):
+            path.unlink(missing_ok=True)
+
     write_tables(view, folder / "tables")
-    if not report:
-        (folder / REPORT).unlink(missing_ok=True)  # an earlier one would contradict the summary
-        return
+    if report:
+        # Matplotlib takes a second to import.
+        from sweeps.report.page import render_page
+        from sweeps.report.plots import write_plots
 
-    # Matplotlib takes a second to import.
-    from sweeps.report.page import render_page
-    from sweeps.report.plots import write_plots
-
-    plots = write_plots(view, folder / "plots")
-    write_file(folder / REPORT, render_page(view, plots, sweep.outputs if sweep else None))
+        plots = write_plots(view, folder / "plots")
+        can_deploy = (folder / "deploy/run.py").exists()
+        write_file(folder / REPORT, render_page(view, sweep, plots, can_deploy))

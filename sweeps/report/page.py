@@ -1,88 +1,85 @@
 """The report: one HTML file that needs nothing else."""
 
-from difflib import SequenceMatcher
+import base64
+import hashlib
+import json
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
 
-from sweeps.metrics.tokenizer import special_script
-from sweeps.records import SweepOutputs
-from sweeps.report.advice import answer
+from sweeps.analysis.scored import ScoredSweep
+from sweeps.report import advice, scope
 from sweeps.report.alpha import answer_alpha
-from sweeps.report.plots import Plot
-from sweeps.report.scope import describe_equal_cells, describe_method, describe_scope
-from sweeps.report.tables import formatted_tables
+from sweeps.report.figures import Plot
+from sweeps.report.labels import elided
+from sweeps.report.pairs import as_json, pair_data
+from sweeps.report.tables import describe_names, formatted_tables, score_table, shown_cells
 from sweeps.report.view import View
+from sweeps.spelling import counted, printable
 
-_MOST_MARKED = 1_000  # words or characters: matching takes quadratic time
-
-Marked = list[tuple[str, bool]]  # stretches of text, and whether each differs
-
-
-class Example(NamedTuple):
-    line: int
-    source: str | None
-    reference: str
-    before: Marked
-    after: Marked
-    chrf_before: float
-    chrf_after: float
+_MOST_SCORES = 1_000  # rows
+_MOST_DETAILS = 250
+_LONGEST_TEXT = 2_000  # characters
 
 
-def render_page(view: View, plots: list[Plot], outputs: SweepOutputs | None) -> str:
+def render_page(view: View, sweep: ScoredSweep | None, plots: list[Plot], can_deploy: bool) -> str:
+    def asset(name: str) -> str:
+        return (Path(__file__).parent / name).read_text("utf-8")
+
     environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=_readable
     )
-    return environment.get_template("page.html").render(
+    environment.filters["counted"] = counted
+    cells, script = shown_cells(view, _MOST_SCORES), asset("changes.js") + asset("page.js")
+    return environment.from_string(asset("page.html")).render(
         view=view,
-        scope=describe_scope(view),
-        advice=answer(view),
+        answer=advice.answer(view),
+        rule=advice.RULE,
+        can_deploy=can_deploy,
         alpha=answer_alpha(view),
-        notes=describe_equal_cells(view),
-        method=describe_method(view),
+        keys=advice.describe_keys(view),
+        scope=scope.describe_scope(view),
         plots=plots,
-        tables=formatted_tables(view),
-        examples=_examples(view, outputs) if outputs else [],
+        scores=score_table(view, cells),
+        score_notes=[describe_names(view), scope.describe_method(view)],
+        certainty=list(filter(None, _certainty(view))),
+        tables=formatted_tables(view, _MOST_DETAILS),
+        most_details=_MOST_DETAILS,
+        measured_on=_measured_on(view),
+        data=Markup(as_json(pair_data(view, sweep, cells))),
+        style=Markup(asset("page.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
 
 
-def mark_differences(before: str, after: str, by_character: bool) -> tuple[Marked, Marked]:
-    joiner = "" if by_character else " "
-    a, b = (list(text) if by_character else text.split() for text in (before, after))
-    marked: tuple[Marked, Marked] = ([], [])
-    matcher = SequenceMatcher(None, a[:_MOST_MARKED], b[:_MOST_MARKED], autojunk=False)
-    rest = ("equal", _MOST_MARKED, len(a), _MOST_MARKED, len(b))
-    for kind, a_start, a_end, b_start, b_end in [*matcher.get_opcodes(), rest]:
-        for stretches, pieces in zip(marked, (a[a_start:a_end], b[b_start:b_end]), strict=True):
-            if pieces:
-                stretches += [(joiner.join(pieces), kind != "equal"), (joiner, False)]
-    return marked
+def _readable(value: Any) -> Any:
+    return printable(elided(value, _LONGEST_TEXT)) if type(value) is str else value
 
 
-def _examples(view: View, outputs: SweepOutputs) -> list[Example]:
-    found, corpus = view.summary.changed_most, outputs.corpus
-    if found is None:
-        return []
-    before, after = (
-        outputs.cells[view.index[name]].hypotheses for name in (view.baseline.name, found.cell)
-    )
-    by_character = special_script(corpus.references[0]) in ("zh", "ja")
-    examples = []
-    for sentence in found.sentences:
-        i = outputs.lines.index(sentence.line)
-        examples.append(
-            Example(
-                sentence.line,
-                corpus.sources[i] if corpus.sources else None,
-                corpus.references[0][i],
-                *mark_differences(before[i], after[i], by_character),
-                sentence.before,
-                sentence.after,
-            )
+def _certainty(view: View) -> Iterator[str]:
+    yield advice.describe_power(view)
+    if flattery := advice.describe_selection(view):
+        yield flattery
+    elif view.recommendation and (held_out := view.recommendation.held_out):
+        yield (
+            "Picked on all seeds but one and measured on that one, the top cell gains "
+            f"{view.signed(held_out.delta)} {view.label()} on the baseline."
         )
-    return examples
+    yield from scope.describe_equal_cells(view)
+
+
+def _measured_on(view: View) -> Iterator[tuple[str, str]]:
+    summary = view.summary
+    yield from ((metric.label, metric.signature) for metric in summary.metrics.values())
+    if summary.data.origin:
+        yield "test set", summary.data.origin
+    models = summary.provenance.get("models", [])[:_MOST_DETAILS]
+    for facts in (*models, summary.provenance):
+        for key, value in facts.items():
+            if value and key != "models":
+                text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+                yield "model" if key == "name" else key.replace("_", " "), text

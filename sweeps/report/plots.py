@@ -1,191 +1,277 @@
-"""The plots, as SVG for the page and PDF for a paper."""
+"""The plots. Each says in its heading which values of the other keys it holds fixed."""
 
-import io
-import warnings
 from collections.abc import Iterator, Sequence
-from itertools import cycle
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba, to_rgba_array
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
-from sweeps.folder import file_stem, write_file
-from sweeps.metrics import LENGTH
+from sweeps.folder import file_stem
+from sweeps.metrics import LENGTH, is_users
+from sweeps.report.alpha import alpha_cells, leading_finding
+from sweeps.report.figures import (
+    COLOURS,
+    GREY,
+    LINE,
+    MARKERS,
+    WIDTH,
+    Drawing,
+    Plot,
+    new_figure,
+    plot_style,
+    save,
+    set_ticks,
+    text_width,
+)
+from sweeps.report.labels import elided, numbered
+from sweeps.report.ranking import axis_value
 from sweeps.report.view import View
-from sweeps.spelling import printable, spelled
-from sweeps.summary import Band, CellSummary, Estimate
+from sweeps.spelling import counted, printable
+from sweeps.summary import AlphaFinding, Band, CellSummary, Estimate
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
-_GREY = "#777777"
-_MOST_TICKS = 12
-_MOST_ROWS = 30
-_STYLE: Any = {
-    "font.family": "serif",
-    "font.serif": ["STIXGeneral", "Times New Roman"],  # far quicker to embed than the default
-    "font.size": 10,
-    "axes.labelpad": 6,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.formatter.useoffset": False,
-    "legend.frameon": False,
-    "lines.markersize": 4,
-    "lines.linewidth": 1.3,
-    "text.parse_math": False,  # a name with dollar signs is still a name
-    "text.usetex": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "sweep",
-    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
-}
+_MOST_POINTS = 100  # on a line
+_MOST_ROWS = 20
+_MOST_NAMED = 10  # on the frontier
+_HEAT_MAP_SIDE = 10
+_NAME_WIDTH = 44
 
-
-class Plot(NamedTuple):
-    name: str
-    caption: str
-    svg: str
-
-
-Drawing = tuple[str, str, Figure]  # name, caption, figure
+Lines = dict[str, list[int]]  # label -> cells, by their position in the grid
 
 
 def write_plots(view: View, folder: Path) -> list[Plot]:
-    plots = []
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a browser has more fonts
-        for name, caption, figure in _drawings(view):
-            files = {}
-            for kind, date in (("svg", "Date"), ("pdf", "CreationDate")):
-                files[kind] = io.BytesIO()
-                figure.savefig(files[kind], format=kind, metadata={date: None})
-                write_file(folder / f"{name}.{kind}", files[kind].getvalue())
-            svg = files["svg"].getvalue().decode()
-            plots.append(Plot(name, caption, svg[svg.index("<svg") :]))
-    return plots
+    with plot_style():
+        return [save(drawing, folder) for drawing in _drawings(view)]
 
 
 def _drawings(view: View) -> Iterator[Drawing]:
+    """The most telling first."""
     if len(view.cells) < 2:
         return
-    yield from (_along_axis(view, axis) for axis in view.grid.axes)
-    if not view.grid.axes:
-        yield _by_cell(view)
-    if len(view.grid.axes) > 1:
-        yield _heat_map(view)
-    if all(cell.metrics.get("rows_alone") for cell in view.cells):
+    if finding := leading_finding(view):
+        yield _alpha(view, finding)
+    if view.baseline.cost:
         yield _cost(view)
-    if view.summary.changed_most:
+    axes = _by_effect(view)
+    if not view.labels.follow_axes:
+        yield _by_cell(view)
+    yield from (_along_axis(view, axis, axes) for axis in axes)
+    if len(axes) > 1:
+        yield _heat_map(view, *axes[:2])
+    if len({row.cell for row in view.summary.by_source_length.rows}) > 1:
         yield _by_source_length(view)
 
 
-def _along_axis(view: View, axis: str) -> Drawing:
-    """The line through the best cell, and its parallels along the axis that matters most."""
-    grid, best = view.grid, view.index[view.best.name]
-    others = [a for a in _by_effect(view) if a != axis and len(grid.values[a]) <= len(_COLOURS)]
-    starts = grid.line(best, others[0]) if others else [best]
-    values = grid.values[axis]
-    # Widths grow by factors, and would crowd a linear scale.
-    to_scale = grid.is_numeric(axis) and not isinstance(values[0], int)
-    x = np.array(values if to_scale else range(len(values)), float)
-    labels = [_short(spelled(value)) for value in values]
-    slant = sum(map(len, labels[:_MOST_TICKS])) > 42
+def _alpha(view: View, finding: AlphaFinding) -> Drawing:
+    lines = {}
+    for placement in view.grid.values["normalize"]:
+        if cells := alpha_cells(view, finding, placement):
+            lines[f"normalize={placement}"] = [view.index[cells[a].name] for a in sorted(cells)]
+    figure = _curves(view, "alpha", lines, ["alpha", "normalize"])
+    caption = "Where the lines part, it matters whether the penalty is also applied in pruning."
+    return Drawing("alpha", "The alpha question", caption, figure)
 
-    figure, panels = _figure(2, legend=bool(others), bottom=1.3 if slant else 0.5)
-    for panel, metric in zip(panels, (view.main, LENGTH), strict=True):
-        for number, (start, colour) in enumerate(zip(starts, cycle(_COLOURS))):
-            line = grid.line(start, axis)
-            cells = [view.cells[cell] for cell in line]
-            panel.errorbar(
-                x[[grid.places[cell][axis] for cell in line]] + _dodge(x, number, len(starts)),
-                [cell.metrics[metric] for cell in cells],
-                [_reach(_paired(view, cell, metric)) for cell in cells],
-                fmt="o-" if grid.is_numeric(axis) else "o",
-                color=colour,
-                elinewidth=0.8,
-                label=_short(spelled(grid.value(start, others[0]))) if others else None,
-            )
-        if not to_scale or len(values) <= _MOST_TICKS:
-            _ticks(panel, x, labels, slant)
-        panel.set(xlabel=axis, ylabel=view.label(metric))
-        if not grid.is_numeric(axis):
-            panel.set_xlim(-0.5, len(x) - 0.5)
-    _mark_references(panels[1], view.baseline.metrics["reference_length"])
-    if others:
-        _legend(figure, panels[0], others[0])
-    held = grid.label(best, without=[axis, *others[:1]])
-    caption = f"{view.label()} and length against {axis}{held and f', at {held}'}. {_bars(view)}"
-    return f"axis-{file_stem(axis)}", caption, figure
+
+def _along_axis(view: View, axis: str, by_effect: Sequence[str]) -> Drawing:
+    """The line through the best cell, and its parallels along the key that matters most."""
+    grid, best = view.grid, _telling_cell(view, axis)
+    if grid.is_numeric(axis):
+        others = [a for a in by_effect if a != axis and len(grid.values[a]) <= len(COLOURS)][:1]
+        starts = grid.line(best, others[0]) if others else [best]
+        lines = {view.labels.settings(start, others): grid.line(start, axis) for start in starts}
+        figure = _curves(view, axis, lines, [axis, *others])
+    else:
+        rows = {view.labels.value(cell, axis): cell for cell in grid.line(best, axis)}
+        figure = _dots(view, rows, f"By {axis}. {_held(view, best, [axis])}")
+    caption = f"{view.label()} and length for each value of {axis}."
+    return Drawing(f"axis-{file_stem(axis)}", axis, caption, figure)
+
+
+def _telling_cell(view: View, axis: str) -> int:
+    """The best or, if its search ignores this key, one where the key changes the score most."""
+    if axis_value(view, view.best, axis) == "any":
+        for key in view.summary.keys:
+            if key.key == axis and key.largest:
+                return view.index[key.largest.cell]
+    return view.index[view.best.name]
 
 
 def _by_cell(view: View) -> Drawing:
-    cells = sorted(view.cells, key=view.merit)[-_MOST_ROWS:]
-    figure, panels = _figure(2, height=0.9 + 0.3 * len(cells), left=2.9, gap=0.15)
-    rows = range(len(cells))
+    order = sorted(range(len(view.cells)), key=lambda cell: -view.merit(view.cells[cell]))
+    figure = _dots(view, {view.labels.short(cell): cell for cell in order}, "")
+    return Drawing("cells", "Systems", f"{view.label()} and length, the best first.", figure)
+
+
+def _curves(view: View, axis: str, lines: Lines, varied: Sequence[str]) -> Figure:
+    grid, values = view.grid, view.grid.values[axis]
+    # Widths grow by factors, and would crowd a linear scale.
+    is_counted = all(isinstance(value, int) for value in values)
+    x = np.array(range(len(values)) if is_counted else values, float)
+    cells = [cell for line in lines.values() for cell in line]
+    partner = _partner(view, cells)
+    heading = f"{_held(view, cells[0], varied)} {_bars(view, partner)}"
+    legend = [each for each in zip(lines, COLOURS, strict=False) if each[0]]
+    figure, panels = new_figure(2, heading, legend=legend)
     for panel, metric in zip(panels, (view.main, LENGTH), strict=True):
-        scores = [cell.metrics[metric] for cell in cells]
-        errors = [_reach(_paired(view, cell, metric)) for cell in cells]
-        panel.errorbar(scores, rows, xerr=errors, fmt="o", color=_COLOURS[0])
-        panel.set(xlabel=view.label(metric), yticks=[], ylim=(-0.6, len(cells) - 0.4))
-    panels[0].set_yticks(rows, [_short(cell.name, 40) for cell in cells])
-    panels[1].axvline(view.baseline.metrics["reference_length"], color=_GREY, linestyle="--")
-    return "cells", f"{_bars(view)} The dashed line is the references' length.", figure
+        for number, line in enumerate(lines.values()):
+            line = line[:: -(-len(line) // _MOST_POINTS)]
+            at = x[[grid.places[cell][axis] for cell in line]] + _dodge(x, number, len(lines))
+            scores, reach = _with_bars(view, line, partner, metric)
+            _draw_line(panel, number, COLOURS[number], at, scores, reach)
+        set_ticks(panel, x.tolist(), view.labels.values[axis])
+        panel.set(xlabel=axis, ylabel=_axis_label(view, metric))
+    _mark_references(panels[1], view.baseline.metrics["reference_length"])
+    return figure
 
 
-def _heat_map(view: View) -> Drawing:
+def _dots(view: View, rows: dict[str, int], heading: str) -> Figure:
+    """A row for each name, since names would not fit side by side."""
+    kept = sorted(rows, key=lambda name: -view.merit(view.cells[rows[name]]))[:_MOST_ROWS]
+    names = [name for name in rows if name in kept]
+    cells = [rows[name] for name in names]
+    partner = _partner(view, cells)
+    heading += f" The best {len(names)} of {len(rows):,}." * (len(names) < len(rows))
+    heading += f" {_bars(view, partner)} The dashed line is the references' length."
+    figure, panels = new_figure(
+        2, heading, 0.2 + 0.25 * len(names), left=text_width(names) + 0.25, right=0.3, gap=0.2
+    )
+    for panel, metric in zip(panels, (view.main, LENGTH), strict=True):
+        scores, reach = _with_bars(view, cells, partner, metric)
+        panel.errorbar(scores, range(len(cells)), xerr=reach, fmt="o", color=COLOURS[0])
+        panel.set(xlabel=_axis_label(view, metric), yticks=[], ylim=(len(cells) - 0.4, -0.6))
+    panels[0].set_yticks(range(len(names)), list(map(printable, names)))
+    panels[1].axvline(view.baseline.metrics["reference_length"], color=GREY, ls="--", lw=0.8)
+    return figure
+
+
+def _heat_map(view: View, *axes: str) -> Drawing:
     grid, best = view.grid, view.index[view.best.name]
-    across, down = sorted(_by_effect(view)[:2], key=lambda axis: -len(grid.values[axis]))
-    scores = np.full((len(grid.values[down]), len(grid.values[across])), np.nan)
+
+    def positions(axis: str) -> list[int]:
+        """Evenly spaced, and through the best cell."""
+        step = -(-len(grid.values[axis]) // _HEAT_MAP_SIDE)
+        return list(range(grid.places[best][axis] % step, len(grid.values[axis]), step))
+
+    def names(axis: str) -> list[str]:
+        return [printable(view.labels.values[axis][each]) for each in positions(axis)]
+
+    across, down = sorted(axes, key=lambda axis: text_width(names(axis)))
+    columns, rows = positions(across), positions(down)
+    scores = np.full((len(rows), len(columns)), np.nan)
     for row, column in np.ndindex(scores.shape):
-        if (cell := grid.move(best, {down: row, across: column})) is not None:
+        if (cell := grid.move(best, {down: rows[row], across: columns[column]})) is not None:
             scores[row, column] = view.cells[cell].metrics[view.main]
 
-    labels = [_short(spelled(value)) for value in grid.values[across]]
-    slant = sum(map(len, labels[:_MOST_TICKS])) > 80
-    height = 1.2 + 0.35 * min(len(scores), _MOST_TICKS)
-    figure, (panel,) = _figure(1, height + slant, left=1.9, bottom=0.5 + slant)
+    heading = f"{view.label()} by {across} and {down}. {_held(view, best, axes)}"
+    left = text_width(names(down)) + 0.5
+    figure, (panel,) = new_figure(1, heading, max(0.3 * len(rows), text_width([down])), left=left)
     # One collapsed cell must not flatten the colours of all the others.
-    direction = view.summary.metrics[view.main].direction
-    merits = scores * direction
+    merits = scores * view.direction
     low, high = np.nanquantile(merits, [0.15, 1])
-    panel.pcolormesh(merits, cmap="Blues", vmin=low, vmax=high + 1e-9, edgecolors="white", lw=0.5)
-    if max(scores.shape) <= 16:
-        for row, column in np.argwhere(np.isfinite(scores)):
-            colour = "white" if merits[row, column] > low + 0.6 * (high - low) else "black"
-            text = view.score(float(scores[row, column]))
-            panel.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour)
-    _ticks(panel, np.arange(len(labels)) + 0.5, labels, slant)
-    every = -(-len(scores) // _MOST_TICKS)
-    row_labels = [_short(spelled(value)) for value in grid.values[down]]
-    panel.set_yticks(np.arange(0, len(scores), every) + 0.5, row_labels[::every])
-    panel.set(xlabel=across, ylabel=down)
-    held = grid.label(best, without=[across, down])
-    caption = f"{view.label()} by {across} and {down}{held and f', at {held}'}. Darker is better."
-    return "heat-map", caption, figure
+    # Opacity, unlike a colour scale, suits a dark page as well.
+    strength = np.nan_to_num(0.04 + 0.5 * np.clip((merits - low) / (high - low + 1e-9), 0, 1))
+    colours = to_rgba_array(COLOURS[0], strength.ravel()).reshape(*scores.shape, 4)
+    panel.pcolormesh(colours, edgecolors="#ffffff", lw=1.5)
+    for row, column in np.argwhere(np.isfinite(scores)):
+        text = view.score(float(scores[row, column]))
+        panel.text(column + 0.5, row + 0.5, text, ha="center", va="center")
+    set_ticks(panel, [each + 0.5 for each in range(len(columns))], names(across))
+    panel.set_yticks(np.arange(len(rows)) + 0.5, names(down))
+    panel.set(xlabel=across, ylabel=down, ylim=(len(rows), 0), frame_on=False)
+    caption = "The two keys that matter most. A stronger colour is better."
+    return Drawing("heat-map", f"{across} × {down}", caption, figure)
 
 
 def _cost(view: View) -> Drawing:
-    def points(cells: Sequence[CellSummary]) -> tuple[list[float], list[float]]:
-        costs = [cell.metrics["rows_alone"] / view.sentences for cell in cells]
-        return costs, [cell.metrics[view.main] for cell in cells]
+    def points(cells: Sequence[CellSummary]) -> np.ndarray:
+        return np.array([(cell.cost, cell.metrics[view.main]) for cell in cells]).T
 
+    cells, frontier = view.distinct_cells, _frontier(view)
+    spread = np.linspace(0, len(frontier) - 1, min(len(frontier), _MOST_NAMED)).round().astype(int)
+    chosen = cells if len(cells) <= _MOST_NAMED else [view.use or view.best]
+    chosen = [*chosen, *(frontier[i] for i in spread)]
+    named = sorted({c.name: c for c in chosen}.values(), key=lambda cell: cell.metrics[view.main])
+
+    # Collapsed cells would squeeze all the others into one line.
+    top = view.merit(view.best)
+    losses = np.array([top - view.merit(cell) for cell in cells])
+    sound = [c for c in named if is_users(view.main) or top - view.merit(c) <= abs(top) / 2]
+    in_range = losses <= max(2 * (top - min(map(view.merit, sound))), 3 * np.median(losses))
+    cloud = points(cells)[:, in_range]
+
+    labels, rest = _frontier_labels(view, named)
+    heading = "The line is the frontier: the best score at each cost. " + rest
+    if hidden := int((~in_range).sum()):
+        heading += f"Off the scale: {counted(hidden, 'cell')} with far worse scores."
+    height = max(2.2, 1.3 * LINE * len(named))
+    figure, (panel,) = new_figure(1, heading, height, right=text_width(labels) + 0.45)
+    pixels = (cloud / (np.ptp(cloud, axis=1, keepdims=True) + 1e-9) * [[80], [40]]).round()
+    apart = np.unique(pixels, axis=1, return_index=True)[1]  # of points that would cover each other
+    panel.plot(*cloud[:, apart], "o", color=GREY, alpha=0.55, markeredgewidth=0)
+    panel.margins(0.05, 0.08)
+    panel.set_ylim(panel.get_ylim())
+    # The last step runs on to the dearest cell, which gains nothing on it.
+    steps = np.column_stack([points(frontier), [cloud[0].max(), view.best.metrics[view.main]]])
+    panel.step(*steps, "o-", where="post", color=COLOURS[0], markevery=slice(-1))
+    if view.use:
+        panel.plot(*points([view.use]), "o", color=COLOURS[1], markersize=8)
+    ticks = [tick for tick in panel.get_xticks() if 1 < tick <= panel.get_xlim()[1]]
+    set_ticks(panel, [1, *ticks], [f"{tick:g}×" for tick in (1, *ticks)])
+    panel.set(xlabel="cost, as a multiple of the cheapest cell's", ylabel=_axis_label(view))
+    colours = [
+        COLOURS[1] if cell is view.use else COLOURS[0] if cell in frontier else GREY
+        for cell in named
+    ]
+    _name_points(panel, points(named).T, labels, colours, LINE / height)
+    caption = "Cost counts the prefixes that the model scores when a cell is decoded alone."
+    return Drawing("cost", "Quality and cost", caption, figure)
+
+
+def _frontier(view: View) -> list[CellSummary]:
+    """From cheap to dear, each cell that outscores all cheaper ones."""
     frontier: list[CellSummary] = []
-    for cell in sorted(view.cells, key=lambda c: (c.metrics["rows_alone"], -view.merit(c))):
+    for cell in sorted(view.distinct_cells, key=lambda cell: (cell.cost, -view.merit(cell))):
         if not frontier or view.merit(cell) > view.merit(frontier[-1]):
             frontier.append(cell)
+    return frontier
 
-    figure, (panel,) = _figure(1, legend=True, legend_width=3.2)
-    panel.plot(*points(view.cells), "o", color=_GREY, alpha=0.6, label="cells")
-    panel.step(*points(frontier), where="post", color=_GREY, lw=0.8, label="best at each cost")
-    for role, colour in zip(("use", "best"), _COLOURS, strict=False):
-        if name := getattr(view.recommendation, role, None):
-            label = f"{role}: {_stacked(name)}"
-            panel.plot(*points([view.cell(name)]), "o", color=colour, markersize=8, label=label)
-    panel.set(xlabel="model rows per sentence", ylabel=view.label(), xlim=(0, None))
-    _legend(figure, panel)
-    caption = "Quality against cost: the prefixes that the model scores for a cell run alone."
-    return "cost", caption, figure
+
+def _frontier_labels(view: View, cells: Sequence[CellSummary]) -> tuple[list[str], str]:
+    """What tells these cells apart, and a sentence with the settings that this leaves out."""
+    places, axes, labels = [view.index[cell.name] for cell in cells], view.grid.axes, view.labels
+    differing = [a for a in axes if len({view.grid.places[place][a] for place in places}) > 1]
+    names, rest = list(map(labels.short, places)), ""
+    if labels.follow_axes and differing:
+        names = [labels.settings(place, differing) for place in places]
+        shared = labels.settings(places[0], [axis for axis in axes if axis not in differing])
+        rest = f"The named cells all have {shared}. " * bool(shared)
+    if max(map(len, names)) > _NAME_WIDTH:
+        centre = view.index[(view.use or view.best).name]
+        names = [labels.called(place, centre) for place in places]
+        rest = f"Names are changes from {numbered(centre)}: {labels.short(centre)}. "
+    return [
+        f"{printable(name)}: {view.score(cell.metrics[view.main])} at {cell.cost:.1f}×"
+        + " (use)" * (cell is view.use)
+        for name, cell in zip(names, cells, strict=True)
+    ], rest
+
+
+def _name_points(
+    panel: Axes, points: np.ndarray, labels: list[str], colours: list[str], spacing: float
+) -> None:
+    """In a column beside the panel, each as near its point as the others allow. Points ascend."""
+    low, high = panel.get_ylim()
+    steps = spacing * np.arange(len(points))
+    left, right = panel.get_xlim()
+    places = np.clip((points - [left, low]) / [right - left, high - low], 0, 1)
+    heights = np.minimum(np.maximum.accumulate(places[:, 1] - steps) + steps, 1 - steps[::-1])
+    bend = 1 + 0.2 / (panel.get_position().width * WIDTH)
+    style: Any = {"transform": panel.transAxes, "clip_on": False}
+    for (x, y), height, label, colour in zip(places, heights, labels, colours, strict=True):
+        panel.plot([x, 1, bend], [y, y, height], ":", color=colour, lw=0.6, **style)
+        panel.text(bend + 0.01, height, label, va="center", color=colour, **style)
 
 
 def _by_source_length(view: View) -> Drawing:
@@ -193,104 +279,92 @@ def _by_source_length(view: View) -> Drawing:
     by_cell: dict[str, list[Band]] = {}
     for row in found.rows:
         by_cell.setdefault(row.cell, []).append(row)
-    bands = [f"{row.shortest}–{row.longest}" for row in by_cell[view.baseline.name]]
+    ends = (sorted({row.shortest, row.longest}) for row in by_cell[view.baseline.name])
+    bands = ["–".join(map(str, each)) for each in ends]
     x = np.arange(len(bands), dtype=float)
 
-    figure, (gains, ratios) = _figure(2, legend=True, legend_width=2.0)
-    for number, (name, rows) in enumerate(by_cell.items()):
-        style: Any = {"color": (_GREY, *_COLOURS)[number], "label": _stacked(name)}
-        deltas = [row.delta for row in rows]
-        at = x + _dodge(x, number, len(by_cell))
-        gains.errorbar(at, deltas, list(map(_reach, rows)), fmt="o-", elinewidth=0.8, **style)
-        ratios.plot(x, [row.length_ratio for row in rows], "o-", **style)
-    for panel, label in ((gains, f"{view.label()} against the baseline"), (ratios, "length ratio")):
-        _ticks(panel, x, bands, slant=False)
+    names = [view.labels.called(view.index[name]) for name in by_cell]
+    legend = list(zip(names, (GREY, *COLOURS), strict=False))
+    heading = f"Bars are 95% intervals of the paired difference from {names[0]}."
+    figure, (gains, ratios) = new_figure(2, heading, legend=legend)
+    for number, (rows, (_, colour)) in enumerate(zip(by_cell.values(), legend, strict=True)):
+        at, deltas = x + _dodge(x, number, len(by_cell)), [row.delta for row in rows]
+        _draw_line(gains, number, colour, at, deltas, list(map(_reach, rows)))
+        _draw_line(ratios, number, colour, at, [row.length_ratio for row in rows])
+    for panel, label in ((gains, f"change in {_axis_label(view)}"), (ratios, "length ratio")):
+        set_ticks(panel, x.tolist(), bands)
         panel.set(xlabel=found.measure, ylabel=label)
     _mark_references(ratios, 1)
-    _legend(figure, ratios)
-    caption = "Results by sentence length, with 95% intervals of the difference from the baseline."
-    return "source-length", caption, figure
+    caption = "The test set in quarters, from its shortest sentences to its longest."
+    return Drawing("source-length", "Sentence length", caption, figure)
 
 
 def _by_effect(view: View) -> list[str]:
-    """The axes, by how far each moves the score on the line through the best cell."""
-
-    def effect(axis: str) -> float:
-        line = view.grid.line(view.index[view.best.name], axis)
-        return view.merit(view.best) - min(view.merit(view.cells[cell]) for cell in line)
-
-    return sorted(view.grid.axes, key=effect, reverse=True)
+    """The axes along which the best cell has neighbours, by how far they move its score."""
+    lines = {axis: view.grid.line(view.index[view.best.name], axis) for axis in view.grid.axes}
+    worst = {a: min(view.merit(view.cells[cell]) for cell in line) for a, line in lines.items()}
+    return sorted((axis for axis in lines if len(lines[axis]) > 1), key=worst.__getitem__)
 
 
-def _paired(view: View, cell: CellSummary, metric: str) -> Estimate | None:
-    """Bars need a partner that is in the plot: in a slice of a larger grid, the best cell."""
-    if len(view.grid.axes) > 1:
-        return cell.against_best[metric]
-    return view.against_baseline[cell.name].get(metric)
+def _held(view: View, cell: int, varied: Sequence[str]) -> str:
+    held = view.labels.settings(cell, [axis for axis in view.grid.axes if axis not in varied])
+    return f"Held fixed: {held}." * bool(held)
 
 
-def _bars(view: View) -> str:
-    partner = view.best if len(view.grid.axes) > 1 else view.baseline
-    return f"Bars are 95% intervals of the paired difference from {partner.name}."
+def _axis_label(view: View, metric: str | None = None) -> str:
+    return "tokens per output" if metric == LENGTH else printable(elided(view.label(metric), 20))
+
+
+def _partner(view: View, cells: Sequence[int]) -> CellSummary:
+    """What bars are measured from: the baseline, unless the plot is a slice that misses it."""
+    return view.baseline if view.index[view.baseline.name] in cells else view.best
+
+
+def _bars(view: View, partner: CellSummary) -> str:
+    name = view.labels.called(view.index[partner.name])
+    return f"Bars are 95% intervals of the paired difference from {name}."
+
+
+def _with_bars(
+    view: View, cells: Sequence[int], partner: CellSummary, metric: str
+) -> tuple[list[float], list[float]]:
+    shown = [view.cells[cell] for cell in cells]
+    estimates = (
+        cell.against_best[metric]
+        if partner is not view.baseline
+        else view.against_baseline[cell.name].get(metric)
+        for cell in shown
+    )
+    return [cell.metrics[metric] for cell in shown], list(map(_reach, estimates))
 
 
 def _reach(estimate: Estimate | None) -> float:
-    return (
-        estimate.joint_high - estimate.delta
-        if estimate and estimate.joint_high is not None
-        else 0.0
+    if estimate is None or estimate.joint_high is None:
+        return 0.0
+    return estimate.joint_high - estimate.delta
+
+
+def _draw_line(
+    panel: Axes,
+    number: int,
+    colour: str,
+    x: np.ndarray,
+    y: list[float],
+    reach: list[float] | None = None,
+) -> None:
+    faint = to_rgba(colour, 0.45)  # long bars would drown the line
+    panel.errorbar(
+        x, y, reach, color=colour, marker=list(MARKERS)[number], ecolor=faint, elinewidth=0.8
     )
 
 
 def _dodge(x: np.ndarray, number: int, count: int) -> float:
     """A small shift that keeps several lines' bars apart."""
-    return (number - (count - 1) / 2) * 0.012 * (np.ptp(x) if len(x) > 3 else 4)
-
-
-def _figure(
-    panels: int,
-    height: float = 3.0,
-    *,
-    left: float = 0.75,
-    bottom: float = 0.5,
-    gap: float = 0.3,
-    legend: bool = False,
-    legend_width: float = 1.5,
-) -> tuple[Figure, list[Axes]]:
-    """Margins are in inches, and fixed: a layout engine would double the time to draw."""
-    width = 9.0
-    figure = Figure(figsize=(width, height))
-    right = 1 - (legend_width if legend else 0.15) / width
-    figure.subplots_adjust(left / width, bottom / height, right, 1 - 0.15 / height, gap)
-    for panel in figure.subplots(1, panels, squeeze=False)[0]:
-        for axis in (panel.xaxis, panel.yaxis):
-            axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    return figure, figure.axes
-
-
-def _ticks(panel: Axes, x: np.ndarray, labels: list[str], slant: bool) -> None:
-    every = -(-len(labels) // _MOST_TICKS)
-    style: Any = {"rotation": 35, "ha": "right"} if slant else {}
-    panel.set_xticks(x[::every], labels[::every], **style)
+    return (number - (count - 1) / 2) * 0.012 * (np.ptp(x) or 1)
 
 
 def _mark_references(panel: Axes, length: float) -> None:
-    panel.axhline(length, color=_GREY, linestyle="--", linewidth=1)
+    """Named beside the panel, where no line can cross the word."""
+    panel.axhline(length, color=GREY, linestyle="--", linewidth=0.8)
     place = panel.get_yaxis_transform()
-    panel.text(0.02, length, "references", transform=place, va="bottom", color=_GREY)
-
-
-def _legend(figure: Figure, panel: Axes, title: str | None = None) -> None:
-    corner = (figure.subplotpars.right + 0.005, 0.5)
-    entries = panel.get_legend_handles_labels()
-    figure.legend(*entries, title=title, loc="center left", bbox_to_anchor=corner, fontsize=9)
-
-
-def _stacked(name: str) -> str:
-    """A cell's name for a legend: one key a line."""
-    return "\n".join(_short(word, 20) for word in name.split()[:5])
-
-
-def _short(text: str, most: int = 20) -> str:
-    """Paths and model names differ at their ends."""
-    return printable(text if len(text) <= most else "…" + text[1 - most :])
+    panel.text(1.01, length, "ref.", transform=place, va="center", color=GREY)

@@ -12,7 +12,7 @@ from sweeps.spelling import printable
 from sweeps.summary import IDENTICAL, UNDECIDED, CellSummary, Comparison
 
 _LABEL_WIDTH = 30  # what the figures leave for the names
-_SHORT_VERDICTS = {UNDECIDED: "unclear", IDENTICAL: "identical"}
+SHORT_VERDICTS = {UNDECIDED: "unclear", IDENTICAL: "identical"}
 
 
 class _Column(NamedTuple):
@@ -105,7 +105,7 @@ def _comparison_columns(view: View, cells: Sequence[CellSummary]) -> list[_Colum
     def each(text: Callable[[Comparison], str], baseline: str = "") -> list[str]:
         return [text(row) if row else baseline for row in rows]
 
-    verdicts = each(lambda row: _SHORT_VERDICTS.get(row.verdict, row.verdict), "baseline")
+    verdicts = each(lambda row: SHORT_VERDICTS.get(row.verdict, row.verdict), "baseline")
     marks = (" <- use" * (cell is view.use) for cell in cells)
     columns = [
         _Column("change", each(lambda row: view.signed(row.delta))),

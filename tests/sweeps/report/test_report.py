@@ -1,19 +1,182 @@
 import csv
 import html
-from dataclasses import replace
+import itertools
+import json
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 import lxml.html
 import pytest
 from markdown_it import MarkdownIt
 
+import sweeps.report
+from benchmarks.report_size import made_up_sweep
+from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.summary import summarize
+from sweeps.analyze import main
+from sweeps.folder import read_summary
 from sweeps.options import AnalysisOptions
 from sweeps.publish import publish
-from sweeps.records import CellOutputs
-from sweeps.report.page import mark_differences
-from tests.sweeps.analysis.synthetic import grid_of, spoil, sweep_of
+from sweeps.report import pairs
+from sweeps.report.advice import answer
+from sweeps.report.export import as_latex_float
+from sweeps.report.page import render_page
+from sweeps.report.tables import difference_columns, paper_table
+from sweeps.report.view import View
+from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, width
+from tests.sweeps.report.samples import (
+    HOSTILE,
+    REFERENCES,
+    alpha_sweep,
+    hostile_sweep,
+    widths_sweep,
+)
 
-HOSTILE = ["<script>alert(1)</script>", "=1+1", "[red]", "${x} $\\y$", "50% & _", "a|b\x1b[2J"]
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
+
+
+def page_in(folder):
+    return lxml.html.fromstring((folder / "report.html").read_text("utf-8"))
+
+
+def page_of(outputs, **options):
+    """Without the plots, which take most of the time."""
+    sweep = ScoredSweep(outputs, AnalysisOptions(**options))
+    return lxml.html.fromstring(render_page(View(summarize(sweep)), sweep, [], False))
+
+
+def data_of(page):
+    return json.loads(page.get_element_by_id("data").text)
+
+
+def texts(page, path):
+    return [each.text_content() for each in page.xpath(path)]
+
+
+def words_in(svg):
+    return " ".join(filter(None, map(str.strip, ElementTree.parse(svg).getroot().itertext())))
+
+
+def in_node(function, calls):
+    script = (Path(sweeps.report.__file__).parent / "changes.js").read_text("utf-8")
+    script += f"console.log(JSON.stringify({json.dumps(calls)}.map((a) => {function}(...a))))"
+    done = subprocess.run(["node"], input=script, capture_output=True, encoding="utf-8", check=True)
+    return json.loads(done.stdout)
+
+
+def analyzers_figures(folder, out, arguments):
+    """By pair of places, then by metric: the rows that the page should show."""
+    main([str(folder), "--out", str(out), "--no-report", *arguments])
+    view, found = View(read_summary(out)), {}
+    for row in (row for row in view.summary.comparisons if row.requested):
+        figures = [column.values[0] for column in difference_columns(view, [row], row.metric)]
+        found.setdefault((view.index[row.baseline], view.index[row.cell]), []).append(figures)
+    return found
+
+
+@pytest.fixture(scope="module")
+def alpha_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("alpha")
+    publish(alpha_sweep(), AnalysisOptions(), folder)
+    return folder
+
+
+def test_the_page_opens_with_the_terminals_answer(alpha_folder):
+    sentences = answer(View(read_summary(alpha_folder)))
+    page = page_in(alpha_folder)
+    assert texts(page, "//*[@id='answer']/*")[:2] == sentences[:2]
+    assert texts(page, "//tr[@class='use']/td")[1:4] == ["1", "final", "stay"]
+
+
+@needs_node
+def test_every_pair_in_either_order_equals_the_analyzers(alpha_folder, tmp_path):
+    data = data_of(page_in(alpha_folder))
+    cells = {int(place): cell for place, cell in data["cells"].items()}
+    command = " ".join(
+        f"--compare {a['argument']} {b['argument']}"
+        for a, b in itertools.permutations(cells.values(), 2)
+    )
+    expected = analyzers_figures(alpha_folder, tmp_path, shlex.split(command))
+    assert len(expected) == 12 * 11
+
+    stored = {key: list(rows.values()) for key, rows in data["figures"].items()}
+    turned = iter(in_node("reversed", [[row] for rows in stored.values() for row in rows]))
+    shown = {"-".join(key.split("-")[::-1]): [next(turned) for _ in stored[key]] for key in stored}
+    for (a, b), rows in expected.items():
+        assert (shown | stored)[f"{cells[a]['search']}-{cells[b]['search']}"] == rows
+    assert {"better", "worse", "identical outputs"} <= {rows[0][-1] for rows in expected.values()}
+
+
+def test_the_sentences_that_differ_most_come_first():
+    changed = {7: "nothing alike", 3: REFERENCES[3] + " und"}
+    wide = [changed.get(i, text) for i, text in enumerate(REFERENCES)]
+    outputs = grid_of(REFERENCES, lambda s: wide if width(s) > 1 else REFERENCES, beam_size=[1, 2])
+    data = data_of(page_of(outputs))
+    shown = [[data["outputs"][str(each)][:2] for each in pair] for pair in data["examples"]["0-1"]]
+    assert shown == [[[i, REFERENCES[i]], [i, text]] for i, text in changed.items()]
+    assert data["lines"]["7"] == [8, outputs.corpus.sources[7], REFERENCES[7]]
+
+
+@needs_node
+def test_only_the_differences_are_marked():
+    cases = [("the old cat sat", "the cat sat down"), ("我喜欢猫。", "我喜欢狗。"), (" a, b", "")]
+    cases += zip(sentences(20), spoil(sentences(20), 0.3), strict=True)
+    marked = in_node("markChanges", cases)
+    differing = [[[t.strip() for t, differs in side if differs] for side in m] for m in marked]
+    assert differing[:3] == [[["old"], ["down"]], [["猫"], ["狗"]], [["a, b"], []]]
+    assert [tuple("".join(text for text, _ in side) for side in m) for m in marked] == cases
+
+
+def test_a_large_grid_offers_its_leaders_and_any_pair_on_request(monkeypatch):
+    monkeypatch.setattr("sweeps.report.page._MOST_SCORES", 60)
+    monkeypatch.setattr(pairs, "_TEXT_BYTES", 5_000)
+    outputs = made_up_sweep(keys=7, sentences=30)
+    page = page_of(outputs)
+    data = data_of(page)
+    assert len(page.xpath("//*[@id='scores']//tbody/tr")) == len(data["cells"]) == 60
+    assert len(data["figures"]) == 40 * 41 / 2
+    assert 0 < len(pairs.as_json([data["lines"], data["outputs"]])) < 6_000
+
+    first, second = [place for place in range(128) if str(place) not in data["cells"]][:2]
+    data = data_of(page_of(outputs, compare=((f"cell {first + 1}", f"cell {second + 1}"),)))
+    assert data["first"] == [first, second] and str(second) in data["cells"]
+    assert data["figures"][f"{first}-{second}"] and data["examples"][f"{first}-{second}"]
+
+
+def exact_match(hypotheses, references, sources):
+    return [float(text in each) for text, each in zip(hypotheses, references, strict=True)]
+
+
+def test_the_command_names_a_users_own_metric():
+    name = "tests.sweeps.report.test_report:exact_match"
+    command = data_of(page_of(widths_sweep(), metrics=(name,)))["command"]
+    assert command == f"python -m sweeps.analyze FOLDER --metrics {name} --compare"
+
+
+def test_figures_name_what_they_show_and_hold_fixed(alpha_folder):
+    alpha = words_in(alpha_folder / "plots/alpha.svg")
+    for text in ("Held fixed: finished=stay.", "normalize=final", "normalize=pruning", "tokens"):
+        assert text in alpha
+    assert page_in(alpha_folder).xpath("//figure/@id")[0] == "alpha-plot"
+    assert "Held fixed: alpha=1 normalize=final." in words_in(
+        alpha_folder / "plots/axis-finished.svg"
+    )
+
+
+def test_lower_is_better_in_the_frontier_and_the_papers_table(tmp_path):
+    publish(widths_sweep(), AnalysisOptions(metrics=("ter",)), tmp_path)
+    figure = page_in(tmp_path).get_element_by_id("cost-plot")
+    on_frontier = texts(figure, ".//text[contains(@style, '--blue') or contains(., '(use)')]")
+    assert [text.partition(":")[0] for text in on_frontier] == ["beam_size=2", "beam_size=1"]
+
+    table, caption = (tmp_path / "tables/paper.md").read_text("utf-8").split("\n\n")
+    heading, _, greedy, used, _ = table.splitlines()
+    assert "ΔTER" in heading and "baseline" in greedy
+    assert used.startswith("| **2** |") and "| **-" in used and "†" in used
+    assert caption.startswith("Table: toy on 100 sentences of made-up (en-de), with preset=")
 
 
 @pytest.mark.parametrize("cells", [1, 2])
@@ -21,49 +184,59 @@ def test_one_empty_sentence_still_makes_a_report(tmp_path, cells):
     outputs = grid_of(["word"], lambda _: [""], seeds=1, beam_size=[1, 2][:cells])
     publish(outputs, AnalysisOptions(), tmp_path)
     assert "nan" not in (tmp_path / "tables/cells.csv").read_text()
-    assert (tmp_path / "report.html").exists()
+    assert texts(page_in(tmp_path), "//h1")[0].startswith("No recommendation.")
+    paper = (tmp_path / "tables/paper.md").read_text("utf-8")
+    assert "seed se" not in paper.lower() and "**" not in paper
+
+
+def test_a_format_1_summary_alone_makes_a_report(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "analysis/format-1/summary.json", tmp_path)
+    main([str(tmp_path), "--out", str(tmp_path)])
+    data = data_of(page_in(tmp_path))
+    assert list(data["figures"]) == ["0-1"] and "examples" not in data
+    assert "for each row alone" in (tmp_path / "tables/paper.tex").read_text("utf-8")
+
+
+def test_an_earlier_report_leaves_nothing_behind(alpha_folder, tmp_path):
+    again, fresh = shutil.copytree(alpha_folder, tmp_path / "again"), tmp_path / "fresh"
+    (again / "plots/mine.svg").write_text("")
+    for folder in (again, fresh):
+        publish(widths_sweep(), AnalysisOptions(report=False), folder)
+    left, written = ({path.name for path in f.glob("tables/*")} for f in (again, fresh))
+    assert left == written and not (again / "report.html").exists()
+    assert [path.name for path in again.glob("plots/*")] == ["mine.svg"]
 
 
 def test_text_stays_text_in_every_output(tmp_path, capsys):
-    references = [f"{text} und so weiter" for text in HOSTILE]
-    cells = [
-        CellOutputs(
-            text,
-            {"prompt": text, "size": i % 2},
-            spoil(references, 0.3, seed=i) if i else HOSTILE,
-            measures={"rows_alone": i + 1},
-        )
-        for i, text in enumerate(HOSTILE)
-    ]
-    outputs = sweep_of(references, cells, axes=["prompt", "size"])
-    outputs = replace(outputs, corpus=replace(outputs.corpus, name=HOSTILE[0], sources=HOSTILE))
-    publish(outputs, AnalysisOptions(), tmp_path)
-
+    publish(hostile_sweep(), AnalysisOptions(), tmp_path)
     printed = capsys.readouterr().out
     assert all(text[:10] in printed for text in HOSTILE[:5]) and "\x1b" not in printed
 
-    page = lxml.html.parse(tmp_path / "report.html").getroot()
-    assert not page.xpath("//script | //link | //*[@src]")
-    assert set(HOSTILE[:5]) <= {each.text_content() for each in page.xpath("//dd")}
-    figures = [each.get("id") for each in page.xpath("//figure")]
-    assert figures == ["axis-prompt", "axis-size", "heat-map", "cost", "source-length"]
-    for name in figures:
+    page = page_in(tmp_path)
+    assert len(page.xpath("//script")) == 2 and not page.xpath("//link | //*[@src]")
+    assert set(HOSTILE[:5]) <= {source for _, source, _ in data_of(page)["lines"].values()}
+    assert set(HOSTILE[1:5]) <= set(texts(page, "//td"))
+    names = [name.removesuffix("-plot") for name in page.xpath("//figure/@id")]
+    assert set(names) == {"axis-prompt", "axis-size", "heat-map", "cost", "source-length"}
+    for name in names:
         assert (tmp_path / f"plots/{name}.pdf").read_bytes().startswith(b"%PDF")
-    labels = set(ElementTree.parse(tmp_path / "plots/axis-prompt.svg").getroot().itertext())
-    assert set(HOSTILE[1:5]) <= labels
+    assert all(text in words_in(tmp_path / "plots/axis-prompt.svg") for text in HOSTILE[1:5])
 
-    with (tmp_path / "tables/cells.csv").open() as file:
-        assert [row["name"] for row in csv.DictReader(file)][:2] == [HOSTILE[0], "'=1+1"]
-    latex = (tmp_path / "tables/cells.tex").read_text()
-    for escaped in (r"50\% \& \_", r"\$\{x\} \$\textbackslash{}y\$", "{[}red{]}"):
+    with (tmp_path / "tables/cells.csv").open(encoding="utf-8") as file:
+        assert [row["prompt"] for row in csv.DictReader(file)][:2] == [HOSTILE[0], "'=1+1"]
+    latex = (tmp_path / "tables/cells.tex").read_text("utf-8")
+    for escaped in (r"50\% \& \_ -{}-", r"\$\{x\} \$\textbackslash{}y\$", "{[}red{]}"):
         assert escaped in latex
-
-    rendered = MarkdownIt().enable("table").render((tmp_path / "tables/cells.md").read_text())
+    markdown = (tmp_path / "tables/cells.md").read_text("utf-8")
+    rendered = MarkdownIt().enable("table").render(markdown)
     assert all(f">{html.escape(text)}</td>" in rendered for text in HOSTILE[:5])
 
 
-def test_only_the_differences_are_marked():
-    before, after = mark_differences("the old cat sat", "the cat sat down", by_character=False)
-    assert [text for text, differs in before if differs] == ["old"]
-    assert [text for text, differs in after if differs] == ["down"]
-    assert "".join(text for text, _ in after).strip() == "the cat sat down"
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_compiles(alpha_folder, tmp_path):
+    view = View(summarize(ScoredSweep(hostile_sweep(), AnalysisOptions())))
+    tables = [path.read_text("utf-8") for path in alpha_folder.glob("tables/*.tex")]
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}\begin{document}"
+    parts = [start, as_latex_float(paper_table(view)), *tables, r"\end{document}"]
+    (tmp_path / "paper.tex").write_text("\n\n".join(parts), "utf-8")
+    subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, check=True)
