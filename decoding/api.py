@@ -92,7 +92,10 @@ def without_stop_string(hypothesis: Hypothesis, cell: Settings, rules: TokenRule
 
 def warm_up(model: Model) -> None:
     """Compile the hot loops, or load them from disk, so that timings can leave that out."""
-    decode(model, ["a"], [Settings(beam_size=2, max_len=2)])
+    [source] = model.tokenizer.encode(["a"])
+    if source.context == source.tokens:  # a language model's prompt can take minutes
+        source = replace(source, tokens=source.tokens[-4:], context=source.context[-4:])
+    list(decode_sources(model, [source], [Settings(beam_size=2, max_len=2)]))
 
 
 class _Searches:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -132,6 +132,18 @@ class Network(Protocol):
 class Spelling:
     pieces: Sequence[bytes]  # by token: what it adds to a text, in UTF-8, perhaps half a character
     drops_first_space: bool  # a text does not begin with its first token's space
+
+
+@runtime_checkable
+class PreparingNetwork(Network, Protocol):
+    """A network that gains from seeing all the sources before any batch starts."""
+
+    def for_sources(self, sources: Sequence[Source]) -> Network:
+        """The same network, with the work done that these sources have in common."""
+
+    @property
+    def batch_memory(self) -> float | None:
+        """The most bytes that its batches should take together on a CPU, unless the user says."""
 
 
 class Tokenizer(Protocol):

@@ -3,13 +3,14 @@
 import queue
 import threading
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 
 import torch
 
 from decoding.engine.admission import Demand, run_jobs
 from decoding.engine.walker import Job
 from decoding.kernels.memory import keep_freed_memory
-from decoding.protocol import Model, Source
+from decoding.protocol import Model, PreparingNetwork, Source
 from decoding.settings import Settings
 
 # Rows per step. More gain nothing on a CPU, and cost cache and memory.
@@ -38,6 +39,7 @@ def run(
     rows = _CPU_ROWS if model.network.device == "cpu" else _GPU_ROWS
     if any(cell.strategy == "sample" for cell in cells):
         rows //= 4  # its many passes over whole scores are faster in the cache
+    model = _prepared(model, sources, cores)
     count, memory = _workers_and_memory(model, sources, cells, cores, memory_mb)
 
     results: queue.SimpleQueue[list[Job] | BaseException | None] = queue.SimpleQueue()
@@ -79,6 +81,17 @@ def run(
         torch.set_num_threads(default_threads)
 
 
+def _prepared(model: Model, sources: Sequence[Source], cores: int) -> Model:
+    if not isinstance(model.network, PreparingNetwork):
+        return model
+    default_threads = torch.get_num_threads()
+    torch.set_num_threads(cores)
+    try:
+        return replace(model, network=model.network.for_sources(sources))
+    finally:
+        torch.set_num_threads(default_threads)
+
+
 def _workers_and_memory(
     model: Model,
     sources: Sequence[Source],
@@ -96,6 +109,8 @@ def _workers_and_memory(
     else:
         first_rows = max(sentence, (shared / demand.rows + per_row) * _ROWS_TO_MAKE_ROOM_FOR)
         memory = min(cores * max(_MEMORY_PER_CORE, first_rows), _CPU_MEMORY)
+        if isinstance(model.network, PreparingNetwork):
+            memory = min(memory, model.network.batch_memory or memory)
     if device != "cpu" or not model.network.admits_midway:
         return 1, memory
     useful = len(sources) * demand.rows / _ROWS_WORTH_A_WORKER

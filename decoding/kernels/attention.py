@@ -9,7 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from decoding.kernels.compiled import compiled, exp, vectorized_allocating
+from decoding.kernels.compiled import capped, compiled, exp, vectorized_allocating, widened
+from decoding.kernels.memory import as_array
+
+_MOST_PRODUCTS = 2**28  # that the plain form holds at a time
 
 
 class Reach(NamedTuple):
@@ -19,56 +22,93 @@ class Reach(NamedTuple):
     lengths: Tensor  # int32 [rows]
 
 
-def attend(
-    queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, scale: float = 1.0
-) -> Tensor:
-    """[rows, heads * width].
+class Heads(NamedTuple):
+    """How a layer's heads turn products into weights."""
+
+    count: int  # of queries; keys and values may have fewer, each serving several in a row
+    scale: float = 1.0
+    window: int | None = None  # only this many of the newest entries are seen
+    cap: float | None = None
+
+    def logits(self, products: Tensor) -> Tensor:
+        if self.cap:
+            return (products * (self.scale / self.cap)).tanh_().mul_(self.cap)
+        return products * self.scale
+
+
+class Attended(NamedTuple):
+    mixed: Tensor  # [rows, heads * width]
+    log_sums: Tensor  # [rows, heads]: the logarithm of each softmax's denominator
+
+    def absorb(self, other: "Attended") -> None:
+        """Become the attention to both one's own keys and the other's."""
+        share = (other.log_sums - self.log_sums).sigmoid_()[:, :, None]
+        shape = *self.log_sums.shape, -1
+        self.mixed.view(shape).lerp_(other.mixed.view(shape), share)
+        torch.logaddexp(self.log_sums, other.log_sums, out=self.log_sums)
+
+
+def attend(queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, heads: Heads) -> Attended:
+    """The cache may be float32 or 16 bits wide. The arithmetic is float32.
 
     queries  [rows, at least heads * width]; further columns are not read
-    cache    [entries, key or value, heads, width]
+    cache    [entries, key or value, key heads, width]
     bias     [distances, heads], by how far back an entry is; the last row serves all beyond
     """
     run = _attend_on_cpu if queries.is_cpu else _attend_on_any_device
-    return run(queries, cache, reach, bias, scale)
+    return run(queries, cache, reach, bias, heads)
 
 
 def _attend_on_any_device(
-    queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, scale: float
-) -> Tensor:
-    heads, width = cache.shape[2:]
-    queries = queries[:, : heads * width].view(-1, 1, heads, width)
-    keys, values = cache[reach.entries].unbind(dim=2)  # [rows, longest, heads, width]
-    positions = torch.arange(keys.shape[1], device=keys.device)
-    distances = reach.lengths[:, None] - 1 - positions  # [rows, longest]
-    scores = (queries * keys).sum(dim=3) * scale + bias[distances.clamp(0, len(bias) - 1)]
-    weights = scores.masked_fill(distances[:, :, None] < 0, -torch.inf).softmax(dim=1)
-    return (weights[..., None] * values).sum(dim=1).flatten(1)
+    queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, heads: Heads
+) -> Attended:
+    key_heads, width = cache.shape[2:]
+    queries = queries[:, : heads.count * width].view(len(queries), 1, key_heads, -1, width)
+    positions = torch.arange(reach.entries.shape[1], device=queries.device)
+    size = max(_MOST_PRODUCTS // (len(positions) * heads.count * width), 1)
+    mixed, log_sums = [], []
+    for own, entries, lengths in zip(
+        *(part.split(size) for part in (queries, *reach)), strict=True
+    ):
+        keys, values = cache[entries][..., None, :].unbind(dim=2)  # as `own`, over positions
+        distances = lengths[:, None] - 1 - positions  # [rows, longest]
+        unseen = (distances < 0) | (distances >= (heads.window or len(positions)))
+        scores = heads.logits((own * keys).sum(dim=4).flatten(2))  # [rows, longest, heads]
+        scores += bias[distances.clamp(0, len(bias) - 1)]
+        weights = scores.masked_fill_(unseen[:, :, None], -torch.inf).softmax(dim=1)
+        mixed.append((weights.unflatten(2, (key_heads, -1, 1)) * values).sum(dim=1).flatten(1))
+        log_sums.append(scores.logsumexp(dim=1))
+    return Attended(torch.cat(mixed), torch.cat(log_sums))
 
 
 def _attend_on_cpu(
-    queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, scale: float
-) -> Tensor:
-    heads, width = cache.shape[2:]
-    mixed = torch.empty(len(queries), heads * width)
-    _kernel(heads, width)(
+    queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, heads: Heads
+) -> Attended:
+    key_heads, width = cache.shape[2:]
+    mixed = torch.empty(len(queries), heads.count * width)
+    log_sums = torch.empty(len(queries), heads.count)
+    _kernel(heads.count, key_heads, width)(
         queries.numpy(),
-        cache.flatten(1).numpy(),
+        as_array(cache.flatten(1)),
         reach.entries.numpy(),
         reach.lengths.numpy(),
         bias.numpy(),
-        np.float32(scale),
+        np.float32(heads.scale),
+        heads.window or reach.entries.shape[1],
+        np.float32(heads.cap or 0),
         mixed.numpy(),
+        log_sums.numpy(),
     )
-    return mixed
+    return Attended(mixed, log_sums)
 
 
 @cache
-def _kernel(heads: int, width: int) -> Callable[..., None]:
+def _kernel(heads: int, key_heads: int, width: int) -> Callable[..., None]:
     """Compiled per shape: with constant bounds the inner loops become straight vector code.
 
     It takes four entries at a time, to load the query and store the sums a quarter as often.
     """
-    inner = heads * width
+    inner, group, values_at = heads * width, heads // key_heads, key_heads * width
 
     @vectorized_allocating
     def kernel(
@@ -78,26 +118,33 @@ def _kernel(heads: int, width: int) -> Callable[..., None]:
         lengths: NDArray,
         bias: NDArray,
         scale: np.float32,
+        window: int,
+        cap: np.float32,
         mixed: NDArray,
+        log_sums: NDArray,
     ) -> None:
         flat = np.zeros((entries.shape[1] + 32) * heads, np.float32)
         weights = flat.reshape(-1, heads)  # [position, head]
         highest, sums = np.empty(heads, np.float32), np.empty(inner, np.float32)
         for row in range(len(queries)):
-            length = lengths[row]
+            end = lengths[row]
+            length = min(end, window)
+            first = end - length
             for position in range(0, length, 4):
-                a, b, c, d = _four_entries(entries, row, position, length)
+                a, b, c, d = _four_entries(entries, row, first + position, end)
                 for head in range(heads):
                     of_a = of_b = of_c = of_d = np.float32(0)
                     for i in range(width):
-                        at = head * width + i
-                        of_a += queries[row, at] * cache[a, at]
-                        of_b += queries[row, at] * cache[b, at]
-                        of_c += queries[row, at] * cache[c, at]
-                        of_d += queries[row, at] * cache[d, at]
+                        query, at = queries[row, head * width + i], head // group * width + i
+                        of_a += query * widened(cache[a, at])
+                        of_b += query * widened(cache[b, at])
+                        of_c += query * widened(cache[c, at])
+                        of_d += query * widened(cache[d, at])
                     weights[position, head], weights[position + 1, head] = of_a, of_b
                     weights[position + 2, head], weights[position + 3, head] = of_c, of_d
 
+            for i in range(length * heads if cap else 0):
+                flat[i] = capped(flat[i] * scale, cap) / scale
             highest[:] = -np.inf
             for position in range(length):
                 distance = np.uint32(min(length - 1 - position, len(bias) - 1))
@@ -113,22 +160,23 @@ def _kernel(heads: int, width: int) -> Callable[..., None]:
 
             sums[:] = 0
             for position in range(0, length, 4):
-                a, b, c, d = _four_entries(entries, row, position, length)
+                a, b, c, d = _four_entries(entries, row, first + position, end)
                 for head in range(heads):
                     of_a, of_b = weights[position, head], weights[position + 1, head]
                     of_c, of_d = weights[position + 2, head], weights[position + 3, head]
                     for i in range(width):
-                        at = inner + head * width + i
+                        at = values_at + head // group * width + i
                         sums[head * width + i] += (
-                            of_a * cache[a, at]
-                            + of_b * cache[b, at]
-                            + of_c * cache[c, at]
-                            + of_d * cache[d, at]
+                            of_a * widened(cache[a, at])
+                            + of_b * widened(cache[b, at])
+                            + of_c * widened(cache[c, at])
+                            + of_d * widened(cache[d, at])
                         )
             for head in range(heads):
                 total = np.float32(0)
                 for position in range(length):
                     total += weights[position, head]
+                log_sums[row, head] = highest[head] + np.log(total)
                 for i in range(width):
                     mixed[row, head * width + i] = sums[head * width + i] / total
 

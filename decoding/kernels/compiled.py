@@ -11,6 +11,7 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import overload
 
 # Sums may be reordered, which lets them use vector instructions. Infinities keep their meaning.
 _REORDERING = {"reassoc", "contract", "nsz", "arcp"}
@@ -86,3 +87,26 @@ def exp(x: np.float32) -> np.float32:
     high = _f(0.00967151265) + r * _f(0.00132647265)
     series = low + r * r * (middle + r * r * high)
     return series * np.int32(_f(shifted).view(np.int32) << 23).view(np.float32)
+
+
+@numba.njit(error_model="numpy", fastmath={"contract"})
+def capped(x: np.float32, cap: np.float32) -> np.float32:
+    """cap * tanh(x / cap), in a form that can be vectorized."""
+    z = x / cap
+    square, grown = z * z, exp(min(z + z, _f(40)))
+    # Near zero the quotient would lose digits, so Taylor's series stands in.
+    tail = _f(2 / 15) + square * (_f(-17 / 315) + square * (_f(62 / 2835) - square * _f(0.00886)))
+    series = x + x * square * (_f(-1 / 3) + square * tail)
+    return series if not square > _f(0.1) else cap * (grown - _f(1)) / (grown + _f(1))
+
+
+def widened(value: Any) -> np.float32:
+    """A float32, or a bfloat16 that is given by its bits, as a float32. Only in compiled loops."""
+    raise NotImplementedError
+
+
+@overload(widened)
+def _widened(value):  # type: ignore[no-untyped-def]  # numba wants the signature of its result
+    if value == numba.int16:
+        return lambda value: np.int32(np.int32(value) << 16).view(np.float32)
+    return lambda value: value

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from decoding.kernels import int8, products
-from decoding.kernels.products import Linear, by_outputs, float_product
+from decoding.kernels.products import Linear, by_outputs, float_product, widening_product
 
 _TILE = 1_792  # outputs: a thousand rows of them stay in the cache
 
@@ -19,7 +19,8 @@ def make_linear(weight: Tensor, bias: Tensor | None, device: str, precision: str
         "fp16": _Float16,
         "int8": partial(int8.make_layer, device=device),
     }
-    return kinds[precision](weight.to(device), None if bias is None else bias.to(device, copy=True))
+    bias = None if bias is None else bias.to(device, copy=True).float()
+    return kinds[precision](weight.to(device).float(), bias)
 
 
 class Wide:
@@ -41,13 +42,12 @@ class _Float16(Linear):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         # A CPU without instructions for the type gets the same roundings at float32's speed.
         native = self.dtype == torch.bfloat16 and _has_bfloat16()
-        self.held = torch.float32 if weight.is_cpu and not native else self.dtype
-        self.product = float_product(
-            self.convert(weight), None if bias is None else self.convert(bias)
-        )
+        self.multiplied = torch.float32 if weight.is_cpu and not native else self.dtype
+        product = float_product if self.multiplied == self.dtype else widening_product
+        self.product = product(weight.to(self.dtype), None if bias is None else self.convert(bias))
 
     def convert(self, inputs: Tensor) -> Tensor:
-        return inputs.to(self.dtype).to(self.held)
+        return inputs.to(self.dtype).to(self.multiplied)
 
     def multiply(self, inputs: Tensor) -> Tensor:
         return self.product(inputs).to(self.dtype).float()

@@ -10,11 +10,16 @@ def to_device(array: NDArray, device: str) -> Tensor:
     return torch.from_numpy(array).to(device, non_blocking=True)
 
 
-def large_buffer(shape: tuple[int, ...], device: str) -> Tensor:
-    """Uninitialized float32. NumPy asks for huge pages, which are far cheaper to touch first."""
+def as_array(tensor: Tensor) -> NDArray:
+    """The same memory. NumPy has no bfloat16, so that comes as its bits."""
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+def large_buffer(shape: tuple[int, ...], device: str, dtype: torch.dtype = torch.float32) -> Tensor:
+    """Uninitialized. NumPy asks for huge pages, which are far cheaper to touch first."""
     if device == "cpu":
-        return torch.from_numpy(np.empty(shape, np.float32))
-    return torch.empty(shape, device=device)
+        return torch.from_numpy(np.empty(shape, f"i{dtype.itemsize}")).view(dtype)
+    return torch.empty(shape, device=device, dtype=dtype)
 
 
 def keep_freed_memory() -> None:
@@ -32,6 +37,6 @@ def take_rows(table: Tensor, rows: NDArray) -> Tensor:
 def put_rows(table: Tensor, rows: Tensor, values: Tensor) -> None:
     """NumPy copies whole rows, where PyTorch on a CPU copies one number at a time."""
     if table.is_cpu:
-        table.numpy()[rows.numpy()] = values.numpy()
+        as_array(table)[rows.numpy()] = as_array(values)
     else:
         table.index_copy_(0, rows, values)

@@ -44,6 +44,11 @@ def float_product(weight: Tensor, bias: Tensor | None) -> Linear:
     return _fully_stored(weight, bias)
 
 
+def widening_product(weight: Tensor, bias: Tensor | None) -> Linear:
+    """Float32 arithmetic on a CPU, with 16-bit weights that stay 16 bits wide."""
+    return (_Rescaled if has_fbgemm() else _WidenedInParts)(weight, bias)
+
+
 def _fully_stored(weight: Tensor, bias: Tensor | None) -> Linear:
     """The default library can leave AVX-512 unused. Without it, the default is no slower."""
     packs = weight.is_cpu and cpu_has("avx512_f") and has_onednn(weight.dtype)
@@ -157,6 +162,27 @@ class HalfStored(Linear):
     def multiply(self, inputs: Tensor) -> Tensor:
         outputs = [self.operator(inputs, part) for part in self.parts]
         return torch.cat(outputs, dim=1) if outputs[1:] else outputs[0]
+
+
+class _Rescaled(Linear):
+    """Moved to the top of float16's range, bfloat16 weights lose only those 2**31 times smaller."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        _, exponent = math.frexp(max(-float(weight.amin()), float(weight.amax())))
+        self.scale = 2.0 ** (exponent - 15)
+        self.product = HalfStored(weight.float().div_(self.scale), bias)
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        return self.product(inputs * self.scale)
+
+
+class _WidenedInParts(Linear):
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self.parts = by_outputs(weight.contiguous(), bias, max(2**20 // weight.shape[1], 64))
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        outputs = [functional.linear(inputs, weight.float(), bias) for weight, bias in self.parts]
+        return torch.cat(outputs, dim=1)
 
 
 class _HalfStoredForFewRows(Linear):

@@ -19,7 +19,8 @@ class AfterRelu(Linear):
     """Float32, on a CPU."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self.by_input, self.bias = weight.T.contiguous(), None if bias is None else bias.clone()
+        self.by_input = weight.T.clone(memory_format=torch.contiguous_format).float()
+        self.bias = None if bias is None else bias.clone().float()
 
     @cached_property
     def dense(self) -> Linear:

@@ -6,7 +6,8 @@ until the checkpoint, our code or the libraries change.
 
 import random
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import is_dataclass
+from copy import copy
+from dataclasses import is_dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -22,7 +23,8 @@ from decoding.models.notes import Note
 from decoding.models.tokenizer import Frame
 from decoding.models.vocabularies import HubVocabulary, Ids, TransformersVocabulary
 from decoding.protocol import Network, Source, Spelling
-from decoding.transformer.weights import TransformerWeights
+from decoding.transformer.network import TransformerNetwork
+from decoding.transformer.weights import Layers, TransformerWeights
 
 # Spacing, special tokens, and the characters that normalizers and pre-tokenizers treat apart.
 _AWKWARD = ["", "  two  spaces\tand a tab ", "a </s> b<pad>", "I do n't , 你好 ! ﬁ ▁x 3.14"]
@@ -107,21 +109,34 @@ def decoder_agrees(
     checkpoint: Checkpoint,
     frame: Frame,
     weights: TransformerWeights,
-    build: Callable[[], Network],
+    build: Callable[[], TransformerNetwork],
+    depth: int | None = None,
 ) -> bool:
-    """Whether the float32 network from `build` scores as the model's own forward pass does."""
+    """Whether the float32 network from `build` scores as the model's own forward pass does.
+
+    With a `depth`, the weights are only that many layers of a language model, without an adapter.
+    """
     note = Note("weights", checkpoint.hashes, _readers(), list(_outline(weights)))
     if (verdict := note.read()) is None:
         from decoding.models.general import General
-        from decoding.models.original import open_model
+        from decoding.models.original import open_first_layers, open_model
 
-        size = min(len(weights.encoder.embedding), len(weights.projection.weight))
+        size = min(
+            len((weights.encoder or weights.decoder).embedding), len(weights.projection.weight)
+        )
         ids = np.random.default_rng(0).integers(4, size, _SOURCE_TOKENS + _STEPS)  # past padding
         tokens = tuple(ids[_STEPS:][: frame.source_limit].tolist())
         source = Source(tokens, len(tokens), frame.start or tokens)
-        forced = ids[: min(_STEPS, (frame.positions or _STEPS) - 1)]
-        expected = _forced(General(open_model(checkpoint, torch.float32), "cpu"), source, forced)
-        found = _forced(build(), source, forced)  # theirs is freed by now
+        forced = ids[
+            : min(_STEPS, frame.positions - len(source.context) if frame.positions else _STEPS)
+        ]
+        theirs = (
+            open_first_layers(checkpoint, depth) if depth else open_model(checkpoint, torch.float32)
+        )
+        expected = _forced(General(theirs, "cpu"), source, forced)
+        del theirs
+        half = replace(source, context=source.context[: len(tokens) // 2 + 1])  # a shared beginning
+        found = _forced(copy(build()).for_sources([source, half]), source, forced)
         verdict = found.shape == expected.shape and found.allclose(expected, **_TOLERANCE)
         note.write(verdict)
     return verdict
@@ -142,9 +157,9 @@ def _forced(network: Network, source: Source, tokens: np.ndarray) -> Tensor:
 def _outline(part: Any) -> Iterator[object]:
     """A few numbers of each tensor, and every other value: what the mapping put where."""
     if isinstance(part, Tensor):
-        yield part.shape, part.flatten()[:: part.numel() // 7 + 1].tolist()
-    elif is_dataclass(part) or isinstance(part, tuple):
-        for inner in part if isinstance(part, tuple) else vars(part).values():
+        yield part.shape, part.take(torch.arange(0, part.numel(), part.numel() // 7 + 1)).tolist()
+    elif is_dataclass(part) or isinstance(part, tuple | Layers):
+        for inner in vars(part).values() if is_dataclass(part) else part:
             yield from _outline(inner)
     else:
         yield part

@@ -13,6 +13,7 @@ from decoding.transformer.weights import (
     Attention,
     FeedForward,
     Layer,
+    Layers,
     Stack,
     TransformerWeights,
 )
@@ -98,7 +99,7 @@ def _stack(config: Config, tensors: Tensors, side: str, variant: Variant) -> Sta
 
     return Stack(
         embedding=tensors.first(f"{side}.embed_tokens.weight", *_TIED, "lm_head.weight"),
-        layers=tuple(layer(f"{side}.layers.{index}") for index in range(config[f"{side}_layers"])),
+        layers=Layers(lambda i: layer(f"{side}.layers.{i}"), range(config[f"{side}_layers"])),
         heads=config[f"{side}_attention_heads"],
         embedding_scale=config["d_model"] ** 0.5 if config.get("scale_embedding") else 1.0,
         positions=variant.positions(config, tensors, f"{side}.embed_positions.weight"),

@@ -2,12 +2,15 @@
 
 import json
 import re
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
+from zipfile import is_zipfile
 
 import torch
-from safetensors.torch import load_file
+from safetensors import safe_open
 from torch import Tensor
 
 from decoding.models.files import check_file, file_hash, reading
@@ -24,6 +27,7 @@ ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 # Their older configurations may not say that they have an encoder.
 _ENCODER_DECODERS = ("t5", "mt5", "marian", "bart", "mbart", "m2m_100", "pegasus")
+_WRAPPERS = re.compile(r"^((model|transformer|language_model)\.)+")  # of tensors' names
 
 
 class Checkpoint:
@@ -103,14 +107,23 @@ class Checkpoint:
         return any(is_vocabulary(path.name) for path in self.small_files())
 
     def tensors(self) -> "Tensors":
-        named: dict[str, Tensor] = {}
+        readers: dict[str, Callable[[], Tensor]] = {}
         for path in self.weight_files():
             with reading(path):
                 if path.suffix == ".safetensors":
-                    named |= load_file(path)
+                    with safe_open(path, "pt") as file:
+                        names = file.keys()
+                    readers |= {name: partial(_mapped, path, name) for name in names}
                 else:
-                    named |= torch.load(path, map_location="cpu", weights_only=True)
-        return Tensors(named)
+                    named = torch.load(path, "cpu", weights_only=True, mmap=is_zipfile(path))
+                    readers |= {name: tensor.detach for name, tensor in named.items()}
+        return Tensors(readers)
+
+    @cached_property
+    def dtype(self) -> str:
+        """The type that transformers runs it in, unless told another: bfloat16, for one."""
+        stated = self.config.get("dtype") or self.config.get("torch_dtype")
+        return str(stated or self.tensors().dtype()).removeprefix("torch.")
 
     @cached_property
     def small_hashes(self) -> list[tuple[str, str]]:
@@ -130,22 +143,36 @@ class Checkpoint:
         return stored_as if self.revision and len(stored_as) == 64 else file_hash(path)
 
 
-class Tensors:
-    """A model's tensors by name, as float32."""
+def _mapped(path: Path, name: str) -> Tensor:
+    """In a mapping of its own, so that its pages leave memory when the tensor is dropped."""
+    with reading(path), safe_open(path, "pt") as file:
+        return file.get_tensor(name)
 
-    def __init__(self, named: dict[str, Tensor]) -> None:
-        self._named = {name.removeprefix("model."): named[name] for name in named}
+
+class Tensors:
+    """A model's tensors by name, each read when it is asked for, in the type it is stored in."""
+
+    def __init__(self, readers: Mapping[str, Callable[[], Tensor]]) -> None:
+        self._readers = {_WRAPPERS.sub("", name): readers[name] for name in readers}
+        self._in_use: WeakValueDictionary[str, Tensor] = WeakValueDictionary()
 
     def __contains__(self, name: str) -> bool:
-        return name in self._named
+        return name in self._readers
+
+    def dtype(self) -> torch.dtype:
+        types = (read().dtype for read in self._readers.values())
+        return next((dtype for dtype in types if dtype.is_floating_point), torch.float32)
 
     def first(self, *names: str) -> Tensor:
         """The first of these that exists: a tied weight is stored under only one of its names."""
         for name in names:
-            if name in self._named:
-                self._named[name] = self._named[name].float()  # tied weights stay one tensor
-                return self._named[name]
+            if name in self._readers:  # tied weights stay one tensor
+                return self._in_use.setdefault(name, self._readers[name]())
         raise KeyError(names[0])
+
+    def linear(self, name: str) -> Affine:
+        """With its bias, if it has one."""
+        return self.affine(name) if f"{name}.bias" in self else self.unbiased(name)
 
     def affine(self, name: str) -> Affine:
         return Affine(self.first(f"{name}.weight"), self.first(f"{name}.bias"))

@@ -1,12 +1,14 @@
 """The Hugging Face architectures that the fast decoder knows."""
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from decoding.errors import InputError
-from decoding.models import bart, t5
+from decoding.models import bart, gpt2, llama, t5
 from decoding.models.agreement import decoder_agrees
 from decoding.models.checkpoint import Checkpoint, Tensors
 from decoding.models.files import is_out_of_memory
@@ -14,6 +16,7 @@ from decoding.models.options import LoadOptions
 from decoding.models.tokenizer import Frame
 from decoding.protocol import Network
 from decoding.transformer.network import TransformerNetwork
+from decoding.transformer.weights import TransformerWeights
 
 _FAMILIES = {
     "t5": ("T5", t5),
@@ -23,6 +26,18 @@ _FAMILIES = {
     "mbart": ("mBART", bart),
     "m2m_100": ("M2M100/NLLB", bart),
 }
+_LANGUAGE_MODELS = {
+    "llama": ("Llama", llama),
+    "mistral": ("Mistral", llama),
+    "qwen2": ("Qwen 2", llama),
+    "qwen3": ("Qwen 3", llama),
+    "gemma2": ("Gemma 2", llama),
+    "gemma3": ("Gemma 3", llama),
+    "gemma3_text": ("Gemma 3", llama),
+    "gpt2": ("GPT-2", gpt2),
+}
+# A language model with larger files is never held whole in float32, unless that is asked for.
+_SMALL_BYTES = 2**27
 _ACTIVATIONS = {
     "relu": "relu",
     "gelu": "gelu",
@@ -42,53 +57,85 @@ class Opened(NamedTuple):
 
 def open_network(checkpoint: Checkpoint, frame: Frame, options: LoadOptions) -> Opened:
     """The fast decoder if it gives the model's own scores, and else the general adapter."""
-    is_known = _is_known(checkpoint)
-    if is_known and (opened := _open_fast(checkpoint, frame, options)):
+    config = _known_config(checkpoint)
+    if config and (opened := _open_fast(checkpoint, config, frame, options)):
         return opened
 
     from decoding.models.general import load_general
 
     kind = "encoder-decoder" if checkpoint.has_encoder else "decoder-only"
     path = f"{checkpoint.config['model_type']} ({kind}) on the general adapter"
-    reason = "since the fast decoder disagreed with " if is_known else ""
+    reason = "since the fast decoder disagreed with " if config else ""
     description = f"{path}, {reason}its own forward pass"
     network = load_general(checkpoint, options, description)
-    return Opened(network, description, ("general adapter",) if is_known else ())
+    # Only for encoder-decoders can a store hold outputs of the fast decoder that were not checked.
+    marks = ("general adapter",) if config and checkpoint.has_encoder else ()
+    return Opened(network, description, marks)
 
 
-def _is_known(checkpoint: Checkpoint) -> bool:
-    config = checkpoint.config
-    if not checkpoint.has_encoder or config["model_type"] not in _FAMILIES:
-        return False
-    _, family = _FAMILIES[config["model_type"]]
-    return family.activation_name(config) in _ACTIVATIONS
+def _family(checkpoint: Checkpoint) -> tuple[str, Any]:
+    families = _FAMILIES if checkpoint.has_encoder else _LANGUAGE_MODELS
+    return families.get(checkpoint.config["model_type"], ("", None))
 
 
-def _open_fast(checkpoint: Checkpoint, frame: Frame, options: LoadOptions) -> Opened | None:
-    config = checkpoint.config
-    title, family = _FAMILIES[config["model_type"]]
+def _known_config(checkpoint: Checkpoint) -> dict[str, Any] | None:
+    """What the family's mapping reads, if the fast decoder can do all that it asks for."""
+    _, family = _family(checkpoint)
+    if family is None:
+        return None
+    with suppress(Exception):  # the general adapter will name what is wrong with it
+        config = checkpoint.config
+        if not checkpoint.has_encoder:
+            from decoding.models.original import text_config
+
+            config = text_config(checkpoint)
+        if family is not llama or llama.is_supported(config):
+            return config if family.activation_name(config) in _ACTIVATIONS else None
+    return None
+
+
+def _open_fast(
+    checkpoint: Checkpoint, config: dict[str, Any], frame: Frame, options: LoadOptions
+) -> Opened | None:
+    title, family = _family(checkpoint)
+    activation = _ACTIVATIONS[family.activation_name(config)]
+    size = sum(path.stat().st_size for path in checkpoint.weight_files() if path.exists())
+    is_large = not checkpoint.has_encoder and size > _SMALL_BYTES
     try:
-        tensors = _tensors(checkpoint)
-        weights = family.weights(config, tensors, _ACTIVATIONS[family.activation_name(config)])
+        if is_large:
+            first = _first_layers(family.weights(config, checkpoint.tensors(), activation))
+            build = partial(TransformerNetwork, first, "cpu", "fp32")
+            if not decoder_agrees(checkpoint, frame, first, build, len(first.decoder.layers)):
+                return None
+            del first, build
+        tensors = _tensors(checkpoint, getattr(torch, checkpoint.dtype if is_large else "float32"))
+        weights = family.weights(config, tensors, activation)
         plain = cache(partial(TransformerNetwork, weights, "cpu", "fp32"))
-        if not decoder_agrees(checkpoint, frame, weights, plain):
+        if not (is_large or decoder_agrees(checkpoint, frame, weights, plain)):
             return None
+        if (options.device, options.precision) == ("cpu", "fp32"):
+            network = plain()
+        else:
+            plain.cache_clear()
+            network = TransformerNetwork(weights, options.device, options.precision)
     except Exception as error:  # whether the checkpoint or our reading is at fault, theirs decides
         if isinstance(error, InputError) or is_out_of_memory(error):
             raise
         return None
-    if (options.device, options.precision) == ("cpu", "fp32"):
-        network = plain()
-    else:
-        plain.cache_clear()
-        network = TransformerNetwork(weights, options.device, options.precision)
     marks = t5.marks(tensors, options.precision) if family is t5 else ()
     return Opened(network, f"{title} on the fast incremental decoder", marks)
 
 
-def _tensors(checkpoint: Checkpoint) -> Tensors:
+def _first_layers(weights: TransformerWeights) -> TransformerWeights:
+    """Two, or up to six if it takes those to have layers both with and without a window."""
+    windows = [layer.attention.window for layer in weights.decoder.layers[:6]]
+    depth = max(2, *(windows.index(window) + 1 for window in windows))
+    return replace(weights, decoder=replace(weights.decoder, layers=weights.decoder.layers[:depth]))
+
+
+def _tensors(checkpoint: Checkpoint, dtype: torch.dtype) -> Tensors:
     if not checkpoint.adapter:
         return checkpoint.tensors()
-    from decoding.models.original import open_model
+    from decoding.models.original import merged_tensors
 
-    return Tensors(open_model(checkpoint, torch.float32, merged=True).state_dict())
+    return merged_tensors(checkpoint, dtype)

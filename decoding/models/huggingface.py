@@ -1,5 +1,7 @@
 """Hugging Face models: on our own decoder where it knows the family, else on their forward pass."""
 
+import torch
+
 from decoding.errors import InputError
 from decoding.load_keys import PLACEHOLDER
 from decoding.models.adapters import base_with_adapter
@@ -9,7 +11,7 @@ from decoding.models.families import open_network
 from decoding.models.files import fingerprint
 from decoding.models.framing import frame_decoder_only, frame_encoder_decoder
 from decoding.models.generation import read_generation
-from decoding.models.options import LoadOptions
+from decoding.models.options import DTYPES, LoadOptions
 from decoding.models.tokenizer import FramedTokenizer
 from decoding.models.vocabularies import HubVocabulary, TransformersVocabulary, read_directly
 from decoding.protocol import Model
@@ -33,6 +35,11 @@ def load_huggingface(checkpoint: Checkpoint, options: LoadOptions) -> Model:
 
     adapting = f"with an adapter on {checkpoint.name}" if adapter else ""
     description = ", ".join(filter(None, (opened.description, adapting, prompting)))
+    if DTYPES.get(options.precision) != getattr(torch, checkpoint.dtype, ""):
+        description += (
+            f"; runs in {options.precision} but is stored in {checkpoint.dtype}, "
+            "which transformers would use"
+        )
     if generation.settings:
         asked = (f"{k}={'true' if v is True else v}" for k, v in generation.settings.items())
         description += f"; the checkpoint asks for {' '.join(asked)}"

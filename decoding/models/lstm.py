@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from decoding.kernels.attention import Reach, attend
+from decoding.kernels.attention import Heads, Reach, attend
 from decoding.kernels.linear import make_linear
 from decoding.kernels.memory import take_rows, to_device
 from decoding.kernels.products import Linear
@@ -55,7 +55,7 @@ class LstmNetwork:
 
     def attend(self, queries: Tensor, cache: Tensor, reach: Reach) -> Tensor:
         if not self.is_additive:
-            return attend(queries, cache, reach, self.no_bias)
+            return attend(queries, cache, reach, self.no_bias, Heads(1)).mixed
         attention = self.module.attention
         keys, values = cache[reach.entries][:, :, :, 0].unbind(dim=2)  # [rows, longest, width]
         scores = attention.v((keys + attention.W_dec(queries)[:, None]).tanh_()).squeeze(2)
@@ -82,7 +82,7 @@ class LstmBatch:
         entries = self.sources.advance(parents, len(admitted), added)
         if admitted:
             keys_and_values, first_state = network.encode(admitted)
-            self.sources.write(0, to_device(entries, network.device), keys_and_values)
+            self.sources.write(to_device(entries, network.device), 0, keys_and_values)
             self.state = torch.cat([self.state, first_state])
 
         starts = np.array([source.context[-1] for source in admitted], np.int64)

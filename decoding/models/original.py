@@ -4,6 +4,8 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,7 +14,7 @@ import torch
 import transformers
 
 from decoding.errors import InputError
-from decoding.models.checkpoint import ADAPTER_CONFIG, Checkpoint
+from decoding.models.checkpoint import ADAPTER_CONFIG, Checkpoint, Tensors
 from decoding.models.files import summary
 
 
@@ -36,17 +38,59 @@ def open_tokenizer(checkpoint: Checkpoint) -> Any:
         ) from error
 
 
-def open_model(checkpoint: Checkpoint, dtype: torch.dtype, merged: bool = False) -> Any:
-    """On the CPU. An adapter runs beside the weights, or if `merged` is added into them."""
+def text_config(checkpoint: Checkpoint) -> dict[str, Any]:
+    """A language model's configuration, with defaults filled in and old keys brought up to date."""
+    return _config(checkpoint).get_text_config().to_dict()
+
+
+def open_model(checkpoint: Checkpoint, dtype: torch.dtype) -> Any:
+    """On the CPU. An adapter runs beside the weights."""
     model = _open_base(checkpoint, dtype)
     if checkpoint.adapter:
-        adapted = _adapt(model, checkpoint.adapter, checkpoint.name)
-        with _quiet():
-            model = adapted.merge_and_unload() if merged else adapted.get_base_model()
+        model = _adapt(model, checkpoint.adapter, checkpoint.name).get_base_model()
     return model.eval().requires_grad_(False)
 
 
-def _open_base(checkpoint: Checkpoint, dtype: torch.dtype) -> Any:
+def open_first_layers(checkpoint: Checkpoint, depth: int) -> Any:
+    """A language model in float32, without its later layers or any adapter."""
+    config = _config(checkpoint)
+    text = config.get_text_config()
+    text.num_hidden_layers = depth
+    if getattr(text, "layer_types", None):
+        text.layer_types = text.layer_types[:depth]
+    return _open_base(checkpoint, torch.float32, config=config).eval().requires_grad_(False)
+
+
+def merged_tensors(checkpoint: Checkpoint, dtype: torch.dtype) -> Tensors:
+    """The base is held in `dtype`. The adapter is added in float32, when a layer is read."""
+    from peft.tuners.tuners_utils import BaseTunerLayer
+
+    assert checkpoint.adapter
+    adapted = _adapt(_open_base(checkpoint, dtype), checkpoint.adapter, checkpoint.name)
+    parts = adapted.get_base_model().named_modules()
+    tuned = {name: part for name, part in parts if isinstance(part, BaseTunerLayer)}
+
+    def merged(layer: Any, parameter: str) -> torch.Tensor:
+        with _quiet():
+            layer = deepcopy(layer).float()
+            layer.merge()
+        return getattr(layer.get_base_layer(), parameter).detach()
+
+    readers: dict[str, Any] = {}
+    with _quiet():
+        for name, tensor in adapted.unload().state_dict().items():
+            owner, _, parameter = name.rpartition(".")
+            is_tuned = owner in tuned
+            readers[name] = partial(merged, tuned[owner], parameter) if is_tuned else tensor.detach
+    return Tensors(readers)
+
+
+def _config(checkpoint: Checkpoint) -> Any:
+    with _quiet():
+        return transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
+
+
+def _open_base(checkpoint: Checkpoint, dtype: torch.dtype, **options: Any) -> Any:
     # transformers can fetch compiled kernels from the hub. A user's own choice stands.
     os.environ.setdefault("USE_HUB_KERNELS", "NO")
     kind: Any = transformers.AutoModelForCausalLM
@@ -62,6 +106,7 @@ def _open_base(checkpoint: Checkpoint, dtype: torch.dtype) -> Any:
                 attn_implementation=None,  # a configuration's own can name code on the hub
                 experts_implementation=None,
                 output_loading_info=True,
+                **options,
             )
     except Exception as error:  # each architecture and file format fails in its own way
         checkpoint.tensors()  # names a damaged file, if that is the cause

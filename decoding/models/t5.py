@@ -12,6 +12,7 @@ from decoding.transformer.weights import (
     Attention,
     FeedForward,
     Layer,
+    Layers,
     Stack,
     TransformerWeights,
 )
@@ -88,7 +89,7 @@ def _stack(config: dict[str, Any], tensors: Tensors, side: str, depth: int) -> S
     reach = config.get("relative_attention_max_distance", 128)
     return Stack(
         embedding=tensors.first(f"{side}.embed_tokens.weight", *_EMBEDDINGS, "lm_head.weight"),
-        layers=tuple(layer(f"{side}.block.{index}.layer") for index in range(depth)),
+        layers=Layers(lambda index: layer(f"{side}.block.{index}.layer"), range(depth)),
         heads=config["num_heads"],
         relative_bias=by_bucket[_buckets(len(by_bucket), reach, both_ways=not is_decoder)],
         final_norm=tensors.unbiased(f"{side}.final_layer_norm"),

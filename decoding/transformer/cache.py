@@ -16,9 +16,11 @@ class Cache:
     Reordering rows copies only the lists. An entry that is on no list is reused.
     """
 
-    def __init__(self, layers: int, heads: int, width: int, device: str) -> None:
-        self.device = device
-        self.layers = [torch.zeros(0, 2, heads, width, device=device) for _ in range(layers)]
+    def __init__(
+        self, layers: int, heads: int, width: int, device: str, dtype: torch.dtype = torch.float32
+    ) -> None:
+        self.device, self.dtype = device, dtype
+        self.layers = [torch.zeros(0, 2, heads, width, device=device, dtype=dtype)] * layers
         self.entries = np.zeros((0, 0), np.int32)  # [rows, longest]
         self.lengths = np.zeros(0, np.int32)
         self._capacity = 0  # entries ever used
@@ -41,8 +43,8 @@ class Cache:
         entries[rows, columns] = fresh = self._allocate(len(rows))
         return fresh
 
-    def write(self, layer: int, entries: Tensor, keys_and_values: Tensor) -> None:
-        put_rows(self.layers[layer].flatten(1), entries, keys_and_values)
+    def write(self, entries: Tensor, layer: int, keys_and_values: Tensor) -> None:
+        put_rows(self.layers[layer].flatten(1), entries, keys_and_values.to(self.dtype))
 
     def reach(self, rows: Indices | slice = slice(None)) -> Reach:
         entries, lengths = self.entries[rows], self.lengths[rows]
@@ -64,7 +66,9 @@ class Cache:
             # On a CPU, memory that is never touched costs nothing, so reserve plenty.
             reserved = max(4 * capacity, 16_384) if self.device == "cpu" else capacity * 3 // 2
             for index, pool in enumerate(self.layers):
-                self.layers[index] = large_buffer((reserved, *pool.shape[1:]), self.device)
+                self.layers[index] = large_buffer(
+                    (reserved, *pool.shape[1:]), self.device, self.dtype
+                )
                 self.layers[index][: self._capacity] = pool[: self._capacity]
         self._free = np.concatenate([self._free, np.arange(self._capacity, capacity)])
         self._capacity = capacity

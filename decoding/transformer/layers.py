@@ -1,40 +1,63 @@
 """A Transformer's weights, fused and packed for one device and precision."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from decoding.kernels.activations import ACTIVATIONS
+from decoding.kernels.attention import Heads
 from decoding.kernels.linear import make_linear
-from decoding.kernels.memory import take_rows
+from decoding.kernels.memory import take_rows, to_device
 from decoding.kernels.norm import normalize
 from decoding.kernels.products import Linear
+from decoding.kernels.rotary import rotate
 from decoding.kernels.sparse import AfterRelu
 from decoding.protocol import Indices
-from decoding.transformer.weights import Affine, FeedForward, Layer, Stack, TransformerWeights
+from decoding.transformer.weights import (
+    Affine,
+    Attention,
+    FeedForward,
+    Layer,
+    Rotary,
+    Stack,
+    TransformerWeights,
+)
 
 Function = Callable[[Tensor], Tensor]
+
+# What a language model's keys, values and embeddings are held in.
+_HELD = {"fp32": torch.float32, "fp16": torch.float16}
+_HELD |= {"bf16": torch.bfloat16, "int8": torch.bfloat16}
 
 
 class Builder:
     def __init__(self, weights: TransformerWeights, device: str, precision: str) -> None:
         self.weights, self.device, self.precision = weights, device, precision
-        self._copies: dict[tuple[int, torch.Size], Tensor] = {}
+        self.held = torch.float32 if weights.encoder else _HELD[precision]
+        self.parameters = 0  # of the layers built so far
+        self._embeddings: dict[tuple[int, torch.Size], Tensor] = {}
 
     def own(self, tensor: Tensor) -> Tensor:
         """A copy on the device. A view would keep the checkpoint's whole file in memory."""
-        key = tensor.data_ptr(), tensor.shape  # tied embeddings are copied once
-        if key not in self._copies:
-            self._copies[key] = tensor.to(self.device, copy=True)
-        return self._copies[key]
+        return tensor.to(self.device, copy=True).float()
+
+    def embedding(self, table: Tensor) -> Tensor:
+        """No wider than it is stored, and copied once if both stacks have it."""
+        key = table.data_ptr(), table.shape
+        if key not in self._embeddings:
+            narrow = table.to(self.held) if table.itemsize > self.held.itemsize else table
+            self._embeddings[key] = narrow.to(self.device, copy=narrow is table)
+        return self._embeddings[key]
 
     def linear(self, *parts: Affine, precision: str | None = None) -> Linear:
         """One layer whose outputs are those of `parts`, side by side."""
         weight = torch.cat([part.weight for part in parts]) if parts[1:] else parts[0].weight
         biases = [torch.zeros(len(p.weight)) if p.bias is None else p.bias for p in parts]
         bias = torch.cat(biases) if any(part.bias is not None for part in parts) else None
+        self.parameters += weight.numel()
         return make_linear(weight, bias, self.device, precision or self.precision)
 
     def norm(self, norm: Affine | None) -> Function:
@@ -45,8 +68,9 @@ class Builder:
         epsilon, centered = self.weights.norm_epsilon, self.weights.norm == "layer"
         return lambda hidden: normalize(hidden, weight, bias, epsilon, centered)
 
-    def residual(self, norm: Affine, output: Linear) -> "Residual":
-        return Residual(self.norm(norm), self.weights.norm_first, output)
+    def residual(self, block: Attention | FeedForward, output: Linear) -> "Residual":
+        output_norm = self.norm(block.output_norm) if block.output_norm else None
+        return Residual(self.norm(block.norm), self.weights.norm_first, output, output_norm)
 
     def feed_forward(self, block: FeedForward) -> tuple[Function, Linear]:
         """Up to the wide layer, and down from it."""
@@ -63,35 +87,53 @@ class Builder:
         return lambda hidden: activation(up(hidden)).mul_(gate(hidden)), down
 
 
+@dataclass(frozen=True)
 class Residual:
     """A sublayer's output product, and the skip connection and normalization around it."""
 
-    def __init__(self, norm: Function, norm_first: bool, output: Linear) -> None:
-        self.norm, self.norm_first, self.output = norm, norm_first, output
+    norm: Function
+    norm_first: bool
+    output: Linear
+    output_norm: Function | None
 
     def enter(self, hidden: Tensor) -> Tensor:
         return self.norm(hidden) if self.norm_first else hidden
 
     def leave(self, hidden: Tensor, inner: Tensor) -> Tensor:
         """Overwrites `hidden`."""
-        hidden = self.output.add_to(hidden, inner)
+        if self.output_norm:
+            hidden += self.output_norm(self.output(inner))
+        else:
+            hidden = self.output.add_to(hidden, inner)
         return hidden if self.norm_first else self.norm(hidden)
 
 
 class PackedLayer:
-    def __init__(self, layer: Layer, build: Builder) -> None:
+    def __init__(self, layer: Layer, heads: int, build: Builder) -> None:
         own = layer.attention
+        self.head_width = len(own.query.weight) // heads
+        self.key_heads = len(own.key.weight) // self.head_width
+        usual_scale = self.head_width**-0.5 if build.weights.scale_attention else 1.0
+        self.heads = Heads(heads, own.scale or usual_scale, own.window, own.cap)
+        self.rotary = own.rotary
+        queries, keys = len(own.query.weight), len(own.key.weight)
+        norms = (own.query_norm, slice(queries)), (own.key_norm, slice(queries, queries + keys))
+        self.head_norms = [(build.norm(norm), columns) for norm, columns in norms if norm]
         self.query_key_value = build.linear(own.query, own.key, own.value)
-        self.around_self = build.residual(own.norm, build.linear(own.output))
+        self.around_self = build.residual(own, build.linear(own.output))
         self.widen, narrow = build.feed_forward(layer.feed_forward)
-        self.around_feed_forward = build.residual(layer.feed_forward.norm, narrow)
+        self.around_feed_forward = build.residual(layer.feed_forward, narrow)
         if cross := layer.cross_attention:
             self.cross_query = build.linear(cross.query)
             self.cross_key_value = build.linear(cross.key, cross.value)
-            self.around_cross = build.residual(cross.norm, build.linear(cross.output))
+            self.around_cross = build.residual(cross, build.linear(cross.output))
 
     def project(self, hidden: Tensor) -> Tensor:
-        return self.query_key_value(self.around_self.enter(hidden))
+        projected = self.query_key_value(self.around_self.enter(hidden))
+        for norm, columns in self.head_norms:
+            heads = projected[:, columns].contiguous().view(-1, self.head_width)
+            projected[:, columns] = norm(heads).view(len(projected), -1)
+        return projected
 
 
 # Takes a layer's number and its projections [tokens, ...]; returns [tokens, heads * head width].
@@ -102,16 +144,20 @@ class PackedStack:
     """The encoder or the decoder, run on tokens of any sentences and positions at once."""
 
     def __init__(self, stack: Stack, build: Builder) -> None:
-        self.heads = stack.heads
-        self.head_width = len(stack.layers[0].attention.query.weight) // stack.heads
-        self.attention_scale = self.head_width**-0.5 if build.weights.scale_attention else 1.0
-        self.embedding, self.embedding_scale = build.own(stack.embedding), stack.embedding_scale
+        self.device, self.cache_dtype = build.device, build.held
+        self.embedding = build.embedding(stack.embedding)
+        self.embedding_scale = stack.embedding_scale
         self.positions = None if stack.positions is None else build.own(stack.positions)
         bias = torch.zeros(1, stack.heads) if stack.relative_bias is None else stack.relative_bias
-        self.relative_bias = bias.to(build.device, copy=True)
+        self.relative_bias = build.own(bias)
         self.embedding_norm = build.norm(stack.embedding_norm)
-        self.layers = [PackedLayer(layer, build) for layer in stack.layers]
+        self.layers = [PackedLayer(layer, stack.heads, build) for layer in stack.layers]
         self.final_norm = build.norm(stack.final_norm)
+        self.heads, self.key_heads = stack.heads, self.layers[0].key_heads
+        self.head_width = self.layers[0].head_width
+        self.query_width = self.heads * self.head_width
+        rotaries = {layer.rotary for layer in self.layers if layer.rotary}
+        self.frequencies = {rotary: build.own(rotary.frequencies) for rotary in rotaries}
 
     def run(
         self,
@@ -122,8 +168,11 @@ class PackedStack:
     ) -> Tensor:
         hidden = self._embed(tokens, positions)  # [tokens, width]
         first = self._project_first(hidden, tokens, positions)
+        turns = {rotary: self._turns(rotary, positions) for rotary in self.frequencies}
         for index, layer in enumerate(self.layers):
             projected = layer.project(hidden) if index else first
+            if layer.rotary:
+                rotate(projected, self.heads + self.key_heads, turns[layer.rotary])
             hidden = layer.around_self.leave(hidden, attend_self(index, projected))
             if attend_source:
                 queries = layer.cross_query(layer.around_cross.enter(hidden))
@@ -133,10 +182,14 @@ class PackedStack:
         return self.final_norm(hidden)
 
     def _embed(self, tokens: Indices, positions: Indices) -> Tensor:
-        hidden = take_rows(self.embedding, tokens).mul_(self.embedding_scale)
+        hidden = take_rows(self.embedding, tokens).float().mul_(self.embedding_scale)
         if self.positions is not None:
             hidden += take_rows(self.positions, positions)
         return self.embedding_norm(hidden)
+
+    def _turns(self, rotary: Rotary, positions: Indices) -> Tensor:
+        angles = to_device(positions, self.device).float()[:, None] * self.frequencies[rotary]
+        return torch.stack([angles.cos(), angles.sin()], dim=1).mul_(rotary.scale)
 
     def _project_first(self, hidden: Tensor, tokens: Indices, positions: Indices) -> Tensor:
         """Until the first attention, equal tokens at equal positions are one piece of work."""

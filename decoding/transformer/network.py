@@ -1,6 +1,8 @@
 """Incremental decoding for any `TransformerWeights`."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
+from functools import partial
 from itertools import accumulate, groupby
 
 import numpy as np
@@ -14,7 +16,10 @@ from decoding.kernels.memory import to_device
 from decoding.protocol import Deferred, Footprint, Indices, Source
 from decoding.transformer.cache import Cache
 from decoding.transformer.layers import Builder, PackedStack
+from decoding.transformer.prompts import Beginnings, Tokens, read_prompts, share
 from decoding.transformer.weights import TransformerWeights
+
+_BYTES = {"fp32": 4, "bf16": 2, "fp16": 2, "int8": 1}
 
 
 class TransformerNetwork:
@@ -24,21 +29,41 @@ class TransformerNetwork:
     def __init__(self, weights: TransformerWeights, device: str, precision: str) -> None:
         build = Builder(weights, device, precision)
         self.device = device
-        self.encoder = PackedStack(weights.encoder, build)
+        self.encoder = PackedStack(weights.encoder, build) if weights.encoder else None
         self.decoder = PackedStack(weights.decoder, build)
         self.projection = Wide(
             weights.projection.weight, weights.projection.bias, device, precision
         )
-        self.projection_scale = weights.projection_scale
+        self.projection_scale, self.projection_cap = (
+            weights.projection_scale,
+            weights.projection_cap,
+        )
         self.vocabulary = len(weights.projection.weight)
         bias = self.decoder.relative_bias
         self.bias_by_distance = bias[: len(bias) // 2 + 1].flip(0).contiguous()
         self.no_bias = torch.zeros(1, self.decoder.heads, device=device)
+        self.beginnings = Beginnings()
+        self.weight_bytes = _BYTES[precision] * (
+            build.parameters + weights.projection.weight.numel()
+        )
+
+    def for_sources(self, sources: Sequence[Source]) -> "TransformerNetwork":
+        """The beginnings are also kept for the next call, which will often have the same."""
+        self.beginnings = share(self.decoder, list(map(_prompt, sources)), self.beginnings)
+        return copy(self)
+
+    @property
+    def batch_memory(self) -> float | None:
+        """A language model's whole process should stay within 1.5 times its weights, plus 1 GB."""
+        return None if self.encoder else 0.3 * self.weight_bytes + 2**28
 
     def footprint(self, source: Source, length: int) -> Footprint:
-        per_token = 4 * len(self.decoder.layers) * 2 * self.decoder.heads * self.decoder.head_width
+        decoder = self.decoder
+        per_token = len(decoder.layers) * 2 * decoder.key_heads * decoder.head_width
+        per_token *= decoder.cache_dtype.itemsize
+        [covered] = self.beginnings.lengths(self.beginnings.of([_prompt(source)])).tolist()
         own = 0.3 * length  # a beam's rows share most of their ancestors
-        shared = len(source.tokens) + length - own
+        shared = len(source.tokens) - covered + length - own
         in_passing = 4 * 3 * self.projection.tile  # a tile of scores, and what is made from it
         return Footprint(per_token * shared, per_token * own + in_passing, 4 * self.vocabulary)
 
@@ -47,9 +72,13 @@ class TransformerNetwork:
 
     def encode(self, sources: Sequence[Source]) -> Tensor:
         """[all the sources' tokens, width]. Nothing is padded, so no source affects another."""
+        assert self.encoder
         encoder, lengths = self.encoder, [len(source.tokens) for source in sources]
         runs = [(length, len(list(equal))) for length, equal in groupby(lengths)]
-        bias, scale = self._encoder_bias(max(lengths)), encoder.attention_scale
+        bias, scale = (
+            self._encoder_bias(encoder.relative_bias, max(lengths)),
+            encoder.layers[0].heads.scale,
+        )
 
         def attend_self(_layer: int, projected: Tensor) -> Tensor:
             parts = projected.split([length * count for length, count in runs])
@@ -69,9 +98,8 @@ class TransformerNetwork:
         tokens = np.concatenate([source.tokens for source in sources])
         return encoder.run(tokens, np.concatenate([np.arange(n) for n in lengths]), attend_self)
 
-    def _encoder_bias(self, length: int) -> Tensor | None:
+    def _encoder_bias(self, table: Tensor, length: int) -> Tensor | None:
         """[1, heads, query, key]"""
-        table = self.encoder.relative_bias
         if not (reach := len(table) // 2):
             return None
         steps = torch.arange(length, device=self.device)
@@ -87,17 +115,30 @@ class TransformerBatch:
     def __init__(self, network: TransformerNetwork) -> None:
         self.network = network
         decoder = network.decoder
-        shape = len(decoder.layers), decoder.heads, decoder.head_width
-        self.outputs = Cache(*shape, network.device)
-        self.sources = Cache(*shape, network.device)
-        self.inputs = self.new_entries = np.zeros(0, np.int64)  # by row
+        shape = len(decoder.layers), decoder.key_heads, decoder.head_width
+        # What the decoder has read: a prompt's tokens beyond its beginnings, and the output's.
+        self.outputs = Cache(*shape, network.device, decoder.cache_dtype)
+        self.sources = Cache(*shape, network.device, decoder.cache_dtype)
+        self.beginnings = network.beginnings
+        self.has_beginning = self.beginnings.of([])  # by row
+        self.inputs = self.new_entries = np.zeros(0, np.int64)
 
     @torch.inference_mode()
     def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> Deferred:
-        self._admit(parents, admitted)
+        if self.network.encoder:
+            self._encode(parents, admitted)
         starts = np.array([source.context[-1] for source in admitted], np.int64)
         self.inputs = np.concatenate([tokens, starts])
-        self.new_entries = self.outputs.advance(parents, len(admitted), np.ones_like(self.inputs))
+        prompts = list(map(_prompt, admitted))
+        has = self.beginnings.of(prompts)
+        self.has_beginning = np.concatenate([self.has_beginning[parents], has])
+        unread = np.array(list(map(len, prompts)), np.int64) - self.beginnings.lengths(has)
+        added = np.concatenate([np.ones_like(tokens), unread + 1])
+        entries, lasts = self.outputs.advance(parents, len(admitted), added), added.cumsum() - 1
+        self.new_entries = entries[lasts]
+        for group, own in self._groups(unread.tolist(), np.delete(entries, lasts)):
+            keep = partial(self.outputs.write, own)
+            read_prompts(self.network.decoder, prompts[group], self.beginnings, keep)
         return self
 
     @property
@@ -106,39 +147,49 @@ class TransformerBatch:
 
     @torch.inference_mode()
     def tiles(self, rows: Indices) -> Iterator[Tensor]:
-        network, outputs, sources = self.network, self.outputs, self.sources
-        ancestors, source_tokens = outputs.reach(rows), sources.reach(rows)
-        scale = network.decoder.attention_scale
+        network, outputs, decoder = self.network, self.outputs, self.network.decoder
+        ancestors, has = outputs.reach(rows), self.has_beginning[rows]
+        source_tokens = self.sources.reach(rows) if network.encoder else None
         new_entries = to_device(self.new_entries[rows], network.device)
+        positions = self.beginnings.lengths(has) + outputs.lengths[rows] - 1
+        read_beginnings = self.beginnings.reader(has, positions, network.device)
 
         def attend_self(layer: int, projected: Tensor) -> Tensor:
-            outputs.write(layer, new_entries, projected[:, projected.shape[1] // 3 :])
-            return attend(
-                projected, outputs.layers[layer], ancestors, network.bias_by_distance, scale
-            )
+            outputs.write(new_entries, layer, projected[:, decoder.query_width :])
+            cache, heads = outputs.layers[layer], decoder.layers[layer].heads
+            own = attend(projected, cache, ancestors, network.bias_by_distance, heads)
+            return read_beginnings(layer, projected, heads, own)
 
         def attend_source(layer: int, queries: Tensor) -> Tensor:
-            return attend(queries, sources.layers[layer], source_tokens, network.no_bias, scale)
+            assert source_tokens
+            cache, heads = self.sources.layers[layer], decoder.layers[layer].heads
+            return attend(queries, cache, source_tokens, network.no_bias, heads).mixed
 
-        positions = outputs.lengths[rows].astype(np.int64) - 1
-        hidden = network.decoder.run(self.inputs[rows], positions, attend_self, attend_source)
-        return network.projection.tiles(hidden.mul_(network.projection_scale))
+        across = attend_source if network.encoder else None
+        hidden = decoder.run(self.inputs[rows], positions, attend_self, across)
+        tiles = network.projection.tiles(hidden.mul_(network.projection_scale))
+        cap = network.projection_cap
+        return (tile.div_(cap).tanh_().mul_(cap) for tile in tiles) if cap else tiles
 
-    def _admit(self, parents: Indices, admitted: Sequence[Source]) -> None:
-        added = np.zeros(len(parents) + len(admitted), np.int64)
-        added[len(parents) :] = [len(source.tokens) for source in admitted]
-        entries = to_device(
-            self.sources.advance(parents, len(admitted), added), self.network.device
-        )
-        for group in _groups(admitted, 768 if self.network.device == "cpu" else 16_384):
-            encoded = self.network.encode(group)
-            own, entries = entries[: len(encoded)], entries[len(encoded) :]
+    def _encode(self, parents: Indices, admitted: Sequence[Source]) -> None:
+        lengths = [len(source.tokens) for source in admitted]
+        added = np.concatenate([np.zeros_like(parents), np.array(lengths, np.int64)])
+        for group, own in self._groups(lengths, self.sources.advance(parents, len(lengths), added)):
+            encoded = self.network.encode(admitted[group])
             for index, layer in enumerate(self.network.decoder.layers):
-                self.sources.write(index, own, layer.cross_key_value(encoded))
+                self.sources.write(own, index, layer.cross_key_value(encoded))
+
+    def _groups(self, lengths: list[int], entries: Indices) -> Iterator[tuple[slice, Tensor]]:
+        """Consecutive sources with enough tokens for one run, and the entries for those tokens."""
+        device, bounds = self.network.device, [0, *accumulate(lengths)]
+        tokens = 768 if device == "cpu" else 16_384
+        for _, run in groupby(range(len(lengths)), key=lambda index: bounds[index + 1] // tokens):
+            members = list(run)
+            first, end = members[0], members[-1] + 1
+            if len(own := entries[bounds[first] : bounds[end]]):
+                yield slice(first, end), to_device(own, device)
 
 
-def _groups(sources: Sequence[Source], tokens: int) -> Iterator[list[Source]]:
-    """Consecutive sources, about `tokens` at a time."""
-    ends = accumulate(len(source.tokens) for source in sources)
-    for _, group in groupby(zip(ends, sources, strict=True), key=lambda pair: pair[0] // tokens):
-        yield [source for _, source in group]
+def _prompt(source: Source) -> Tokens:
+    """What the decoder reads before the input of a sentence's first row."""
+    return source.context[:-1]

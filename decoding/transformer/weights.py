@@ -1,7 +1,8 @@
-"""An encoder-decoder Transformer as data: all that its families differ in."""
+"""A Transformer as data: all that its families differ in."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor
 
@@ -14,13 +15,28 @@ class Affine:
     bias: Tensor | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Rotary:
+    frequencies: Tensor  # [head width / 2]: the angle for each position
+    scale: float = 1.0  # multiplies queries and keys
+
+
 @dataclass(frozen=True)
 class Attention:
+    """`key` and `value` may have fewer heads than `query`, each serving several in a row."""
+
     norm: Affine
     query: Affine
     key: Affine
     value: Affine
     output: Affine
+    output_norm: Affine | None = None  # before the sum with the residual
+    query_norm: Affine | None = None  # of each head, before it is rotated
+    key_norm: Affine | None = None
+    rotary: Rotary | None = None
+    scale: float | None = None  # multiplies the scores, in place of `scale_attention`
+    window: int | None = None  # a token sees this many, itself included
+    cap: float | None = None  # scores become cap * tanh(score / cap)
 
 
 @dataclass(frozen=True)
@@ -29,6 +45,7 @@ class FeedForward:
     up: Affine  # the activation acts on this one
     down: Affine
     gate: Affine | None = None  # multiplies the activation's result
+    output_norm: Affine | None = None  # before the sum with the residual
 
 
 @dataclass(frozen=True)
@@ -38,12 +55,26 @@ class Layer:
     cross_attention: Attention | None = None
 
 
+class Layers(Sequence[Layer]):
+    """Read when asked for and not kept, so that a model is loaded a layer at a time."""
+
+    def __init__(self, read: Callable[[int], Layer], numbers: range) -> None:
+        self._read, self._numbers = read, numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = self._numbers[index]
+        return Layers(self._read, chosen) if isinstance(chosen, range) else self._read(chosen)
+
+
 @dataclass(frozen=True)
 class Stack:
     """The encoder or the decoder."""
 
     embedding: Tensor  # [vocabulary, width]
-    layers: tuple[Layer, ...]
+    layers: Sequence[Layer]
     heads: int
     embedding_scale: float = 1.0
     positions: Tensor | None = None  # [positions, width], added to the embeddings; row 0 is first
@@ -56,9 +87,9 @@ class Stack:
 
 @dataclass(frozen=True)
 class TransformerWeights:
-    """Float32 tensors on the CPU. The decoder's start token is the source's `context`."""
+    """Tensors on the CPU, of the type they are stored in. The decoder starts on a `context`."""
 
-    encoder: Stack
+    encoder: Stack | None  # a language model has none
     decoder: Stack
     projection: Affine  # to the vocabulary
     activation: Literal["relu", "gelu", "gelu_tanh", "silu"]
@@ -67,4 +98,5 @@ class TransformerWeights:
     norm_first: bool  # normalize a sublayer's input, rather than its sum with the residual
     scale_attention: bool  # divide attention scores by the root of a head's width
     projection_scale: float = 1.0  # multiplies the decoder's output before the projection
+    projection_cap: float | None = None  # logits become cap * tanh(logit / cap)
     down_overflows_fp16: bool = False  # so that layer stays float32 under precision=fp16

@@ -8,6 +8,7 @@ from torch.utils._pytree import tree_leaves
 
 from decoding import Settings, decode, load_model
 from decoding.engine.walk import Walk
+from tests.decoding.models.stepping import load
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 from tests.decoding.toys import tokens_of
 
@@ -68,12 +69,12 @@ GRIDS = {
 
 
 @pytest.mark.parametrize("grid", GRIDS)
-@pytest.mark.parametrize("family", ["t5", "marian", "bart"])
+@pytest.mark.parametrize("family", ["t5", "marian", "bart", "gemma2"])
 def test_outputs_equal_the_cpus(tmp_path, request, family, grid):
     folder = save_tiny_model(tmp_path, family)
-    expected = decode(load_model(folder, device="cpu"), SENTENCES, GRIDS[grid]).outputs
+    expected = decode(load(folder), SENTENCES, GRIDS[grid]).outputs
     request.getfixturevalue("stand_in")
-    found = decode(load_model(folder, device="cuda"), SENTENCES, GRIDS[grid]).outputs
+    found = decode(load(folder, device="cuda"), SENTENCES, GRIDS[grid]).outputs
     for ours, theirs in zip(found, expected, strict=True):
         assert list(map(tokens_of, ours)) == list(map(tokens_of, theirs))
 

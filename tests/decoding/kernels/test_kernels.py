@@ -8,8 +8,10 @@ import pytest
 import torch
 from torch.nn import functional
 
-from decoding.kernels import attention, int8, linear, products
+from decoding.kernels import attention, block_attention, int8, linear, products
 from decoding.kernels.activations import ACTIVATIONS
+from decoding.kernels.attention import Heads
+from decoding.kernels.block_attention import attend_to_block
 from decoding.kernels.norm import normalize
 from decoding.kernels.sparse import AfterRelu
 from decoding.kernels.summary import ranked, summarize
@@ -51,18 +53,57 @@ def test_a_summary_ranks_as_a_stable_sort_and_keeps_the_softmax(device, tile, vo
         np.testing.assert_allclose(total, scores.double().logsumexp(dim=1), atol=2e-6)
 
 
+def plain_attention(query, keys, values, heads, bias=0):
+    """One row's result and log sums. `keys` and `values` are [tokens, key heads, width]."""
+    keys, values = (x.double().repeat_interleave(4 // x.shape[1], dim=1) for x in (keys, values))
+    scores = (query[: keys[0].numel()].view(4, -1) * keys).sum(dim=2) * heads.scale
+    scores = (heads.cap * (scores / heads.cap).tanh() if heads.cap else scores) + bias
+    mixed = (scores.softmax(dim=0)[..., None] * values).sum(dim=0)
+    return mixed.flatten().float(), scores.logsumexp(dim=0).float()
+
+
 @pytest.mark.parametrize("attend", [attention._attend_on_cpu, attention._attend_on_any_device])
-def test_each_row_attends_to_its_own_entries(attend):
-    heads, width, lengths = 2, 16, torch.tensor([1, 9, 4, 6], dtype=torch.int32)
-    queries, cache = torch.randn(4, 3 * heads * width), torch.randn(30, 2, heads, width)
-    entries, bias = torch.randint(30, (4, 9), dtype=torch.int32), torch.randn(5, heads)
-    mixed = attend(queries, cache, attention.Reach(entries, lengths), bias, 0.4)
+@pytest.mark.parametrize(
+    ("key_heads", "dtype", "window", "cap"),
+    [(4, torch.float32, None, None), (2, torch.float32, 5, 50), (2, torch.bfloat16, 3, 1.5)],
+)
+def test_each_row_attends_to_its_own_entries(monkeypatch, attend, key_heads, dtype, window, cap):
+    monkeypatch.setattr(attention, "_MOST_PRODUCTS", 1_000)
+    heads, lengths = Heads(4, 0.4, window, cap), torch.tensor([1, 9, 4, 6], dtype=torch.int32)
+    queries, cache = torch.randn(4, 96), torch.randn(30, 2, key_heads, 8).to(dtype)
+    entries, bias = torch.randint(30, (4, 9), dtype=torch.int32), torch.randn(5, 4)
+    found = attend(queries, cache, attention.Reach(entries, lengths), bias, heads)
     for row, length in enumerate(lengths.tolist()):
-        keys, values = cache[entries[row, :length]].permute(1, 2, 0, 3)
-        mask = bias[torch.arange(length).flip(0).clamp(max=4)].T[:, None]
-        query = queries[row, : heads * width].view(heads, 1, width)
-        expected = functional.scaled_dot_product_attention(query, keys, values, mask, scale=0.4)
-        torch.testing.assert_close(mixed[row], expected.flatten(), atol=1e-5, rtol=1e-5)
+        seen = cache[entries[row, :length][-(window or 9) :]]
+        by_distance = bias[torch.arange(len(seen)).flip(0).clamp(max=4)]
+        expected = plain_attention(queries[row], *seen.unbind(dim=1), heads, by_distance)
+        torch.testing.assert_close(tuple(x[row] for x in found), expected, atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("softmax", ["_softmax_on_cpu", "_softmax_on_any_device"])
+@pytest.mark.parametrize("cap", [None, 2.0])
+def test_attention_to_two_blocks_equals_attention_to_both(monkeypatch, softmax, cap):
+    monkeypatch.setattr(block_attention, "_softmax_on_cpu", getattr(block_attention, softmax))
+    monkeypatch.setattr(block_attention, "_CPU_SCORES", 1)
+    queries, block, heads = torch.randn(120, 96), torch.randn(2, 2, 90, 8), Heads(4, 0.4, cap=cap)
+    firsts = torch.randint(80, (120,)).sort().values.numpy()  # many see nothing of the older block
+    spans = np.stack([firsts, torch.randint(81, 91, (120,)).numpy()], axis=1)
+    found = attend_to_block(queries, block[:, :, 40:], (spans - 40).clip(min=0), heads)
+    older = np.stack([firsts, np.full(120, 40)], axis=1)
+    found.absorb(attend_to_block(queries, block[:, :, :40], older, heads))
+    for row, (first, end) in enumerate(spans):
+        expected = plain_attention(queries[row], *block[:, :, first:end].transpose(1, 2), heads)
+        torch.testing.assert_close(tuple(x[row] for x in found), expected, atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("fbgemm", [True, False])
+@pytest.mark.parametrize("scale", [1, 2**-40, 2**40])
+def test_bfloat16_weights_are_multiplied_exactly_without_being_widened(monkeypatch, fbgemm, scale):
+    monkeypatch.setattr(products, "has_fbgemm", lambda has=products.has_fbgemm: fbgemm and has())
+    weight, inputs = (torch.randn(70, 48) * scale).bfloat16(), torch.randn(13, 48)
+    bias = torch.randn(70) * scale
+    found = products.widening_product(weight, bias)(inputs) / scale
+    torch.testing.assert_close(found, functional.linear(inputs, weight.float(), bias) / scale)
 
 
 @pytest.mark.parametrize("features", [(), ("avx512_f",)])

@@ -8,6 +8,7 @@ import torch
 import transformers
 
 from decoding import load_model
+from decoding.protocol import PreparingNetwork
 from tests.decoding.models.tiny import SENTENCES
 
 
@@ -18,7 +19,9 @@ def largest_error(model, sentences, logits, steps=6, avoid=()):
     """
     random = np.random.default_rng(0)
     waiting = model.tokenizer.encode(sentences)
-    batch, rows, worst = model.network.new_batch(), [], 0.0
+    network = model.network
+    network = network.for_sources(waiting) if isinstance(network, PreparingNetwork) else network
+    batch, rows, worst = network.new_batch(), [], 0.0
     parents = tokens = np.zeros(0, dtype=np.int64)
     for _ in range(steps):
         count = 3 if model.network.admits_midway else len(waiting)

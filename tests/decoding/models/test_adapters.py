@@ -12,7 +12,9 @@ from tests.decoding.models.tiny import SENTENCES, save_adapter
 
 
 @pytest.mark.parametrize("is_beside", [True, False])
-@pytest.mark.parametrize(("family", "path"), [("t5", "fast"), ("llama", "general")])
+@pytest.mark.parametrize(
+    ("family", "path"), [("t5", "fast"), ("llama", "fast"), ("gpt_neox", "general")]
+)
 def test_an_adapter_is_applied(tiny, edited, tmp_path, family, path, is_beside):
     if is_beside:
         folder = save_adapter(tiny(family), edited(family), base="/moved/away")

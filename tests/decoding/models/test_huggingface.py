@@ -19,15 +19,21 @@ from tests.decoding.models.stepping import (
     original,
     released_fingerprint,
 )
-from tests.decoding.models.tiny import FAST_FAMILIES, GENERAL_FAMILIES, SENTENCES, save_tiny_model
+from tests.decoding.models.tiny import (
+    FAST_FAMILIES,
+    GENERAL_FAMILIES,
+    LANGUAGE_MODELS,
+    SENTENCES,
+    save_tiny_model,
+)
 
 AWKWARD = ["", "  two  spaces\tand a tab ", "a </s> b<pad>", "I do n't , 你好 ! ﬁ ▁x", ">>xx<< a"]
 
 
-@pytest.mark.parametrize("family", FAST_FAMILIES + GENERAL_FAMILIES)
+@pytest.mark.parametrize("family", FAST_FAMILIES + LANGUAGE_MODELS + GENERAL_FAMILIES)
 def test_steps_match_teacher_forcing(tiny, family):
     model = load(tiny(family))
-    assert ("fast incremental" in model.description) == (family in FAST_FAMILIES)
+    assert ("fast incremental" in model.description) == (family not in GENERAL_FAMILIES)
     assert error_against_original(tiny(family), model) < 1e-4
 
 
@@ -152,7 +158,7 @@ def test_the_preset_equals_generate(edited, family, generation, width):
 
 
 def test_a_prompt_is_computed_once_per_sentence(tiny):
-    model, fed = load(tiny("llama")), []
+    model, fed = load(tiny("gpt_neox")), []
     embedding = model.network.model.get_input_embeddings()
     embedding.register_forward_pre_hook(lambda _, inputs: fed.append(inputs[0].numel()))
     cells = [decoding.Settings(beam_size=width, max_len=5) for width in (1, 2, 4)]
@@ -162,10 +168,10 @@ def test_a_prompt_is_computed_once_per_sentence(tiny):
 
 
 def test_the_general_adapter_honours_or_refuses_a_precision(tiny):
-    model = load(tiny("llama"), precision="bf16")
-    assert 1e-4 < error_against_original(tiny("llama"), model) < 1
+    model = load(tiny("gpt_neox"), precision="bf16")
+    assert 1e-4 < error_against_original(tiny("gpt_neox"), model) < 1
     with pytest.raises(InputError, match="precision=int8 is not available"):
-        load(tiny("llama"), precision="int8")
+        load(tiny("gpt_neox"), precision="int8")
 
 
 def test_a_model_that_was_read_rightly_keeps_its_released_fingerprint(tiny):

@@ -122,7 +122,7 @@ def test_a_checkpoints_own_code_never_runs(edited):
 def test_a_kernel_that_a_configuration_names_is_not_fetched(edited, monkeypatch):
     fetched = []
     monkeypatch.setattr("transformers.integrations.hub_kernels.get_kernel", fetched.append)
-    model = load_model(edited("llama", config={"attn_implementation": "owner/kernel"}))
+    model = load_model(edited("gpt_neox", config={"attn_implementation": "owner/kernel"}))
     assert model.network.model.config._attn_implementation == "sdpa"
     assert not fetched
 
@@ -135,9 +135,9 @@ def test_a_quantized_checkpoint(edited):
 @pytest.mark.parametrize(
     ("family", "place"),
     [
-        ("t5", "decoding.models.checkpoint.load_file"),
+        ("t5", "decoding.models.checkpoint.safe_open"),
         ("t5", "decoding.models.t5.weights"),
-        ("llama", "transformers.AutoModelForCausalLM.from_pretrained"),
+        ("gpt_neox", "transformers.AutoModelForCausalLM.from_pretrained"),
     ],
 )
 def test_running_out_of_memory_gives_advice(tiny, monkeypatch, family, place):

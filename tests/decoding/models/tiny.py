@@ -11,7 +11,8 @@ import transformers
 from tokenizers import pre_tokenizers
 
 FAST_FAMILIES = ("t5", "flan-t5", "mt5", "marian", "bart", "mbart", "mbart50", "m2m100", "nllb")
-GENERAL_FAMILIES = ("pegasus", "llama", "gpt2")
+LANGUAGE_MODELS = ("llama", "mistral", "qwen2", "qwen3", "gemma2", "gemma3_text", "gpt2")
+GENERAL_FAMILIES = ("pegasus", "gpt_neox")
 POSITIONS = 256
 
 # Model-written.
@@ -66,6 +67,16 @@ def save_adapter(model, folder, base=None):
     return folder
 
 
+# Windows are shorter than the prompts, and caps low enough to matter.
+_GEMMA = {"head_dim": 16, "query_pre_attn_scalar": 12, "final_logit_softcapping": 6.0}
+_WINDOWS = {"sliding_window": 12, "layer_types": ["sliding_attention", "full_attention"]}
+_LANGUAGE_MODELS = {
+    "mistral": {"sliding_window": 40},
+    "qwen2": {"use_sliding_window": True, "sliding_window": 5, "max_window_layers": 1},
+    "qwen3": {"head_dim": 16, "tie_word_embeddings": True},
+    "gemma2": _GEMMA | _WINDOWS | {"attn_logit_softcapping": 3.0},
+    "gemma3_text": _GEMMA | _WINDOWS | {"rope_scaling": {"rope_type": "linear", "factor": 8.0}},
+}
 _GENERATION = {
     "marian": {"bad_words_ids": [[0]], "forced_eos_token_id": 1, "renormalize_logits": True},
     "bart": {"forced_bos_token_id": 0, "forced_eos_token_id": 2},
@@ -126,7 +137,7 @@ def _tokenizer(family, folder):
     if family == "bart":
         return transformers.BartTokenizer(vocab=vocab, merges=[])
     specials = {"bos_token": "<s>", "eos_token": "</s>", "pad_token": "<pad>", "unk_token": "<unk>"}
-    template = {"chat_template": CHAT_TEMPLATE} if family == "llama" else {}
+    template = {"chat_template": CHAT_TEMPLATE} if family != "gpt2" else {}
     return transformers.GPT2Tokenizer(vocab=vocab, merges=[], **specials, **template)
 
 
@@ -135,10 +146,11 @@ def _model(family, tokenizer, size, overrides):
     config = {"vocab_size": size, "pad_token_id": pad, "eos_token_id": eos}
     kind = {"flan-t5": "t5", "mbart50": "mbart", "m2m100": "m2m_100", "nllb": "m2m_100"}
     kind = kind.get(family, family)
-    if kind in ("llama", "gpt2"):
+    if kind in (*LANGUAGE_MODELS, "gpt_neox"):
         config |= {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
         config |= {"max_position_embeddings": POSITIONS, "bos_token_id": 0}
-        config |= {"num_key_value_heads": 2, "intermediate_size": 48} if kind == "llama" else {}
+        config |= {"num_key_value_heads": 2, "intermediate_size": 48} if kind != "gpt2" else {}
+        config |= _LANGUAGE_MODELS.get(kind, {})
         config = transformers.AutoConfig.for_model(kind, **config | overrides)
         return transformers.AutoModelForCausalLM.from_config(config)
     if kind in ("t5", "mt5"):

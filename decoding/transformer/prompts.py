@@ -1,0 +1,152 @@
+"""A language model's prompts: what many of them begin with is computed and stored once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from decoding.kernels.attention import Attended, Heads
+from decoding.kernels.block_attention import attend_to_block
+from decoding.kernels.memory import to_device
+from decoding.protocol import Indices
+from decoding.transformer.layers import PackedStack
+
+Tokens = tuple[int, ...]
+
+# Each beginning costs every step a pass of its own, and its memory until the sweep ends.
+_FEWEST_TOKENS, _SMALLEST_SHARE = 8, 1 / 8
+
+
+@dataclass(frozen=True)
+class Beginning:
+    """Tokens that many prompts have from `start` on, after the same earlier ones."""
+
+    tokens: Tokens  # from the very first
+    start: int
+    # By layer: [key or value, key heads, tokens from `start`, width]
+    layers: list[Tensor] = field(default_factory=list, compare=False)
+
+    def begins(self, prompt: Tokens) -> bool:
+        return prompt[: len(self.tokens)] == self.tokens
+
+
+class Beginnings:
+    """Read-only, so that all batches can use them. Each follows those that it continues."""
+
+    def __init__(self, parts: Sequence[Beginning] = ()) -> None:
+        self.parts = parts
+        self._ends = np.array([len(part.tokens) for part in parts], np.int64)
+
+    def of(self, prompts: Sequence[Tokens]) -> np.ndarray:
+        """[prompts, beginnings]: whether that prompt has that beginning."""
+        has = [part.begins(prompt) for prompt in prompts for part in self.parts]
+        return np.array(has, bool).reshape(len(prompts), len(self.parts))
+
+    def lengths(self, has: np.ndarray) -> Indices:
+        """How many of each prompt's tokens its beginnings cover."""
+        return (has * self._ends).max(axis=1, initial=0)
+
+    def reader(self, has: np.ndarray, positions: Indices, device: str) -> "Reader":
+        """For rows at these positions, whose prompts have these beginnings."""
+        users = [
+            (part, rows, to_device(rows, device) if len(rows) < len(has) else None)
+            for part, column in zip(self.parts, has.T, strict=True)
+            if len(rows := np.flatnonzero(column))
+        ]
+
+        def read(layer: int, queries: Tensor, heads: Heads, attended: Attended) -> Tensor:
+            for part, rows, some in users:
+                firsts, end = np.full_like(rows, part.start), np.full_like(rows, len(part.tokens))
+                spans = _spans(firsts, end, positions[rows], heads) - part.start
+                if some is None:
+                    attended.absorb(attend_to_block(queries, part.layers[layer], spans, heads))
+                else:
+                    own = Attended(attended.mixed[some], attended.log_sums[some])
+                    own.absorb(attend_to_block(queries[some], part.layers[layer], spans, heads))
+                    attended.mixed[some], attended.log_sums[some] = own
+            return attended.mixed
+
+        return read
+
+
+# Takes a layer's number, its queries and heads, and the attention to all that follows the
+# beginnings. Returns the whole attention's result.
+Reader = Callable[[int, Tensor, Heads, Attended], Tensor]
+
+
+@torch.inference_mode()
+def share(decoder: PackedStack, prompts: Sequence[Tokens], earlier: Beginnings) -> Beginnings:
+    """The prompts' common beginnings. Those among the `earlier` ones are not computed again."""
+    parts: list[Beginning] = []
+    for part in _common(sorted(prompts), 0, max(2, _SMALLEST_SHARE * len(prompts))):
+        if part in earlier.parts:
+            part = earlier.parts[earlier.parts.index(part)]
+        else:
+            part.layers.extend(_blocks(decoder, part, Beginnings(parts)))
+        parts.append(part)
+    return Beginnings(parts) if parts else earlier
+
+
+def _blocks(decoder: PackedStack, part: Beginning, before: Beginnings) -> list[Tensor]:
+    blocks: list[Tensor] = []
+
+    def keep(_layer: int, keys_and_values: Tensor) -> None:
+        blocks.append(_as_block(keys_and_values, decoder).contiguous())
+
+    read_prompts(decoder, [part.tokens], before, keep)
+    return blocks
+
+
+def read_prompts(
+    decoder: PackedStack,
+    prompts: Sequence[Tokens],
+    beginnings: Beginnings,
+    keep: Callable[[int, Tensor], None],
+) -> None:
+    """Run the tokens that no beginning covers, and `keep` each layer's keys and values for them."""
+    has = beginnings.of(prompts)
+    covered = beginnings.lengths(has)
+    owns = [prompt[start:] for prompt, start in zip(prompts, covered, strict=True)]
+    counts = np.array([len(own) for own in owns])
+    owner = np.repeat(np.arange(len(owns)), counts)  # each token's prompt
+    places, firsts = np.arange(len(owner)), (counts.cumsum() - counts)[owner]
+    positions = covered[owner] + places - firsts
+    read = beginnings.reader(has[owner], positions, decoder.device)
+
+    def attend_self(layer: int, projected: Tensor) -> Tensor:
+        heads = decoder.layers[layer].heads
+        keys_and_values = projected[:, decoder.query_width :].to(decoder.cache_dtype)
+        keep(layer, keys_and_values)
+        spans = _spans(firsts, places + 1, places, heads)
+        own = attend_to_block(projected, _as_block(keys_and_values, decoder), spans, heads)
+        return read(layer, projected, heads, own)
+
+    decoder.run(np.array([token for own in owns for token in own]), positions, attend_self)
+
+
+def _common(prompts: list[Tokens], start: int, fewest: float) -> Iterator[Beginning]:
+    """What at least `fewest` of the sorted `prompts` share, beyond their first `start` tokens."""
+    if len(prompts) < fewest:
+        return
+    first, last = prompts[0], prompts[-1]
+    end = next((i for i, token in enumerate(first) if token != last[i]), len(first))
+    if end - start >= _FEWEST_TOKENS:
+        yield Beginning(first[:end], start)
+        start = end
+    longer = (prompt for prompt in prompts if len(prompt) > end)
+    for _, branch in groupby(longer, key=lambda prompt: prompt[end]):
+        yield from _common(list(branch), start, fewest)
+
+
+def _spans(firsts: Indices, ends: Indices, places: Indices, heads: Heads) -> Indices:
+    """[rows, 2]: the part of each range of tokens that is in the window of a row at that place."""
+    if heads.window:
+        firsts = np.maximum(firsts, places + 1 - heads.window)
+    return np.stack([firsts, ends], axis=1)
+
+
+def _as_block(keys_and_values: Tensor, decoder: PackedStack) -> Tensor:
+    return keys_and_values.unflatten(1, (2, decoder.key_heads, -1)).permute(1, 2, 0, 3)
