@@ -22,9 +22,11 @@ captions=results/inputs/multi30k/test_2016_flickr
 sweep flan-de +experiment=alpha model=google/flan-t5-small src=$captions.en ref=$captions.de
 for model in weak stronger lstm; do
   small=(model=results/inputs/models/$model.pt src=$captions.en ref=$captions.de 'metrics=[bleu]')
-  sweep $model +experiment=alpha "${small[@]}"
-  sweep $model-penalties +experiment=alpha "${small[@]}" penalty=power,reward finished=stay,retire
-  sweep $model-widths +experiment=alpha "${small[@]}" beam_size=2,10,50 finished=stay
+  grid=(+experiment=alpha "${small[@]}")
+  [[ $model != weak ]] || grid+=(alpha=0,0.3,0.6,1,1.5,2,2.5,3,4,6)  # past its peak
+  sweep $model "${grid[@]}"
+  sweep $model-penalties "${grid[@]}" penalty=power,reward finished=stay,retire
+  sweep $model-widths "${grid[@]}" beam_size=2,10,50 finished=stay
   sweep $model-torchlingo "${small[@]}" preset=torchlingo beam_size=1,2,3,5,10,20,50 \
     alpha=0,0.3,0.6,1,1.5 'baseline=beam_size=5 alpha=0.6'
 done
