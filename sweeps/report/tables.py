@@ -203,7 +203,9 @@ def _name_columns(
     if _has_key_columns(view):
         return [Column(axis, [value(p, axis) for p in places], False) for axis in view.grid.axes]
     if not labels.follow_axes:
-        return [Column("system", list(map(labels.short, places)), False)]
+        return [
+            Column("cell" if view.searches else "system", list(map(labels.short, places)), False)
+        ]
     return [Column("changed settings", [row_name(view, p) or "none" for p in places], False)]
 
 
