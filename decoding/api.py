@@ -10,7 +10,7 @@ from decoding.engine.walker import Job
 from decoding.engine.workers import run
 from decoding.mbr import Consensus
 from decoding.outputs import Hypothesis, Output
-from decoding.protocol import Model, Source, TokenRules
+from decoding.protocol import Columns, Model, Source, TokenRules
 from decoding.settings import Settings
 
 
@@ -34,16 +34,18 @@ def decode(
     sentences: Sequence[str],
     settings: Sequence[Settings],
     *,
+    columns: Columns | None = None,
     workers: int | None = None,
     memory_mb: float | None = None,
 ) -> Decoded:
     """Decode every sentence under every setting. Each output is what its cell would give alone.
 
+    `columns` fills the prompt's other placeholders, with one text for each sentence.
     `workers` caps the CPU cores used, and `memory_mb` the memory that batches aim to stay within.
     """
     if isinstance(sentences, str):
         raise TypeError("`sentences` is a list of strings, not one string.")
-    sources = model.tokenizer.encode(sentences)
+    sources = model.tokenizer.encode(sentences, columns)
     done = sorted(decode_sources(model, sources, settings, workers=workers, memory_mb=memory_mb))
     outputs = [[sentence.outputs[cell] for sentence in done] for cell in range(len(settings))]
     return Decoded(outputs, sum(sentence.model_rows for sentence in done))
@@ -92,7 +94,8 @@ def without_stop_string(hypothesis: Hypothesis, cell: Settings, rules: TokenRule
 
 def warm_up(model: Model) -> None:
     """Compile the hot loops, or load them from disk, so that timings can leave that out."""
-    [source] = model.tokenizer.encode(["a"])
+    columns = {name: ["a"] for name in model.framing.get("columns", ())}
+    [source] = model.tokenizer.encode(["a"], columns)
     if source.context == source.tokens:  # a language model's prompt can take minutes
         source = replace(source, tokens=source.tokens[-4:], context=source.context[-4:])
     list(decode_sources(model, [source], [Settings(beam_size=2, max_len=2)]))

@@ -9,12 +9,19 @@ from typing import Any
 from decoding.errors import InputError
 
 
+def import_folder(name: str) -> Path:
+    """Where the module is looked for first. An installed command would not look there by itself."""
+    module_name = name.rpartition(":")[0]
+    is_file = module_name.endswith(".py")
+    return Path(module_name).expanduser().absolute().parent if is_file else Path.cwd()
+
+
 def import_function(name: str) -> Callable[..., Any]:
     module_name, _, attribute = name.rpartition(":")
-    folder, file = Path.cwd(), None  # an installed command does not look here by itself
+    folder, file = import_folder(name), None
     if module_name.endswith(".py"):
-        file = Path(module_name).expanduser().absolute()
-        folder, module_name = file.parent, file.stem
+        file = folder / Path(module_name).name
+        module_name = file.stem
         if not file.is_file():
             raise InputError(f"{name}: there is no file {file}.")
     if str(folder) not in sys.path:

@@ -1,18 +1,9 @@
 """The keys that say how to load a model. Checking them needs no torch."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from decoding.keys import CheckedKeys, key, matching, one_of, text
-
-PLACEHOLDER = "{source}"
-
-
-def _template(value: Any) -> str:
-    if text(value).count(PLACEHOLDER) != 1:
-        raise ValueError(f"must hold {PLACEHOLDER} once, where the sentence goes")
-    return value
-
+from decoding.keys import CheckedKeys, key, matching, one_of
+from decoding.prompts import Prompt, checked_prompt
 
 _PAIR = matching(r"[^-]+-[^-]+", "must be a source and a target language, such as en-de")
 _DEVICE = matching(r"auto|cpu|cuda(:\d+)?", "is not one of auto, cpu, cuda, cuda:N")
@@ -22,7 +13,7 @@ _PRECISION = one_of("fp32", "bf16", "fp16", "int8")
 @dataclass(frozen=True)
 class LoadKeys(CheckedKeys):
     langs: str | None = key(None, "The languages, as in en-de. null: the test set's", _PAIR)
-    prompt: str | None = key(None, "A template with {source}. null: the model's own", _template)
+    prompt: Prompt | None = key(None, "A template with {source}, or messages", checked_prompt)
     device: str = key("auto", "cpu, cuda or cuda:N", _DEVICE)
     precision: str = key("fp32", "Or bf16, int8, and on a GPU fp16", _PRECISION)
     truncate: bool = key(False, "Cut sources that are too long, instead of refusing them")

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Indices = NDArray[np.int64]
+Columns = Mapping[str, Sequence[str]]  # for each of a prompt's {names}, a text for each sentence
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ class PreparingNetwork(Network, Protocol):
 
 
 class Tokenizer(Protocol):
-    def encode(self, sentences: Sequence[str]) -> list[Source]:
+    def encode(self, sentences: Sequence[str], columns: Columns | None = None) -> list[Source]:
         """Raises `SourceTooLong` for a sentence that does not fit, unless told to truncate."""
 
     def decode(self, outputs: Sequence[Sequence[int]]) -> list[str]:

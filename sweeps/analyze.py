@@ -35,6 +35,7 @@ from sweeps.folder import (
 )
 from sweeps.metrics import is_users
 from sweeps.options import HELP, AnalysisOptions, checked_values
+from sweeps.postprocess import postprocessed
 from sweeps.publish import Publisher
 from sweeps.records import SweepOutputs
 from sweeps.report.tables import flat_records
@@ -109,6 +110,7 @@ def _read(
     tracking_uri: str | None = None,
     ref: File | Sequence[File] = (),
     hyp: File | Sequence[File] = (),
+    postprocess: str | None = None,
     **keys: Any,
 ) -> list[Subject]:
     """Read and check all input before any is scored."""
@@ -129,9 +131,9 @@ def _read(
         for path in (path for each in (*folders, *logged) for path in summary_paths(Path(each))):
             summary = read_summary(path)
             if (path.parent / "hypotheses").is_dir():
-                sweeps.append(read_folder(path.parent))
+                sweeps.append(_processed_anew(read_folder(path.parent), postprocess))
                 stored.append((sweeps[-1], summary.options))
-            elif keys.keys() - {"report"}:
+            elif postprocess or keys.keys() - {"report"}:
                 name = f"A sweep of {experiment!r}" if path.parent in logged else path
                 raise InputError(
                     f"{name} comes without its outputs, so it can only be shown as it is."
@@ -140,7 +142,8 @@ def _read(
                 summaries.append(summary)
     if hyp:
         sources = about_files.pop("src", None)
-        sweeps.append(from_files(_listed(ref), _listed(hyp), sources=sources, **about_files))
+        files = from_files(_listed(ref), _listed(hyp), sources=sources, **about_files)
+        sweeps.append(_processed_anew(files, postprocess))
 
     if "metrics" not in keys:
         for name in {name for _, saved in stored for name in saved.metrics if is_users(name)}:
@@ -155,6 +158,28 @@ def _read(
         check_options(options, outputs.corpus, cells)
         subjects.append((outputs, options))
     return [*subjects, *summaries]
+
+
+def _processed_anew(outputs: SweepOutputs, postprocess: str | None) -> SweepOutputs:
+    """Unless the user names a function, a folder's text is scored as its sweep left it."""
+    if postprocess is None:
+        return outputs
+    name = None if postprocess in ("none", "null") else postprocess
+    if name and ":" not in name:
+        raise InputError(f"--postprocess {name} must be module:function, or none.")
+    if "postprocess" in outputs.axes:
+        raise InputError(
+            "This sweep compares several values of postprocess. Repeat it with others: "
+            "that decodes nothing."
+        )
+    if name and any(cell.search and "postprocess" not in cell.settings for cell in outputs.cells):
+        print(
+            "An earlier version wrote this folder, and turned line breaks into spaces. "
+            "To get them back from the store, repeat the sweep with postprocess=.",
+            file=sys.stderr,
+        )
+    cells = [replace(c, settings=c.settings | {"postprocess": name}) for c in outputs.cells]
+    return postprocessed(replace(outputs, cells=cells))
 
 
 def _stored_options(
@@ -234,8 +259,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--sentences", type=int, metavar="N", help="per seed (default: the whole set is split)")
 
     add = parser.add_argument_group("analysis; a sweep's own options are the defaults").add_argument
-    names = "bleu, chrf, chrf++, ter, rouge or module:function; the first decides"
+    names = "bleu, chrf, chrf++, ter, rouge, exact_match, f1 or module:function; the first decides"
     add("--metrics", action="extend", nargs="+", metavar="NAME", help=names)
+    add("--postprocess", metavar="NAME", help="module:function for the raw outputs, or none")
     add("--tokenize", metavar="NAME", help="a sacreBLEU tokenizer")
     add("--baseline", metavar="CELL", help="a name, or settings such as beam_size=5")
     add("--compare", action="append", nargs=2, metavar="CELL", help="a further pair; repeatable")

@@ -1,12 +1,16 @@
 """A sweep's folder: the texts, one line per sentence, and `summary.json`, which names them."""
 
+import json
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 
+import msgspec
+
 from decoding import InputError, Settings
+from decoding.prompts import SOURCE
 from sweeps.records import CellOutputs, Corpus, SweepOutputs
 from sweeps.summary import CellSummary, DataFiles, Summary, decode, encode
 
@@ -46,6 +50,7 @@ def data_files(corpus: Corpus) -> DataFiles:
         docs=None if corpus.docs is None else "test_set/docs.txt",
         origin=corpus.origin,
         left_out=corpus.left_out,
+        columns="test_set/inputs.jsonl" if corpus.columns else None,
     )
 
 
@@ -54,11 +59,22 @@ def hypotheses_files(cells: Sequence[CellOutputs | CellSummary]) -> list[str]:
     return [f"hypotheses/{n:0{digits}}-{file_stem(c.name)}.txt" for n, c in enumerate(cells, 1)]
 
 
+def raw_file(cell: CellOutputs, hypotheses_file: str) -> str | None:
+    return hypotheses_file.removesuffix(".txt") + ".raw.jsonl" if cell.raw else None
+
+
 def write_texts(outputs: SweepOutputs, folder: Path) -> None:
     corpus, data = outputs.corpus, data_files(outputs.corpus)
-    names = [*hypotheses_files(outputs.cells), data.sources, data.docs, *data.references]
-    texts = [*(c.hypotheses for c in outputs.cells), corpus.sources, corpus.docs]
-    for name, lines in zip(names, texts + list(corpus.references), strict=True):
+    files = {data.sources: corpus.sources, data.docs: corpus.docs}
+    files |= zip(data.references, corpus.references, strict=True)
+    if data.columns:
+        files[data.columns] = _json_lines({SOURCE: corpus.sources or []} | corpus.columns)
+    for cell, file in zip(outputs.cells, hypotheses_files(outputs.cells), strict=True):
+        files |= {
+            file: cell.hypotheses,
+            raw_file(cell, file): _json_lines({"text": cell.raw or []}),
+        }
+    for name, lines in files.items():
         if name is None or lines is None:
             continue
         path, content = folder / name, ("\n".join(lines) + "\n").encode()
@@ -66,6 +82,12 @@ def write_texts(outputs: SweepOutputs, folder: Path) -> None:
             write_file(folder / UNFINISHED, "")
             (folder / SUMMARY).unlink(missing_ok=True)  # it must never describe other texts
             write_file(path, content)
+
+
+def _json_lines(columns: dict[str, list[str]]) -> list[str]:
+    """For texts with line breaks. In ASCII, so that no reader finds one."""
+    rows = zip(*columns.values(), strict=True)
+    return [json.dumps(dict(zip(columns, row, strict=True))) for row in rows]
 
 
 def write_summary(summary: Summary, folder: Path) -> None:
@@ -119,7 +141,18 @@ def read_folder(folder: Path | str) -> SweepOutputs:
             )
         return lines
 
+    def read_columns(name: str, *names: str) -> dict[str, list[str]]:
+        try:
+            rows = [msgspec.convert(json.loads(line), dict[str, str]) for line in read(name)]
+            return {column: [row[column] for row in rows] for column in names or rows[0]}
+        except InputError:
+            raise
+        except (ValueError, KeyError) as error:
+            raise InputError(f"{root / name} is damaged: {error}.") from error
+
     data = summary.data
+    columns = read_columns(data.columns) if data.columns else {}
+    columns.pop(SOURCE, None)
     return SweepOutputs(
         corpus=Corpus(
             name=data.name,
@@ -129,6 +162,7 @@ def read_folder(folder: Path | str) -> SweepOutputs:
             langs=data.langs,
             origin=data.origin,
             left_out=data.left_out,
+            columns=columns,
         ),
         cells=[
             CellOutputs(
@@ -138,6 +172,7 @@ def read_folder(folder: Path | str) -> SweepOutputs:
                 search=search_of(cell),
                 same_as=cell.same_as,
                 measures=cell.measures,
+                raw=read_columns(cell.raw, "text")["text"] if cell.raw else None,
             )
             for cell in summary.cells
         ],

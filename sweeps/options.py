@@ -20,16 +20,20 @@ class AnalysisOptions:
 
     metrics: tuple[str, ...] = key(
         ("bleu", "chrf"),
-        "Also chrf++, ter, rouge, module:function; the first decides",
+        "The first decides. Or ter, rouge, exact_match, f1, module:function",
         several(text),
     )
     tokenize: str | None = key(None, "BLEU's tokenizer. By default the target language's")
     lowercase: bool = key(False, "Score without regard to case")
     baseline: str | None = key(None, "The cell that others are compared with, as in beam_size=5")
     compare: tuple[tuple[str, str], ...] = key((), "Further pairs of cells", several(_pair))
-    margin: float = key(0.3, "The loss of score allowed to a cheaper cell", (0, inf))
+    margin: float | None = key(
+        None, "The loss allowed to a cheaper cell. null: 0.3 BLEU, 1 EM", (0, inf)
+    )
     max_cost: float | None = key(None, "Recommend at most this times the lowest cost", (1, inf))
-    detect: float = key(0.3, "Say how many sentences would show this difference", (1e-9, inf))
+    detect: float | None = key(
+        None, "Say how many sentences would show this difference", (1e-9, inf)
+    )
     report: bool = key(True, "Write report.html and the plots")
 
 

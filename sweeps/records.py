@@ -17,17 +17,26 @@ class Corpus:
     langs: str | None = None  # "en-de"
     origin: str = ""  # for people: the files and columns that were read
     left_out: int = 0  # rows that the file itself marks as bad
+    columns: dict[str, list[str]] = field(default_factory=dict)  # those that a prompt names
+
+    @property
+    def inputs(self) -> list[tuple[str, ...]] | None:
+        """Each source with its columns: all that a model may read of a sentence."""
+        return (
+            list(zip(self.sources, *self.columns.values(), strict=True)) if self.sources else None
+        )
 
 
 @dataclass(frozen=True)
 class CellOutputs:
     name: str  # the swept keys and their values: "beam_size=5 alpha=0.6"
     settings: dict[str, Any]  # every resolved key, as JSON values: model, preset, search keys
-    hypotheses: list[str]  # one per decoded line, with no line breaks
+    hypotheses: list[str]  # as scored: one per decoded line, with no line breaks
     search: Settings | None = None  # None for another toolkit's files
     same_as: str | None = None  # an earlier cell that is the same search, decoded once
     # Counted while decoding: rows_alone, cut, and where they apply proved, search_errors, ...
     measures: dict[str, float] = field(default_factory=dict)
+    raw: list[str] | None = None  # as generated, where that differs from `hypotheses`
 
 
 class ModelInfo(TypedDict):
@@ -47,6 +56,7 @@ class Provenance(TypedDict, total=False):
     data_hash: str
     versions: dict[str, Any]
     device: str
+    postprocess_folders: dict[str, str]  # where each function was imported from
 
 
 @dataclass(frozen=True)

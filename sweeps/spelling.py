@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import Any
 
+_VALUE_WIDTH = 24
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -39,3 +41,26 @@ def unique_names(names: Sequence[str]) -> list[str]:
             candidate = f"{name} ({number})"
         unique[candidate] = None
     return list(unique)
+
+
+def shortened(texts: Sequence[str]) -> list[str]:
+    """Distinct texts stay distinct. Long ones lose what they all share, and then their middle."""
+    if max(map(len, texts)) <= _VALUE_WIDTH:
+        return list(texts)
+    own = list(texts)
+    for inside_word in (r"[^\s/=]*", r"[^\W_]*"):  # whole folders and words first, then their parts
+        if len(own) > 1 and max(map(len, own)) > _VALUE_WIDTH:
+            start = re.sub(f"{inside_word}$", "", commonprefix([t.rstrip("/") for t in own]))  # noqa: RUF071
+            own = [text.removeprefix(start) for text in own]
+        if len(own) > 1 and max(map(len, own)) > _VALUE_WIDTH:
+            end = re.sub(f"^{inside_word}", "", commonprefix([t[::-1] for t in own])[::-1])  # noqa: RUF071
+            own = [text.removesuffix(end) or text for text in own]
+    short = [elided(text, _VALUE_WIDTH) for text in own]
+    if len(set(short)) == len(texts):
+        return short
+    return [f"#{number} {elided(text, _VALUE_WIDTH - 4)}" for number, text in enumerate(own, 1)]
+
+
+def elided(text: str, width: int) -> str:
+    head = width // 2
+    return text if len(text) <= width else f"{text[:head]}…{text[head + 1 - width :]}"

@@ -29,6 +29,11 @@ class DataFiles(Struct):
     origin: str = ""
     left_out: int = 0  # rows that the file marks as bad
     empty_references: int = 0  # sentences with none
+    columns: str | None = None  # each source with the columns that a prompt names
+
+    @property
+    def files(self) -> list[str]:
+        return list(filter(None, [self.sources, self.docs, self.columns, *self.references]))
 
 
 class MetricInfo(Struct):
@@ -111,6 +116,7 @@ class CellSummary(Struct):
     per_seed: dict[str, list[float]]
     against_best: dict[str, Estimate]
     cost: float | None = None  # model rows, as a multiple of the cheapest cell's
+    raw: str | None = None  # a path: the outputs as generated, if `hypotheses` differ from them
 
 
 class HeldOut(Struct):

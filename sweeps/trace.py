@@ -14,10 +14,11 @@ from hydra.types import RunMode
 
 import decoding
 from decoding import InputError
+from decoding.prompts import column_names
 from sweeps.cli import hydra_errors
 from sweeps.command import plain_errors
 from sweeps.plan import Cell, make_plan
-from sweeps.plan.arguments import repaired
+from sweeps.plan.arguments import repaired, with_line_breaks
 from sweeps.plan.keys import CONF, MODEL_KEYS, SEARCH_KEYS, ModelKeys, register_keys
 
 # A trace has no test set to tell it the languages. The default model gets the default test set's.
@@ -34,7 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
     )
     options = parser.parse_args(arguments)
     with plain_errors(), hydra_errors():
-        cell = _cell([repaired(override) for override in options.keys])
+        cell = _cell([repaired(with_line_breaks(override)) for override in options.keys])
 
         from sweeps.run.decode import Models
 
@@ -55,6 +56,8 @@ def _cell(overrides: list[str]) -> Cell:
     if any(len(values) > 1 for values in plan.axes.values()):
         raise InputError("A trace shows one search. Give each key one value.")
     cell = plan.parts[0].cells[0]
+    if names := column_names(cell.model.prompt):
+        raise InputError(f"A trace has no test set to fill {{{names[0]}}}. Write its text there.")
     if cell.model.model == ModelKeys.model and cell.model.langs is None:
         return replace(cell, model=replace(cell.model, langs=_SAMPLE_LANGS))
     return cell

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from decoding.errors import InputError
@@ -22,12 +23,15 @@ def load_model(
     name: str | os.PathLike[str],
     *,
     langs: str | None = None,
-    prompt: str | None = None,
+    prompt: str | Sequence[Mapping[str, str]] | None = None,
     device: str = "auto",
     precision: str = "fp32",
     truncate: bool = False,
 ) -> Model:
-    """A Hugging Face hub id or folder, a TorchLingo checkpoint, or `module:factory`."""
+    """A Hugging Face hub id or folder, a TorchLingo checkpoint, or `module:factory`.
+
+    `prompt` is a template with `{source}`, or a list of messages with a `role` and a `content`.
+    """
     options = checked_options(langs, prompt, device, precision, truncate)
     try:
         return _load(os.fspath(name), options)

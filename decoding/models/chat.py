@@ -1,13 +1,14 @@
 """Putting a prompt into a language model's own chat template."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 from typing import Any
 
 from decoding.errors import InputError
-from decoding.load_keys import PLACEHOLDER
 from decoding.models.checkpoint import Checkpoint
+from decoding.prompts import PLACEHOLDER, Message, Prompt, placeholders
 
 _NO_REASONING = {"enable_thinking": False, "thinking": False}
 _CLOCK = re.compile(r"""strftime_now\(\s*((['"]).*?\2)\s*\)""")
@@ -15,12 +16,19 @@ _DATE = date(2024, 7, 26)  # the one that Llama's templates state when they have
 _TUNED_NAME = re.compile(r"-(instruct|chat|it)\b", re.IGNORECASE)
 
 
-def in_chat_template(checkpoint: Checkpoint, tokenizer: Any, prompt: str) -> str:
-    """`prompt` as the user's message, up to where the model's answer begins."""
+def in_chat_template(checkpoint: Checkpoint, tokenizer: Any, prompt: Prompt) -> str:
+    """Up to where the model's answer begins. Plain text is the user's message."""
+    chat = prompt if isinstance(prompt, tuple) else (Message("user", prompt),)
+    goes_on = chat[-1].role == "assistant"  # the model continues that message
     try:
-        text = _render(tokenizer, prompt)
-        if text.count(PLACEHOLDER) != 1:
+        text = _render(
+            tokenizer, chat, add_generation_prompt=not goes_on, continue_final_message=goes_on
+        )
+        if Counter(placeholders(chat)) - Counter(placeholders(text)) or text.count(PLACEHOLDER) > 1:
             raise ValueError("it does not write the user's message once")
+        for role, content in chat if len(chat) > 1 else ():
+            if not all(word in text for word in content.split()):
+                raise ValueError(f"it leaves out a message of the role {role}")
     except Exception as error:  # a template can raise anything
         raise InputError(
             f"The chat template of {checkpoint.name} failed: {str(error).strip()[:300]}\n"
@@ -41,20 +49,19 @@ def is_tuned_to_chat(checkpoint: Checkpoint, tokenizer: Any, eos: Sequence[int])
     if checkpoint.revision and _TUNED_NAME.search(checkpoint.name):
         return True  # some, such as Gemma 2's, write their EOS only after the turn's own end
     try:
-        _, ending = _render(tokenizer, "Hello", PLACEHOLDER).rsplit(PLACEHOLDER, 1)
+        chat = Message("user", "Hello"), Message("assistant", PLACEHOLDER)
+        _, ending = _render(tokenizer, chat).rsplit(PLACEHOLDER, 1)
     except Exception:  # reported when the prompt is put in
         return True
     return not set(eos).isdisjoint(tokenizer(ending, add_special_tokens=False)["input_ids"])
 
 
-def _render(tokenizer: Any, question: str, answer: str | None = None) -> str:
-    chat = [{"role": "user", "content": question}]
-    chat += [{"role": "assistant", "content": answer}] if answer else []
+def _render(tokenizer: Any, chat: Sequence[Message], **ending: bool) -> str:
     template = _CLOCK.sub(lambda call: _DATE.strftime(call[1]), tokenizer.get_chat_template())
     return tokenizer.apply_chat_template(
-        chat,
+        [message._asdict() for message in chat],
         chat_template=template,
         tokenize=False,
-        add_generation_prompt=not answer,
+        **ending,
         **_NO_REASONING,
     )

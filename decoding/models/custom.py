@@ -12,12 +12,12 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from decoding.errors import InputError
 from decoding.importing import import_function
-from decoding.load_keys import PLACEHOLDER
 from decoding.models.batching import UnpaddedBatch, padded
 from decoding.models.files import fingerprint
 from decoding.models.options import LoadOptions
 from decoding.models.spelling import from_texts
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer
+from decoding.prompts import PLACEHOLDER
 from decoding.protocol import Batch, Footprint, Indices, Model, Source, Spelling, TokenRules
 
 
@@ -44,7 +44,8 @@ def load_custom(name: str, options: LoadOptions) -> Model:
         user.to(options.device).eval()  # dropout would make outputs random
 
     frame = Frame(
-        options.prompt or PLACEHOLDER,
+        options.template or PLACEHOLDER,
+        columns=options.columns,
         before=_ids(getattr(user, "source_start", ())),
         after=_ids(getattr(user, "source_end", ())),
         start=(int(user.start),),

@@ -7,13 +7,13 @@ from typing import Any, NoReturn
 
 from decoding.errors import InputError
 from decoding.languages import differ, find_token, language_code, language_name
-from decoding.load_keys import PLACEHOLDER
 from decoding.models import chat
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.generation import Generation
 from decoding.models.options import LoadOptions
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame
 from decoding.models.vocabularies import HubVocabulary, TransformersVocabulary
+from decoding.prompts import PLACEHOLDER
 
 _LANGUAGE_TOKEN = re.compile(r"[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}|__[a-z]{2,3}__")
 _MADLAD_TOKEN = re.compile(r"<2[a-z]{2,3}(_\w+)?>")
@@ -27,7 +27,7 @@ def frame_encoder_decoder(
 ) -> tuple[Frame, Generation]:
     """The frame, and the generation settings with the target language's token among them."""
     config = checkpoint.config
-    template = options.prompt or _prefix(checkpoint, vocabulary, options) + PLACEHOLDER
+    template = options.template or _prefix(checkpoint, vocabulary, options) + PLACEHOLDER
     if config["model_type"] == "marian" and not template.startswith(">>"):
         template = _marian_code(checkpoint, vocabulary, options) + template
     languages: Collection[int] = ()
@@ -50,6 +50,7 @@ def frame_encoder_decoder(
         positions=_positions(config, "decoder"),
         embeddings=config.get("src_vocab_size") or config.get("vocab_size"),
         opens_with_language=any(token in languages for token in before),
+        columns=options.columns,
     )
     return frame, generation
 
@@ -62,14 +63,16 @@ def frame_decoder_only(
     prompt, treatment = options.prompt, "prompt as written"
     before, _ = vocabulary.special_tokens()  # a closing EOS would end the text to continue
     if tokenizer is None or not tokenizer.chat_template:
-        if prompt is None:
+        if (prompt := options.template) is None:
             raise InputError(
                 f"{checkpoint.name} is a language model with no chat template, so it needs a "
                 f"prompt, such as \"prompt='English: {PLACEHOLDER} German:'\"."
             )
-    elif prompt and chat.spells_special_token(tokenizer, prompt):
+    elif isinstance(prompt, str) and chat.spells_special_token(tokenizer, prompt):
         before = ()  # it is in the model's format already
-    elif prompt and not chat.is_tuned_to_chat(checkpoint, tokenizer, generation.rules.eos):
+    elif isinstance(prompt, str) and not chat.is_tuned_to_chat(
+        checkpoint, tokenizer, generation.rules.eos
+    ):
         treatment += ", as for a base model: its chat template ends no turn with its EOS"
     else:
         message = prompt or _instruction(checkpoint, options)
@@ -79,7 +82,12 @@ def frame_decoder_only(
     positions = next((config[key] for key in _POSITIONS if config.get(key)), None)
     limit = positions - int(positions * _OUTPUT_RESERVE) if positions else DEFAULT_SOURCE_LIMIT
     frame = Frame(
-        prompt, before, source_limit=limit, positions=positions, embeddings=config.get("vocab_size")
+        prompt,
+        before,
+        columns=options.columns,
+        source_limit=limit,
+        positions=positions,
+        embeddings=config.get("vocab_size"),
     )
     return frame, treatment
 

@@ -3,7 +3,6 @@
 import torch
 
 from decoding.errors import InputError
-from decoding.load_keys import PLACEHOLDER
 from decoding.models.adapters import base_with_adapter
 from decoding.models.agreement import CheckedVocabulary
 from decoding.models.checkpoint import ADAPTER_CONFIG, WEIGHT_FILES, Checkpoint
@@ -14,6 +13,7 @@ from decoding.models.generation import read_generation
 from decoding.models.options import DTYPES, LoadOptions
 from decoding.models.tokenizer import FramedTokenizer
 from decoding.models.vocabularies import HubVocabulary, TransformersVocabulary, read_directly
+from decoding.prompts import PLACEHOLDER
 from decoding.protocol import Model
 
 

@@ -1,11 +1,13 @@
 """How the user wants a model loaded, checked before any file is read."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 
 from decoding.errors import InputError
 from decoding.load_keys import LoadKeys
+from decoding.prompts import column_names
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -19,6 +21,20 @@ class LoadOptions(LoadKeys):
     @property
     def target_lang(self) -> str:
         return self._known_langs().partition("-")[2]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return column_names(self.prompt)
+
+    @property
+    def template(self) -> str | None:
+        """The prompt, for a model that takes no chat messages."""
+        if isinstance(self.prompt, tuple):
+            raise InputError(
+                "The prompt is a list of chat messages, and this model has no chat template. "
+                "Give it as plain text."
+            )
+        return self.prompt
 
     def _known_langs(self) -> str:
         if self.langs is None:
@@ -34,7 +50,7 @@ class LoadOptions(LoadKeys):
 
 
 def checked_options(
-    langs: str | None, prompt: str | None, device: str, precision: str, truncate: bool
+    langs: str | None, prompt: Any, device: str, precision: str, truncate: bool
 ) -> LoadOptions:
     options = LoadOptions(langs, prompt, device, precision, truncate)
     options = replace(options, device=_available_device(device))

@@ -1,12 +1,13 @@
 """Turning sentences into `Source`s: the prompt, special tokens and length limits of any model."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from decoding.errors import InputError, SourceTooLong
-from decoding.load_keys import PLACEHOLDER
-from decoding.protocol import Source, Spelling, TokenRules
+from decoding.prompts import PLACEHOLDER, SOURCE, split_template
+from decoding.protocol import Columns, Source, Spelling, TokenRules
 
 # For models that state no limit. Attention's memory grows with the square of a source's length.
 DEFAULT_SOURCE_LIMIT = 4_096
@@ -41,11 +42,13 @@ class Frame:
     positions: int | None = None  # the decoder's
     embeddings: int | None = None  # a source's ids stay below this
     opens_with_language: bool = field(default=False, repr=False)  # `before` holds such a token
+    columns: tuple[str, ...] = field(default=(), repr=False)  # the template's other placeholders
 
     def as_json(self, rules: TokenRules, truncate: bool) -> dict[str, Any]:
         """The part of `Model.framing` that every kind of model has."""
         return {
             "template": self.template,
+            **({"columns": list(self.columns)} if self.columns else {}),
             "before": list(self.before),
             "after": list(self.after),
             "has_encoder": self.start is not None,
@@ -66,19 +69,22 @@ class FramedTokenizer:
         self._frame = frame
         self._truncate = truncate
         self._spelling: Spelling | None = None
-        self._lead, _, self._tail = frame.template.partition(PLACEHOLDER)
+        self._parts = split_template(frame.template, frame.columns)  # text, a name, text, ...
         self._capacity = frame.source_limit - len(frame.before) - len(frame.after)
-        lead, tail = vocabulary.split([self._lead, self._tail])
-        self._tail_length = len(tail)
-        if len(lead) + len(tail) >= self._capacity:
+        if sum(map(len, vocabulary.split(self._parts[::2]))) >= self._capacity:
             raise InputError(
                 f"The prompt alone fills the model's {frame.source_limit:,} tokens. Shorten it."
             )
 
-    def encode(self, sentences: Sequence[str]) -> list[Source]:
+    def encode(self, sentences: Sequence[str], columns: Columns | None = None) -> list[Source]:
+        if columns is None and self._frame.columns and SOURCE in self._parts[1::2]:
+            # Such a prompt may be meant as version 0.1.0 read it, with no placeholder but one.
+            columns = {name: [f"{{{name}}}"] * len(sentences) for name in self._frame.columns}
+            warnings.warn(f"No columns were given, so {{{min(columns)}}} stays text.", stacklevel=3)
+        filled = self._filled({**(columns or {}), SOURCE: sentences})
         alone = prompted = self._vocabulary.split(list(sentences))
-        if self._lead or self._tail:  # tokens can span the seams, so the whole text is split anew
-            prompted = self._vocabulary.split([self._lead + s + self._tail for s in sentences])
+        if self._frame.template != PLACEHOLDER:  # tokens can span the seams, so all is split anew
+            prompted = self._vocabulary.split(list(map("".join, filled)))
         if size := self._frame.embeddings:
             for sentence, tokens in zip(sentences, prompted, strict=True):
                 if max(tokens, default=0) >= size:
@@ -88,7 +94,8 @@ class FramedTokenizer:
                         "does not belong to this model."
                     )
         return [
-            self._source(index, tokens, len(alone[index])) for index, tokens in enumerate(prompted)
+            self._source(index, filled[index], tokens, len(alone[index]))
+            for index, tokens in enumerate(prompted)
         ]
 
     def decode(self, outputs: Sequence[Sequence[int]]) -> list[str]:
@@ -101,13 +108,31 @@ class FramedTokenizer:
         self._spelling = self._spelling or self._vocabulary.spelling()
         return self._spelling
 
-    def _source(self, index: int, body: list[int], length: int) -> Source:
-        frame = self._frame
-        excess = max(len(body) - self._capacity, 0)
-        if excess and not self._truncate:
-            raise SourceTooLong(index, frame.source_limit + excess, frame.source_limit)
-        sentence_end = len(body) - self._tail_length  # what follows the sentence survives a cut
-        kept = body[: sentence_end - excess] + body[sentence_end:] if excess else body
+    def _filled(self, columns: Columns) -> list[list[str]]:
+        """For each sentence, the template's parts with each name replaced by its text."""
+        count = len(columns[SOURCE])
+        for name in self._frame.columns:
+            if name not in columns or isinstance(columns[name], str) or len(columns[name]) != count:
+                raise InputError(
+                    f"The prompt has the placeholder {{{name}}}, which needs a column with a text "
+                    f"for each sentence. To keep the braces as text, write {{{{{name}}}}}."
+                )
+        return [
+            [columns[part][index] if place % 2 else part for place, part in enumerate(self._parts)]
+            for index in range(count)
+        ]
+
+    def _source(self, index: int, filled: list[str], body: list[int], length: int) -> Source:
+        frame, kept = self._frame, body
+        if excess := max(len(body) - self._capacity, 0):
+            # The longest text that was filled in loses its end. What follows it survives.
+            place = max(range(1, len(filled), 2), key=lambda place: len(filled[place]))
+            own, tail = self._vocabulary.split([filled[place], "".join(filled[place + 1 :])])
+            if not self._truncate or (len(filled) > 3 and excess > len(own)):
+                raise SourceTooLong(index, frame.source_limit + excess, frame.source_limit)
+            kept = body[: len(body) - len(tail) - excess] + body[len(body) - len(tail) :]
+            if self._parts[place] == SOURCE:
+                length = max(length - excess, 0)
         tokens = (*frame.before, *kept, *frame.after)
         if not tokens and frame.start is None:
             raise InputError(
@@ -117,4 +142,4 @@ class FramedTokenizer:
         # The last output token is never fed back, so it needs no position.
         room = None if frame.positions is None else frame.positions - len(context) + 1
         blank = not body and frame.start is not None and not frame.opens_with_language
-        return Source(tokens, max(length - excess, 0), context, room, excess > 0, blank=blank)
+        return Source(tokens, length, context, room, excess > 0, blank=blank)

@@ -8,12 +8,12 @@ import torch
 from torch import nn
 
 from decoding.errors import InputError
-from decoding.load_keys import PLACEHOLDER
 from decoding.models.files import check_file, file_hash, fingerprint, reading
 from decoding.models.lstm import LstmNetwork
 from decoding.models.options import LoadOptions
 from decoding.models.spelling import from_texts
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer
+from decoding.prompts import PLACEHOLDER
 from decoding.protocol import Model, Network, Spelling, TokenRules
 from decoding.transformer.network import TransformerNetwork
 from decoding.transformer.weights import (
@@ -45,7 +45,8 @@ def load_torchlingo(path: Path, pieces: list[Path], options: LoadOptions) -> Mod
     if pieces:
         description += f", vocabulary from {' and '.join(file.name for file in pieces)}"
     frame = Frame(
-        options.prompt or PLACEHOLDER,
+        options.template or PLACEHOLDER,
+        columns=options.columns,
         before=(source.sos_idx,),
         after=(source.eos_idx,),
         start=(target.sos_idx,),

@@ -106,6 +106,7 @@ class MarianVocabulary:
         self._whole = re.compile(f"({'|'.join(map(re.escape, sorted(whole, key=len)[::-1]))})")
 
         target = checkpoint.json("target_vocab.json") if separate else self._ids
+        self._target: dict[str, int] = target
         special = {self._ids[token] for token in whole - plain}
         self._pieces = {index: piece for piece, index in target.items() if index not in special}
         self._splitter = _sentencepiece(checkpoint, "source.spm")
@@ -123,8 +124,7 @@ class MarianVocabulary:
         return "".join(pieces[token] for token in tokens).replace("▁", " ").strip()
 
     def spelling(self) -> Spelling:
-        ids = {piece: index for index, piece in self._pieces.items()}
-        return from_names(ids, lambda pieces: "".join(pieces).replace("▁", " ").lstrip())
+        return from_names(self._target, lambda pieces: "".join(pieces).replace("▁", " ").lstrip())
 
     def split(self, texts: list[str]) -> list[list[int]]:
         number, unknown = self._ids.get, self._unknown

@@ -23,8 +23,10 @@ def pair_up(sweeps: Sequence[SweepOutputs]) -> list[SweepOutputs]:
 
 def _same_text(first: SweepOutputs, second: SweepOutputs) -> bool:
     a, b = first.corpus, second.corpus
-    return a.references == b.references and (
-        a.sources == b.sources or not (a.sources and b.sources)
+    return (
+        a.references == b.references
+        and (a.sources == b.sources or not (a.sources and b.sources))
+        and all(a.columns[name] == b.columns[name] for name in a.columns.keys() & b.columns)
     )
 
 
@@ -50,6 +52,7 @@ def _join(sweeps: list[SweepOutputs]) -> SweepOutputs:
     # Documents, where any sweep knows them, decide both the seeds and the intervals.
     lead = next((sweep for sweep in sweeps if sweep.corpus.docs), sweeps[0])
     models = {spelled(m): m for sweep in sweeps for m in sweep.provenance.get("models", [])}
+    columns = {name: texts for sweep in sweeps for name, texts in sweep.corpus.columns.items()}
     shared = {
         key: value
         for key, value in lead.provenance.items()
@@ -57,6 +60,7 @@ def _join(sweeps: list[SweepOutputs]) -> SweepOutputs:
     }
     return replace(
         lead,
+        corpus=replace(lead.corpus, columns=columns),
         cells=named,
         axes=axes if all(cell.search for cell in named) else [],
         decode_seconds=sum(sweep.decode_seconds for sweep in sweeps),
@@ -73,7 +77,13 @@ def _joint_axes(sweeps: list[SweepOutputs]) -> list[str]:
         return len({tuple(spelled(each.get(key)) for key in keys) for each in settings})
 
     causes = ("model", "preset")
-    effects = ("prompt", "precision", "truncate", *(field.name for field in fields(Settings)))
+    effects = (
+        "prompt",
+        "precision",
+        "truncate",
+        "postprocess",
+        *(field.name for field in fields(Settings)),
+    )
     keys = [axis for sweep in sweeps for axis in sweep.axes]
     keys += [*causes, *(key for key in effects if kinds(*causes, key) > kinds(*causes))]
     return [key for key in dict.fromkeys(keys) if kinds(key) > 1]

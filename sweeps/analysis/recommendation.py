@@ -12,8 +12,7 @@ from scipy.special import stdtrit
 from sweeps.analysis.paired import standard_error, student
 from sweeps.analysis.scored import Pair, ScoredSweep
 from sweeps.analysis.validity import is_broken
-from sweeps.metrics import is_users
-from sweeps.options import AnalysisOptions
+from sweeps.metrics import USUAL_MARGIN, is_users
 from sweeps.summary import Detection, Edge, HeldOut, Power, Recommendation
 
 POWER = 0.8
@@ -42,8 +41,14 @@ def affordable(sweep: ScoredSweep) -> list[int]:
 
 def margin_of(sweep: ScoredSweep) -> float | None:
     """The default suits scores out of 100. On a user's own scale it could excuse any loss."""
-    margin = sweep.options.margin
-    return None if is_users(sweep.main.metric.name) and margin == AnalysisOptions.margin else margin
+    margin, metric = sweep.options.margin, sweep.main.metric
+    if is_users(metric.name) and margin in (None, USUAL_MARGIN):  # as older configs spell it out
+        return None
+    return metric.margin if margin is None else margin
+
+
+def _detect(sweep: ScoredSweep) -> float:
+    return sweep.options.detect or sweep.main.metric.margin
 
 
 def recommend(sweep: ScoredSweep) -> Recommendation:
@@ -129,7 +134,7 @@ def power(sweep: ScoredSweep) -> Power | None:
     se, allowance = map(median, zip(*map(sweep.family.errors, pairs), strict=True))
     tests = max(sweep.family.tests, 1)
     detections = (_detection(sweep, se, allowance, count) for count in (1, tests))
-    return Power(sweep.options.detect, tests, *detections)
+    return Power(_detect(sweep), tests, *detections)
 
 
 def _detection(sweep: ScoredSweep, se: float, allowance: float, tests: int) -> Detection:
@@ -138,7 +143,7 @@ def _detection(sweep: ScoredSweep, se: float, allowance: float, tests: int) -> D
 
     def growth(degrees: int) -> float:
         """With g times the sentences, se falls by the root of g and the allowance by g."""
-        variance = (sweep.options.detect / errors_apart(degrees)) ** 2
+        variance = (_detect(sweep) / errors_apart(degrees)) ** 2
         return (se**2 + math.sqrt(se**4 + 4 * variance * allowance**2)) / (2 * variance)
 
     degrees = sweep.design.units - 1

@@ -24,7 +24,7 @@ class Design:
     def of(cls, corpus: Corpus, seeds: Sequence[int]) -> "Design":
         # Without sources, a repeated reference shows a repeat, unless it is as common as "Yes."
         source = number_groups(
-            corpus.sources
+            corpus.inputs
             or [
                 text if len(text.split()) >= _DISTINCTIVE_WORDS else line
                 for line, text in enumerate(corpus.references[0])

@@ -12,7 +12,7 @@ from sweeps.analysis.recommendation import affordable, margin_of, power, recomme
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import number_groups
 from sweeps.analysis.validity import why_undecidable
-from sweeps.folder import data_files, hypotheses_files
+from sweeps.folder import data_files, hypotheses_files, raw_file
 from sweeps.metrics import LENGTH, length_ratio
 from sweeps.summary import FORMAT, CellSummary, MetricInfo, Summary, Units
 
@@ -80,6 +80,7 @@ def _cells(sweep: ScoredSweep) -> list[CellSummary]:
                 per_seed={name: s.by_seed[cell].tolist() for name, s in sweep.scores.items()},
                 against_best={name: each[cell] for name, each in against_best.items()},
                 cost=costs[cell] if costs else None,
+                raw=raw_file(own, files[cell]),
             )
         )
     return records
@@ -89,7 +90,10 @@ def _greedy_cells(sweep: ScoredSweep) -> list[int | None]:
     """For each cell, the greedy cell of the same model that shares most of its settings."""
     places = np.array([list(place.values()) for place in sweep.grid.places])  # [cell, axis]
     model = number_groups(
-        [str([cell.settings.get(key) for key in ("model", "prompt")]) for cell in sweep.cells]
+        [
+            str([cell.settings.get(key) for key in ("model", "prompt", "postprocess")])
+            for cell in sweep.cells
+        ]
     )
     searches = [None if cell.same_as else cell.search for cell in sweep.cells]
     greedy = np.flatnonzero([bool(s and s.canonical().strategy == "greedy") for s in searches])

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import CellScores
-from sweeps.metrics import LENGTH
+from sweeps.metrics import ANSWERS, LENGTH
 
 _MARK = re.compile(r"\w ?[.,](?: |$)")
 _SPLITS_MARKS = ("13a", "intl", "char", "zh")  # tokenizers after which such spaces hardly matter
@@ -22,7 +22,7 @@ def why_undecidable(sweep: ScoredSweep, leader: int) -> str | None:
         return f"{blank:,} of the {sentences:,} references are empty. Check the test set."
     remedies = {
         "empty": "Check the model and its prompt, or set min_len.",
-        "cut": "Raise max_len, or check that the model knows when to stop.",
+        "cut": "Raise max_len, or if the model does not know when to stop, set stop_at.",
     }
     if is_broken(sweep, leader):
         kind = max(remedies, key=lambda kind: sweep.count(leader, kind))
@@ -43,6 +43,8 @@ def is_broken(sweep: ScoredSweep, cell: int) -> bool:
 
 def _mismatch(sweep: ScoredSweep, leader: int) -> str | None:
     """Text that was prepared on one side only."""
+    if sweep.deciding in ANSWERS:  # which ignore case and punctuation
+        return None
     options = sweep.options
     checks: dict[str, tuple[Callable[[Sequence[str]], float | None], str]] = {}
     if options.tokenize not in _SPLITS_MARKS:
@@ -91,6 +93,9 @@ def _near_zero(sweep: ScoredSweep) -> str | None:
         cause = f"{metric.label} is no better in any cell ({score} at best) than with no output"
     usable = [s for s in sweep.scores.values() if s.metric.name != LENGTH and not _is_near_zero(s)]
     check = "that the model, the languages and the references belong together"
+    if metric.name in ANSWERS:
+        check = "that the outputs hold the answer alone: prompt, stop_at and postprocess can help"
+        usable = [scores for scores in usable if scores.metric.name in ANSWERS]
     if not usable:
         return f"{cause}. Check {check}."
     other = usable[0].metric

@@ -11,6 +11,7 @@ from sweeps.data.columns import Request
 from sweeps.data.files import File, FileContent, read_file
 from sweeps.data.joining import joined, short_name
 from sweeps.data.named import SAMPLE, read_sacrebleu_set, read_sample
+from sweeps.data.tables import listed
 from sweeps.data.text import read_lines
 from sweeps.records import Corpus
 
@@ -25,11 +26,15 @@ def load_corpus(
     docs: File | None = None,
     langs: str | None = None,
     columns: Mapping[str, Any] | None = None,
+    placeholders: Sequence[str] = (),
 ) -> Corpus:
-    """A whole test set. `src` and `ref` replace `data`, and `docs` replaces its document ids."""
+    """A whole test set. `src` and `ref` replace `data`, and `docs` replaces its document ids.
+
+    `placeholders` are the further columns that a prompt names.
+    """
 
     def read(file: File, *roles: str) -> FileContent:
-        request = Request.parse(roles, columns, langs)
+        request = replace(Request.parse(roles, columns, langs), placeholders=placeholders)
         if docs is not None and roles != ("docs",):
             request.chosen.pop("docs", None)
         return read_file(file, request)
@@ -45,7 +50,7 @@ def load_corpus(
         chooses = Request.parse(("src", "ref"), columns, langs).chosen
         given: dict[str, Any] = {"docs": docs, "langs": langs, "columns": chooses and columns}
         bundle = read_bundle(path) | {key: value for key, value in given.items() if value}
-        return replace(load_corpus(**bundle), name=short_name(path.stem))
+        return replace(load_corpus(**bundle, placeholders=placeholders), name=short_name(path.stem))
     elif data == SAMPLE:
         files = [read_sample(langs)]
     elif path.exists() and not path.is_dir():
@@ -55,4 +60,11 @@ def load_corpus(
     if docs is not None:
         files.append(read(docs, "docs"))
     corpus, _ = joined(files, langs, columns)
+    for name in (name for name in placeholders if name not in corpus.columns):
+        names = listed(column for file in files for column in file.names)
+        raise InputError(
+            f"The prompt has the placeholder {{{name}}}, and {corpus.name} has no such column"
+            f"{f' among {names}' if names else ''}. The sentence is {{source}}. "
+            f"To keep the braces as text, write {{{{{name}}}}}."
+        )
     return corpus

@@ -25,6 +25,7 @@ class Request:
     roles: tuple[str, ...]
     chosen: dict[str, list[Column]]  # the `columns` key; other roles are found by name
     langs: str | None
+    placeholders: Sequence[str] = ()  # further columns, which a prompt names
 
     @classmethod
     def parse(

@@ -9,14 +9,16 @@ from pathlib import Path
 from decoding import InputError
 from sweeps.data import names as naming
 from sweeps.data.columns import SIDE, Layout, Request, find_columns, holds_labels
+from sweeps.data.columns import positions as positions_of
 from sweeps.data.formats import binary_table, text_table
 from sweeps.data.headers import check_first_row
 from sweeps.data.languages import name_language, pair_in
 from sweeps.data.pairs import choose_pair, stated_direction
-from sweeps.data.tables import Direction, Row, Table, is_filled
+from sweeps.data.tables import Direction, Row, Table, is_filled, listed
 from sweeps.data.text import read_lines
 
 File = str | Path
+FOR_PROMPT = "prompt"  # the role of a column that fills a placeholder
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class FileContent:
     bad: frozenset[int] = field(default_factory=frozenset)  # rows to leave out, counted from 0
     languages: Direction = (None, None)  # stated plainly
     direction: Direction = (None, None)  # suggested, as by `en-de` in its name
+    names: tuple[str, ...] = ()  # of all its columns
 
     def __len__(self) -> int:
         return len(self.texts[0].lines)
@@ -100,6 +103,7 @@ def _from_table(file: File, table: Table, request: Request) -> FileContent:
     ]
     if not {part.role for part in texts} >= set(request.roles):
         raise InputError("Its references are empty throughout.")
+    texts += _for_prompt(table, layout, rows, bad, request)
     is_turned = any(role in request.chosen for role in SIDE) and not any(languages)
     return FileContent(
         str(file),
@@ -109,7 +113,31 @@ def _from_table(file: File, table: Table, request: Request) -> FileContent:
         bad,
         languages,
         (None, None) if is_turned else direction,
+        tuple(filter(None, table.names)),
     )
+
+
+def _for_prompt(
+    table: Table, layout: Layout, rows: list[Row], bad: frozenset[int], request: Request
+) -> Iterator[Texts]:
+    """Those of the prompt's columns that this table has. They keep their line breaks."""
+    for name in request.placeholders:
+        found = positions_of(name, table.names)
+        if len(found) > 1:
+            raise InputError(
+                f"The prompt's {{{name}}} could be any of {listed(map(table.label, found))}. "
+                f"Name one, as in {{{table.label(found[0])}}}."
+            )
+        for position in found:
+            if position in layout.get("ref", ()):
+                raise InputError(
+                    f"The prompt's {{{name}}} would show the model its reference. "
+                    f"To keep the braces as text, write {{{{{name}}}}}."
+                )
+            cells = [row.cell(position) for row in rows]
+            for row in (row for i, row in enumerate(rows) if cells[i] is None and i not in bad):
+                raise InputError(f"{table.unit} {row.number:,} has no text for {{{name}}}.")
+            yield Texts(FOR_PROMPT, name, [(cell or "").replace("\r\n", "\n") for cell in cells])
 
 
 def _check_widths(table: Table, layout: Layout) -> None:

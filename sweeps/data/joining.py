@@ -8,7 +8,7 @@ from decoding import InputError
 from decoding.languages import differ, language_name
 from sweeps.data.aligning import aligned
 from sweeps.data.columns import ROLES
-from sweeps.data.files import FileContent
+from sweeps.data.files import FOR_PROMPT, FileContent
 from sweeps.data.languages import identity, pair_name, same, sides
 from sweeps.data.text import composed
 from sweeps.records import Corpus
@@ -46,6 +46,7 @@ def joined(
         langs=langs,
         origin=", ".join(_origin(file) for file in files if file.roles != ("hyp",)),
         left_out=left_out,
+        columns={t.name: composed(t.lines) for file in files[::-1] for t in file.of(FOR_PROMPT)},
     )
     return corpus, files
 

@@ -23,7 +23,9 @@ def read_sample(langs: str | None) -> FileContent:
             "Give a test set with data=, or with src= and ref=."
         )
     table = read_file(Path(__file__).with_name("sample.tsv"), Request(_BOTH, {}, langs))
-    return replace(table, name=SAMPLE, texts=[replace(texts, name="") for texts in table.texts])
+    return replace(
+        table, name=SAMPLE, texts=[replace(texts, name="") for texts in table.texts], names=()
+    )
 
 
 def read_sacrebleu_set(name: str, langs: str | None) -> FileContent:

@@ -1,9 +1,11 @@
 """Whether a cell's toolkit can give the cell's outputs, and if not, why."""
 
+import re
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
 from decoding import Settings, resolve
+from decoding.importing import import_folder
 from sweeps.deploy.toolkits import ANY_TOOLKIT, CTRANSLATE2_CONVERTS, TOOLKITS, Target
 from sweeps.folder import search_of
 from sweeps.records import ModelInfo
@@ -20,7 +22,9 @@ def express(summary: Summary, cell: CellSummary) -> Expression:
     search, settings = search_of(cell), cell.settings
     if search is None:
         return Expression(None, "")  # another toolkit's file
-    record = _record(summary, cell)
+    record, *others = _records(summary, cell)
+    if any(other.get("fingerprint") != record.get("fingerprint") for other in others):
+        return _no_script("the model or the prompt changed between these sweeps. Give one folder.")
     preset, own = settings.get("preset") or "none", record.get("preset")
     model = record.get("framing", {})
     advice = f" Tune under preset={own}." if own in TOOLKITS else ""
@@ -41,6 +45,9 @@ def express(summary: Summary, cell: CellSummary) -> Expression:
         record.get("fingerprint") or "",
         settings["precision"],
         settings["device"],
+        postprocess := settings.get("postprocess"),
+        summary.provenance.get("postprocess_folders", {}).get(postprocess or "")
+        or str(import_folder(postprocess or "")),
     )
     if lost := _inexpressible(target):
         more = " and more" * (len(lost) > 2)
@@ -54,11 +61,10 @@ def _no_script(reason: str) -> Expression:
     return Expression(None, printable(f"No script to deploy it: {reason}"))
 
 
-def _record(summary: Summary, cell: CellSummary) -> ModelInfo:
+def _records(summary: Summary, cell: CellSummary) -> list[ModelInfo]:
     name, prompt = cell.settings.get("model", ""), cell.settings.get("prompt")
     named = [each for each in summary.provenance.get("models", []) if each["name"] == name]
-    found = (each for each in named if each.get("prompt", prompt) == prompt)
-    return next(found, ModelInfo(name=name))
+    return [each for each in named if each.get("prompt", prompt) == prompt] or [{"name": name}]
 
 
 def _converts(record: ModelInfo) -> bool:
@@ -77,6 +83,8 @@ def _inexpressible(target: Target) -> list[str]:
     if target.preset == "transformers":
         given["renormalize"] |= search.constrain == "logits"
         given["forced_eos"] = "ignored" if search.forced_eos == "ignored" else "free"
+    elif search.strategy != "beam":  # with one hypothesis, the text can be cut afterwards
+        given["stop_at"] = search.stop_at
     if target.preset == "ctranslate2":
         given["blank_source"] = "skip"
     nearest = resolve(target.preset, **given).canonical()
@@ -108,6 +116,14 @@ def _difference(target: Target) -> str:
         return f"{name} draws its own samples, from the same distribution"
     if target.precision != "fp32":
         return f"{name} rounds in its own way at precision={target.precision}"
+    stops = search.stop_strings
+    if target.preset == "transformers":
+        if model["architecture"] in ("marian", "m2m_100") and " " in "".join(stops):
+            return f"{name} can miss a stop string's space with this tokenizer"
+    elif any(stop != stop.strip(" ") or re.search(r"[<\[]", stop) for stop in stops):
+        return (
+            "the script looks for stop_at in the text, which lacks special tokens and some spaces"
+        )
     if target.preset != "ctranslate2":
         return ""
     if model["architecture"] == "marian" and model["start"] not in model["banned"]:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from decoding.prompts import PLACEHOLDER
 from decoding.settings import MAX_LENGTH
 from sweeps.deploy.toolkits import TOOLKITS, Target
 from sweeps.spelling import printable
@@ -33,6 +34,7 @@ def script(target: Target, name: str, caveat: str) -> str:
     width = search.beam_size if search.strategy == "beam" else 1
     # A language model cannot continue nothing.
     can_be_empty = not (model["has_encoder"] or model["before"] or target.has_prompt)
+    module, _, function = (target.postprocess or "").rpartition(":")
     return environment.get_template(f"{target.preset}.py.jinja").render(
         name=name,
         caveat=caveat,
@@ -40,6 +42,11 @@ def script(target: Target, name: str, caveat: str) -> str:
         model=model,
         toolkit=toolkit.name,
         dtype=toolkit.precisions[target.precision],
+        prompt=target.parts if "columns" in model else PLACEHOLDER.join(target.parts[::2]),
+        columns=model.get("columns", []),
+        stops=list(search.stop_strings),
+        module=module.removesuffix(".py").replace("\\", "/").rpartition("/")[2],
+        function_name=function,
         arguments=toolkit.arguments(target),
         batch_size=max(1, min(_BATCH_SIZE, _BATCH_ROWS // width)),
         capacity=_capacity(target),
@@ -59,8 +66,14 @@ def generation_config(target: Target) -> str:
         config["max_length"] = longest + 1  # the prompt takes its share of the positions
     else:
         config["max_new_tokens"] = longest
-    if search.max_len is None or search.min_len_ratio:
-        config["_note"] = _RELATIVE_LIMITS
+    notes = [_RELATIVE_LIMITS] * bool(search.max_len is None or search.min_len_ratio)
+    if search.stop_at:
+        config["stop_strings"] = search.stop_strings
+        notes.append("generate needs tokenizer= for stop_strings, and leaves them in the text.")
+    if target.postprocess:
+        notes.append(f"The scored text also went through {target.postprocess}.")
+    if notes:
+        config["_note"] = " ".join(notes)
     return json.dumps(config, indent=2) + "\n"
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from decoding import Settings
-from decoding.load_keys import PLACEHOLDER
+from decoding.prompts import PLACEHOLDER, split_template
 
 Arguments = dict[str, Any]
 
@@ -20,6 +20,13 @@ class Target:
     fingerprint: str
     precision: str
     device: str
+    postprocess: str | None
+    postprocess_folder: str  # where the sweep imported it from
+
+    @property
+    def parts(self) -> list[str]:
+        """The prompt: text, a placeholder's name, text, and so on."""
+        return split_template(self.model["template"], self.model.get("columns", ()))
 
     @property
     def has_prompt(self) -> bool:
@@ -34,7 +41,7 @@ class Target:
         """Whether a blank line leaves the model nothing but its start and end tokens."""
         model = self.model
         names_language = not set(model["before"]).isdisjoint(model.get("hidden", ()))
-        has_words = bool(model["template"].replace(PLACEHOLDER, "").strip())
+        has_words = bool("".join(self.parts[::2]).strip())
         return model["has_encoder"] and not (has_words or names_language)
 
 
@@ -52,6 +59,7 @@ def _transformers(target: Target) -> Arguments:
     if search.strategy == "sample":
         arguments |= {key: getattr(search, key) for key in ("temperature", "top_k", "top_p")}
         arguments["epsilon_cutoff"] = search.epsilon
+        arguments |= {"min_p": search.min_p} if search.min_p else {}
     eos, banned = model["eos"], model["banned"]
     tokens = {
         "bos_token_id": model["bos"],
@@ -116,7 +124,7 @@ TOOLKITS = {
         "transformers",
         "huggingface",
         _FLOATS,
-        (*_MINIMUM, *_REPETITION, "stop", "renormalize", "top_p", "epsilon"),
+        (*_MINIMUM, *_REPETITION, "stop", "renormalize", "top_p", "min_p", "epsilon", "stop_at"),
         _transformers,
     ),
     "ctranslate2": Toolkit(

@@ -16,6 +16,7 @@ import regex
 
 from decoding import InputError
 from decoding.importing import import_function
+from sweeps.metrics import answers
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.ngrams import Text, count_matches, count_ngrams, lengths
 from sweeps.metrics.tokenizer import UNSPACED, Tokenizer
@@ -23,7 +24,9 @@ from sweeps.metrics.tokenizer import UNSPACED, Tokenizer
 LENGTH = "mean_length"
 ALWAYS = ("bleu", "chrf", LENGTH)
 _ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougel": "ROUGE-L"}
-_NAMES = ("bleu", "chrf", "chrf++", "ter", "rouge", *_ROUGE)
+ANSWERS = {"exact_match": ("EM", answers.exact_match), "f1": ("F1", answers.f1)}
+_NAMES = ("bleu", "chrf", "chrf++", "ter", "rouge", *_ROUGE, *ANSWERS)
+USUAL_MARGIN = 0.3
 
 
 @dataclass(frozen=True)
@@ -36,16 +39,22 @@ class Metric:
     direction: int = 1  # 1: higher is better; -1: lower is; 0: neither
     span: float | None = None  # from a worthless output's score to a perfect one's, if known
     meaningless: float | None = None  # unrelated text scores about this well
+    margin: float = USUAL_MARGIN  # a difference that is too small to care about
 
 
 def load_metrics(names: Sequence[str], tokenizer: Tokenizer) -> list[Metric]:
-    """The named metrics in their order, then those that are always reported."""
+    """The named metrics in their order, then those that are always computed."""
+    metrics = [_load(name, tokenizer) for name in full_names([*names, *ALWAYS])]
+    return sorted(metrics, key=lambda metric: metric.name == LENGTH)
+
+
+def full_names(names: Sequence[str]) -> list[str]:
+    """What the scores of these metrics are called."""
     wanted: list[str] = []
-    for name in (*map(str, names), *ALWAYS):
+    for name in map(str, names):
         name = name if is_users(name) else name.lower()
         wanted += _ROUGE if name == "rouge" else [name]
-    metrics = [_load(name, tokenizer) for name in dict.fromkeys(wanted)]
-    return sorted(metrics, key=lambda metric: metric.name == LENGTH)
+    return list(dict.fromkeys(wanted))
 
 
 def is_users(name: str) -> bool:
@@ -73,6 +82,8 @@ def _load(name: str, tokenizer: Tokenizer) -> Metric:
         return Metric(name, "length", f"tok:{tokenizer.name}", _length_statistics, _mean, 0)
     if name in _ROUGE:
         return _load_rouge(name, tokenizer)
+    if name in ANSWERS:
+        return _load_answers(name, tokenizer)
     if is_users(name):
         return _load_users(name)
     raise InputError(f"The metric {name} is not one of {', '.join(_NAMES)} or module:function.")
@@ -192,6 +203,18 @@ def _load_rouge(name: str, tokenizer: Tokenizer) -> Metric:
 
     signature = "rouge-score|f1|stem:no|words:unicode"
     return Metric(name, _ROUGE[name], signature, statistics, _mean, 1, 100, 2)
+
+
+def _load_answers(name: str, tokenizer: Tokenizer) -> Metric:
+    label, measure = ANSWERS[name]
+
+    def statistics(outputs: DistinctOutputs) -> np.ndarray:
+        return _with_count(answers.best_scores(measure, outputs))
+
+    signature = "norm:squad|refs:best" + f"|split:{tokenizer.name}" * bool(tokenizer.script)
+    meaningless = 1 if name == "exact_match" else 2
+    # The margin is one question in a hundred.
+    return Metric(name, label, signature, statistics, _mean, 1, 100, meaningless, margin=1)
 
 
 def _load_users(name: str) -> Metric:

@@ -9,6 +9,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from decoding import InputError, Settings, resolve
+from decoding.prompts import Prompt
 from sweeps.options import AnalysisOptions
 from sweeps.plan.keys import (
     AUTO,
@@ -23,13 +24,16 @@ from sweeps.plan.keys import (
     pick,
 )
 from sweeps.plan.points import Point, expand
-from sweeps.spelling import spelled
+from sweeps.plan.prompts import prompt_files
+from sweeps.spelling import shortened, spelled
+
+_LONGEST_PROMPT = 40  # that a cell's name spells out
 
 
 @dataclass(frozen=True)
 class Cell:
     name: str
-    model: ModelKeys
+    model: ModelKeys  # its prompt is a file's content, where the point's is the file's name
     point: Point
 
     def preset(self, own: str | None = None) -> str | None:
@@ -65,6 +69,7 @@ class Plan:
     run: RunKeys
     axes: dict[str, list[Any]]  # outermost first, with text escaped for OmegaConf
     fixed: list[str]  # the overrides that sweep nothing
+    prompt_files: dict[str, Prompt]
 
 
 def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Plan:
@@ -88,32 +93,47 @@ def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) ->
     by_part: dict[str, list[Point]] = {}
     for point in points:
         by_part.setdefault(label(point.swept, outer), []).append(point)
-    parts = [_part(own, outer, inner) for own in by_part.values()]
-    return Plan(parts, pick(RunKeys, first), axes, fixed)
+    is_typed = any(word.lstrip("+").startswith("prompt=") for word in arguments)
+    saved = {} if is_typed else first["saved_prompts"] or {}
+    files = prompt_files((point.values["prompt"] for point in points), saved)
+    parts = [_part(own, outer, inner, files) for own in by_part.values()]
+    return Plan(parts, pick(RunKeys, first), axes, fixed, files)
 
 
 def label(values: Mapping[str, Any], keys: Iterable[str]) -> str:
     return " ".join(f"{key}={spelled(values[key])}" for key in keys)
 
 
-def _part(points: list[Point], outer: list[str], inner: list[str]) -> Part:
+def _part(
+    points: list[Point], outer: list[str], inner: list[str], files: dict[str, Prompt]
+) -> Part:
     swept, values, _ = points[0]
     for key in PART_KEYS:
         if any(point.values[key] != values[key] for point in points):
             raise InputError(
                 f"{key} differs between cells that would be compared. Sweep it itself."
             )
-    cells = [Cell(_name(point, inner), pick(ModelKeys, point.values), point) for point in points]
-    for cell in cells:
-        cell.search()  # refuses impossible combinations
+    cells, short = [], _short_prompts(points)
+    for point in points:
+        prompt = point.values["prompt"]
+        model = pick(ModelKeys, point.values | {"prompt": files.get(prompt, prompt)})
+        cells.append(Cell(_name(point, inner, short), model, point))
+        cells[-1].search()  # refuses impossible combinations
     apart = {key: swept[key] for key in outer}
     data, analysis = pick(DataKeys, values), pick(AnalysisOptions, values)
     return Part(apart, data, values["langs"], analysis, inner, cells)
 
 
-def _name(point: Point, axes: list[str]) -> str:
+def _short_prompts(points: list[Point]) -> dict[str, str]:
+    """Labels for the swept prompts, if any is too long for a name."""
+    prompts = list(dict.fromkeys(spelled(point.swept.get("prompt")) for point in points))
+    is_long = max(map(len, prompts)) > _LONGEST_PROMPT
+    return dict(zip(prompts, shortened(prompts) if is_long else prompts, strict=True))
+
+
+def _name(point: Point, axes: list[str], prompts: dict[str, str]) -> str:
     if axes:
-        return label(point.swept, axes)
+        return label(point.swept | {"prompt": prompts[spelled(point.swept.get("prompt"))]}, axes)
     values = point.values
     given = [key for key in ("preset", *SEARCH_KEYS) if values.get(key) not in (None, AUTO)]
     return label(values, given) or "defaults"

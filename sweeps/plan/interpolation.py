@@ -11,6 +11,7 @@ from sweeps.plan.keys import DECLARED
 
 # The backslashes before it, then the name that follows, and the colon that makes it a resolver's.
 _OPENING = re.compile(r"(\\*)\$\{(?=\s*\.*([\w.]*)(:?))")
+_NEVER_INTERPOLATED = ("prompt", "saved_prompts", "stop_at")
 
 
 def as_meant(key: str, value: Any) -> Any:
@@ -21,7 +22,7 @@ def as_meant(key: str, value: Any) -> Any:
             slashes, name, colon = match.groups()
             is_key = name.partition(".")[0] in (*DECLARED, "hydra")
             refers = OmegaConf.has_resolver(name) if colon else is_key
-            is_text = key == "prompt" or not refers or os.path.exists(text)  # noqa: PTH110
+            is_text = key in _NEVER_INTERPOLATED or not refers or os.path.exists(text)  # noqa: PTH110
             return _escaped(match) if is_text and len(slashes) % 2 == 0 else match[0]
 
         return _OPENING.sub(opening, text)

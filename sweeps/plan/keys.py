@@ -10,8 +10,10 @@ from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING, OmegaConf
 
 from decoding import PRESETS, InputError, Settings, keys
-from decoding.keys import key, one_of, several, text
+from decoding.keys import key, matching, one_of, several, text
 from decoding.load_keys import LoadKeys
+from decoding.prompts import PLACEHOLDER, Prompt, checked_prompt, placeholders
+from sweeps.data.prompts import names_a_file
 from sweeps.options import AnalysisOptions
 from sweeps.spelling import spelled
 
@@ -41,8 +43,23 @@ def _columns(value: Any) -> dict[str, Any]:
     return {role: _column(column) for role, column in value.items() if column is not None}
 
 
+def _prompt(value: Any) -> Prompt:
+    if isinstance(value, str) and names_a_file(value):
+        return value
+    if isinstance(value, str) and not placeholders(value):
+        raise ValueError(f"must hold {PLACEHOLDER} once, or name a .txt or .yaml file")
+    return checked_prompt(value)
+
+
+def _saved_prompts(value: Any) -> dict[str, Prompt]:
+    if not isinstance(value, dict):
+        raise ValueError("must map each file's name to its prompt")
+    return {text(name): checked_prompt(prompt) for name, prompt in value.items()}
+
+
 @dataclass(frozen=True)
 class ModelKeys(LoadKeys):
+    prompt: Prompt | None = key(None, "Text with {source}, or a .txt or .yaml file", _prompt)
     model: str = key("google-t5/t5-small", "A hub id, folder, .pt file or module:factory", _path)
 
 
@@ -52,7 +69,7 @@ class DataKeys:
     src: str | None = key(None, "Instead of data: a file of sources, one a line", _path)
     ref: tuple[str, ...] | None = key(None, "Its references. Several: [a.de,b.de]", several(_path))
     docs: str | None = key(None, "Its document ids", _path)
-    columns: dict[str, Any] = key(  # noqa: RUF009
+    columns: dict[str, Any] = key(
         dict.fromkeys(("src", "ref", "docs")), "A table's, as in columns.ref=German", _columns
     )
     seeds: int = key(5, "How many blocks the test set is split into", (1, 10_000))
@@ -63,6 +80,15 @@ class DataKeys:
 class _PresetKey:
     preset: str | None = key(
         AUTO, "A toolkit's search rules. auto: the model's own", one_of(AUTO, *PRESETS)
+    )
+
+
+@dataclass(frozen=True)
+class _PostprocessKey:
+    postprocess: str | None = key(
+        None,
+        "module:function, from an output to the text that is scored",
+        matching(r".+:\w+", "must be module:function or path/to/file.py:function"),
     )
 
 
@@ -78,6 +104,9 @@ class RunKeys:
     workers: int | None = key(None, "CPU cores to use. null: all", (1, 4_096))
     memory_mb: int | None = key(None, "The memory that batches aim to stay within", (1, 10_000_000))
     shards: int | None = key(None, "With a launcher: how many jobs", (1, 1_000))
+    saved_prompts: dict[str, Prompt] | None = key(
+        None, "In a folder's config: what its prompt files held", _saved_prompts
+    )
 
 
 Keys = TypeVar("Keys", ModelKeys, DataKeys, RunKeys, AnalysisOptions)
@@ -91,7 +120,7 @@ def _names(kind: type) -> tuple[str, ...]:
     return tuple(declared.name for declared in fields(kind))
 
 
-_KINDS = (ModelKeys, DataKeys, _PresetKey, Settings, AnalysisOptions, RunKeys)
+_KINDS = (ModelKeys, DataKeys, _PresetKey, Settings, _PostprocessKey, AnalysisOptions, RunKeys)
 DECLARED = {declared.name: declared for kind in _KINDS for declared in fields(kind)}
 _DEFAULTS = {name: value for kind in _KINDS for name, value in asdict(kind()).items()}
 
@@ -102,7 +131,7 @@ _SECTIONS = {
     "Model": MODEL_KEYS,
     "Test set": _names(DataKeys),
     "Search (a preset or the checkpoint may set other defaults)": ("preset", *SEARCH_KEYS),
-    "Analysis": _names(AnalysisOptions),
+    "Analysis": ("postprocess", *_names(AnalysisOptions)),
     "Run": RUN_KEYS,
 }
 ALL_KEYS = tuple(name for names in _SECTIONS.values() for name in names)

@@ -2,7 +2,7 @@
 
 from sweeps.deploy import caveat
 from sweeps.folder import search_of
-from sweeps.metrics import is_users
+from sweeps.metrics import USUAL_MARGIN, is_users
 from sweeps.report.view import View
 from sweeps.spelling import spelled
 from sweeps.summary import CellSummary, Comparison, Effect, Estimate, Recommendation
@@ -160,16 +160,15 @@ def _offer(view: View, other: Comparison, use: CellSummary) -> str:
 
 
 def _to_settle(view: View, found: Recommendation) -> str:
-    if not (found.sentences_needed and _knows_scale(view)):
+    if not (found.sentences_needed and view.summary.power and _knows_scale(view)):
         return ""
-    needed, detect = _roughly(found.sentences_needed), view.summary.options.detect
+    needed, detect = _roughly(found.sentences_needed), view.summary.power.detect
     return f"About {needed} sentences would settle a difference of {detect:g}."
 
 
 def _knows_scale(view: View) -> bool:
     """The default `detect` suits scores out of 100."""
-    options = view.summary.options
-    return not is_users(view.main) or options.detect != type(options).detect
+    return not is_users(view.main) or view.summary.options.detect not in (None, USUAL_MARGIN)
 
 
 def _named(view: View, cell: CellSummary, beside: CellSummary | None = None) -> str:

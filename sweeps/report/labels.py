@@ -1,13 +1,10 @@
 """Short names for cells, where their full ones would not fit a table or a sentence."""
 
-import re
 from collections.abc import Sequence
-from os.path import commonprefix
 
 from sweeps.analysis.grid import Grid
-from sweeps.spelling import spelled
+from sweeps.spelling import shortened, spelled
 
-_VALUE_WIDTH = 24
 _NAME_WIDTH = 56  # in a sentence
 
 
@@ -43,26 +40,3 @@ class Labels:
 def numbered(cell: int) -> str:
     """The number also begins the name of its file of outputs."""
     return f"cell {cell + 1}"
-
-
-def shortened(texts: Sequence[str]) -> list[str]:
-    """Distinct texts stay distinct. Long ones lose what they all share, and then their middle."""
-    if max(map(len, texts)) <= _VALUE_WIDTH:
-        return list(texts)
-    own = list(texts)
-    for inside_word in (r"[^\s/=]*", r"[^\W_]*"):  # whole folders and words first, then their parts
-        if len(own) > 1 and max(map(len, own)) > _VALUE_WIDTH:
-            start = re.sub(f"{inside_word}$", "", commonprefix([t.rstrip("/") for t in own]))  # noqa: RUF071
-            own = [text.removeprefix(start) for text in own]
-        if len(own) > 1 and max(map(len, own)) > _VALUE_WIDTH:
-            end = re.sub(f"^{inside_word}", "", commonprefix([t[::-1] for t in own])[::-1])  # noqa: RUF071
-            own = [text.removesuffix(end) or text for text in own]
-    short = [elided(text, _VALUE_WIDTH) for text in own]
-    if len(set(short)) == len(texts):
-        return short
-    return [f"#{number} {elided(text, _VALUE_WIDTH - 4)}" for number, text in enumerate(own, 1)]
-
-
-def elided(text: str, width: int) -> str:
-    head = width // 2
-    return text if len(text) <= width else f"{text[:head]}…{text[head + 1 - width :]}"

@@ -14,11 +14,10 @@ from sweeps.analysis.scored import ScoredSweep
 from sweeps.report import advice, scope
 from sweeps.report.alpha import answer_alpha
 from sweeps.report.figures import Plot
-from sweeps.report.labels import elided
 from sweeps.report.pairs import as_json, pair_data
 from sweeps.report.tables import describe_names, formatted_tables, score_table, shown_cells
 from sweeps.report.view import View
-from sweeps.spelling import counted, printable
+from sweeps.spelling import counted, elided, printable
 
 _MOST_SCORES = 1_000  # rows
 _MOST_DETAILS = 250
@@ -74,7 +73,7 @@ def _certainty(view: View) -> Iterator[str]:
 
 def _measured_on(view: View) -> Iterator[tuple[str, str]]:
     summary = view.summary
-    yield from ((metric.label, metric.signature) for metric in summary.metrics.values())
+    yield from ((view.label(name), summary.metrics[name].signature) for name in view.metrics)
     if summary.data.origin:
         yield "test set", summary.data.origin
     models = summary.provenance.get("models", [])[:_MOST_DETAILS]

@@ -10,11 +10,11 @@ import numpy as np
 
 from sweeps.analysis.scored import Pair, ScoredSweep
 from sweeps.metrics import LENGTH, is_users
-from sweeps.report.labels import elided, numbered
+from sweeps.report.labels import numbered
 from sweeps.report.ranking import leading_cells
 from sweeps.report.tables import difference_columns, requested_cells, row_name
 from sweeps.report.view import View
-from sweeps.spelling import printable
+from sweeps.spelling import elided, printable
 from sweeps.summary import CellSummary, Comparison
 
 _MOST_SEARCHES = 80  # up to this many, any two can be compared
@@ -32,7 +32,7 @@ def pair_data(
 ) -> dict[str, Any]:
     """Cells are known by their position in the grid, and a pair as "first-second"."""
     search = {c.name: view.index[c.same_as or c.name] for c in view.cells}
-    metrics = [*[m for m in view.summary.metrics if m != LENGTH][:_MOST_METRICS], LENGTH]
+    metrics = [*[m for m in view.metrics if m != LENGTH][:_MOST_METRICS], LENGTH]
     rows: dict[str, list[Comparison]]
     if sweep:
         is_small = len(view.distinct_cells) <= _MOST_SEARCHES

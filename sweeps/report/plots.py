@@ -26,10 +26,10 @@ from sweeps.report.figures import (
     set_ticks,
     text_width,
 )
-from sweeps.report.labels import elided, numbered
+from sweeps.report.labels import numbered
 from sweeps.report.ranking import axis_value
 from sweeps.report.view import View
-from sweeps.spelling import counted, printable
+from sweeps.spelling import counted, elided, printable
 from sweeps.summary import AlphaFinding, Band, CellSummary, Estimate
 
 _MOST_POINTS = 100  # on a line

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from sweeps.metrics import LENGTH
-from sweeps.report.labels import elided, numbered
+from sweeps.report.labels import numbered
 from sweeps.report.view import View
-from sweeps.spelling import printable
+from sweeps.spelling import elided, printable
 from sweeps.summary import IDENTICAL, UNDECIDED, CellSummary, Comparison
 
 _LABEL_WIDTH = 30  # what the figures leave for the names
@@ -43,7 +43,7 @@ def ranking_table(view: View, rows: int, width: int) -> tuple[list[str], int]:
 
     scores = [_score_column(view, cells, metric) for metric in (view.main, LENGTH)]
     figures = _comparison_columns(view, cells) if len(view.distinct_cells) > 1 else []
-    for metric in view.summary.metrics:  # the others, while there is room
+    for metric in view.metrics:  # the others, while there is room
         if metric not in (view.main, LENGTH):
             column = _score_column(view, cells, metric)
             if _width([*names, *scores, column, *figures]) <= width:

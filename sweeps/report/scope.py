@@ -12,6 +12,7 @@ def describe_scope(view: View) -> list[tuple[str, str]]:
     """Headings and their texts."""
     models = _distinct((m["name"] for m in view.summary.provenance.get("models", [])), ", ")
     lines = [("Model", models), ("Data", _data(view)), ("Search", _rules(view))]
+    lines.append(("Outputs", _treatment(view)))
     return [(heading, text) for heading, text in lines if text]
 
 
@@ -59,6 +60,15 @@ def _data(view: View) -> str:
         f"{data.name}{f' ({data.langs})' * bool(data.langs)}: "
         f"{counted(view.sentences, 'sentence')} in {counted(view.seeds, 'seed')} of {size}, "
         + ", ".join(filter(None, remarks))
+    )
+
+
+def _treatment(view: View) -> str:
+    """What stands between the model's text and the scored one, unless the table shows it."""
+    return " ".join(
+        f"{key}={_distinct(spelled(cell.settings.get(key)) for cell in view.cells)}"
+        for key in ("stop_at", "postprocess")
+        if key not in view.grid.axes and any(cell.settings.get(key) for cell in view.cells)
     )
 
 

@@ -9,11 +9,10 @@ from msgspec import Struct, to_builtins
 from sweeps.folder import file_stem
 from sweeps.metrics import LENGTH
 from sweeps.report.alpha import judge_placement, judge_strength
-from sweeps.report.labels import elided
 from sweeps.report.ranking import SHORT_VERDICTS, axis_value, leading_cells
 from sweeps.report.scope import describe_scope
 from sweeps.report.view import MISSING, View, p_value
-from sweeps.spelling import counted, spelled
+from sweeps.spelling import counted, elided, spelled
 from sweeps.summary import AlphaFinding, CellSummary, Comparison, Estimate, Interaction, Placement
 
 Row = TypeVar("Row")
@@ -94,12 +93,12 @@ def formatted_tables(view: View, most: int | None = None) -> dict[str, Table]:
     """Every table that has rows, by its file's name, with at most this many rows each."""
     summary = view.summary
     tables = {"cells": _cell_table(view, shown_cells(view, most)), "alpha": _alpha_table(view)}
-    for metric in summary.metrics:
+    for metric in view.metrics:
         pairs = [row for row in summary.comparisons if row.metric == metric]
         if most and len(pairs) > most:  # the scores already have those against the baseline
             pairs.sort(key=lambda row: (not row.requested, not row.axis, not row.sign))
         tables[f"comparisons-{file_stem(metric)}"] = _comparison_table(view, pairs[:most], metric)
-    for metric in summary.metrics:
+    for metric in view.metrics:
         squares = [row for row in summary.interactions if row.metric == metric]
         squares = sorted(squares, key=lambda row: not row.sign)[:most]
         tables[f"interactions-{file_stem(metric)}"] = _interaction_table(view, squares, metric)
@@ -129,7 +128,7 @@ def score_table(view: View, cells: Sequence[CellSummary]) -> Table:
         return SHORT_VERDICTS.get(row.verdict, row.verdict) if row else "baseline"
 
     columns = [_numbers(view, cells), *_name_columns(view, cells, view.labels.value)]
-    columns += _score_columns(view, cells, list(view.summary.metrics))
+    columns += _score_columns(view, cells, view.metrics)
     columns += _baseline_columns(view, cells, "change ± SE", view.with_se)
     if len(view.cells) > 1:
         columns.append(Column("verdict", list(map(verdict, cells)), False))
@@ -146,7 +145,7 @@ def paper_table(view: View) -> Table:
         return axis_value(view, view.cells[cell], axis)
 
     cells = leading_cells(view, _PAPER_ROWS, near_first=not _has_key_columns(view))
-    metrics = [metric for metric in view.summary.metrics if metric != LENGTH]
+    metrics = [metric for metric in view.metrics if metric != LENGTH]
     names = _name_columns(view, cells, value)
     columns = names + _score_columns(view, cells, metrics)
     columns.append(_column("ratio", cells, lambda cell: f"{cell.metrics['length_ratio']:.2f}"))
@@ -254,7 +253,7 @@ def _baseline_columns(
 
 def _cell_table(view: View, cells: Sequence[CellSummary]) -> Table:
     columns = [_numbers(view, cells), *_name_columns(view, cells, view.labels.value)]
-    columns += _score_columns(view, cells, list(view.summary.metrics))
+    columns += _score_columns(view, cells, view.metrics)
     for key, (heading, spec) in _COUNTS.items():
         values = [cell.metrics.get(key) for cell in cells]
         if any(value is not None for value in values):

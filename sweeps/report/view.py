@@ -5,7 +5,7 @@ from functools import cached_property
 from decoding import Settings
 from sweeps.analysis.grid import Grid
 from sweeps.folder import search_of
-from sweeps.metrics import is_users
+from sweeps.metrics import LENGTH, full_names, is_users
 from sweeps.report.labels import Labels
 from sweeps.summary import CellSummary, Estimate, Summary
 
@@ -28,6 +28,12 @@ class View:
         self.against_baseline = summary.against_baseline()
         self.sentences = len(summary.lines)
         self.seeds = len(summary.seed_lines)
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """Those to show. BLEU and chrF are always computed, but suit only some tasks."""
+        asked = (self.main, *full_names(self.summary.options.metrics), LENGTH)
+        return [name for name in self.summary.metrics if name in asked or self.main == "bleu"]
 
     @cached_property
     def searches(self) -> list[Settings]:

@@ -14,6 +14,8 @@ from sweeps.plan.keys import ALL_KEYS, RULE_KEYS, RUN_KEYS
 from sweeps.run.parts import LoadedPart
 from sweeps.spelling import spelled
 
+_NOT_TEXT = ("null", "true", "false", "inf", "nan")  # to Hydra, unless they are quoted
+
 
 def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
     """A config that repeats these parts: every key on which their cells agree, and the grid.
@@ -35,6 +37,11 @@ def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
             config[key] = escaped(cells[0][key])
         elif key in first.unresolved:
             config[key] = first.unresolved[key]
+    if plan.prompt_files:  # they are edited far more often than a test set is
+        config["saved_prompts"] = {
+            name: escaped(prompt if isinstance(prompt, str) else [m._asdict() for m in prompt])
+            for name, prompt in plan.prompt_files.items()
+        }
     if axes:
         params = {key: ",".join(map(_in_grammar, plan.axes[key])) for key in axes}
         config["hydra"] = {"sweeper": {"params": escaped(params)}}
@@ -47,6 +54,8 @@ def _in_grammar(value: Any) -> str:
         return f"[{','.join(map(_in_grammar, value))}]"
     if isinstance(value, dict):
         return f"{{{','.join(f'{key}:{_in_grammar(item)}' for key, item in value.items())}}}"
-    if isinstance(value, str) and not (value.isascii() and value.isalpha()):
+    if isinstance(value, str) and not (
+        value.isascii() and value.isalpha() and value.lower() not in _NOT_TEXT
+    ):
         return QuotedString(value, Quote.double).with_quotes()
     return spelled(value)

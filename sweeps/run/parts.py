@@ -7,13 +7,15 @@ from platform import python_version
 from typing import Any
 
 from decoding import InputError, Settings
+from decoding.prompts import column_names
 from decoding.protocol import Model
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.analysis import check_options
 from sweeps.data import load_corpus
 from sweeps.plan import Cell, Part
 from sweeps.plan.keys import ModelKeys
-from sweeps.records import CellOutputs, Corpus, SweepOutputs
+from sweeps.postprocess import load_postprocess, postprocessed
+from sweeps.records import CellOutputs, Corpus, ModelInfo, SweepOutputs
 from sweeps.run.decode import device_name
 from sweeps.run.measures import Measures
 from sweeps.run.store import key_of
@@ -46,7 +48,9 @@ class LoadedPart:
         work = self.workload_of[cell.name]
         resolved = vars(cell.model) | {
             "langs": self.corpus.langs,
+            "prompt": cell.point.values["prompt"],
             "preset": work.presets[cell.name],
+            "postprocess": cell.point.values["postprocess"],
         }
         resolved |= asdict(work.cells[cell.name])
         return resolved | {k: v for k, v in cell.point.swept.items() if k not in resolved}
@@ -58,20 +62,19 @@ class LoadedPart:
 
     def same_as(self) -> dict[str, str | None]:
         """For each cell, the earlier one that is the same search, if any."""
-        first: dict[tuple[Workload, Settings], str] = {}
+        first: dict[tuple[Workload, Settings, str | None], str] = {}
         found = {}
-        for name in (cell.name for cell in self.planned.cells):
-            work = self.workload_of[name]
-            twin = first.setdefault((work, work.cells[name].canonical()), name)
+        for cell in self.planned.cells:
+            name, work = cell.name, self.workload_of[cell.name]
+            kind = work, work.cells[name].canonical(), cell.point.values["postprocess"]
+            twin = first.setdefault(kind, name)
             found[name] = None if twin == name else twin
         return found
 
     def outputs(self) -> SweepOutputs:
         workloads, same_as = self.workloads, self.same_as()
         measures = {work: Measures(work) for work in workloads}
-        texts = {
-            work: [_one_line(n_best[0].text) for n_best in work.table.n_bests] for work in workloads
-        }
+        texts = {work: [n_best[0].text for n_best in work.table.n_bests] for work in workloads}
         cells = []
         for cell in self.planned.cells:
             work = self.workload_of[cell.name]
@@ -86,8 +89,9 @@ class LoadedPart:
                     measures=measures[work].of(cell.name),
                 )
             )
-        return SweepOutputs(
-            corpus=self.corpus,
+        corpus, columns = self.corpus, [self.corpus.columns] * bool(self.corpus.columns)
+        generated = SweepOutputs(
+            corpus=corpus,
             lines=self.lines,
             seed_lines=self.seed_lines,
             cells=cells,
@@ -95,19 +99,32 @@ class LoadedPart:
             decode_seconds=sum(work.seconds for work in workloads),
             model_rows=sum(work.model_rows for work in workloads),
             provenance={
-                "models": list({str(work.about): work.about for work in workloads}.values()),
-                "data_hash": key_of(self.corpus.sources, self.corpus.references, self.corpus.docs),
+                "models": self._models(),
+                "data_hash": key_of(corpus.sources, corpus.references, corpus.docs, *columns),
                 "versions": _versions(),
                 "device": ", ".join(
                     dict.fromkeys(device_name(work.keys.device) for work in workloads)
                 ),
             },
         )
+        return postprocessed(generated)
+
+    def _models(self) -> list[ModelInfo]:
+        """One for each prompt as it was given: two files with the same content share a workload."""
+        pairs = dict.fromkeys(
+            (self.workload_of[cell.name], cell.point.values["prompt"])
+            for cell in self.planned.cells
+        )
+        models: list[ModelInfo] = [{**work.about, "prompt": prompt} for work, prompt in pairs]
+        return list({str(model): model for model in models}.values())
 
 
 def load_part(part: Part) -> LoadedPart:
     """Read the test set, and refuse analysis options that do not fit it."""
     keys = part.data
+    prompts = dict.fromkeys(cell.model.prompt for cell in part.cells)
+    for name in dict.fromkeys(cell.point.values["postprocess"] for cell in part.cells):
+        load_postprocess(name)
     whole = load_corpus(
         keys.data,
         src=keys.src,
@@ -115,6 +132,7 @@ def load_part(part: Part) -> LoadedPart:
         docs=keys.docs,
         langs=part.langs,
         columns=keys.columns,
+        placeholders=list(dict.fromkeys(itertools.chain(*map(column_names, prompts)))),
     )
     seed_lines = split_seeds(len(whole.references[0]), keys.seeds, keys.sentences, whole.docs)
     lines = sorted(itertools.chain(*seed_lines))
@@ -132,13 +150,10 @@ def load_part(part: Part) -> LoadedPart:
         sources=whole.sources and chosen(whole.sources),
         references=[chosen(reference) for reference in whole.references],
         docs=whole.docs and chosen(whole.docs),
+        columns={name: chosen(texts) for name, texts in whole.columns.items()},
     )
     check_options(replace(part.analysis, baseline=None, compare=()), corpus, [])
     return LoadedPart(part, corpus, lines, seed_lines)
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.splitlines())
 
 
 def _versions() -> dict[str, Any]:

@@ -22,7 +22,9 @@ def publish_parts(plan: Plan, parts: Sequence[LoadedPart], root: Path) -> None:
     with Publisher() as publisher:
         for part, folder in zip(parts, folders, strict=True):
             outputs, config = part.outputs(), resolved_config(plan, [part])
-            texts = [key_of("\n".join(cell.hypotheses)) for cell in outputs.cells]
+            texts = [
+                key_of("\n".join(cell.hypotheses + (cell.raw or []))) for cell in outputs.cells
+            ]
             identity = key_of(config, outputs.provenance["data_hash"], texts)
             destination.claim(folder, config, identity)
             _write_n_best(part, outputs, folder)

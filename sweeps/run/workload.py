@@ -35,7 +35,6 @@ class Workload:
             "fingerprint": model.fingerprint,
             "revision": model.revision,
             "preset": model.preset,
-            "prompt": keys.prompt,
             "framing": dict(model.framing),
         }
 
@@ -47,7 +46,7 @@ class Workload:
 
         started = time.perf_counter()
         try:
-            sources = model.tokenizer.encode(corpus.sources or [])
+            sources = model.tokenizer.encode(corpus.sources or [], corpus.columns)
         except SourceTooLong as error:
             line = lines[error.index]
             raise InputError(f"Line {line:,} of {corpus.name} {error.reason}") from None

@@ -12,7 +12,15 @@ from mlflow.exceptions import MlflowException
 from sweeps.folder import SUMMARY, inside, read_summary, write_summary
 from sweeps.summary import CellSummary, Summary
 from sweeps.tracking.connection import Connection
-from sweeps.tracking.runs import HYPOTHESES, KEY_TAG, PLACE_TAG, SWEEP_PREFIX, SWEEP_TAG, storable
+from sweeps.tracking.runs import (
+    HYPOTHESES,
+    KEY_TAG,
+    PLACE_TAG,
+    RAW,
+    SWEEP_PREFIX,
+    SWEEP_TAG,
+    storable,
+)
 
 # Runs without a PLACE_TAG can be in several sweeps, each of which lists its own in this file.
 _RUN_IDS = "runs.json"
@@ -53,7 +61,7 @@ def _download(connection: Connection, sweep: str, runs: list[Run], folder: Path)
     data = summary.data
     if not connection.has_file(keeper, f"{sweep}/{data.references[0]}"):
         return False
-    for name in filter(None, [data.sources, data.docs, *data.references]):
+    for name in data.files:
         connection.download(keeper, f"{sweep}/{name}", inside(folder, name))
 
     if PLACE_TAG in runs[0].data.tags:
@@ -67,6 +75,8 @@ def _download(connection: Connection, sweep: str, runs: list[Run], folder: Path)
     for place, cell in enumerate(summary.cells, 1):
         if place in by_place:
             connection.download(by_place[place], HYPOTHESES, inside(folder, cell.hypotheses))
+            if cell.raw:
+                connection.download(by_place[place], RAW, inside(folder, cell.raw))
             cells.append(cell)
     if len(cells) < len(summary.cells):
         _keep_only(cells, summary)

@@ -19,6 +19,7 @@ SWEEP_TAG = "sweep"
 PLACE_TAG = "cell"  # the cell's number in the grid, from 1
 KEY_TAG = "cell_key"  # equal wherever these settings gave these outputs for these lines
 HYPOTHESES = "hypotheses.txt"
+RAW = "raw.jsonl"
 
 # The baseline against itself, so that charts of differences show it.
 _NO_CHANGE = dict.fromkeys(
@@ -37,7 +38,7 @@ class CellRun:
 
 
 def cell_runs(summary: Summary, folder: Path) -> list[CellRun]:
-    texts = filter(None, [summary.data.sources, *summary.data.references])
+    texts = filter(None, [summary.data.sources, summary.data.columns, *summary.data.references])
     test_set = _digest(summary.lines, [_file_digest(folder, name) for name in texts])
     comparisons = summary.against_baseline()
     runs = []

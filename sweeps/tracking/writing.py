@@ -10,7 +10,15 @@ from sweeps.summary import Summary
 from sweeps.tracking.address import user
 from sweeps.tracking.connection import Connection, restart_watchdog
 from sweeps.tracking.links import Links
-from sweeps.tracking.runs import HYPOTHESES, PLACE_TAG, SWEEP_TAG, cell_runs, storable, sweep_name
+from sweeps.tracking.runs import (
+    HYPOTHESES,
+    PLACE_TAG,
+    RAW,
+    SWEEP_TAG,
+    cell_runs,
+    storable,
+    sweep_name,
+)
 
 
 def write_sweep(connection: Connection, folder: Path, name: str, texts: bool | None) -> list[str]:
@@ -40,6 +48,8 @@ def write_sweep(connection: Connection, folder: Path, name: str, texts: bool | N
             files = dict(shared) if place in (0, len(cells) - 1) else {}
             if with_texts:
                 files[HYPOTHESES] = inside(folder, summary.cells[place].hypotheses)
+                if raw := summary.cells[place].raw:
+                    files[RAW] = inside(folder, raw)
             finished = run.info.status == "FINISHED"
             for file_name, path in files.items():
                 if not (finished and connection.has_file(run, file_name)):
@@ -68,6 +78,5 @@ def _shared(summary: Summary, folder: Path, with_texts: bool) -> list[str]:
     """The files of the sweep as a whole."""
     names = ["config.yaml", "deploy/run.py", "deploy/generation_config.json", SUMMARY]
     if with_texts:  # the report quotes the test set
-        data = summary.data
-        names += filter(None, [REPORT, data.sources, data.docs, *data.references])
+        names += [REPORT, *summary.data.files]
     return [name for name in names if (folder / name).exists()]

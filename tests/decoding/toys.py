@@ -27,7 +27,7 @@ class Toy:
     admits_midway: bool = True
     returns_logprobs = True
 
-    def encode(self, sentences):
+    def encode(self, sentences, columns=None):
         return [
             Source(tuple(map(int, text)), len(text), (self.start,), blank=not text)
             for text in sentences

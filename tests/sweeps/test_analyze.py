@@ -140,6 +140,16 @@ def test_a_users_metric_sees_each_distinct_output_once():
     assert list(frames["cells"][names[1]]) == [2, 2, 2]
 
 
+def test_answers_have_their_own_margin_and_tables_without_bleu(capsys):
+    save("one", beam_size=[1, 2], options={"metrics": ("f1", "exact_match")})
+    summary, table = stored("one"), capsys.readouterr().out
+    assert (summary["recommendation"]["margin"], summary["power"]["detect"]) == (1, 1)
+    assert " EM " in table and "BLEU" not in table and "chrF" not in table
+    assert "bleu" in summary["cells"][0]["metrics"]  # programs may read it
+    main(["one", "--margin", "0.3", "--out", "two", "--no-report"])
+    assert stored("two")["recommendation"]["margin"] == 0.3
+
+
 def test_the_default_margin_is_not_applied_to_a_users_scale():
     save("one", beam_size=[1, 2], options={"metrics": ("own_metrics:errors",)})
     assert stored("one")["recommendation"]["margin"] is None

@@ -141,3 +141,24 @@ def test_bad_options_are_refused_before_decoding(options, message, monkeypatch):
     monkeypatch.setitem(sys.modules, "rouge_score.rouge_scorer", None)
     with pytest.raises(InputError, match=message):
         check_options(AnalysisOptions(**options), Corpus("t", ["a"], [["b"]]), [("a", {})])
+
+
+@pytest.mark.parametrize(
+    ("output", "references", "exact_match", "f1"),
+    [
+        ("The  Eiffel Tower.", ["eiffel tower"], 100, 100),
+        ("in Paris", ["London", "Paris, France", "Paris"], 0, 200 / 3),
+        ("1,000", ["1 000", "1000"], 100, 100),
+        ("no no no", ["no way"], 0, 40),
+        ("theatre", ["atre"], 0, 0),
+        ("", ["Paris", ""], 0, 0),  # a blank reference is a missing one
+        ("the", [""], 100, 100),
+    ],
+)
+def test_answers_are_scored_as_in_squad(output, references, exact_match, f1):
+    found = scores([[each] for each in references], [output], ["exact_match", "f1"])
+    assert (found["exact_match"], found["f1"]) == (exact_match, pytest.approx(f1))
+
+
+def test_f1_counts_chinese_characters():
+    assert scores([["北京大学"]], ["北京"], ["f1"], langs="en-zh")["f1"] == pytest.approx(200 / 3)

@@ -134,7 +134,7 @@ def looping_trusted(sweep, size, trials):
     for _ in range(trials):
         sample = both[:, stream.integers(both.shape[1], size=size)]
         estimate = family(sweep, sample, independent(size), [(0, 1)]).estimate(0, 1)
-        trusted += estimate.joint_low >= -sweep.options.margin
+        trusted += estimate.joint_low >= -sweep.main.metric.margin
     return trusted / trials
 
 

@@ -151,3 +151,45 @@ def test_a_script_runs_as_it_stands_without_this_project(sweep, tmp_path):
         check=True,
     )
     assert done.stdout.decode().splitlines() == outputs.cells[0].hypotheses
+
+
+@pytest.mark.parametrize("family", ["t5", "llama"])
+def test_stop_strings_columns_messages_and_postprocess_reach_the_script(sweep, tmp_path, family):
+    folder = save_tiny_model(
+        tmp_path / "model", family, **{"num_heads": 2} if family == "t5" else {}
+    )
+    prompt = "chat.yaml" if family == "llama" else "{{x}} {passage} {source}"
+    chat = [
+        {"role": "system", "content": "{{x}} {passage}"},
+        {"role": "user", "content": "{source}"},
+    ]
+    (tmp_path / "chat.yaml").write_text(json.dumps(chat))
+    (tmp_path / f"for_{family}.py").write_text("def marked(text): return f'<{text}>'")
+    passages = [*SENTENCES[:5], "A dog\nruns. " * 99]
+    rows = [json.dumps({"source": "{passage}?", "passage": p, "ref": "a"}) for p in passages]
+    (tmp_path / "qa.jsonl").write_text("\n".join(rows))
+    keys = ("src=qa.jsonl", "ref=qa.jsonl", "truncate=true", f"postprocess=for_{family}:marked")
+    summary, outputs = sweep(
+        folder,
+        BOTH,
+        "beam_size=1,3",
+        f"prompt={prompt}",
+        "stop_at=[e,n,u,ar,Z,k]",
+        *keys,
+        *RELATIVE,
+    )
+    *expressible, wide_in_ctranslate2 = zip(summary.cells, outputs.cells, strict=True)
+    assert "no setting for stop_at" in caveat(summary, wide_in_ctranslate2[0])
+    inputs = (tmp_path / "out0" / summary.data.columns).read_text().splitlines()
+    for cell, decoded in expressible:
+        assert caveat(summary, cell) == ""
+        assert cell.measures["cut"] < len(rows)
+        assert run(write_deployment(summary, cell, tmp_path), inputs) == decoded.hypotheses
+
+
+def test_min_p_is_deployed_or_named(sweep, tmp_path):
+    folder = save_tiny_model(tmp_path / "model", "t5", num_heads=2)
+    summary, outputs = sweep(folder, BOTH, "strategy=sample", "min_p=1", "max_len=6", r"stop_at=\n")
+    script = write_deployment(summary, summary.cells[0], tmp_path)
+    assert run(script, outputs.corpus.sources) == outputs.cells[0].hypotheses
+    assert "no setting for min_p=1" in caveat(summary, summary.cells[1])

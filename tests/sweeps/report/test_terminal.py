@@ -10,8 +10,8 @@ from sweeps.options import AnalysisOptions
 from sweeps.publish import publish
 from sweeps.records import CellOutputs
 from sweeps.report.advice import describe_selection
-from sweeps.report.labels import shortened
 from sweeps.report.view import View
+from sweeps.spelling import shortened
 from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
 
 REFERENCES = sentences(200)
