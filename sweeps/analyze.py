@@ -38,7 +38,7 @@ from sweeps.options import HELP, AnalysisOptions, checked_values
 from sweeps.postprocess import postprocessed
 from sweeps.publish import Publisher
 from sweeps.records import SweepOutputs
-from sweeps.report.tables import flat_records
+from sweeps.report.flat import flat_records
 from sweeps.report.view import View
 from sweeps.summary import Summary
 from sweeps.tracking import experiment_folders

@@ -7,7 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from sweeps.folder import write_file
-from sweeps.report.tables import Column, Table, flat_records, formatted_tables, paper_table
+from sweeps.report.details import formatted_tables
+from sweeps.report.flat import flat_records
+from sweeps.report.paper import paper_table
+from sweeps.report.tables import Column, Table
 from sweeps.report.view import View
 from sweeps.spelling import printable
 

@@ -13,9 +13,10 @@ from markupsafe import Markup
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.report import advice, scope
 from sweeps.report.alpha import answer_alpha
+from sweeps.report.details import formatted_tables
 from sweeps.report.figures import Plot
 from sweeps.report.pairs import as_json, pair_data
-from sweeps.report.tables import describe_names, formatted_tables, score_table, shown_cells
+from sweeps.report.tables import describe_names, score_table, shown_cells
 from sweeps.report.view import View
 from sweeps.spelling import counted, elided, printable
 

@@ -24,7 +24,8 @@ from sweeps.report import pairs
 from sweeps.report.advice import answer
 from sweeps.report.export import as_latex_float
 from sweeps.report.page import render_page
-from sweeps.report.tables import difference_columns, paper_table
+from sweeps.report.paper import paper_table
+from sweeps.report.tables import difference_columns
 from sweeps.report.view import View
 from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, width
 from tests.sweeps.report.samples import (

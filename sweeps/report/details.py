@@ -1,0 +1,149 @@
+"""The tables behind the scores: counts, pairs, interactions, alpha and sentence length."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from sweeps.folder import file_stem
+from sweeps.report.alpha import judge_placement, judge_strength
+from sweeps.report.tables import (
+    Column,
+    Table,
+    column_of,
+    difference_columns,
+    has_key_columns,
+    name_columns,
+    number_column,
+    score_columns,
+    shown_cells,
+)
+from sweeps.report.view import MISSING, View
+from sweeps.spelling import elided, spelled
+from sweeps.summary import AlphaFinding, CellSummary, Comparison, Estimate, Interaction, Placement
+
+# What is counted beside the metrics: key -> heading, format.
+_COUNTS = {
+    "length_ratio": ("length ratio", ".3f"),
+    "equal_to_greedy": ("same as greedy", ".0%"),
+    "empty": ("empty", ",.0f"),
+    "cut": ("cut off", ",.0f"),
+    "truncated": ("sources shortened", ",.0f"),
+    "rows_alone": ("model rows", ",.0f"),
+    "search_error_rate": ("search errors", ".1%"),
+    "proved_share": ("proved optimal", ".1%"),
+    "distinct_ngrams": ("distinct n-grams in n-best", ".1%"),
+}
+_ALPHA_ROWS = 20
+_VALUE_WIDTH = 32
+
+
+def formatted_tables(view: View, most: int | None = None) -> dict[str, Table]:
+    """Every table that has rows, by its file's name, with at most this many rows each."""
+    summary = view.summary
+    tables = {"cells": _cell_table(view, shown_cells(view, most)), "alpha": _alpha_table(view)}
+    for metric in view.metrics:
+        pairs = [row for row in summary.comparisons if row.metric == metric]
+        if most and len(pairs) > most:  # the scores already have those against the baseline
+            pairs.sort(key=lambda row: (not row.requested, not row.axis, not row.sign))
+        tables[f"comparisons-{file_stem(metric)}"] = _comparison_table(view, pairs[:most], metric)
+    for metric in view.metrics:
+        squares = [row for row in summary.interactions if row.metric == metric]
+        squares = sorted(squares, key=lambda row: not row.sign)[:most]
+        tables[f"interactions-{file_stem(metric)}"] = _interaction_table(view, squares, metric)
+    tables["source_length"] = _source_length_table(view)
+    return {name: table for name, table in tables.items() if table.columns[0].values}
+
+
+def _cell_table(view: View, cells: Sequence[CellSummary]) -> Table:
+    columns = [number_column(view, cells), *name_columns(view, cells, view.labels.value)]
+    columns += score_columns(view, cells, view.metrics)
+    for key, (heading, spec) in _COUNTS.items():
+        values = [cell.metrics.get(key) for cell in cells]
+        if any(value is not None for value in values):
+            columns.append(Column(heading, ["" if v is None else format(v, spec) for v in values]))
+    if any(cell.same_as for cell in cells):
+        twins = [str(view.index[cell.same_as] + 1) if cell.same_as else "" for cell in cells]
+        columns.append(Column("same search as #", twins))
+    return Table("Each cell's lengths, counts and search diagnostics", columns)
+
+
+def _comparison_table(view: View, rows: Sequence[Comparison], metric: str) -> Table:
+    columns = [
+        Column("from", [_called(view, row.baseline) for row in rows], False),
+        Column("to", [_called(view, row.cell, row.baseline) for row in rows], False),
+    ]
+    title = f"{view.label(metric)}: against the baseline and between neighbours"
+    return Table(title, columns + difference_columns(view, rows, metric))
+
+
+def _called(view: View, name: str, beside: str | None = None) -> str:
+    cell, other = view.index[name], view.index[beside] if beside else None
+    if other is not None and has_key_columns(view):  # a table has more room than a sentence
+        return view.labels.settings(cell, view.grid.changes(other, cell))
+    return view.labels.called(cell, other)
+
+
+def _interaction_table(view: View, rows: Sequence[Interaction], metric: str) -> Table:
+    def step(axis: str, start: Any, end: Any) -> str:
+        return (
+            f"{axis} {elided(spelled(start), _VALUE_WIDTH)} to {elided(spelled(end), _VALUE_WIDTH)}"
+        )
+
+    def at(row: Interaction) -> str:
+        usual = view.grid.label(view.index[view.baseline.name], without=(row.axis, row.other))
+        return "the baseline" if row.at == usual else elided(row.at, 3 * _VALUE_WIDTH)
+
+    columns = [
+        Column("the effect of", [step(r.axis, r.start, r.to) for r in rows], False),
+        Column("changes with", [step(r.other, r.other_from, r.other_to) for r in rows], False),
+    ]
+    if any(row.at for row in rows):
+        columns.append(Column("at", list(map(at, rows)), False))
+    title = f"{view.label(metric)}: interactions between keys"
+    return Table(title, columns + difference_columns(view, rows, metric))
+
+
+def _alpha_table(view: View) -> Table:
+    def placement(finding: AlphaFinding, describe: Callable[[Placement], str]) -> str:
+        return describe(finding.placement) if finding.placement else MISSING
+
+    def figures(estimate: Estimate) -> str:
+        return view.with_interval(estimate).replace(", ", ",\N{NO-BREAK SPACE}")
+
+    def interaction(found: Placement) -> str:
+        return "one search" if found.one_search else figures(found.interaction)
+
+    rows = sorted(view.summary.alpha, key=lambda row: -row.strength.best_score * view.direction)
+    rows = rows[:_ALPHA_ROWS]
+    strengths = [row.strength for row in rows]
+    usual = spelled(rows[0].usual_alpha) if rows else ""
+    return Table(
+        f"Alpha's strength and placement, in {view.label()}"
+        + ", where it is highest" * (len(rows) < len(view.summary.alpha)),
+        [
+            Column("at", [row.at or f"finished={row.finished}" for row in rows], False),
+            column_of("best alpha", strengths, lambda row: spelled(row.best_alpha)),
+            column_of(view.label(), strengths, lambda row: view.score(row.best_score)),
+            column_of(f"over {usual}", strengths, lambda row: figures(row.best_over_usual)),
+            column_of("over the worst", strengths, lambda row: figures(row.spread)),
+            Column(f"{usual} is", [judge_strength(view, row) for row in rows], False),
+            column_of("largest interaction", rows, lambda row: placement(row, interaction)),
+            Column("pruning", [judge_placement(view, row) for row in rows], False),
+        ],
+    )
+
+
+def _source_length_table(view: View) -> Table:
+    found = view.summary.by_source_length
+    rows = found.rows
+    return Table(
+        f"{view.label()} by sentence length",
+        [
+            Column(found.measure, [f"{r.shortest} to {r.longest}" for r in rows], False),
+            column_of("sentences", rows, lambda row: f"{row.sentences:,}"),
+            Column("cell", [_called(view, row.cell) for row in rows], False),
+            column_of(view.label(), rows, lambda row: view.score(row.score)),
+            column_of("against the baseline", rows, view.with_interval),
+            column_of("seed SE", rows, lambda row: view.score(row.seed_se)),
+            column_of("length ratio", rows, lambda row: f"{row.length_ratio:.3f}"),
+        ],
+    )

@@ -1,0 +1,47 @@
+"""The summary's tables as flat records, for machines."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct, to_builtins
+
+from sweeps.report.view import View
+
+_ESTIMATE = "delta seed_se se ci_low ci_high"
+
+
+def flat_records(view: View) -> dict[str, list[dict[str, Any]]]:
+    """Each table's rows, unrounded."""
+
+    def records(rows: Sequence[Struct], first_columns: str) -> list[dict[str, Any]]:
+        order = dict.fromkeys(first_columns.split())
+        return [order | row for row in to_builtins(rows)]
+
+    summary = view.summary
+    return {
+        "cells": [
+            {"name": cell.name}
+            | {axis: view.grid.value(i, axis) for axis in view.grid.axes}
+            | cell.metrics
+            | {"same_as": cell.same_as, "cost": cell.cost}
+            for i, cell in enumerate(view.cells)
+        ],
+        "seeds": [
+            {"name": cell.name, "seed": seed + 1, "sentences": len(lines)}
+            | {metric: scores[seed] for metric, scores in cell.per_seed.items()}
+            for cell in view.cells
+            for seed, lines in enumerate(summary.seed_lines)
+        ],
+        "comparisons": records(
+            summary.comparisons,
+            f"baseline cell metric {_ESTIMATE} p p_holm changed verdict axis requested",
+        ),
+        "interactions": records(
+            summary.interactions,
+            f"axis from to other other_from other_to at metric {_ESTIMATE} p p_holm verdict",
+        ),
+        "source_length": records(
+            summary.by_source_length.rows,
+            f"shortest longest sentences cell score length_ratio {_ESTIMATE}",
+        ),
+    }

@@ -1,0 +1,178 @@
+"""Plots of slices of the grid. Each says which values of the other keys it holds fixed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+
+from sweeps.folder import file_stem
+from sweeps.metrics import LENGTH
+from sweeps.report.alpha import alpha_cells
+from sweeps.report.figures import (
+    COLOURS,
+    GREY,
+    Drawing,
+    new_figure,
+    set_ticks,
+    text_width,
+)
+from sweeps.report.marks import axis_label, bar_length, dodge, draw_line, mark_references
+from sweeps.report.ranking import axis_value
+from sweeps.report.view import View
+from sweeps.spelling import printable
+from sweeps.summary import AlphaFinding, CellSummary
+
+_MOST_POINTS = 100  # on a line
+_MOST_ROWS = 20
+_HEAT_MAP_SIDE = 10
+
+Lines = dict[str, list[int]]  # label -> cells, by their position in the grid
+
+
+def alpha_plot(view: View, finding: AlphaFinding) -> Drawing:
+    lines = {}
+    for placement in view.grid.values["normalize"]:
+        if cells := alpha_cells(view, finding, placement):
+            lines[f"normalize={placement}"] = [view.index[cells[a].name] for a in sorted(cells)]
+    figure = _curves(view, "alpha", lines, ["alpha", "normalize"])
+    caption = "Where the lines part, it matters whether the penalty is also applied in pruning."
+    return Drawing("alpha", "The alpha question", caption, figure)
+
+
+def axis_plot(view: View, axis: str, by_effect: Sequence[str]) -> Drawing:
+    """The line through the best cell, and its parallels along the key that matters most."""
+    grid, best = view.grid, _telling_cell(view, axis)
+    if grid.is_numeric(axis):
+        others = [a for a in by_effect if a != axis and len(grid.values[a]) <= len(COLOURS)][:1]
+        starts = grid.line(best, others[0]) if others else [best]
+        lines = {view.labels.settings(start, others): grid.line(start, axis) for start in starts}
+        figure = _curves(view, axis, lines, [axis, *others])
+    else:
+        rows = {view.labels.value(cell, axis): cell for cell in grid.line(best, axis)}
+        figure = _dots(view, rows, f"By {axis}. {_held(view, best, [axis])}")
+    caption = f"{view.label()} and length for each value of {axis}."
+    return Drawing(f"axis-{file_stem(axis)}", axis, caption, figure)
+
+
+def _telling_cell(view: View, axis: str) -> int:
+    """The best or, if its search ignores this key, one where the key changes the score most."""
+    if axis_value(view, view.best, axis) == "any":
+        for key in view.summary.keys:
+            if key.key == axis and key.largest:
+                return view.index[key.largest.cell]
+    return view.index[view.best.name]
+
+
+def cells_plot(view: View) -> Drawing:
+    order = sorted(range(len(view.cells)), key=lambda cell: -view.merit(view.cells[cell]))
+    figure = _dots(view, {view.labels.short(cell): cell for cell in order}, "")
+    return Drawing("cells", "Systems", f"{view.label()} and length, the best first.", figure)
+
+
+def _curves(view: View, axis: str, lines: Lines, varied: Sequence[str]) -> Figure:
+    grid, values = view.grid, view.grid.values[axis]
+    # Widths grow by factors, and would crowd a linear scale.
+    is_counted = all(isinstance(value, int) for value in values)
+    x = np.array(range(len(values)) if is_counted else values, float)
+    cells = [cell for line in lines.values() for cell in line]
+    partner = _partner(view, cells)
+    heading = f"{_held(view, cells[0], varied)} {_bars(view, partner)}"
+    legend = [each for each in zip(lines, COLOURS, strict=False) if each[0]]
+    figure, panels = new_figure(2, heading, legend=legend)
+    for panel, metric in zip(panels, (view.main, LENGTH), strict=True):
+        for number, line in enumerate(lines.values()):
+            line = line[:: -(-len(line) // _MOST_POINTS)]
+            at = x[[grid.places[cell][axis] for cell in line]] + dodge(x, number, len(lines))
+            scores, reach = _with_bars(view, line, partner, metric)
+            draw_line(panel, number, COLOURS[number], at, scores, reach)
+        set_ticks(panel, x.tolist(), view.labels.values[axis])
+        panel.set(xlabel=axis, ylabel=axis_label(view, metric))
+    mark_references(panels[1], view.baseline.metrics["reference_length"])
+    return figure
+
+
+def _dots(view: View, rows: dict[str, int], heading: str) -> Figure:
+    """A row for each name, since names would not fit side by side."""
+    kept = sorted(rows, key=lambda name: -view.merit(view.cells[rows[name]]))[:_MOST_ROWS]
+    names = [name for name in rows if name in kept]
+    cells = [rows[name] for name in names]
+    partner = _partner(view, cells)
+    heading += f" The best {len(names)} of {len(rows):,}." * (len(names) < len(rows))
+    heading += f" {_bars(view, partner)} The dashed line is the references' length."
+    figure, panels = new_figure(
+        2, heading, 0.2 + 0.25 * len(names), left=text_width(names) + 0.25, right=0.3, gap=0.2
+    )
+    for panel, metric in zip(panels, (view.main, LENGTH), strict=True):
+        scores, reach = _with_bars(view, cells, partner, metric)
+        panel.errorbar(scores, range(len(cells)), xerr=reach, fmt="o", color=COLOURS[0])
+        panel.set(xlabel=axis_label(view, metric), yticks=[], ylim=(len(cells) - 0.4, -0.6))
+    panels[0].set_yticks(range(len(names)), list(map(printable, names)))
+    panels[1].axvline(view.baseline.metrics["reference_length"], color=GREY, ls="--", lw=0.8)
+    return figure
+
+
+def heat_map(view: View, *axes: str) -> Drawing:
+    grid, best = view.grid, view.index[view.best.name]
+
+    def positions(axis: str) -> list[int]:
+        """Evenly spaced, and through the best cell."""
+        step = -(-len(grid.values[axis]) // _HEAT_MAP_SIDE)
+        return list(range(grid.places[best][axis] % step, len(grid.values[axis]), step))
+
+    def names(axis: str) -> list[str]:
+        return [printable(view.labels.values[axis][each]) for each in positions(axis)]
+
+    across, down = sorted(axes, key=lambda axis: text_width(names(axis)))
+    columns, rows = positions(across), positions(down)
+    scores = np.full((len(rows), len(columns)), np.nan)
+    for row, column in np.ndindex(scores.shape):
+        if (cell := grid.move(best, {down: rows[row], across: columns[column]})) is not None:
+            scores[row, column] = view.cells[cell].metrics[view.main]
+
+    heading = f"{view.label()} by {across} and {down}. {_held(view, best, axes)}"
+    left = text_width(names(down)) + 0.5
+    figure, (panel,) = new_figure(1, heading, max(0.3 * len(rows), text_width([down])), left=left)
+    # One collapsed cell must not flatten the colours of all the others.
+    merits = scores * view.direction
+    low, high = np.nanquantile(merits, [0.15, 1])
+    # Opacity, unlike a colour scale, suits a dark page as well.
+    strength = np.nan_to_num(0.04 + 0.5 * np.clip((merits - low) / (high - low + 1e-9), 0, 1))
+    colours = to_rgba_array(COLOURS[0], strength.ravel()).reshape(*scores.shape, 4)
+    panel.pcolormesh(colours, edgecolors="#ffffff", lw=1.5)
+    for row, column in np.argwhere(np.isfinite(scores)):
+        text = view.score(float(scores[row, column]))
+        panel.text(column + 0.5, row + 0.5, text, ha="center", va="center")
+    set_ticks(panel, [each + 0.5 for each in range(len(columns))], names(across))
+    panel.set_yticks(np.arange(len(rows)) + 0.5, names(down))
+    panel.set(xlabel=across, ylabel=down, ylim=(len(rows), 0), frame_on=False)
+    caption = "The two keys that matter most. A stronger colour is better."
+    return Drawing("heat-map", f"{across} × {down}", caption, figure)
+
+
+def _held(view: View, cell: int, varied: Sequence[str]) -> str:
+    held = view.labels.settings(cell, [axis for axis in view.grid.axes if axis not in varied])
+    return f"Held fixed: {held}." * bool(held)
+
+
+def _partner(view: View, cells: Sequence[int]) -> CellSummary:
+    """What bars are measured from: the baseline, unless the plot is a slice that misses it."""
+    return view.baseline if view.index[view.baseline.name] in cells else view.best
+
+
+def _bars(view: View, partner: CellSummary) -> str:
+    name = view.labels.called(view.index[partner.name])
+    return f"Bars are 95% intervals of the paired difference from {name}."
+
+
+def _with_bars(
+    view: View, cells: Sequence[int], partner: CellSummary, metric: str
+) -> tuple[list[float], list[float]]:
+    shown = [view.cells[cell] for cell in cells]
+    estimates = (
+        cell.against_best[metric]
+        if partner is not view.baseline
+        else view.against_baseline[cell.name].get(metric)
+        for cell in shown
+    )
+    return [cell.metrics[metric] for cell in shown], list(map(bar_length, estimates))

@@ -1,0 +1,50 @@
+"""The lines, bars and labels that several plots share."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+
+from sweeps.metrics import LENGTH
+from sweeps.report.figures import (
+    GREY,
+    MARKERS,
+)
+from sweeps.report.view import View
+from sweeps.spelling import elided, printable
+from sweeps.summary import Estimate
+
+
+def axis_label(view: View, metric: str | None = None) -> str:
+    return "tokens per output" if metric == LENGTH else printable(elided(view.label(metric), 20))
+
+
+def bar_length(estimate: Estimate | None) -> float:
+    if estimate is None or estimate.joint_high is None:
+        return 0.0
+    return estimate.joint_high - estimate.delta
+
+
+def draw_line(
+    panel: Axes,
+    number: int,
+    colour: str,
+    x: np.ndarray,
+    y: list[float],
+    reach: list[float] | None = None,
+) -> None:
+    faint = to_rgba(colour, 0.45)  # long bars would drown the line
+    panel.errorbar(
+        x, y, reach, color=colour, marker=list(MARKERS)[number], ecolor=faint, elinewidth=0.8
+    )
+
+
+def dodge(x: np.ndarray, number: int, count: int) -> float:
+    """A small shift that keeps several lines' bars apart."""
+    return (number - (count - 1) / 2) * 0.012 * (np.ptp(x) or 1)
+
+
+def mark_references(panel: Axes, length: float) -> None:
+    """Named beside the panel, where no line can cross the word."""
+    panel.axhline(length, color=GREY, linestyle="--", linewidth=0.8)
+    place = panel.get_yaxis_transform()
+    panel.text(1.01, length, "ref.", transform=place, va="center", color=GREY)

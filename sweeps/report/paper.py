@@ -1,0 +1,71 @@
+"""One compact table for a paper, with its caption."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from sweeps.metrics import LENGTH
+from sweeps.report.ranking import axis_value, leading_cells
+from sweeps.report.scope import describe_scope
+from sweeps.report.tables import (
+    Column,
+    Table,
+    baseline_columns,
+    column_of,
+    describe_names,
+    has_key_columns,
+    name_columns,
+    score_columns,
+)
+from sweeps.report.view import View
+from sweeps.spelling import counted
+from sweeps.summary import Comparison
+
+_PAPER_ROWS = 12
+
+
+def paper_table(view: View) -> Table:
+    """The leading searches, under a caption that needs no other text."""
+
+    def marked(row: Comparison) -> str:
+        return view.signed(row.delta) + "†" * (row.verdict in ("better", "worse"))
+
+    def value(cell: int, axis: str) -> str:
+        return axis_value(view, view.cells[cell], axis)
+
+    cells = leading_cells(view, _PAPER_ROWS, near_first=not has_key_columns(view))
+    metrics = [metric for metric in view.metrics if metric != LENGTH]
+    names = name_columns(view, cells, value)
+    columns = names + score_columns(view, cells, metrics)
+    columns.append(column_of("ratio", cells, lambda cell: f"{cell.metrics['length_ratio']:.2f}"))
+    columns += baseline_columns(view, cells, f"Δ{view.label()}", marked, "baseline")
+    bold = cells.index(view.use) if view.use and len(cells) > 1 else None
+    return Table(_caption(view, names), columns, bold)
+
+
+def _caption(view: View, names: Sequence[Column]) -> str:
+    data, rows, searches = view.summary.data, len(names[0].values), len(view.distinct_cells)
+    paths = (PurePath(model["name"]) for model in view.summary.provenance.get("models", []))
+    models = ", ".join(dict.fromkeys(p.name if p.is_absolute() else str(p) for p in paths))
+    rules = dict(describe_scope(view)).get("Search", "").partition(". ")[0]  # without its advice
+    sentences = [
+        f"{models or 'Results'} on {counted(view.sentences, 'sentence')} of {data.name}"
+        + f" ({data.langs})" * bool(data.langs)
+        + f", with {rules}" * bool(rules),
+        f"Shown are {rows} of the {searches:,} settings tried" * (rows < searches),
+        describe_names(view).removesuffix("."),
+        "A key that has no effect on a row reads any" * any("any" in c.values for c in names),
+        "Ratio is output length over reference length",
+    ]
+    if rows > 1:
+        intervals = "95% paired bootstrap intervals that hold jointly († excludes zero)"
+        if view.summary.format == 1:
+            intervals = "a 95% interval for each row alone († significant in a separate test)"
+        sentences += [
+            f"Δ is against the baseline, with {intervals}",
+            f"Seed SE is its standard error across {view.seeds} disjoint subsets"
+            * (view.seeds > 1),
+            "Cost is decoder work relative to the cheapest setting" * bool(view.baseline.cost),
+            "The recommended row is in bold" * bool(view.use),
+        ]
+    sentences.append(f"{view.label()}: {view.summary.metrics[view.main].signature}")
+    return ". ".join(filter(None, sentences)) + "."
