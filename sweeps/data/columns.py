@@ -73,6 +73,7 @@ def positions(column: Column, names: Sequence[str]) -> list[int]:
         i
         for i, name in enumerate(names)
         if name and naming.plain(column) in map(naming.plain, (name, *naming.parts(name)))
+        if not re.fullmatch(naming.OFFSET, naming.plain(name))
     ]
 
 
@@ -206,7 +207,11 @@ def _check_trust(table: Table, role: str, position: int, free: list[str], is_ass
     """Refuse a name that often means something else, if another column would do as well."""
     name = naming.stem(table.names[position])
     if is_assumed or (role == "ref" and re.fullmatch(naming.UNSURE_REFERENCE, name)):
-        others = [i for i, other in enumerate(free) if other and not naming.role_of(other)]
+        others = [
+            i
+            for i, other in enumerate(free)
+            if other and (not naming.role_of(other) or re.match(naming.ANSWER, naming.stem(other)))
+        ]
     elif role == "src" and not _holds_prose(table, position):  # such as "source": "wikinews"
         others = naming.named("src", free)
     else:

@@ -11,6 +11,8 @@ _NUMBER = r"(\d*|[a-d])"
 _LANGUAGE = "lang(uage)?(code)?"
 ANY_TEXT = r"(text|sentence|segment)s?\d*"
 UNSURE_REFERENCE = r"(translation|output)\d*"  # a system's, as often as a person's
+ANSWER = rf"answers?{_TEXT}\d*"
+OFFSET = r"answers?answerstart\d*"  # SQuAD keeps these numbers beside its answers' texts
 
 # For each role, groups of patterns in falling order of trust. Columns that match one pattern
 # belong together, as ref1 and ref2 do. Those that match two patterns of a group are rivals.
@@ -19,11 +21,13 @@ _USUAL = {
         [f"(src|source){_TEXT}"],
         ["inputs?|original|article|dialogue"],
         ["text|sentence|document"],
+        ["question"],
     ],
     "ref": [
         [f"(ref|reference){_TEXT}{_NUMBER}", rf"(gold|groundtruth){_TEXT}\d*"],
         [rf"(tgt|trg|target){_TEXT}\d*", "postedit(ed)?", "expected(output)?"],
         [r"translation\d*", r"summary\d*", r"highlights\d*", r"output\d*"],
+        [ANSWER],
     ],
     "hyp": [
         [f"hyp(othes[ie])?{_TEXT}", f"pred(iction)?{_TEXT}", "mt", "output", f"generated{_TEXT}"],

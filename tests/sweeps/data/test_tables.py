@@ -159,6 +159,7 @@ def test_columns_named_by_language(load, arguments, pair, langs):
         ("t.tsv", "Good day.\t0.5\nGood night.\t1\n", "Column 2 holds ids or numbers"),
         ("t.tsv", "Text in English\tOur German version\n" + RAW, "may be a header"),
         ("t.csv", "src,output,human\nGo on.,Geh an.,Mach weiter.", "'output', 'human'. could both"),
+        ("t.csv", "src,output,answer\nWho?,A dog.,A cat.", "'output', 'answer'. could both"),
         ("t.csv", "src,gold,ref\nGo on.,Geh an.,Mach weiter.", "'ref', 'gold'. could both"),
         ("t.csv", "source,text,summary\nweb,A long text.,Short.", "'source', 'text'. could both"),
         ("t.txt", "Yes. ||| Ja.\nNo. ||| Nein.", "parted by"),
@@ -193,6 +194,22 @@ def test_a_doubtful_table_is_refused_with_its_cause(load, name, content, cause):
 def test_a_bad_choice_of_columns_is_refused(load, columns, cause):
     with pytest.raises(InputError, match=cause):
         load("t.tsv", "src\tref\n" + RAW, columns=columns)
+
+
+SQUAD = {"question": "When?", "answers": {"text": ["1921", "in 1921"], "answer_start": [8, 5]}}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns"),
+    [
+        ("t.csv", "Question,Answer 1,Answer 2\nWhen?,1921,in 1921\n", None),
+        ("t.jsonl", json_lines([SQUAD | {"answers": ["1921", "in 1921"]}]), None),
+        ("t.jsonl", json_lines([SQUAD]), None),
+        ("t.jsonl", json_lines([SQUAD]), {"ref": "answers"}),
+    ],
+)
+def test_questions_and_answers(load, name, content, columns):
+    assert pairs_of(load(name, content, columns=columns)) == [("When?", "1921", "in 1921")]
 
 
 def test_gold_is_the_reference_beside_an_output(load):
