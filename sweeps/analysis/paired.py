@@ -21,6 +21,7 @@ RESAMPLES = 2_000
 # Where two searches agree, a sample can miss the rare sentence on which one of them fails. Their
 # standard error therefore allows for this many sentences going from perfect to worthless.
 UNSEEN_SENTENCES = 0.7
+UNSEEN_ANSWERS = 1.5  # the rule of three: no disagreement in n questions allows a rate of 3 / n
 
 _LEAST_AGREEMENT = 0.25  # so that equal changes to every sentence still have an interval
 _FEWEST_TO_RESAMPLE = 10  # units
@@ -120,8 +121,11 @@ class Family:
             deltas, by_seed = _combined(scores.whole[cells]), _combined(scores.by_seed[cells])
             influences = _combined(scores.influences[systems])  # [contrast, unit]
             se = np.linalg.norm(influences, axis=1)
-            agreement = np.maximum(_cancels(scores.index[systems]).mean(axis=1), _LEAST_AGREEMENT)
-            allowance = agreement * UNSEEN_SENTENCES * scores.span / scores.design.sources
+            outcomes, unseen = scores.index[systems], UNSEEN_SENTENCES  # [term, contrast, sentence]
+            if scores.metric.is_coarse:  # two wrong answers agree, whatever their words
+                outcomes, unseen = scores.statistics[0][outcomes], UNSEEN_ANSWERS
+            agreement = np.maximum(_cancels(outcomes).mean(axis=1), _LEAST_AGREEMENT)
+            allowance = agreement * unseen * scores.span / scores.design.sources
             allowance[_cancels(self._search[cells])] = 0
 
             critical = p = np.zeros(len(block))

@@ -40,6 +40,7 @@ class Metric:
     span: float | None = None  # from a worthless output's score to a perfect one's, if known
     meaningless: float | None = None  # unrelated text scores about this well
     margin: float = USUAL_MARGIN  # a difference that is too small to care about
+    is_coarse: bool = False  # most outputs get the lowest score or the highest
 
 
 def load_metrics(names: Sequence[str], tokenizer: Tokenizer) -> list[Metric]:
@@ -214,7 +215,9 @@ def _load_answers(name: str, tokenizer: Tokenizer) -> Metric:
     signature = "norm:squad|refs:best" + f"|split:{tokenizer.name}" * bool(tokenizer.script)
     meaningless = 1 if name == "exact_match" else 2
     # The margin is one question in a hundred.
-    return Metric(name, label, signature, statistics, _mean, 1, 100, meaningless, margin=1)
+    return Metric(
+        name, label, signature, statistics, _mean, 1, 100, meaningless, margin=1, is_coarse=True
+    )
 
 
 def _load_users(name: str) -> Metric:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 from sacrebleu.metrics import BLEU
-from scipy.stats import t
+from scipy.stats import binom, t
 
 from sweeps.analysis import paired
 from tests.sweeps.analysis.synthetic import (
@@ -138,3 +138,17 @@ def test_one_seed_and_one_document_have_no_standard_errors():
     outputs = sweep_of(REFERENCES, {"a": A, "b": B}, docs=["one"] * 24, seeds=1)
     found = comparison(summary_of(outputs), "a", "b")
     assert (found["seed_se"], found["ci_low"], found["p"]) == (None, None, 1)
+
+
+def test_exact_match_intervals_cover_a_rare_gain():
+    """One cell is never right, and the other is right at a small rate, in other words."""
+    answers = sentences(50)
+    intervals = []
+    for right in range(16):
+        cells = {"a": ["no"] * 50, "b": answers[:right] + ["never"] * (50 - right)}
+        summary = summary_of(sweep_of(answers, cells), metrics=("exact_match",))
+        found = comparison(summary, "a", "b", "exact_match")
+        intervals.append((found["ci_low"], found["ci_high"]))
+    for percent in range(1, 13):
+        covered = [right for right, (low, high) in enumerate(intervals) if low <= percent <= high]
+        assert binom.pmf(covered, 50, percent / 100).sum() > 0.94
