@@ -5,7 +5,10 @@ from collections.abc import Sequence
 from os.path import commonprefix
 from typing import Any
 
+from decoding.prompts import placeholders
+
 _VALUE_WIDTH = 24
+_OPENING_WIDTH = 20  # leaves room for `prompt=` and a cell's number in a table
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -55,10 +58,21 @@ def shortened(texts: Sequence[str]) -> list[str]:
         if len(own) > 1 and max(map(len, own)) > _VALUE_WIDTH:
             end = re.sub(f"^{inside_word}", "", commonprefix([t[::-1] for t in own])[::-1])  # noqa: RUF071
             own = [text.removesuffix(end) or text for text in own]
-    short = [elided(text, _VALUE_WIDTH) for text in own]
-    if len(set(short)) == len(texts):
-        return short
+    options = [[elided(text, _VALUE_WIDTH) for text in own]]
+    if any(map(placeholders, texts)):  # prose is known by its first words, and a file by its name
+        pairs = zip(texts, own, options[0], strict=True)
+        options.insert(0, [_opening(a) if placeholders(text) else b for text, a, b in pairs])
+    for short in options:
+        if len(set(short)) == len(texts):
+            return short
     return [f"#{number} {elided(text, _VALUE_WIDTH - 4)}" for number, text in enumerate(own, 1)]
+
+
+def _opening(text: str) -> str:
+    if len(text) <= _OPENING_WIDTH:
+        return text
+    words = text[:_OPENING_WIDTH].rpartition(" ")[0].rstrip(" ,")
+    return f"{words or text[: _OPENING_WIDTH - 1]}…"
 
 
 def elided(text: str, width: int) -> str:

@@ -29,7 +29,7 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
     if run.dry_run:
         with Store(path if path and path.exists() else None) as store:
             _reuse(_prepare(parts, Models(), launcher), run, store)
-        print(dry_run_report(parts))
+        print(what_was_read(parts, in_full=True), dry_run_report(parts), sep="\n")
         return
 
     with destination.reserved(run.out) as folder:
@@ -46,6 +46,7 @@ def _decode(
         tracking.prepare()
     models = Models()
     workloads = _prepare(parts, models, launcher)
+    print(what_was_read(parts), flush=True)
     if run.reuse:
         recover_shards(store)
     # In this process, each may find what the one before it decoded. A launcher gets all at once.
@@ -76,7 +77,6 @@ def _prepare(
         ]
     for part in parts:
         part.check_named_cells()
-    print(what_was_read(parts), flush=True)
     return workloads
 
 

@@ -11,7 +11,7 @@ _MOST_SHOWN = 4  # test sets, and inputs of each
 _LONGEST_TEXT = 300
 
 
-def what_was_read(parts: Sequence[LoadedPart]) -> str:
+def what_was_read(parts: Sequence[LoadedPart], in_full: bool = False) -> str:
     """Enough for the user to see that the model is about to get the task that they meant."""
     first: dict[tuple[str, str], Workload] = {}  # further prompts show as inputs
     for work in (work for part in parts for work in part.workloads):
@@ -22,13 +22,13 @@ def what_was_read(parts: Sequence[LoadedPart]) -> str:
         if work.fingerprint is None:
             lines.append("It has no fingerprint, so its outputs are neither stored nor reused.")
     for part in parts[:_MOST_SHOWN]:
-        lines += [f"{title:11}{text}" for title, text in _test_set_rows(part)]
+        lines += [f"{title:11}{text}" for title, text in _test_set_rows(part, in_full)]
     if hidden := parts[_MOST_SHOWN:]:
         lines.append(f"Not shown: {counted(len(hidden), 'more test set')}.")
     return "\n".join(map(printable, lines))
 
 
-def _test_set_rows(part: LoadedPart) -> list[tuple[str, str]]:
+def _test_set_rows(part: LoadedPart, in_full: bool) -> list[tuple[str, str]]:
     corpus = part.corpus
     read = f"{corpus.origin or corpus.name}; {counted(len(part.lines), 'sentence')} to decode"
     if corpus.left_out:
@@ -41,7 +41,7 @@ def _test_set_rows(part: LoadedPart) -> list[tuple[str, str]]:
     has_several_models = len({work.keys.model for work in part.workloads}) > 1
     for text, models in list(inputs.items())[:_MOST_SHOWN]:
         whose = f"  ({_short(', '.join(dict.fromkeys(models)))})" if has_several_models else ""
-        rows.append(("Input:", _short(text) + whose))
+        rows.append(("Input:", (spelled(text) if in_full else _short(text)) + whose))
     if len(inputs) > _MOST_SHOWN:
         rows.append(("", f"and {counted(len(inputs) - _MOST_SHOWN, 'more input')}"))
     reference = next((each[0] for each in corpus.references if each[0].strip()), "(empty)")

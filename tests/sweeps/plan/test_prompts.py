@@ -95,3 +95,10 @@ def test_cells_are_named_by_file_and_long_prompts_are_shortened(plan):
     names = [cell.name for cell in found.parts[0].cells]
     assert names[0] == "prompt=a.txt alpha=0"
     assert len(set(names)) == 6 and max(map(len, names)) <= 40
+
+
+def test_a_long_prompt_is_labelled_by_its_first_words_of_its_own(plan):
+    start = "You are a careful translator. "
+    one, two = "Put this into plain English: {source}", r"Translate, and keep the tone.\n{source}"
+    names = [cell.name for cell in plan(f"prompt={start}{one},{start}{two}").parts[0].cells]
+    assert names == ["prompt=Put this into plain…", "prompt=Translate, and keep…"]

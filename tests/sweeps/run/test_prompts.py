@@ -108,3 +108,11 @@ def test_a_bad_postprocess_is_named(sweep, tidy, capsys, name, message):
     with pytest.raises(SystemExit):
         sweep(f"postprocess={name}")
     assert message in capsys.readouterr().err
+
+
+def test_only_a_dry_run_shows_the_middle_of_a_long_input(sweep, capsys):
+    around = "watches the garden " * 8
+    Path("long.txt").write_text(f"{around}Two children play. {around}{{source}}")
+    for dry_run in (True, False):
+        sweep(f"prompt=long.txt dry_run={dry_run}", read=False)
+        assert ("Two children play." in capsys.readouterr().out) is dry_run
