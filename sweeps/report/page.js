@@ -51,14 +51,15 @@ if (recommended && recommended.offsetTop + recommended.offsetHeight > box.client
   box.scrollTop = rows[Math.max(rows.indexOf(recommended) - 3, 0)].offsetTop - rows[0].offsetTop;
 }
 one("#scores input").oninput = ({ target }) => {
-  // beam_size=1 does not match beam_size=10.
-  const terms = target.value.toLowerCase().split(/\s+/).filter(Boolean).map((term) => (/=./.test(term) ? ` ${term} ` : term));
+  // beam_size=1 does not match beam_size=10. The answer and the plots call row #7 "cell 7".
+  const words = target.value.toLowerCase().replace(/\bcell\s+(?=\d)/g, "#").split(/\s+/).filter(Boolean);
+  const terms = words.map((word) => (/=.|^#\d/.test(word) ? ` ${word} ` : word));
   let shown = 0;
   for (const [place, row] of scoreRows) {
     const { label, values } = data.cells[place];
     const settings = data.keys.map((key, i) => `${key}=${values[i]}`).join(" ");
     const text = ` ${label} ${settings} ${row.lastChild.textContent} `.toLowerCase();
-    row.hidden = !terms.every((term) => text.includes(term));
+    row.hidden = !terms.every((term) => text.includes(term) || term === ` #${place + 1} `);
     shown += !row.hidden;
   }
   one("#scores output").value = terms.length ? `${shown} of ${scoreRows.size}` : "";

@@ -1,17 +1,17 @@
-"""The page in Chromium. These need it on the PATH, and `pip install playwright`."""
+"""The page in Chromium, which these need on the PATH."""
 
 import shlex
 import shutil
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 from sweeps.analyze import main
 from sweeps.options import AnalysisOptions
 from sweeps.publish import publish
 from tests.sweeps.report.samples import HOSTILE, alpha_sweep, hostile_sweep
 
-playwright = pytest.importorskip("playwright.sync_api")
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 
 LAYOUT_FAULTS = """() => {
   const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -44,14 +44,16 @@ def visit(folders):
     faults = []
 
     def opened(name, width=1280, theme="light"):
-        page = browser.new_page(viewport={"width": width, "height": 900}, color_scheme=theme)
-        page.on("pageerror", faults.append)
-        page.on("console", faults.append)  # where a refused script or request is reported
+        page.set_viewport_size({"width": width, "height": 900})
+        page.emulate_media(color_scheme=theme)
+        page.goto("about:blank")  # or the browser would restore the last test's choices
         page.goto((folders / name / "report.html").as_uri())
         return page
 
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+    with sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda text: faults.append(text))  # as of a refused script or request
         yield opened
     assert not faults
 
@@ -76,6 +78,8 @@ def test_scores_are_sorted_and_filtered(visit):
         assert column(5) == sorted(column(5), key=float, reverse=descending)
     page.fill("#scores input", "alpha=0 shrink")
     assert column(2) == ["0", "0"] and column(4) == ["shrink", "shrink"]
+    page.fill("#scores input", "cell 1")
+    assert column(1) == ["1"]
 
 
 @pytest.mark.parametrize("first, second", [(0, 8), (10, 4), (5, 7)])
