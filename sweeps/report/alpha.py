@@ -61,7 +61,7 @@ def judge_placement(view: View, finding: AlphaFinding) -> str:
     if shown := _placement_shown(view, finding):
         _, gain, lengthening = shown
         return "helps" if gain > 0 else "blunts" if lengthening < 0 else "overshoots"
-    step = _placement_steps(view, finding, view.main).get(finding.usual_alpha)
+    step = placement_steps(view, finding, view.main).get(finding.usual_alpha)
     if step and (not step.changed or _within_margin(view, max(map(abs, step.as_gain(1))))):
         return "nothing"
     return "unclear"
@@ -85,7 +85,7 @@ def _within_margin(view: View, bound: float | None) -> bool:
     return bound is not None and bound <= (margin or 0)
 
 
-def _placement_steps(view: View, finding: AlphaFinding, metric: str) -> dict[float, Comparison]:
+def placement_steps(view: View, finding: AlphaFinding, metric: str) -> dict[float, Comparison]:
     """By alpha: `normalize=pruning` less `normalize=final`."""
     alphas = {cell.name: alpha for alpha, cell in alpha_cells(view, finding, "pruning").items()}
     steps: dict[float, Comparison] = {}
@@ -106,12 +106,12 @@ def _reversed(row: Comparison) -> Comparison:
 
 def _placement_shown(view: View, finding: AlphaFinding) -> tuple[float, float, float] | None:
     """Where pruning's effect is largest, if it is shown: alpha, the gain, and the added length."""
-    steps = _placement_steps(view, finding, view.main)
+    steps = placement_steps(view, finding, view.main)
     shown = [alpha for alpha, step in steps.items() if step.sign]
     if not shown:
         return None
     alpha = max(shown, key=lambda alpha: abs(steps[alpha].delta))
-    lengthening = _placement_steps(view, finding, LENGTH)[alpha].delta
+    lengthening = placement_steps(view, finding, LENGTH)[alpha].delta
     return alpha, steps[alpha].delta * view.direction, lengthening
 
 
@@ -131,7 +131,7 @@ def _strength(view: View, finding: AlphaFinding) -> str:
 
 
 def _placement(view: View, finding: AlphaFinding) -> str:
-    placement, steps = finding.placement, _placement_steps(view, finding, view.main)
+    placement, steps = finding.placement, placement_steps(view, finding, view.main)
     if placement and placement.one_search:
         return "Where it is applied can matter only under finished=stay."
     if not (placement and finding.usual_alpha in steps):

@@ -19,11 +19,11 @@ from sweeps.report.figures import (
 )
 from sweeps.report.labels import numbered
 from sweeps.report.marks import axis_label
+from sweeps.report.selection import MOST_NAMED, frontier_cells, named_frontier
 from sweeps.report.view import View
 from sweeps.spelling import counted, printable
 from sweeps.summary import CellSummary
 
-_MOST_NAMED = 10  # on the frontier
 _NAME_WIDTH = 44
 
 
@@ -31,10 +31,8 @@ def cost_plot(view: View) -> Drawing:
     def points(cells: Sequence[CellSummary]) -> np.ndarray:
         return np.array([(cell.cost, cell.metrics[view.main]) for cell in cells]).T
 
-    cells, frontier = view.distinct_cells, _frontier(view)
-    spread = np.linspace(0, len(frontier) - 1, min(len(frontier), _MOST_NAMED)).round().astype(int)
-    chosen = cells if len(cells) <= _MOST_NAMED else [view.use or view.best]
-    chosen = [*chosen, *(frontier[i] for i in spread)]
+    cells, frontier = view.distinct_cells, frontier_cells(view)
+    chosen = cells if len(cells) <= MOST_NAMED else [view.use or view.best, *named_frontier(view)]
     named = sorted({c.name: c for c in chosen}.values(), key=lambda cell: cell.metrics[view.main])
 
     # Collapsed cells would squeeze all the others into one line.
@@ -70,15 +68,6 @@ def cost_plot(view: View) -> Drawing:
     _name_points(panel, points(named).T, labels, colours, LINE / height)
     caption = "Cost counts the prefixes that the model scores when a cell is decoded alone."
     return Drawing("cost", "Quality and cost", caption, figure)
-
-
-def _frontier(view: View) -> list[CellSummary]:
-    """From cheap to dear, each cell that outscores all cheaper ones."""
-    frontier: list[CellSummary] = []
-    for cell in sorted(view.distinct_cells, key=lambda cell: (cell.cost, -view.merit(cell))):
-        if not frontier or view.merit(cell) > view.merit(frontier[-1]):
-            frontier.append(cell)
-    return frontier
 
 
 def _frontier_labels(view: View, cells: Sequence[CellSummary]) -> tuple[list[str], str]:

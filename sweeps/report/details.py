@@ -5,6 +5,7 @@ from typing import Any
 
 from sweeps.folder import file_stem
 from sweeps.report.alpha import judge_placement, judge_strength
+from sweeps.report.selection import shown_cells
 from sweeps.report.tables import (
     Column,
     Table,
@@ -14,7 +15,6 @@ from sweeps.report.tables import (
     name_columns,
     number_column,
     score_columns,
-    shown_cells,
 )
 from sweeps.report.view import MISSING, View
 from sweeps.spelling import elided, spelled

@@ -1,24 +1,18 @@
 """Plots of slices of the grid. Each says which values of the other keys it holds fixed."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from sweeps.folder import file_stem
 from sweeps.metrics import LENGTH
-from sweeps.report.alpha import alpha_cells
-from sweeps.report.figures import (
-    COLOURS,
-    GREY,
-    Drawing,
-    new_figure,
-    set_ticks,
-    text_width,
-)
+from sweeps.report.alpha import alpha_cells, placement_steps
+from sweeps.report.figures import COLOURS, GREY, Drawing, new_figure, set_ticks, text_width
 from sweeps.report.marks import axis_label, bar_length, dodge, draw_line, mark_references
-from sweeps.report.ranking import axis_value
 from sweeps.report.view import View
 from sweeps.spelling import printable
 from sweeps.summary import AlphaFinding, CellSummary
@@ -27,16 +21,45 @@ _MOST_POINTS = 100  # on a line
 _MOST_ROWS = 20
 _HEAT_MAP_SIDE = 10
 
+Point = TypeVar("Point")
 Lines = dict[str, list[int]]  # label -> cells, by their position in the grid
 
 
 def alpha_plot(view: View, finding: AlphaFinding) -> Drawing:
-    lines = {}
-    for placement in view.grid.values["normalize"]:
-        if cells := alpha_cells(view, finding, placement):
-            lines[f"normalize={placement}"] = [view.index[cells[a].name] for a in sorted(cells)]
-    figure = _curves(view, "alpha", lines, ["alpha", "normalize"])
-    caption = "Where the lines part, it matters whether the penalty is also applied in pruning."
+    """Neither line is shifted aside, since whether they part is the question."""
+
+    def line(normalize: str) -> tuple[list[float], list[int]]:
+        cells = alpha_cells(view, finding, normalize)
+        alphas = _thinned(sorted(cells))
+        return alphas, [view.index[cells[alpha].name] for alpha in alphas]
+
+    (final_at, final), (pruning_at, pruning) = line("final"), line("pruning")
+    partner = _partner(view, final + pruning)
+    heading = (
+        f"{_held(view, (final + pruning)[0], ['alpha', 'normalize'])} The band is the 95% interval "
+        f"of the paired difference from {view.labels.called(view.index[partner.name])}. Bars are "
+        "those of pruning's difference from final at the same alpha."
+    )
+    legend = list(zip(("normalize=final", "normalize=pruning"), COLOURS, strict=False))
+    figure, panels = new_figure(2, heading, legend=legend)
+    for panel, metric in zip(panels, (view.main, LENGTH), strict=True):
+        scores, reach = np.array(_with_bars(view, final, partner, metric))
+        panel.fill_between(
+            final_at, scores - reach, scores + reach, color=COLOURS[0], alpha=0.15, lw=0
+        )
+        panel.plot(final_at, scores, "o-", color=COLOURS[0], markersize=7)
+        steps = placement_steps(view, finding, metric)
+        panel.errorbar(
+            pruning_at,
+            [view.cells[cell].metrics[metric] for cell in pruning],
+            [bar_length(steps.get(alpha)) for alpha in pruning_at],
+            fmt="s--",
+            color=COLOURS[1],
+            markersize=3,
+            elinewidth=0.8,
+        )
+    _label_curves(view, panels, "alpha", view.grid.values["alpha"])
+    caption = "Where a bar misses the other line, it matters where the penalty is applied."
     return Drawing("alpha", "The alpha question", caption, figure)
 
 
@@ -56,12 +79,13 @@ def axis_plot(view: View, axis: str, by_effect: Sequence[str]) -> Drawing:
 
 
 def _telling_cell(view: View, axis: str) -> int:
-    """The best or, if its search ignores this key, one where the key changes the score most."""
-    if axis_value(view, view.best, axis) == "any":
+    """The best or, if this key leaves its score alone, one where the key changes the score most."""
+    best = view.index[view.best.name]
+    if len({view.merit(view.cells[cell]) for cell in view.grid.line(best, axis)}) == 1:
         for key in view.summary.keys:
             if key.key == axis and key.largest:
                 return view.index[key.largest.cell]
-    return view.index[view.best.name]
+    return best
 
 
 def cells_plot(view: View) -> Drawing:
@@ -82,14 +106,23 @@ def _curves(view: View, axis: str, lines: Lines, varied: Sequence[str]) -> Figur
     figure, panels = new_figure(2, heading, legend=legend)
     for panel, metric in zip(panels, (view.main, LENGTH), strict=True):
         for number, line in enumerate(lines.values()):
-            line = line[:: -(-len(line) // _MOST_POINTS)]
+            line = _thinned(line)
             at = x[[grid.places[cell][axis] for cell in line]] + dodge(x, number, len(lines))
             scores, reach = _with_bars(view, line, partner, metric)
             draw_line(panel, number, COLOURS[number], at, scores, reach)
-        set_ticks(panel, x.tolist(), view.labels.values[axis])
+    _label_curves(view, panels, axis, x.tolist())
+    return figure
+
+
+def _thinned(points: list[Point]) -> list[Point]:
+    return points[:: -(-len(points) // _MOST_POINTS) or 1]
+
+
+def _label_curves(view: View, panels: Sequence[Axes], axis: str, x: Sequence[float]) -> None:
+    for panel, metric in zip(panels, (view.main, LENGTH), strict=True):
+        set_ticks(panel, x, view.labels.values[axis])
         panel.set(xlabel=axis, ylabel=axis_label(view, metric))
     mark_references(panels[1], view.baseline.metrics["reference_length"])
-    return figure
 
 
 def _dots(view: View, rows: dict[str, int], heading: str) -> Figure:

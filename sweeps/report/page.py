@@ -16,7 +16,8 @@ from sweeps.report.alpha import answer_alpha
 from sweeps.report.details import formatted_tables
 from sweeps.report.figures import Plot
 from sweeps.report.pairs import as_json, pair_data
-from sweeps.report.tables import describe_names, score_table, shown_cells
+from sweeps.report.selection import shown_cells
+from sweeps.report.tables import describe_names, score_table
 from sweeps.report.view import View
 from sweeps.spelling import counted, elided, printable
 
@@ -44,7 +45,7 @@ def render_page(view: View, sweep: ScoredSweep | None, plots: list[Plot], can_de
         scope=scope.describe_scope(view),
         plots=plots,
         scores=score_table(view, cells),
-        score_notes=[describe_names(view), scope.describe_method(view)],
+        score_notes=[describe_names(view), scope.describe_method(view), _allowance(view)],
         certainty=list(filter(None, _certainty(view))),
         tables=formatted_tables(view, _MOST_DETAILS),
         most_details=_MOST_DETAILS,
@@ -58,6 +59,14 @@ def render_page(view: View, sweep: ScoredSweep | None, plots: list[Plot], can_de
 
 def _readable(value: Any) -> Any:
     return printable(elided(value, _LONGEST_TEXT)) if type(value) is str else value
+
+
+def _allowance(view: View) -> str:
+    """Without this, an interval around "+0.00 ± 0.00" reads as a mistake."""
+    return (
+        "Intervals also allow for rare failures that this test set may have missed, so even "
+        "identical outputs get one."
+    ) * (view.summary.format > 1)
 
 
 def _certainty(view: View) -> Iterator[str]:

@@ -12,7 +12,8 @@ from sweeps.analysis.scored import Pair, ScoredSweep
 from sweeps.metrics import LENGTH, is_users
 from sweeps.report.labels import numbered
 from sweeps.report.ranking import leading_cells
-from sweeps.report.tables import difference_columns, requested_cells, row_name
+from sweeps.report.selection import named_frontier, requested_cells
+from sweeps.report.tables import difference_columns, row_name
 from sweeps.report.view import View
 from sweeps.spelling import elided, printable
 from sweeps.summary import CellSummary, Comparison
@@ -35,8 +36,9 @@ def pair_data(
     metrics = [*[m for m in view.metrics if m != LENGTH][:_MOST_METRICS], LENGTH]
     rows: dict[str, list[Comparison]]
     if sweep:
-        is_small = len(view.distinct_cells) <= _MOST_SEARCHES
-        offered = view.distinct_cells if is_small else leading_cells(view, _LEADING_SEARCHES)
+        offered = view.distinct_cells
+        if len(offered) > _MOST_SEARCHES:
+            offered = leading_cells(view, _LEADING_SEARCHES) + named_frontier(view)
         # The pair that the page opens with comes first, and so gets its sentences first.
         order = [*_first_pair(view), *requested_cells(view)[:_LEADING_SEARCHES], *offered]
         pairs = list(combinations_with_replacement(dict.fromkeys(search[c.name] for c in order), 2))
@@ -87,9 +89,15 @@ def _first_pair(view: View) -> tuple[CellSummary, CellSummary]:
     """The one asked for, or the baseline with the recommended cell or its strongest rival."""
     if requested := requested_cells(view):
         return requested[0], requested[1]
+
+    def interest(cell: CellSummary) -> tuple[bool, float]:
+        """One with the baseline's own outputs has no sentences to show."""
+        row = view.against_baseline[cell.name].get(view.main)
+        return bool(row and row.changed), view.merit(cell)
+
     others = [cell for cell in view.distinct_cells if cell is not view.baseline]
-    rival = max(others, key=view.merit, default=view.baseline)
-    return view.baseline, view.use if view.use and view.use is not view.baseline else rival
+    rival = max(others, key=interest, default=view.baseline)
+    return view.baseline, view.use if view.use and interest(view.use)[0] else rival
 
 
 class _Quotations:

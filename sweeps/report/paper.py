@@ -12,7 +12,6 @@ from sweeps.report.tables import (
     baseline_columns,
     column_of,
     describe_names,
-    has_key_columns,
     name_columns,
     score_columns,
 )
@@ -32,7 +31,8 @@ def paper_table(view: View) -> Table:
     def value(cell: int, axis: str) -> str:
         return axis_value(view, view.cells[cell], axis)
 
-    cells = leading_cells(view, _PAPER_ROWS, near_first=not has_key_columns(view))
+    # The top scores alone would be near copies of each other, and show no key's effect.
+    cells = leading_cells(view, _PAPER_ROWS, near_first=True)
     metrics = [metric for metric in view.metrics if metric != LENGTH]
     names = name_columns(view, cells, value)
     columns = names + score_columns(view, cells, metrics)
@@ -47,22 +47,25 @@ def _caption(view: View, names: Sequence[Column]) -> str:
     paths = (PurePath(model["name"]) for model in view.summary.provenance.get("models", []))
     models = ", ".join(dict.fromkeys(p.name if p.is_absolute() else str(p) for p in paths))
     rules = dict(describe_scope(view)).get("Search", "").partition(". ")[0]  # without its advice
+    choice = "chosen by score"
+    if len(view.grid.axes) > 1:
+        choice += f" and for differing from the {'bold' if view.use else 'best'} one in one key"
     sentences = [
         f"{models or 'Results'} on {counted(view.sentences, 'sentence')} of {data.name}"
         + f" ({data.langs})" * bool(data.langs)
         + f", with {rules}" * bool(rules),
-        f"Shown are {rows} of the {searches:,} settings tried" * (rows < searches),
+        f"Shown are {rows} of the {searches:,} settings tried, {choice}" * (rows < searches),
         describe_names(view).removesuffix("."),
-        "A key that has no effect on a row reads any" * any("any" in c.values for c in names),
+        "Any marks a key that the row's search ignores" * any("any" in c.values for c in names),
         "Ratio is output length over reference length",
     ]
     if rows > 1:
-        intervals = "95% paired bootstrap intervals that hold jointly († excludes zero)"
+        intervals = "95% paired bootstrap intervals that hold jointly; † if one excludes zero"
         if view.summary.format == 1:
             intervals = "a 95% interval for each row alone († significant in a separate test)"
         sentences += [
             f"Δ is against the baseline, with {intervals}",
-            f"Seed SE is its standard error across {view.seeds} disjoint subsets"
+            f"Seed SE is the standard error of Δ across {view.seeds} disjoint subsets"
             * (view.seeds > 1),
             "Cost is decoder work relative to the cheapest setting" * bool(view.baseline.cost),
             "The recommended row is in bold" * bool(view.use),

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from sweeps.report.ranking import SHORT_VERDICTS, leading_cells
+from sweeps.report.ranking import SHORT_VERDICTS
 from sweeps.report.view import View, p_value
 from sweeps.summary import CellSummary, Comparison, Interaction
 
@@ -25,20 +25,6 @@ class Table(NamedTuple):
     @property
     def rows(self) -> list[tuple[str, ...]]:
         return list(zip(*(column.values for column in self.columns), strict=True))
-
-
-def shown_cells(view: View, most: int | None) -> list[CellSummary]:
-    """All, or the leading ones and those that the user asked to compare."""
-    if not most or len(view.cells) <= most:
-        return view.cells
-    names = {cell.name for cell in (*leading_cells(view, most), *requested_cells(view)[:most])}
-    return [cell for cell in view.cells if cell.name in names]
-
-
-def requested_cells(view: View) -> list[CellSummary]:
-    """Two for each pair of the option `compare`."""
-    rows = (row for row in view.summary.comparisons if row.requested and row.metric == view.main)
-    return [view.cell(name) for row in rows for name in (row.baseline, row.cell)]
 
 
 def score_table(view: View, cells: Sequence[CellSummary]) -> Table:

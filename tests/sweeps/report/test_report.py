@@ -18,11 +18,14 @@ from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
 from sweeps.analyze import main
 from sweeps.folder import read_summary
+from sweeps.metrics import LENGTH
 from sweeps.options import AnalysisOptions
 from sweeps.publish import publish
 from sweeps.report import pairs
 from sweeps.report.advice import answer
+from sweeps.report.alpha import leading_finding
 from sweeps.report.export import as_latex_float
+from sweeps.report.grid_plots import alpha_plot
 from sweeps.report.page import render_page
 from sweeps.report.paper import paper_table
 from sweeps.report.tables import difference_columns
@@ -137,14 +140,57 @@ def test_a_large_grid_offers_its_leaders_and_any_pair_on_request(monkeypatch):
     outputs = made_up_sweep(keys=7, sentences=30)
     page = page_of(outputs)
     data = data_of(page)
-    assert len(page.xpath("//*[@id='scores']//tbody/tr")) == len(data["cells"]) == 60
-    assert len(data["figures"]) == 40 * 41 / 2
+    assert 60 <= len(page.xpath("//*[@id='scores']//tbody/tr")) == len(data["cells"]) < 70
+    assert 40 * 41 / 2 <= len(data["figures"]) <= 50 * 51 / 2
     assert 0 < len(pairs.as_json([data["lines"], data["outputs"]])) < 6_000
 
     first, second = [place for place in range(128) if str(place) not in data["cells"]][:2]
     data = data_of(page_of(outputs, compare=((f"cell {first + 1}", f"cell {second + 1}"),)))
     assert data["first"] == [first, second] and str(second) in data["cells"]
     assert data["figures"][f"{first}-{second}"] and data["examples"][f"{first}-{second}"]
+
+
+def test_the_frontier_of_a_large_grid_can_be_looked_up_and_compared(monkeypatch):
+    monkeypatch.setattr("sweeps.report.page._MOST_SCORES", 5)
+    monkeypatch.setattr(pairs, "_MOST_SEARCHES", 5)
+    monkeypatch.setattr(pairs, "_LEADING_SEARCHES", 5)
+    data = data_of(page_of(made_up_sweep(keys=6, sentences=30)))
+    # Only the odd keys help, so the frontier has a cell for each number of them.
+    compared = {place for pair in data["figures"] for place in pair.split("-")}
+    values = [data["cells"][place]["values"] for place in compared]
+    assert {each[1::2].count("1") for each in values if "1" not in each[::2]} == {0, 1, 2, 3}
+
+
+def test_the_page_opens_on_a_pair_whose_outputs_differ():
+    def outputs_for(search):
+        return spoil(REFERENCES, 0.3) if width(search) == 10 else REFERENCES
+
+    data = data_of(page_of(grid_of(REFERENCES, outputs_for, beam_size=[1, 2, 10])))
+    assert data["first"] == [0, 2] and data["examples"]["0-2"]
+
+
+def test_the_alpha_plot_measures_pruning_from_final_at_the_same_alpha(alpha_folder):
+    view = View(read_summary(alpha_folder))
+    panels = alpha_plot(view, leading_finding(view)).figure.axes
+    for panel, metric in zip(panels, ("bleu", LENGTH), strict=True):
+        pruning, _, (bars,) = panel.containers[0]
+        assert list(panel.lines[0].get_xdata()) == list(pruning.get_xdata()) == [0, 0.6, 1]
+        rows = {(r.baseline, r.cell): r for r in view.summary.comparisons if r.metric == metric}
+        name = "alpha=1 normalize={} finished=stay".format
+        row, final = rows[name("final"), name("pruning")], panel.lines[0].get_ydata()[-1]
+        ends = bars.get_segments()[-1][:, 1] - final
+        assert ends == pytest.approx([row.joint_low, row.joint_high])
+
+
+def test_the_papers_table_shows_each_keys_effect(monkeypatch):
+    def outputs_for(search):
+        return spoil(REFERENCES, 0.6 if search.alpha == 2 else 0.1 * (width(search) + search.alpha))
+
+    monkeypatch.setattr("sweeps.report.paper._PAPER_ROWS", 5)
+    outputs = grid_of(REFERENCES, outputs_for, beam_size=[2, 3, 4], alpha=[0, 1, 2])
+    table = paper_table(View(summarize(ScoredSweep(outputs, AnalysisOptions()))))
+    assert [" ".join(row[:2]) for row in table.rows] == ["2 0", "2 1", "2 2", "3 0", "4 0"]
+    assert "5 of the 9 settings tried, chosen by score and for differing" in table.title
 
 
 def exact_match(hypotheses, references, sources):
@@ -235,6 +281,8 @@ def test_text_stays_text_in_every_output(tmp_path, capsys):
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_latex_compiles(alpha_folder, tmp_path):
+    if subprocess.run(["kpsewhich", "booktabs.sty"], capture_output=True).returncode:
+        pytest.skip("needs LaTeX's booktabs")
     view = View(summarize(ScoredSweep(hostile_sweep(), AnalysisOptions())))
     tables = [path.read_text("utf-8") for path in alpha_folder.glob("tables/*.tex")]
     start = r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}\begin{document}"
