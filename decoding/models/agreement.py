@@ -8,7 +8,7 @@ import random
 from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import copy
 from dataclasses import is_dataclass, replace
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from decoding.models.checkpoint import Checkpoint
+from decoding.models.checkpoint import Checkpoint, Tensors
 from decoding.models.files import file_hash, fingerprint
 from decoding.models.notes import Note
 from decoding.models.tokenizer import Frame
@@ -118,28 +118,51 @@ def decoder_agrees(
     """
     note = Note("weights", checkpoint.hashes, _readers(), list(_outline(weights)))
     if (verdict := note.read()) is None:
-        from decoding.models.general import General
         from decoding.models.original import open_first_layers, open_model
 
-        size = min(
-            len((weights.encoder or weights.decoder).embedding), len(weights.projection.weight)
-        )
-        ids = np.random.default_rng(0).integers(4, size, _SOURCE_TOKENS + _STEPS)  # past padding
-        tokens = tuple(ids[_STEPS:][: frame.source_limit].tolist())
-        source = Source(tokens, len(tokens), frame.start or tokens)
-        forced = ids[
-            : min(_STEPS, frame.positions - len(source.context) if frame.positions else _STEPS)
-        ]
-        theirs = (
-            open_first_layers(checkpoint, depth) if depth else open_model(checkpoint, torch.float32)
-        )
-        expected = _forced(General(theirs, "cpu"), source, forced)
-        del theirs
-        half = replace(source, context=source.context[: len(tokens) // 2 + 1])  # a shared beginning
-        found = _forced(copy(build()).for_sources([source, half]), source, forced)
-        verdict = found.shape == expected.shape and found.allclose(expected, **_TOLERANCE)
-        note.write(verdict)
+        whole = partial(open_model, checkpoint, torch.float32)
+        theirs = partial(open_first_layers, checkpoint, depth) if depth else whole
+        note.write(verdict := _scores_alike(theirs, build, weights, frame))
     return verdict
+
+
+def every_layer_agrees(
+    checkpoint: Checkpoint,
+    frame: Frame,
+    mapping: Callable[[dict[str, Any], Tensors], TransformerWeights],
+) -> bool:
+    """Whether `mapping` is right at a language model's full depth, tried on a narrow twin of it."""
+    note = Note("layers", checkpoint.small_hashes, _readers())
+    if (verdict := note.read()) is None:
+        from decoding.models.original import narrow_twin
+
+        twin = narrow_twin(checkpoint)
+        tensors = Tensors({name: tensor.detach for name, tensor in twin.state_dict().items()})
+        weights = mapping(twin.config.to_dict(), tensors)
+        build = partial(TransformerNetwork, weights, "cpu", "fp32")
+        note.write(verdict := _scores_alike(lambda: twin, build, weights, frame))
+    return verdict
+
+
+def _scores_alike(
+    open_theirs: Callable[[], Any],
+    build: Callable[[], TransformerNetwork],
+    weights: TransformerWeights,
+    frame: Frame,
+) -> bool:
+    """Each model is made only when it runs, so that the two are not in memory together."""
+    from decoding.models.general import General
+
+    size = min(len((weights.encoder or weights.decoder).embedding), len(weights.projection.weight))
+    ids = np.random.default_rng(0).integers(4, size, _SOURCE_TOKENS + _STEPS)  # past padding
+    tokens = tuple(ids[_STEPS:][: frame.source_limit].tolist())
+    source = Source(tokens, len(tokens), frame.start or tokens)
+    room = frame.positions - len(source.context) if frame.positions else _STEPS
+    forced = ids[: min(_STEPS, room)]
+    expected = _forced(General(open_theirs(), "cpu"), source, forced)
+    half = replace(source, context=source.context[: len(tokens) // 2 + 1])  # a shared beginning
+    found = _forced(copy(build()).for_sources([source, half]), source, forced)
+    return found.shape == expected.shape and found.allclose(expected, **_TOLERANCE)
 
 
 def _forced(network: Network, source: Source, tokens: np.ndarray) -> Tensor:

@@ -9,7 +9,7 @@ import torch
 
 from decoding.errors import InputError
 from decoding.models import bart, gpt2, llama, t5
-from decoding.models.agreement import decoder_agrees
+from decoding.models.agreement import decoder_agrees, every_layer_agrees
 from decoding.models.checkpoint import Checkpoint, Tensors
 from decoding.models.files import is_out_of_memory
 from decoding.models.options import LoadOptions
@@ -98,18 +98,23 @@ def _open_fast(
     checkpoint: Checkpoint, config: dict[str, Any], frame: Frame, options: LoadOptions
 ) -> Opened | None:
     title, family = _family(checkpoint)
-    activation = _ACTIVATIONS[family.activation_name(config)]
+
+    def mapping(config: dict[str, Any], tensors: Tensors) -> TransformerWeights:
+        return family.weights(config, tensors, _ACTIVATIONS[family.activation_name(config)])
+
     size = sum(path.stat().st_size for path in checkpoint.weight_files() if path.exists())
     is_large = not checkpoint.has_encoder and size > _SMALL_BYTES
     try:
         if is_large:
-            first = _first_layers(family.weights(config, checkpoint.tensors(), activation))
+            if not every_layer_agrees(checkpoint, frame, mapping):
+                return None
+            first = _first_layers(mapping(config, checkpoint.tensors()))
             build = partial(TransformerNetwork, first, "cpu", "fp32")
             if not decoder_agrees(checkpoint, frame, first, build, len(first.decoder.layers)):
                 return None
             del first, build
         tensors = _tensors(checkpoint, getattr(torch, checkpoint.dtype if is_large else "float32"))
-        weights = family.weights(config, tensors, activation)
+        weights = mapping(config, tensors)
         plain = cache(partial(TransformerNetwork, weights, "cpu", "fp32"))
         if not (is_large or decoder_agrees(checkpoint, frame, weights, plain)):
             return None

@@ -17,6 +17,10 @@ from decoding.errors import InputError
 from decoding.models.checkpoint import ADAPTER_CONFIG, Checkpoint, Tensors
 from decoding.models.files import summary
 
+_NARROW = {"hidden_size": 32, "intermediate_size": 48, "n_inner": 48, "head_dim": 8}
+_NARROW |= {"num_attention_heads": 4, "num_key_value_heads": 2}
+_NARROW |= {"vocab_size": 64, "pad_token_id": 0}
+
 
 def open_tokenizer(checkpoint: Checkpoint) -> Any:
     # Given no files, transformers would make up a tokenizer that knows no words.
@@ -59,6 +63,23 @@ def open_first_layers(checkpoint: Checkpoint, depth: int) -> Any:
     if getattr(text, "layer_types", None):
         text.layer_types = text.layer_types[:depth]
     return _open_base(checkpoint, torch.float32, config=config).eval().requires_grad_(False)
+
+
+def narrow_twin(checkpoint: Checkpoint) -> Any:
+    """A language model with all of this one's layers and options, but small and random."""
+    config = _config(checkpoint).get_text_config()
+    config.update(_NARROW)
+    if getattr(config, "sliding_window", None):
+        config.sliding_window = 24  # so that a short text shows which layers have one
+    with _quiet(), torch.random.fork_rng(devices=[]):
+        twin = transformers.AutoModelForCausalLM.from_config(
+            config, dtype=torch.float32, attn_implementation="eager"
+        )
+    seeded = torch.Generator().manual_seed(0)
+    for weight in twin.eval().requires_grad_(False).parameters():
+        noise = 0.1 * torch.randn(weight.shape, generator=seeded)
+        weight.copy_(weight + noise if weight.dim() == 1 else noise)  # a norm stays near its start
+    return twin
 
 
 def merged_tensors(checkpoint: Checkpoint, dtype: torch.dtype) -> Tensors:

@@ -19,7 +19,7 @@ from tests.decoding.models.stepping import (
     load,
     transformers_logits,
 )
-from tests.decoding.models.tiny import SENTENCES, save_adapter, save_tiny_model
+from tests.decoding.models.tiny import LANGUAGE_MODELS, SENTENCES, save_adapter, save_tiny_model
 from tests.decoding.toys import tokens_of
 
 TRAINED = {"factor": 4.0, "original_max_position_embeddings": 64}
@@ -163,6 +163,29 @@ def test_a_fault_falls_back_and_stored_outputs_serve_both(tiny, request, monkeyp
     model = load(tiny("llama"))
     assert "since the fast decoder disagreed" in model.description
     assert model.fingerprint == healthy.fingerprint
+
+
+@pytest.mark.parametrize("fault", ["dropped", "window", "swapped"])
+def test_a_fault_in_a_large_models_last_layer_falls_back(tmp_path, large, monkeypatch, fault):
+    def faulty(*arguments):
+        weights = healthy(*arguments)
+        *layers, last = weights.decoder.layers
+        own = last.attention
+        if fault != "dropped":
+            wrong = {"window": None} if fault == "window" else {"key": own.value, "value": own.key}
+            layers.append(replace(last, attention=replace(own, **wrong)))
+        return replace(weights, decoder=replace(weights.decoder, layers=tuple(layers)))
+
+    folder = save_tiny_model(tmp_path, "mistral", num_hidden_layers=4, sliding_window=200)
+    healthy = llama.weights
+    monkeypatch.setattr(llama, "weights", faulty)
+    monkeypatch.setenv("DECODING_SWEEP_CACHE", str(tmp_path / "cache"))
+    assert "since the fast decoder disagreed" in load(folder).description
+
+
+@pytest.mark.parametrize("family", LANGUAGE_MODELS)
+def test_a_sound_mapping_passes_as_a_large_models(tiny, large, family):
+    assert "fast incremental" in load(tiny(family)).description
 
 
 def test_an_adapter_on_a_large_model_is_merged_in_float32(tiny, edited, tmp_path, large):
