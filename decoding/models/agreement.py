@@ -39,13 +39,14 @@ _TOLERANCE: Any = {"atol": 1e-3, "rtol": 1e-4}
 class CheckedVocabulary:
     """Our reading of a tokenizer for as long as it equals transformers', and then theirs."""
 
-    def __init__(self, checkpoint: Checkpoint, ours: HubVocabulary) -> None:
+    def __init__(self, checkpoint: Checkpoint, ours: HubVocabulary, outputs: int | None) -> None:
+        """`outputs` is the size of the decoder's vocabulary, if it has one of its own."""
         self._checkpoint, self._ours = checkpoint, ours
         self._loaded: TransformersVocabulary | None = None
         self._note = Note("tokenizer", checkpoint.small_hashes, _readers())
         self._verdict = self._note.read()
         if self._verdict is None:
-            self._probe()
+            self._probe(outputs)
 
     @property
     def joins_alike(self) -> bool:
@@ -81,11 +82,11 @@ class CheckedVocabulary:
             self._note.write(self._verdict)
         return theirs
 
-    def _probe(self) -> None:
+    def _probe(self, size: int | None) -> None:
         """Join every token of the vocabulary, and split the result again."""
-        ours, theirs, config = self._ours, self._theirs(), self._checkpoint.config
+        ours, theirs = self._ours, self._theirs()
         count = len(theirs.tokenizer)
-        ids = list(range(min(count, config.get("decoder_vocab_size") or count)))
+        ids = list(range(min(count, size or count)))
         random.Random(0).shuffle(ids)
         outputs = [ids[start : start + 16] for start in range(0, len(ids), 16)]
         texts = theirs.join(outputs)

@@ -1,5 +1,7 @@
 """Hugging Face models: on our own decoder where it knows the family, else on their forward pass."""
 
+from os.path import getmtime
+
 import torch
 
 from decoding.errors import InputError
@@ -24,7 +26,7 @@ def load_huggingface(checkpoint: Checkpoint, options: LoadOptions) -> Model:
     if not checkpoint.has_encoder:
         _check_language_model(checkpoint)
     generation = read_generation(checkpoint, checkpoint.has_encoder)
-    vocabulary, marks = _open_vocabulary(checkpoint.tokenizer_home)
+    vocabulary, marks = _open_vocabulary(checkpoint)
     if checkpoint.has_encoder:
         frame, generation = frame_encoder_decoder(checkpoint, vocabulary, generation, options)
         prompting = f"prompt {frame.template!r}" if frame.template != PLACEHOLDER else ""
@@ -69,22 +71,32 @@ def load_huggingface(checkpoint: Checkpoint, options: LoadOptions) -> Model:
 
 def _open_vocabulary(checkpoint: Checkpoint) -> tuple[HubVocabulary, tuple[str, ...]]:
     """Also its marks for the fingerprint. Splitting needs none: stores key on a source's tokens."""
-    if (ours := read_directly(checkpoint)) is None:
-        return TransformersVocabulary(checkpoint), ()
-    checked = CheckedVocabulary(checkpoint, ours)
+    home = checkpoint.tokenizer_home
+    if (ours := read_directly(home)) is None:
+        return TransformersVocabulary(home), ()
+    checked = CheckedVocabulary(home, ours, checkpoint.config.get("decoder_vocab_size"))
     return checked, () if checked.joins_alike else ("transformers' detokenizer",)
 
 
 def _check_folder(checkpoint: Checkpoint) -> None:
     if not checkpoint.has("config.json") or "model_type" not in checkpoint.config:
+        configs = ("*/config.json", f"*/{ADAPTER_CONFIG}")  # a Trainer's checkpoint-500, say
+        inside = [path.parent for each in configs for path in checkpoint.folder.glob(each)]
+        example = f", such as {max(inside, key=getmtime)}" if inside else ""
         raise InputError(
             f"{checkpoint.name} has no config.json that names a model_type. "
-            "Give the folder that the model's save_pretrained wrote."
+            f"Give the folder that the model's save_pretrained wrote{example}."
         )
     if not checkpoint.weight_files():
         raise InputError(
             f"{checkpoint.name} has no weights ({' or '.join(WEIGHT_FILES)}). "
             "Add them with the model's save_pretrained."
+        )
+    # Given no files, transformers would make up a tokenizer that knows no words.
+    if not checkpoint.tokenizer_home.has_vocabulary():
+        raise InputError(
+            f"{checkpoint.name} has no tokenizer files. Add the tokenizer that it was trained "
+            f"with: AutoTokenizer.from_pretrained(BASE).save_pretrained({str(checkpoint.folder)!r})"
         )
     if "quantization_config" in checkpoint.config:
         raise InputError(

@@ -23,12 +23,6 @@ _NARROW |= {"vocab_size": 64, "pad_token_id": 0}
 
 
 def open_tokenizer(checkpoint: Checkpoint) -> Any:
-    # Given no files, transformers would make up a tokenizer that knows no words.
-    if not checkpoint.has_vocabulary():
-        raise InputError(
-            f"{checkpoint.name} has no tokenizer files. "
-            "Add them with the tokenizer's save_pretrained."
-        )
     try:
         with _quiet():
             return transformers.AutoTokenizer.from_pretrained(
@@ -85,11 +79,16 @@ def narrow_twin(checkpoint: Checkpoint) -> Any:
 def merged_tensors(checkpoint: Checkpoint, dtype: torch.dtype) -> Tensors:
     """The base is held in `dtype`. The adapter is added in float32, when a layer is read."""
     from peft.tuners.tuners_utils import BaseTunerLayer
+    from peft.utils import AuxiliaryTrainingWrapper
 
     assert checkpoint.adapter
-    adapted = _adapt(_open_base(checkpoint, dtype), checkpoint.adapter, checkpoint.name)
-    parts = adapted.get_base_model().named_modules()
-    tuned = {name: part for name, part in parts if isinstance(part, BaseTunerLayer)}
+    base = _open_base(checkpoint, dtype)
+    names = set(base.state_dict())
+    adapted = _adapt(base, checkpoint.adapter, checkpoint.name)
+    parts = dict(adapted.get_base_model().named_modules())
+    tuned = {name: part for name, part in parts.items() if isinstance(part, BaseTunerLayer)}
+    # Modules that were trained whole, and single tokens' embeddings. Unloading would drop them.
+    whole = {n: part for n, part in parts.items() if isinstance(part, AuxiliaryTrainingWrapper)}
 
     def merged(layer: Any, parameter: str) -> torch.Tensor:
         with _quiet():
@@ -97,12 +96,22 @@ def merged_tensors(checkpoint: Checkpoint, dtype: torch.dtype) -> Tensors:
             layer.merge()
         return getattr(layer.get_base_layer(), parameter).detach()
 
-    readers: dict[str, Any] = {}
+    trained: dict[str, torch.Tensor] = {}
     with _quiet():
-        for name, tensor in adapted.unload().state_dict().items():
-            owner, _, parameter = name.rpartition(".")
-            is_tuned = owner in tuned
-            readers[name] = partial(merged, tuned[owner], parameter) if is_tuned else tensor.detach
+        if whole and dtype != torch.float32:  # they were rounded to the base's type on loading
+            torch.nn.ModuleList(whole.values()).float()
+            adapted.load_adapter(str(checkpoint.adapter.folder), "default", torch_device="cpu")
+        for name, part in whole.items():
+            module = deepcopy(part).unload_and_optionally_merge_module(True, False, None)
+            trained |= module.state_dict(prefix=f"{name}.")
+        state = adapted.unload().state_dict() | trained
+    if state.keys() != names:
+        raise NotImplementedError("The adapter changes which layers the model has.")
+    readers: dict[str, Any] = {}
+    for name, tensor in state.items():
+        owner, _, parameter = name.rpartition(".")
+        is_tuned = owner in tuned and name not in trained
+        readers[name] = partial(merged, tuned[owner], parameter) if is_tuned else tensor.detach
     return Tensors(readers)
 
 
@@ -138,9 +147,15 @@ def _open_base(checkpoint: Checkpoint, dtype: torch.dtype, **options: Any) -> An
     # transformers computes sinusoidal tables, and fills any other gap with random numbers.
     tables = [name for name, part in model.named_modules() if "Sinusoidal" in type(part).__name__]
     if missing := set(report["missing_keys"]) - {f"{name}.weight" for name in tables}:
+        advice = "Save or download the whole model again."
+        if wrapped := [key for key in report["unexpected_keys"] if key.endswith(tuple(missing))]:
+            advice = (
+                f"Its tensors have longer names, such as {min(wrapped)}. Save it without a "
+                "wrapper such as torch.compile's, with its save_pretrained."
+            )
         raise InputError(
             f"{checkpoint.name} has no tensor {min(missing)}, which it needs to generate text. "
-            "Save or download the whole model again."
+            + advice
         )
     return model
 

@@ -4,6 +4,7 @@ import json
 
 import peft
 import pytest
+import transformers
 from safetensors.torch import load_file, save_file
 
 from decoding import InputError
@@ -26,6 +27,17 @@ def test_an_adapter_is_applied(tiny, edited, tmp_path, family, path, is_beside):
     assert path in model.description
     assert model.fingerprint != base.fingerprint
     assert model.framing["adapter"]["name"] == str(folder)
+
+
+@pytest.mark.parametrize("family", ["t5", "marian", "bart"])
+@pytest.mark.filterwarnings("ignore:.*sacremoses")
+def test_an_adapter_saved_with_its_tokenizer(tiny, tmp_path, monkeypatch, family):
+    monkeypatch.setenv("DECODING_SWEEP_CACHE", str(tmp_path / "cache"))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny(family))
+    tokenizer.save_pretrained(save_adapter(tiny(family), tmp_path, target_modules="all-linear"))
+    model = load(tmp_path)
+    assert list(model.tokenizer.encode(["Hello"])[0].tokens) == tokenizer("Hello").input_ids
+    assert model.framing["tokenizer"]["name"] == str(tmp_path)
 
 
 def test_an_adapter_that_fits_no_layer_is_not_ignored(tiny, tmp_path):

@@ -188,13 +188,24 @@ def test_a_sound_mapping_passes_as_a_large_models(tiny, large, family):
     assert "fast incremental" in load(tiny(family)).description
 
 
-def test_an_adapter_on_a_large_model_is_merged_in_float32(tiny, edited, tmp_path, large):
-    base = edited("qwen2")
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("qwen2", {}),
+        ("qwen2", {"modules_to_save": ["embed_tokens", "lm_head", "mlp"]}),
+        ("qwen3", {"modules_to_save": ["lm_head", "norm"]}),  # with tied embeddings
+        ("qwen3", {"trainable_token_indices": list(range(4, 200))}),
+        ("llama", {"layer_replication": [(0, 2), (1, 2)]}),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*tie_word_embeddings")
+def test_an_adapter_on_a_large_model_is_merged_in_float32(edited, tmp_path, large, family, options):
+    base = edited(family)
     stepping.original(base).bfloat16().save_pretrained(base)
-    folder = save_adapter(base, tmp_path / "adapter")
+    folder = save_adapter(base, tmp_path / "adapter", **options)
     model = load(folder)
     theirs = transformers_logits(peft.PeftModel.from_pretrained(stepping.original(base), folder))
-    assert "fast incremental" in model.description
+    assert ("fast incremental" in model.description) == ("layer_replication" not in options)
     assert largest_error(model, SENTENCES, theirs) < 1e-4
 
 

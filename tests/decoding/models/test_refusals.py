@@ -70,6 +70,24 @@ def test_a_missing_tensor_is_not_made_up(edited, family):
         load_model(path.parent)
 
 
+def test_tensors_saved_from_a_compiled_model(edited):
+    path = edited("marian") / "model.safetensors"
+    save_file({f"_orig_mod.{name}": tensor for name, tensor in load_file(path).items()}, path)
+    with pytest.raises(InputError, match=r"such as _orig_mod\..*torch.compile"):
+        load_model(path.parent)
+
+
+@pytest.mark.parametrize("family", ["t5", "marian", "llama"])
+def test_a_trainers_folder_without_a_tokenizer(tiny, tmp_path, family):
+    (folder := tmp_path / "checkpoint-500").mkdir()
+    for file in "config.json", "model.safetensors":
+        (folder / file).symlink_to(tiny(family) / file)
+    with pytest.raises(InputError, match=r"no config.json.*such as .*checkpoint-500"):
+        load_model(tmp_path)
+    with pytest.raises(InputError, match=r"no tokenizer files.*save_pretrained\(.*checkpoint-500"):
+        load_model(folder)
+
+
 def test_a_missing_bias_is_not_taken_as_zero(edited):
     path = edited("marian") / "model.safetensors"
     tensors = load_file(path)

@@ -51,7 +51,7 @@ def save_tiny_model(folder, family="t5", *, seed=0, generation=None, **config):
     return folder
 
 
-def save_adapter(model, folder, base=None):
+def save_adapter(model, folder, base=None, **options):
     """Write a seeded random LoRA for the model in the folder `model`, and return `folder`."""
     import peft
 
@@ -60,8 +60,11 @@ def save_adapter(model, folder, base=None):
     with torch.random.fork_rng():
         torch.manual_seed(0)
         adapted = peft.get_peft_model(
-            kind.from_pretrained(model), peft.LoraConfig(init_lora_weights=False)
+            kind.from_pretrained(model), peft.LoraConfig(init_lora_weights=False, **options)
         )
+        for name, weight in adapted.named_parameters():
+            if weight.requires_grad and "lora_" not in name:  # these start as the base's
+                weight.data = weight.float() + 0.1 * torch.randn(weight.shape)
     adapted.peft_config["default"].base_model_name_or_path = base or str(model)
     adapted.save_pretrained(folder, save_embedding_layers=False)
     return folder
