@@ -29,10 +29,7 @@ def answer(view: View) -> list[str]:
         _over_budget(view, found, use),
         _cheaper(view, found, use),
         _to_settle(view, found),
-        *(
-            f"{edge.axis}={spelled(edge.value)} is the {edge.side} value tried, so try going on."
-            for edge in found.edges
-        ),
+        *_edges(view, found),
     ]
     return list(filter(None, sentences))
 
@@ -164,6 +161,16 @@ def _to_settle(view: View, found: Recommendation) -> str:
         return ""
     needed, detect = _roughly(found.sentences_needed), view.summary.power.detect
     return f"About {needed} sentences would settle a difference of {detect:g}."
+
+
+def _edges(view: View, found: Recommendation) -> list[str]:
+    """A key that has shown no effect ends on its last value by chance."""
+    matter = {key.key for key in view.summary.keys if key.effect == "matters"}
+    return [
+        f"{edge.axis}={spelled(edge.value)} is the {edge.side} value tried, so try going further."
+        for edge in found.edges
+        if edge.axis in matter
+    ]
 
 
 def _knows_scale(view: View) -> bool:

@@ -9,7 +9,7 @@ from sweeps.analysis.summary import summarize
 from sweeps.options import AnalysisOptions
 from sweeps.publish import publish
 from sweeps.records import CellOutputs
-from sweeps.report.advice import describe_selection
+from sweeps.report.advice import answer, describe_selection
 from sweeps.report.view import View
 from sweeps.spelling import shortened
 from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
@@ -59,6 +59,18 @@ def test_the_best_cheaper_choice_says_what_it_gives_up(closing):
     assert re.search(r"Cheaper: beam_size=2 gives -[\d.]+ BLEU \(-.*\), at 50% of the cost", answer)
     _, answer = closing(outputs, max_cost=2.0)
     assert answer.startswith("Use beam_size=2") and "Above max_cost, beam_size=4 gives +" in answer
+
+
+def test_going_further_is_advised_only_for_a_key_that_matters():
+    def outputs(search):
+        lines = spoil(REFERENCES, 0.5 / width(search))
+        return REFERENCES[:3] + lines[3:] if search.alpha == 1 else lines
+
+    grid = grid_of(REFERENCES, outputs, beam_size=[1, 2], alpha=[0.6, 1])
+    view = View(summarize(ScoredSweep(grid, AnalysisOptions())))
+    assert [edge.axis for edge in view.recommendation.edges] == ["beam_size", "alpha"]
+    advice = [sentence for sentence in answer(view) if "going further" in sentence]
+    assert advice == ["beam_size=2 is the largest value tried, so try going further."]
 
 
 def test_a_sweep_that_cannot_decide_still_names_a_cell(closing):
@@ -156,5 +168,5 @@ def test_long_values_stay_distinct(texts):
 def test_a_requested_pair_keeps_its_figures_however_long_its_names(closing):
     outputs = grid_of(REFERENCES, outputs_for, **ALPHA_GRID)
     text, _ = closing(outputs, compare=[("cell 11", "cell 19")])
-    pair = re.search(r"alpha=0.6 normalize=pruning finished=refill against .*?outputs\.", text)
-    assert len(pair[0]) > 100 and re.search(r"BLEU \(\S+ to \S+\), identical outputs\.$", pair[0])
+    pair = re.search(r"alpha=0.6 normalize=pruning finished=refill against .*?identical\.", text)
+    assert len(pair[0]) > 100 and re.search(r"BLEU \(\S+ to \S+\), identical\.$", pair[0])
