@@ -58,21 +58,20 @@ def shortened(texts: Sequence[str]) -> list[str]:
         if len(own) > 1 and max(map(len, own)) > _VALUE_WIDTH:
             end = re.sub(f"^{inside_word}", "", commonprefix([t[::-1] for t in own])[::-1])  # noqa: RUF071
             own = [text.removesuffix(end) or text for text in own]
-    options = [[elided(text, _VALUE_WIDTH) for text in own]]
-    if any(map(placeholders, texts)):  # prose is known by its first words, and a file by its name
-        pairs = zip(texts, own, options[0], strict=True)
-        options.insert(0, [_opening(a) if placeholders(text) else b for text, a, b in pairs])
-    for short in options:
+    for short in (list(map(_known_by, texts, own)), [elided(text, _VALUE_WIDTH) for text in own]):
         if len(set(short)) == len(texts):
             return short
     return [f"#{number} {elided(text, _VALUE_WIDTH - 4)}" for number, text in enumerate(own, 1)]
 
 
-def _opening(text: str) -> str:
-    if len(text) <= _OPENING_WIDTH:
-        return text
-    words = text[:_OPENING_WIDTH].rpartition(" ")[0].rstrip(" ,")
-    return f"{words or text[: _OPENING_WIDTH - 1]}…"
+def _known_by(text: str, own: str) -> str:
+    """A prompt's first words, or a file's name. `own` is the part that other values lack."""
+    if placeholders(text) and len(own) > _OPENING_WIDTH:
+        words = own[:_OPENING_WIDTH].rpartition(" ")[0].rstrip(" ,")
+        return f"{words or own[: _OPENING_WIDTH - 1]}…"
+    if len(own) > _VALUE_WIDTH and " " not in own:
+        own = own.rstrip("/").rpartition("/")[2] or own
+    return elided(own, _VALUE_WIDTH)
 
 
 def elided(text: str, width: int) -> str:

@@ -165,6 +165,11 @@ def test_long_values_stay_distinct(texts):
     assert len(set(short)) == len(texts) and all(0 < len(text) <= 24 for text in short)
 
 
+def test_a_long_path_among_other_values_is_labelled_by_its_name():
+    texts = ["null", "examples/prompts/chat.yaml", "Translate this into German: {source}"]
+    assert shortened(texts) == ["null", "chat.yaml", "Translate this into…"]
+
+
 def test_a_requested_pair_keeps_its_figures_however_long_its_names(closing):
     outputs = grid_of(REFERENCES, outputs_for, **ALPHA_GRID)
     text, _ = closing(outputs, compare=[("cell 11", "cell 19")])
