@@ -27,8 +27,12 @@ Prompt = str | tuple[Message, ...]
 
 def placeholders(prompt: Prompt | None) -> list[str]:
     """Their names, in order and with repeats."""
-    texts = [prompt] if isinstance(prompt, str) else [message.content for message in prompt or ()]
-    return [found["name"] for each in texts for found in _BRACED.finditer(each) if found["name"]]
+    matches = (found for each in _texts(prompt) for found in _BRACED.finditer(each))
+    return [found["name"] for found in matches if found["name"]]
+
+
+def _texts(prompt: Prompt | None) -> list[str]:
+    return [prompt] if isinstance(prompt, str) else [message.content for message in prompt or ()]
 
 
 def column_names(prompt: Prompt | None) -> tuple[str, ...]:
@@ -54,6 +58,10 @@ def checked_prompt(value: Any) -> Prompt:
     names = placeholders(prompt)
     if not names or names.count(SOURCE) > 1:
         raise ValueError(f"must hold {PLACEHOLDER} once, where the sentence goes")
+    try:
+        "".join(_texts(prompt)).encode()
+    except UnicodeError:
+        raise ValueError("is not valid Unicode: type it in a UTF-8 terminal or file") from None
     return prompt
 
 

@@ -54,6 +54,8 @@ def _message(node: yaml.Node) -> Message:
     if len(pairs) != 2 or role is None or content is None:
         line = node.start_mark.line + 1
         raise ValueError(f"needs one role and one text in the message at line {line}. {_FORM}")
+    # JSON escapes an emoji as two surrogates, which YAML leaves apart.
+    content = content.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
     return Message(role.strip().lower(), content)
 
 

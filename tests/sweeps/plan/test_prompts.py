@@ -51,6 +51,11 @@ def test_stop_strings_as_typed(plan, typed, meant):
         ("a.txt", "Ä\\n:\r\n{source}\r\n".encode("utf-8-sig"), "Ä\\n:\n{source}"),
         ("a.txt", "{source}\n\n".encode("utf-16"), "{source}\n"),
         (
+            "a.json",
+            rb'[{"role": "user", "content": "\ud83d\ude00 {source}"}]',
+            (("user", "\U0001f600 {source}"),),
+        ),
+        (
             "a.yml",
             b"- role: System\n  content: 'Be brief: no'\n- {role: user, content: {source}}",
             CHAT,
@@ -76,12 +81,17 @@ def test_files_as_people_save_them(plan, name, content, meant):
         ("- role: system\n  content: a\n  role: user\n  content: '{source}'", "one role and one"),
         ("- role: usr\n  content: '{source}'", "'usr'"),
         ("- role: user\n  content: Hello", "must hold {source}"),
+        ('- role: user\n  content: "\\ud83d {source}"', "not valid Unicode"),
     ],
 )
 def test_a_bad_file_is_refused(refusal, content, message):
     if content is not None:
         Path("a.yaml").write_text(content)
     assert message in refusal("prompt=a.yaml")
+
+
+def test_a_prompt_typed_in_another_encoding_is_refused(refusal):
+    assert "UTF-8 terminal" in refusal("prompt=Caf\udce9: {source}")
 
 
 def test_commas_that_could_each_separate_are_refused(refusal):
