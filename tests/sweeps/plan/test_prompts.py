@@ -1,10 +1,13 @@
 """Prompts and stop strings as people type and save them."""
 
+import runpy
 from pathlib import Path
 
 import pytest
 
-from decoding.prompts import Message
+from decoding.prompts import Message, column_names
+from sweeps.data import load_corpus
+from sweeps.data.prompts import read_prompt
 
 CHAT = (Message("system", "Be brief: no"), Message("user", "{source}"))
 
@@ -112,3 +115,15 @@ def test_a_long_prompt_is_labelled_by_its_first_words_of_its_own(plan):
     one, two = "Put this into plain English: {source}", r"Translate, and keep the tone.\n{source}"
     names = [cell.name for cell in plan(f"prompt={start}{one},{start}{two}").parts[0].cells]
     assert names == ["prompt=Put this into plain…", "prompt=Translate, and keep…"]
+
+
+def test_the_manuals_examples_fit_together():
+    examples = Path(__file__).parents[3] / "examples"
+    files = sorted((examples / "prompts").iterdir())
+    names = {file.name: column_names(read_prompt(str(file))) for file in files}
+    wanted = "passage", "question"
+    assert names == {"chat.yaml": (), "plain.txt": (), "passage.txt": wanted, "short.yaml": wanted}
+    corpus = load_corpus(examples / "questions.jsonl", placeholders=wanted)
+    assert corpus.columns["question"] == corpus.sources and len(corpus.sources) == 50
+    quoted = runpy.run_path(str(examples / "chatter.py"))["quoted"]
+    assert quoted('This sentence translates to "It rains."') == quoted("It rains.") == "It rains."
