@@ -43,10 +43,13 @@ def describe_keys(view: View) -> list[str]:
             size = f" (by up to {view.score(abs(key.largest.delta))} {view.label()})"
         by_effect.setdefault(key.effect, []).append(key.key + size)
     margin = view.recommendation.margin if view.recommendation else None
+    negligible = f"Did not change {view.label()}"
+    if margin:
+        negligible = f"Changes {view.label()} by less than {margin:g}"
     headings: dict[Effect, str] = {
         "matters": "Matters",
         "unclear": "No effect shown, though one is possible",
-        "negligible": f"Changes {view.label()} by less than {margin or 0:g}",
+        "negligible": negligible,
         "no change": "Changed no output",
     }
     return [f"{text}: {', '.join(by_effect[e])}." for e, text in headings.items() if e in by_effect]
@@ -117,6 +120,8 @@ def _certainty(view: View, found: Recommendation, use: CellSummary) -> str:
         return f"One {view.summary.units.kind[:-1]} is too little to tell any two settings apart."
     if found.shortfall < 0:
         return f"It is shown to beat every other setting{within}."
+    if found.decided and not found.margin:
+        return f"Every setting{within} gets the same score."
     if found.decided:
         return f"No other setting{within} can be more than {found.margin:g} better."
     if rival.delta * view.direction > 0:

@@ -175,3 +175,11 @@ def test_a_requested_pair_keeps_its_figures_however_long_its_names(closing):
     text, _ = closing(outputs, compare=[("cell 11", "cell 19")])
     pair = re.search(r"alpha=0.6 normalize=pruning finished=refill against .*?identical\.", text)
     assert len(pair[0]) > 100 and re.search(r"BLEU \(\S+ to \S+\), identical\.$", pair[0])
+
+
+def test_a_users_metric_that_never_varies_still_gets_an_answer(closing, tmp_path):
+    (tmp_path / "own.py").write_text("def valid(hypothesis, references, source):\n    return 1\n")
+    outputs = grid_of(REFERENCES, outputs_for, beam_size=[1, 2])
+    text, answer = closing(outputs, metrics=(f"{tmp_path / 'own.py'}:valid",))
+    assert answer.startswith("Use beam_size=1") and "Every setting gets the same score." in answer
+    assert "Did not change valid: beam_size." in text
