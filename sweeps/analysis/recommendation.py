@@ -16,7 +16,7 @@ from sweeps.metrics import USUAL_MARGIN, is_users
 from sweeps.summary import Detection, Edge, HeldOut, Power, Recommendation
 
 POWER = 0.8
-_EQUAL_COST = 1.1  # costs within this factor count as equal
+EQUAL_COST = 1.1  # costs within this factor count as equal
 _RIVALS_AT_ONCE = 64
 _NATURAL_ENDS = {"beam_size": 1, "n_best": 1, "samples": 1, "groups": 1, "top_p": 1, "top_k": 1}
 
@@ -64,9 +64,9 @@ def recommend(sweep: ScoredSweep) -> Recommendation:
     reach = [sweep.gain(rival)[2] for rival in rivals]
     shortfall = max(reach, default=0.0)
     decided = shortfall <= (margin or 0)
-    cheaper = [cell for cell in sound if costs[cell] * _EQUAL_COST < costs[use]]
+    cheaper = [cell for cell in sound if costs[cell] * EQUAL_COST < costs[use]]
     (against_best,) = sweep.compare([(use, sweep.best)])
-    saves = costs[use] * _EQUAL_COST < costs[sweep.best]
+    saves = costs[use] * EQUAL_COST < costs[sweep.best]
     is_harmless = saves and sweep.gain(against_best)[2] <= (margin or 0)
     return Recommendation(
         metric=sweep.main.metric.name,
@@ -91,7 +91,7 @@ def _leaders_by_cost(sweep: ScoredSweep, cells: list[int], costs: list[float]) -
     leaders: list[int] = []
     while cells:
         cheapest = min(costs[cell] for cell in cells)
-        leaders.append(next(cell for cell in cells if costs[cell] <= cheapest * _EQUAL_COST))
+        leaders.append(next(cell for cell in cells if costs[cell] <= cheapest * EQUAL_COST))
         cells = [cell for cell in cells if sweep.merit[cell] > sweep.merit[leaders[-1]]]
     return leaders
 
@@ -109,7 +109,7 @@ def _is_beaten(sweep: ScoredSweep, cell: int, rivals: list[int]) -> bool:
 def _settled(sweep: ScoredSweep, use: int, cells: list[int], costs: list[float]) -> int:
     """The baseline, if it costs no more and the other cell's lead is mere noise."""
     baseline = sweep.baseline
-    if baseline not in cells or costs[baseline] > costs[use] * _EQUAL_COST:
+    if baseline not in cells or costs[baseline] > costs[use] * EQUAL_COST:
         return use
     lead = sweep.family.estimate(baseline, use)
     noise = max(margin_of(sweep) or 0, math.hypot(*sweep.family.errors((baseline, use))))

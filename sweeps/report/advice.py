@@ -1,5 +1,6 @@
 """The answer, in plain words."""
 
+from sweeps.analysis.recommendation import EQUAL_COST
 from sweeps.deploy import caveat
 from sweeps.folder import search_of
 from sweeps.metrics import USUAL_MARGIN, is_users
@@ -125,16 +126,13 @@ def _certainty(view: View, found: Recommendation, use: CellSummary) -> str:
     if found.decided:
         return f"No other setting{within} can be more than {found.margin:g} better."
     if rival.delta * view.direction > 0:
-        doubt = "which may be chance"
-        if rival.sign:
-            is_small = abs(rival.delta) <= (found.margin or 0)
-            doubt = "too little to pay for" if is_small else "but mostly empty or cut outputs"
+        doubt = "too little to pay for" if rival.sign else "which may be chance"
         name = _named(view, view.cell(rival.cell), use)
         return f"{name} scored {difference(view, rival)} against it, {doubt}."
     gain = view.against_baseline[use.name].get(view.main)
-    opening = "No other setting scored better, though with more data"
+    opening = f"No other setting{within} scored better, though with more data"
     if gain and gain.changed and not gain.sign:
-        opening = "It scored best, but that may be chance:"
+        opening = f"It scored best{within}, but that may be chance:"
     shortfall = f"{view.score(found.shortfall)} {view.label()}"
     return f"{opening} another could prove up to {shortfall} better."
 
@@ -147,12 +145,18 @@ def _over_budget(view: View, found: Recommendation, use: CellSummary) -> str:
 
 def _cheaper(view: View, found: Recommendation, use: CellSummary) -> str:
     if found.next_cheaper is None:
-        is_known = use.cost is not None and view.summary.format > 1
-        return "Nothing tried is much cheaper." * is_known
+        if use.cost is None or view.summary.format == 1:
+            return ""
+        if use.cost > EQUAL_COST:
+            return "Cheaper settings give mostly empty or cut outputs."
+        return "Nothing tried is much cheaper."
     if found.next_cheaper.cell == view.baseline.name and view.grid.axes:
         baseline = _named(view, view.baseline, use)
         loss = f"{view.score(abs(found.next_cheaper.delta))} {view.label()}"
-        return f"The best cheaper choice is {baseline}, which is {loss} worse."
+        worse = f"scored {loss} worse, perhaps by chance"
+        if found.next_cheaper.sign:
+            worse = f"is {loss} worse"
+        return f"The best cheaper choice is {baseline}, which {worse}."
     return f"Cheaper: {_offer(view, found.next_cheaper, use)}."
 
 

@@ -183,3 +183,30 @@ def test_a_users_metric_that_never_varies_still_gets_an_answer(closing, tmp_path
     text, answer = closing(outputs, metrics=(f"{tmp_path / 'own.py'}:valid",))
     assert answer.startswith("Use beam_size=1") and "Every setting gets the same score." in answer
     assert "Did not change valid: beam_size." in text
+
+
+def test_scoring_best_is_claimed_only_within_max_cost(closing):
+    rates = {1: 0.3, 2: 0.302, 5: 0.299}
+    outputs = grid_of(REFERENCES, lambda s: spoil(REFERENCES, rates[width(s)]), beam_size=rates)
+    assert "beam_size=5 scored +" in closing(outputs)[1]
+    assert "No other setting within max_cost scored better" in closing(outputs, max_cost=2.0)[1]
+
+
+def test_the_cheaper_baseline_is_called_worse_only_if_the_table_says_so(closing):
+    def closing_for(*rates):
+        def outputs(search):
+            return spoil(REFERENCES, rates[width(search) - 1], seed=width(search))
+
+        return closing(grid_of(REFERENCES, outputs, beam_size=[1, 2, 3]))
+
+    text, answer = closing_for(0.3, 0.27, 0.24)
+    assert "unclear <- use" in text
+    assert re.search(r"is greedy, which scored [\d.]+ BLEU worse, perhaps by chance\.", answer)
+    text, answer = closing_for(0.4, 0.2, 0.2)
+    assert "better <- use" in text and re.search(r"greedy, which is [\d.]+ BLEU worse\.", answer)
+
+
+def test_a_cheaper_cell_that_is_unusable_is_not_denied(closing):
+    outputs = grid_of(REFERENCES, outputs_for, beam_size=[1, 2])
+    outputs.cells[0].measures["cut"] = 150
+    assert "Cheaper settings give mostly empty or cut outputs." in closing(outputs)[1]
