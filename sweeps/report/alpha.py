@@ -105,14 +105,14 @@ def _reversed(row: Comparison) -> Comparison:
 
 
 def _placement_shown(view: View, finding: AlphaFinding) -> tuple[float, float, float] | None:
-    """Where pruning's effect is largest, if it is shown: alpha, the gain, and the added length."""
-    steps = placement_steps(view, finding, view.main)
-    shown = [alpha for alpha, step in steps.items() if step.sign]
-    if not shown:
-        return None
-    alpha = max(shown, key=lambda alpha: abs(steps[alpha].delta))
-    lengthening = placement_steps(view, finding, LENGTH)[alpha].delta
-    return alpha, steps[alpha].delta * view.direction, lengthening
+    """Pruning's largest shown effect, blunting first: alpha, the gain, and the added length."""
+    lengths = placement_steps(view, finding, LENGTH)
+    shown = [
+        (alpha, step.delta * view.direction, lengths[alpha].delta)
+        for alpha, step in placement_steps(view, finding, view.main).items()
+        if step.sign
+    ]
+    return max(shown, key=lambda each: (max(each[1:]) < 0, abs(each[1])), default=None)
 
 
 def _strength(view: View, finding: AlphaFinding) -> str:
@@ -149,4 +149,6 @@ def _placement(view: View, finding: AlphaFinding) -> str:
         return (
             f"{text}. At {spelled(alpha)} it {effect} them, for {difference(view, steps[alpha])}."
         )
-    return f"{text}, and showed no effect on {view.label()} at any alpha."
+    # A very large grid is compared only around its baseline.
+    where = "at any alpha" if len(steps) == len(alpha_cells(view, finding, "pruning")) else "there"
+    return f"{text}, and showed no effect on {view.label()} {where}."

@@ -210,3 +210,23 @@ def test_a_cheaper_cell_that_is_unusable_is_not_denied(closing):
     outputs = grid_of(REFERENCES, outputs_for, beam_size=[1, 2])
     outputs.cells[0].measures["cut"] = 150
     assert "Cheaper settings give mostly empty or cut outputs." in closing(outputs)[1]
+
+
+def test_overshooting_at_a_large_alpha_does_not_hide_blunting(closing):
+    def outputs(search):
+        if search.normalize == "pruning" and search.alpha > 2:
+            return [line + " und" * 20 for line in REFERENCES]
+        return shortened_by(REFERENCES, 0.8 if search.normalize == "pruning" else 1)
+
+    text, _ = closing(grid_of(REFERENCES, outputs, **ALPHA_GRID | {"finished": ["stay"]}))
+    assert "? Blunted by pruning." in text and "it shortens them" in text
+
+
+def test_pruning_is_cleared_only_at_the_alphas_that_were_compared(closing, monkeypatch):
+    def outputs(search):
+        is_lost = search.normalize == "pruning" and search.alpha > 2
+        return shortened_by(REFERENCES, 0.5 if is_lost else 1)
+
+    monkeypatch.setattr("sweeps.analysis.scored.MOST_COMPARISONS", 10)
+    grid = grid_of(REFERENCES, outputs, alpha=[0.6, 1, 2.5], normalize=["final", "pruning"])
+    assert "showed no effect on BLEU there." in closing(grid)[0]
