@@ -21,10 +21,11 @@ def key_effects(sweep: ScoredSweep, margin: float | None) -> list[KeyEffect]:
                 effects.append(KeyEffect(axis, "no change"))
             continue
         pairs = [pair for line in lines for pair in _pairs_along(sweep, line)]
+        pairs = _largest_first(sweep, pairs)[: MOST_COMPARISONS // len(sweep.grid.axes)]
+        # Those of the tables always count, so that a key's verdict cannot contradict a row's.
         pairs += [pair for pair, along in sweep.planned.items() if along == axis]
-        pairs = sorted({(a, b) for a, b in pairs if system[a] != system[b]})
-        pairs.sort(key=lambda pair: -abs(sweep.merit[pair[0]] - sweep.merit[pair[1]]))
-        found = sweep.compare(pairs[: MOST_COMPARISONS // len(sweep.grid.axes)])
+        pairs += [(sweep.baseline, cell) for cell in sweep.grid.line(sweep.baseline, axis)]
+        found = sweep.compare(_largest_first(sweep, pairs))
 
         largest = next((each for each in found if each.sign), found[0])
         bound = max(abs(end) for each in found for end in sweep.gain(each))
@@ -33,6 +34,12 @@ def key_effects(sweep: ScoredSweep, margin: float | None) -> list[KeyEffect]:
             effect = "matters"
         effects.append(KeyEffect(axis, effect, largest, bound if bound < math.inf else None))
     return effects
+
+
+def _largest_first(sweep: ScoredSweep, pairs: list[Pair]) -> list[Pair]:
+    system, merit = sweep.distinct.system, sweep.merit
+    differing = sorted({(a, b) for a, b in pairs if system[a] != system[b]})
+    return sorted(differing, key=lambda pair: -abs(merit[pair[0]] - merit[pair[1]]))
 
 
 def _pairs_along(sweep: ScoredSweep, line: list[int]) -> list[Pair]:

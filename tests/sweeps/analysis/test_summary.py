@@ -192,3 +192,14 @@ def test_bands_of_source_length_hold_every_sentence_once():
     bands = [row for row in rows if row["cell"] == "beam_size=2"]
     assert sum(band["sentences"] for band in bands) == 400
     assert all(band["delta"] > 0 for band in bands)
+
+
+def test_a_key_matters_if_its_row_in_the_table_shows_it():
+    def outputs_for(search):  # steps too small to show, and a top score that is noisy
+        if search.beam_size == 15:
+            return spoil(REFERENCES, 0.265, seed=1)
+        return spoil(REFERENCES, 0.3 - search.beam_size / 1_500)
+
+    summary = summary_of(grid_of(REFERENCES, outputs_for, beam_size=range(2, 16)))
+    assert comparison(summary, "beam_size=2", "beam_size=14")["verdict"] == "better"
+    assert summary["keys"][0]["effect"] == "matters"
