@@ -18,7 +18,9 @@ from sweeps.summary import Detection, Edge, HeldOut, Power, Recommendation
 POWER = 0.8
 EQUAL_COST = 1.1  # costs within this factor count as equal
 _RIVALS_AT_ONCE = 64
-_NATURAL_ENDS = {"beam_size": 1, "n_best": 1, "samples": 1, "groups": 1, "top_p": 1, "top_k": 1}
+_NATURAL_ENDS = dict.fromkeys(
+    ("beam_size", "n_best", "samples", "groups", "top_p", "top_k", "repetition_penalty"), 1
+)
 
 
 def relative_costs(sweep: ScoredSweep) -> list[float] | None:

@@ -203,3 +203,11 @@ def test_a_key_matters_if_its_row_in_the_table_shows_it():
     summary = summary_of(grid_of(REFERENCES, outputs_for, beam_size=range(2, 16)))
     assert comparison(summary, "beam_size=2", "beam_size=14")["verdict"] == "better"
     assert summary["keys"][0]["effect"] == "matters"
+
+
+def test_no_repetition_penalty_is_not_an_edge():
+    def outputs_for(search):
+        return spoil(REFERENCES, search.repetition_penalty / 4)
+
+    outputs = grid_of(REFERENCES, outputs_for, repetition_penalty=[1.0, 1.2])
+    assert summary_of(outputs)["recommendation"]["edges"] == []
