@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import CellScores
-from sweeps.metrics import ANSWERS, LENGTH
+from sweeps.metrics import ANSWERS, LENGTH, ROUGE
 
 _MARK = re.compile(r"\w ?[.,](?: |$)")
 _SPLITS_MARKS = ("13a", "intl", "char", "zh")  # tokenizers after which such spaces hardly matter
@@ -43,13 +43,14 @@ def is_broken(sweep: ScoredSweep, cell: int) -> bool:
 
 def _mismatch(sweep: ScoredSweep, leader: int) -> str | None:
     """Text that was prepared on one side only."""
-    if sweep.deciding in ANSWERS:  # which ignore case and punctuation
+    if sweep.deciding in (*ANSWERS, *ROUGE):  # which ignore case and punctuation
         return None
     options = sweep.options
     checks: dict[str, tuple[Callable[[Sequence[str]], float | None], str]] = {}
-    if options.tokenize not in _SPLITS_MARKS:
-        checks["tokenized"] = _tokenized_share, "tokenize=13a"
-    if not options.lowercase:
+    is_ter = sweep.deciding == "ter"  # which ignores case, and does not use BLEU's tokenizer
+    if is_ter or options.tokenize not in _SPLITS_MARKS:
+        checks["tokenized"] = _tokenized_share, "metrics=[bleu] " * is_ter + "tokenize=13a"
+    if not (is_ter or options.lowercase):
         checks["lower-cased"] = _lowercase_share, "lowercase=true"
     sides = {
         "references": sweep.outputs.corpus.references[0],

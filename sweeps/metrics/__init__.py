@@ -23,9 +23,9 @@ from sweeps.metrics.tokenizer import UNSPACED, Tokenizer
 
 LENGTH = "mean_length"
 ALWAYS = ("bleu", "chrf", LENGTH)
-_ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougel": "ROUGE-L"}
+ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougel": "ROUGE-L"}
 ANSWERS = {"exact_match": ("EM", answers.exact_match), "f1": ("F1", answers.f1)}
-_NAMES = ("bleu", "chrf", "chrf++", "ter", "rouge", *_ROUGE, *ANSWERS)
+_NAMES = ("bleu", "chrf", "chrf++", "ter", "rouge", *ROUGE, *ANSWERS)
 USUAL_MARGIN = 0.3
 
 
@@ -54,7 +54,7 @@ def full_names(names: Sequence[str]) -> list[str]:
     wanted: list[str] = []
     for name in map(str, names):
         name = name if is_users(name) else name.lower()
-        wanted += _ROUGE if name == "rouge" else [name]
+        wanted += ROUGE if name == "rouge" else [name]
     return list(dict.fromkeys(wanted))
 
 
@@ -81,7 +81,7 @@ def _load(name: str, tokenizer: Tokenizer) -> Metric:
         return Metric(name, "TER", signature, partial(_edits, ter, presplit), _ter, -1, 100, 98)
     if name == LENGTH:
         return Metric(name, "length", f"tok:{tokenizer.name}", _length_statistics, _mean, 0)
-    if name in _ROUGE:
+    if name in ROUGE:
         return _load_rouge(name, tokenizer)
     if name in ANSWERS:
         return _load_answers(name, tokenizer)
@@ -203,7 +203,7 @@ def _load_rouge(name: str, tokenizer: Tokenizer) -> Metric:
         return _with_count([100.0 * score[kind].fmeasure for score in scores])
 
     signature = "rouge-score|f1|stem:no|words:unicode"
-    return Metric(name, _ROUGE[name], signature, statistics, _mean, 1, 100, 2)
+    return Metric(name, ROUGE[name], signature, statistics, _mean, 1, 100, 2)
 
 
 def _load_answers(name: str, tokenizer: Tokenizer) -> Metric:

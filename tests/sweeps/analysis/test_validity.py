@@ -27,6 +27,7 @@ def cause(references, outputs, **options):
         (BOTH, PLAIN, {"lowercase": True}, "references are tokenized and the outputs"),
         (TOKENIZED, PLAIN, {"tokenize": "none"}, "references are tokenized and the outputs"),
         (LOWER, PLAIN, {}, "set lowercase=true"),
+        (BOTH, PLAIN, {"metrics": ("ter",), "tokenize": "13a"}, "set metrics=[bleu] tokenize=13a"),
         (PLAIN, TOKENIZED, {}, "outputs are tokenized and the references"),
         (PAIRS, PAIRS, {}, "chrF reaches 100.00 and can decide"),
         (PLAIN, JUNK, {}, "BLEU is near zero in every cell"),
@@ -46,6 +47,8 @@ def test_the_cause_is_named(references, outputs, options, words):
         (BOTH, BOTH, {}),
         (LOWER, PLAIN, {"lowercase": True}),
         (BOTH, PLAIN, {"lowercase": True, "tokenize": "13a"}),
+        (BOTH, PLAIN, {"metrics": ("rouge",)}),
+        (LOWER, PLAIN, {"metrics": ("ter",)}),
         (PAIRS, PAIRS, {"metrics": ("chrf",)}),
         ([f"{line[:-1]} ?" for line in PLAIN], [f"{line[:-1]}?" for line in PLAIN], {}),  # French
     ],
