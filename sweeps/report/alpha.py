@@ -21,7 +21,8 @@ def answer_alpha(view: View) -> str:
         verdict = "Both." if strength == "too weak" else "Blunted by pruning."
     is_sure = strength == "about right" and placement != "unclear"
     verdict = verdict or ("Neither." if is_sure else "Neither, as far as this sweep shows.")
-    where = " ".join(dict.fromkeys([f"finished={finding.finished}", *finding.at.split()]))
+    rules = f"finished={finding.finished} normalize={finding.normalize} {finding.at}"
+    where = " ".join(dict.fromkeys(rules.split()))
     return (
         f"Is alpha {usual} too weak, or blunted by pruning? {verdict} Under {where} "
         f"{_strength(view, finding)} {_placement(view, finding)}"

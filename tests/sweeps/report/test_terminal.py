@@ -108,7 +108,10 @@ def shortened_by(lines, share):
 @pytest.mark.parametrize(
     ("share", "words"),
     [
-        (lambda s: 0.6 + s.alpha / 10, "? Too weak. Under finished=stay its outputs are 0.6"),
+        (
+            lambda s: 0.6 + s.alpha / 10,
+            "? Too weak. Under finished=stay normalize=final its outputs are 0.6",
+        ),
         (lambda s: 0.3 if s.alpha > 2 else 1, "? Neither, as far as"),  # a collapse is no evidence
         (lambda s: 0.7 if s.normalize == "pruning" else 1, "? Blunted by pruning."),
         (lambda s: 0.6 + s.alpha / 10 * (s.normalize == "final"), "? Both."),
