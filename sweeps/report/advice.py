@@ -114,7 +114,7 @@ def _choice(view: View, use: CellSummary) -> str:
 def _certainty(view: View, found: Recommendation, use: CellSummary) -> str:
     rival, within = found.rival, " within max_cost" * bool(view.summary.options.max_cost)
     if view.summary.format == 1:
-        return "" if found.decided else "The sweep was too small to be sure of that."
+        return "" if found.decided else "The sweep was too small to show that it is the best."
     if rival is None:
         return "It is the only setting within max_cost."
     if found.shortfall is None:
