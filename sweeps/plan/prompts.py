@@ -13,13 +13,13 @@ from sweeps.spelling import printable
 def prompt_files(given: Iterable[Prompt | None], saved: Mapping[str, Prompt]) -> dict[str, Prompt]:
     """The content of the values that name a file. `saved` is what a folder's config kept."""
     contents = {}
-    for name in dict.fromkeys(given):
+    for name in dict.fromkeys(filter(None, given)):
         if isinstance(name, tuple):
             raise InputError("Put chat messages in a file of their own, as in prompt=chat.yaml.")
         if name in saved:
             contents[name] = saved[name]
             _say_if_changed(name, saved[name])
-        elif name and names_a_file(name):
+        elif names_a_file(name):
             contents[name] = read_prompt(name)
     return contents
 
