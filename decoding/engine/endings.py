@@ -39,7 +39,9 @@ class Endings:
 
     def groups(self, rows: Indices) -> list[tuple[Indices, Indices]]:
         """(places in `rows`, all the tokens that would complete a stop string there)."""
-        states = self._state_of_row[rows] if self.has_strings else []
+        if not self.has_strings:
+            return []
+        states: Indices = self._state_of_row[rows]
         return [
             (np.flatnonzero(states == state), np.flatnonzero(self._table.completes[state]))
             for state in np.unique(states)
