@@ -182,8 +182,11 @@ def _adapt(model: Any, adapter: Checkpoint, base: str) -> Any:
             warnings.filterwarnings("error", ".*adapter keys")
             return PeftModel.from_pretrained(model, adapter.folder, torch_device="cpu")
     except Exception as error:
+        reason = summary(error)
+        if "size mismatch" in str(error):
+            reason = "their sizes differ, as when tokens were added"
         raise InputError(
-            f"peft could not apply the adapter in {adapter.name} to {base} ({summary(error)}). "
+            f"peft could not apply the adapter in {adapter.name} to {base} ({reason}). "
             "Check that this is its base, or save the result of merge_and_unload and give that."
         ) from error
 

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from decoding import InputError
 from tests.decoding.models.stepping import largest_error, load, original, transformers_logits
-from tests.decoding.models.tiny import SENTENCES, save_adapter
+from tests.decoding.models.tiny import SENTENCES, save_adapter, save_tiny_model
 
 
 @pytest.mark.parametrize("is_beside", [True, False])
@@ -38,6 +38,13 @@ def test_an_adapter_saved_with_its_tokenizer(tiny, tmp_path, monkeypatch, family
     model = load(tmp_path)
     assert list(model.tokenizer.encode(["Hello"])[0].tokens) == tokenizer("Hello").input_ids
     assert model.framing["tokenizer"]["name"] == str(tmp_path)
+
+
+def test_an_adapter_with_added_tokens_says_to_merge_it(tiny, tmp_path):
+    resized = save_tiny_model(tmp_path / "resized", "llama", vocab_size=300)
+    folder = save_adapter(resized, tmp_path, str(tiny("llama")), modules_to_save=["lm_head"])
+    with pytest.raises(InputError, match=r"tokens were added.*merge_and_unload"):
+        load(folder)
 
 
 def test_an_adapter_that_fits_no_layer_is_not_ignored(tiny, tmp_path):

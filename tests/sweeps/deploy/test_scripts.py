@@ -92,6 +92,13 @@ def test_an_adapter_is_applied(sweep, tmp_path, is_beside):
     assert_reproduced(*sweep(adapter, BOTH, "beam_size=2", "max_len=8"), tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:.*tie_word_embeddings")
+def test_an_adapter_on_tied_embeddings_changes_only_its_own_side(sweep, tmp_path):
+    base = save_tiny_model(tmp_path / "base", "llama", tie_word_embeddings=True)
+    adapter = save_adapter(base, tmp_path / "adapter", target_modules=["embed_tokens", "lm_head"])
+    assert_reproduced(*sweep(adapter, BOTH, "langs=en-de", "beam_size=2", "max_len=8"), tmp_path)
+
+
 def test_long_sources_are_cut_or_refused_as_in_the_sweep(sweep, tmp_path):
     folder = save_tiny_model(tmp_path / "model", "gpt2", max_position_embeddings=48)
     keys = (BOTH, "beam_size=2", "prompt='In: {source} Out:'")  # the positions limit the outputs
