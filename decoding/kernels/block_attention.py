@@ -11,7 +11,7 @@ from decoding.kernels.memory import to_device
 from decoding.protocol import Indices
 
 # Scores at a time: on a CPU they should stay in the cache, yet make products of some height.
-_CPU_SCORES, _FEWEST_CPU_ROWS, _GPU_SCORES = 2**17, 48, 2**26
+_CPU_SCORES, _FEWEST_CPU_ROWS, _GPU_SCORES = 2**18, 48, 2**26
 
 
 def attend_to_block(queries: Tensor, block: Tensor, spans: Indices, heads: Heads) -> Attended:

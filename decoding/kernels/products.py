@@ -40,7 +40,7 @@ class Linear(ABC):
 def float_product(weight: Tensor, bias: Tensor | None) -> Linear:
     # FBGEMM rearranges its inputs slowly, which takes many outputs to repay.
     if weight.is_cpu and len(weight) >= 512 and has_fbgemm() and _fits_in_half(weight):
-        return (HalfStored if len(weight) >= 768 else _HalfStoredForFewRows)(weight, bias)
+        return (HalfStored if len(weight) > 512 else _HalfStoredForFewRows)(weight, bias)
     return _fully_stored(weight, bias)
 
 

@@ -54,8 +54,13 @@ class TransformerNetwork:
 
     @property
     def batch_memory(self) -> float | None:
-        """A language model's whole process should stay within 1.5 times its weights, plus 1 GB."""
-        return None if self.encoder else 0.3 * self.weight_bytes + 2**28
+        """A language model's whole process should stay within 1.5 times its weights, plus 1 GB.
+
+        The embedding is held apart from the projection, even where the checkpoint ties them.
+        """
+        if self.encoder:
+            return None
+        return max(0.3 * self.weight_bytes - self.decoder.embedding.nbytes, 0) + 2**28
 
     def footprint(self, source: Source, length: int) -> Footprint:
         decoder = self.decoder
