@@ -173,3 +173,5 @@ class Model:
     preset: str | None = None  # the preset that matches this model's own toolkit
     # How a sentence is framed for the model, as plain JSON: what a script needs to do the same.
     framing: Mapping[str, Any] = field(default_factory=dict)
+    # The weights that a later load can take over, by what they were made from.
+    lends: Mapping[object, Any] = field(default_factory=dict, repr=False)

@@ -27,14 +27,16 @@ def load_model(
     device: str = "auto",
     precision: str = "fp32",
     truncate: bool = False,
+    earlier: Model | None = None,
 ) -> Model:
     """A Hugging Face hub id or folder, a TorchLingo checkpoint, or `module:factory`.
 
     `prompt` is a template with `{source}`, or a list of messages with a `role` and a `content`.
+    An `earlier` Hugging Face model of the same files, device and precision shares its weights.
     """
     options = checked_options(langs, prompt, device, precision, truncate)
     try:
-        return _load(os.fspath(name), options)
+        return _load(os.fspath(name), options, earlier)
     except Exception as error:
         if not is_out_of_memory(error):
             raise
@@ -46,13 +48,13 @@ def load_model(
         ) from error
 
 
-def _load(name: str, options: LoadOptions) -> Model:
+def _load(name: str, options: LoadOptions, earlier: Model | None) -> Model:
     # Each kind is imported only when asked for: some take seconds.
     path = Path(name).expanduser()
     if name and path.is_dir():
-        return load_huggingface(Checkpoint(name, path), options)
+        return load_huggingface(Checkpoint(name, path), options, earlier)
     if path.is_file() and path.name in _IN_A_CHECKPOINT:
-        return load_huggingface(Checkpoint(name, path.parent), options)
+        return load_huggingface(Checkpoint(name, path.parent), options, earlier)
     files = [path] if path.is_file() else [Path(part).expanduser() for part in name.split("+", 2)]
     if files[0].is_file():
         from decoding.models.torchlingo import load_torchlingo
@@ -65,7 +67,7 @@ def _load(name: str, options: LoadOptions) -> Model:
     if _HUB_ID.fullmatch(name) and path.suffix not in (".pt", ".pth", ".ckpt"):
         from decoding.models.hub import fetch
 
-        return load_huggingface(fetch(name), options)
+        return load_huggingface(fetch(name), options, earlier)
     raise InputError(
         f"model={name}: there is no such file or folder. "
         "Give a Hugging Face id or folder, a TorchLingo checkpoint, or module:factory."

@@ -19,7 +19,9 @@ from decoding.prompts import PLACEHOLDER
 from decoding.protocol import Model
 
 
-def load_huggingface(checkpoint: Checkpoint, options: LoadOptions) -> Model:
+def load_huggingface(
+    checkpoint: Checkpoint, options: LoadOptions, earlier: Model | None = None
+) -> Model:
     if checkpoint.has(ADAPTER_CONFIG):
         checkpoint = base_with_adapter(checkpoint)
     _check_folder(checkpoint)
@@ -33,7 +35,9 @@ def load_huggingface(checkpoint: Checkpoint, options: LoadOptions) -> Model:
     else:
         frame, prompting = frame_decoder_only(checkpoint, vocabulary, generation, options)
     tokenizer = FramedTokenizer(vocabulary, frame, options.truncate)
-    opened, adapter = open_network(checkpoint, frame, options), checkpoint.adapter
+    made_from, adapter = (*checkpoint.hashes, options.device, options.precision), checkpoint.adapter
+    lent = earlier.lends.get(made_from) if earlier else None
+    opened = lent or open_network(checkpoint, frame, options)
 
     adapting = f"with an adapter on {checkpoint.name}" if adapter else ""
     description = ", ".join(filter(None, (opened.description, adapting, prompting)))
@@ -66,6 +70,7 @@ def load_huggingface(checkpoint: Checkpoint, options: LoadOptions) -> Model:
             "hidden": sorted(getattr(vocabulary, "hidden", ())),
             **frame.as_json(generation.rules, options.truncate),
         },
+        lends={made_from: opened},
     )
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 import decoding
@@ -40,10 +41,16 @@ class Models:
 
     def load(self, keys: ModelKeys) -> Model:
         if keys not in self._loaded:
+            options = asdict(keys) | {"earlier": self._lender(keys)}
             self._loaded.clear()
-            options = asdict(keys)
             self._loaded[keys] = decoding.load_model(options.pop("model"), **options)
         return self._loaded[keys]
+
+    def _lender(self, keys: ModelKeys) -> Model | None:
+        """Another prompt or language needs no new weights, which can take minutes to load."""
+        weights = attrgetter("model", "device", "precision")
+        same = (model for held, model in self._loaded.items() if weights(held) == weights(keys))
+        return next((model for model in same if model.lends), None)
 
     def ready(self, task: Task, quantizer: str | None = None) -> Model:
         from decoding.api import warm_up

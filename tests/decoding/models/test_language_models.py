@@ -209,6 +209,16 @@ def test_an_adapter_on_a_large_model_is_merged_in_float32(edited, tmp_path, larg
     assert largest_error(model, SENTENCES, theirs) < 1e-4
 
 
+def test_an_earlier_model_lends_only_the_same_weights(tiny, tmp_path):
+    earlier = load(tiny("llama"))
+    later = load(tiny("llama"), prompt="Say {source}", earlier=earlier)
+    assert later.network is earlier.network
+    assert later.fingerprint == load(tiny("llama"), prompt="Say {source}").fingerprint
+    assert load(tiny("llama"), precision="bf16", earlier=earlier).network is not earlier.network
+    retrained = save_tiny_model(tmp_path, "llama", seed=1)
+    assert load(retrained, earlier=earlier).network is not earlier.network
+
+
 def test_a_checkpoint_of_another_type_says_so(tiny, edited):
     assert "stored" not in load(tiny("llama")).description
     folder = edited("llama", config={"dtype": "bfloat16"})

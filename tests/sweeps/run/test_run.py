@@ -8,6 +8,7 @@ import pytest
 
 import decoding
 from decoding import resolve
+from decoding.models import huggingface
 from sweeps.cli import main
 from sweeps.folder import read_folder
 from sweeps.run.measures import distinct_share
@@ -226,6 +227,22 @@ def test_each_model_gets_its_own_toolkits_rules(sweep, tiny_model, monkeypatch):
         resolve(name, beam_size=1) for name in ("torchlingo", "transformers")
     ]
     assert repeated("first").cells == cells
+
+
+def test_prompts_share_the_weights_and_precisions_do_not(sweep, monkeypatch):
+    opened, open_network = [], huggingface.open_network
+
+    def counting(checkpoint, frame, options):
+        opened.append(options.precision)
+        return open_network(checkpoint, frame, options)
+
+    monkeypatch.setattr(huggingface, "open_network", counting)
+    together = sweep("prompt=a{source},bcd{source} reuse=false")
+    assert opened == ["fp32"]
+    alone = sweep("prompt=bcd{source} reuse=false")
+    assert together.cells[1].hypotheses == alone.cells[0].hypotheses != together.cells[0].hypotheses
+    sweep("precision=fp32,bf16")
+    assert "bf16" in opened
 
 
 def test_unknown_languages_stay_unknown(sweep):
