@@ -11,6 +11,7 @@ import torch
 
 import decoding
 from benchmarks.peers import PEERS, Peer, Transformers, Tuning
+from benchmarks.prompts import add_prompt_options, prompt_of
 from decoding.protocol import Model
 from sweeps.data import read_lines
 
@@ -34,6 +35,7 @@ def toolkit_outputs(
             (width, alpha, stop): peer.translate(sentences, width, alpha, max_len).tokens
             for width, alpha in product(widths, alphas)
         }
+    peer.static = []  # `generate` gets whole prompts, and no cache
     cells = list(product(widths, sorted(alphas, reverse=True), EARLY_STOPPING))
     outputs: Outputs = {cell: [[] for _ in sentences] for cell in cells}
     order = sorted(range(len(sentences)), key=lambda index: len(sentences[index]))
@@ -80,10 +82,10 @@ def _replaying(model: Any) -> Iterator[list[Any]]:
 
     @wraps(forward)
     def replay(**inputs: Any) -> Any:
-        tokens = inputs["decoder_input_ids"]
+        tokens = inputs["decoder_input_ids" if model.config.is_encoder_decoder else "input_ids"]
         if len(calls) == len(recorded):
             output = forward(**inputs)
-            if output.past_key_values.get_seq_length() != len(calls) + 1:
+            if output.past_key_values.get_seq_length() != sum(x.shape[1] for x in (*calls, tokens)):
                 raise RuntimeError("A later run outlasted the recorded one.")
             recorded.append((tokens.clone(), type(output)(logits=output.logits)))
         else:
@@ -102,19 +104,22 @@ def _replaying(model: Any) -> Iterator[list[Any]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.parity", description=__doc__)
-    parser.add_argument("model", help="an encoder-decoder")
+    parser.add_argument("model")
     parser.add_argument("src", help="source sentences, one a line")
     parser.add_argument("--peer", choices=PEERS, default="transformers")
-    parser.add_argument("--prompt", default="{source}", help="given to both sides")
+    add_prompt_options(parser)
+    parser.add_argument("--widths", type=int, nargs="+", default=[1, 2, 5, 10])
+    parser.add_argument("--alphas", type=float, nargs="+", default=[0, 0.6, 1, 2])
     parser.add_argument("--sentences", type=int, default=200)
     parser.add_argument("--max-len", type=int, default=60)
     arguments = parser.parse_args()
 
     sentences = read_lines(arguments.src)[: arguments.sentences]
-    peer = PEERS[arguments.peer](arguments.model, arguments.prompt, "cpu", "fp32")
+    prompt = prompt_of(arguments) or "{source}"
+    model = decoding.load_model(arguments.model, prompt=prompt)
+    peer = PEERS[arguments.peer](arguments.model, prompt, "cpu", "fp32")
     peer.tune(Tuning(batch_size=8, threads=torch.get_num_threads()))
-    theirs = toolkit_outputs(peer, sentences, (1, 2, 5, 10), (0, 0.6, 1, 2), arguments.max_len)
-    model = decoding.load_model(arguments.model, prompt=arguments.prompt)
+    theirs = toolkit_outputs(peer, sentences, arguments.widths, arguments.alphas, arguments.max_len)
     found = differences(model, peer.preset, sentences, theirs, arguments.max_len)
     for cell, index, *pair in found:
         print(f"{cell}, line {index + 1}:", *model.tokenizer.decode(pair), sep="\n  ")

@@ -3,7 +3,11 @@
 import os
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from copy import deepcopy
 from dataclasses import dataclass
+from itertools import takewhile
+from multiprocessing import get_context
 from typing import Any, NamedTuple
 
 import torch
@@ -46,92 +50,167 @@ class Peer:
     ) -> Translations:
         raise NotImplementedError
 
+    def sample(
+        self, sentences: Sequence[str], count: int, temperature: float, max_len: int
+    ) -> Translations:
+        """`count` for each sentence in turn, from the whole vocabulary."""
+        raise NotImplementedError
+
     def prompted(self, sentences: Sequence[str]) -> list[str]:
         return [self.prompt.replace("{source}", sentence) for sentence in sentences]
 
 
-class CTranslate2(Peer):
-    """A Hugging Face checkpoint, converted by CTranslate2's own converter."""
-
-    preset = "ctranslate2"
-
-    def load(self, model: str) -> None:
-        from ctranslate2.converters import TransformersConverter
-        from transformers import AutoTokenizer
-
-        self.tokenizer = AutoTokenizer.from_pretrained(model)
-        self._folder = tempfile.TemporaryDirectory()
-        TransformersConverter(model).convert(self._folder.name, force=True, quantization="float32")
-
-    def tune(self, tuning: Tuning) -> None:
-        from ctranslate2 import Translator
-
-        self.batch_size = tuning.batch_size
-        self.translator = Translator(
-            self._folder.name,
-            self.device,
-            inter_threads=max(1, (os.cpu_count() or 1) // tuning.threads),
-            intra_threads=tuning.threads,
-            compute_type={"fp32": "float32", "int8": "int8"}[self.precision],
-        )
-
-    def translate(
-        self, sentences: Sequence[str], width: int, alpha: float, max_len: int
-    ) -> Translations:
-        ids = self.tokenizer(self.prompted(sentences)).input_ids
-        results = self.translator.translate_batch(  # sorts by length itself
-            [self.tokenizer.convert_ids_to_tokens(source) for source in ids],
-            max_batch_size=self.batch_size,
-            beam_size=width,
-            length_penalty=alpha,
-            max_decoding_length=max_len,
-            return_end_token=True,
-        )
-        tokens = [self.tokenizer.convert_tokens_to_ids(each.hypotheses[0]) for each in results]
-        return Translations(self.tokenizer.batch_decode(tokens, skip_special_tokens=True), tokens)
-
-
-class Transformers(Peer):
-    """`generate`, on batches sorted by length."""
-
-    preset = "transformers"
-    early_stopping: bool | str = False
+class HubPeer(Peer):
+    """Of a Hugging Face checkpoint."""
 
     def load(self, model: str) -> None:
         import transformers
 
-        self.is_lm = not transformers.AutoConfig.from_pretrained(model).is_encoder_decoder
-        kind: Any = transformers.AutoModelForSeq2SeqLM
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(model)
-        if self.is_lm:
-            kind, self.tokenizer.padding_side = transformers.AutoModelForCausalLM, "left"
-        self.model = kind.from_pretrained(model, dtype=torch.float32).to(self.device)
         transformers.logging.set_verbosity_error()
-
-    def translate(
-        self, sentences: Sequence[str], width: int, alpha: float, max_len: int
-    ) -> Translations:
-        prompts = self.prompted(sentences)
+        self.is_lm = not transformers.AutoConfig.from_pretrained(model).is_encoder_decoder
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+        self.static: list[int] = []  # what all of a language model's prompts begin with
         if self.is_lm:
+            pairs = takewhile(lambda pair: pair[0] == pair[1], zip(*self.ids("a1"), strict=False))
+            self.static = [token for token, _ in pairs][:-1]  # the last may merge with a sentence
+
+    def ids(self, sentences: Sequence[str]) -> list[list[int]]:
+        """Without the `static` ones."""
+        prompts = self.prompted(sentences)
+        if self.is_lm and self.tokenizer.chat_template:
             chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
             ids = self.tokenizer.apply_chat_template(chats, add_generation_prompt=True).input_ids
         else:
             ids = self.tokenizer(prompts).input_ids
+        assert all(each[: len(self.static)] == self.static for each in ids)
+        return [each[len(self.static) :] for each in ids]
+
+    def detokenized(self, tokens: list[list[int]]) -> Translations:
+        return Translations(self.tokenizer.batch_decode(tokens, skip_special_tokens=True), tokens)
+
+
+class CTranslate2(HubPeer):
+    """Converted by its own converter. A language model keeps its `static_prompt` between calls."""
+
+    preset = "ctranslate2"
+
+    def load(self, model: str) -> None:
+        super().load(model)
+        self._folder = tempfile.TemporaryDirectory()
+        self._threads = 0
+        if self.is_lm:  # apart, or converting would count towards its peak memory
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                process.submit(_convert, model, self._folder.name).result()
+        else:
+            _convert(model, self._folder.name)
+
+    def tune(self, tuning: Tuning) -> None:
+        from ctranslate2 import Generator, Translator
+
+        self.batch_size = tuning.batch_size
+        if tuning.threads != self._threads:
+            self._threads, self.engine = tuning.threads, None
+            self.engine = (Generator if self.is_lm else Translator)(
+                self._folder.name,
+                self.device,
+                inter_threads=max(1, (os.cpu_count() or 1) // tuning.threads),
+                intra_threads=tuning.threads,
+                compute_type={"fp32": "float32", "int8": "int8"}[self.precision],
+            )
+
+    def translate(
+        self, sentences: Sequence[str], width: int, alpha: float, max_len: int
+    ) -> Translations:
+        return self._run(sentences, max_len, beam_size=width, length_penalty=alpha)
+
+    def sample(
+        self, sentences: Sequence[str], count: int, temperature: float, max_len: int
+    ) -> Translations:
+        sampling = {"sampling_topk": 0, "sampling_temperature": temperature}
+        return self._run(sentences, max_len, beam_size=1, num_hypotheses=count, **sampling)
+
+    def _run(self, sentences: Sequence[str], max_len: int, **options: Any) -> Translations:
+        """It sorts the sentences by length itself."""
+        engine: Any = self.engine
+        spell = self.tokenizer.convert_ids_to_tokens
+        sources = list(map(spell, self.ids(sentences)))
+        options |= {"max_batch_size": self.batch_size, "return_end_token": True}
+        if self.is_lm:
+            options |= {"static_prompt": spell(self.static), "include_prompt_in_result": False}
+            results = engine.generate_batch(sources, max_length=max_len, **options)
+            return self.detokenized([ids for each in results for ids in each.sequences_ids])
+        results = engine.translate_batch(sources, max_decoding_length=max_len, **options)
+        number = self.tokenizer.convert_tokens_to_ids
+        return self.detokenized([number(text) for each in results for text in each.hypotheses])
+
+
+def _convert(model: str, folder: str) -> None:
+    from ctranslate2.converters import TransformersConverter
+
+    TransformersConverter(model).convert(folder, force=True, quantization="float32")
+
+
+class Transformers(HubPeer):
+    """`generate`, on batches sorted by length. Each starts from a copy of the prompt's cache."""
+
+    preset = "transformers"
+    early_stopping: bool | str = False
+
+    @torch.inference_mode()
+    def load(self, model: str) -> None:
+        import transformers
+
+        super().load(model)
+        kind: Any = transformers.AutoModelForSeq2SeqLM
+        if self.is_lm:
+            kind, self.tokenizer.padding_side = transformers.AutoModelForCausalLM, "left"
+            self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
+        self.model = kind.from_pretrained(model, dtype=torch.float32).to(self.device)
+        if self.static:
+            self.cache = transformers.DynamicCache(config=self.model.config)
+            static = torch.tensor([self.static], device=self.device)
+            self.model(static, past_key_values=self.cache, logits_to_keep=1)
+
+    def translate(
+        self, sentences: Sequence[str], width: int, alpha: float, max_len: int
+    ) -> Translations:
+        beam = {"length_penalty": alpha, "early_stopping": self.early_stopping} if width > 1 else {}
+        return self._run(sentences, max_len, width, num_beams=width, **beam)
+
+    def sample(
+        self, sentences: Sequence[str], count: int, temperature: float, max_len: int
+    ) -> Translations:
+        sampling = {"do_sample": True, "top_k": 0, "temperature": temperature, "num_beams": 1}
+        return self._run(sentences, max_len, count, num_return_sequences=count, **sampling)
+
+    @torch.inference_mode()
+    def _run(
+        self, sentences: Sequence[str], max_len: int, rows: int, **options: Any
+    ) -> Translations:
+        ids = self.ids(sentences)
         order = sorted(range(len(ids)), key=lambda index: len(ids[index]))
         eos = torch.tensor(self.model.generation_config.eos_token_id).flatten().tolist()
-        beam = {"length_penalty": alpha, "early_stopping": self.early_stopping} if width > 1 else {}
-        tokens: list[list[int]] = [[] for _ in ids]
+        tokens: list[list[list[int]]] = [[] for _ in ids]
         for start in range(0, len(order), self.batch_size):
             batch = order[start : start + self.batch_size]
-            inputs = self.tokenizer.pad({"input_ids": [ids[i] for i in batch]}, return_tensors="pt")
-            generated = self.model.generate(
-                **inputs.to(self.device), num_beams=width, max_new_tokens=max_len, **beam
-            )
-            skipped = inputs.input_ids.shape[1] if self.is_lm else 1
-            for index, row in zip(batch, generated[:, skipped:].tolist(), strict=True):
+            inputs = self._inputs([ids[index] for index in batch], rows)
+            generated = self.model.generate(**inputs, max_new_tokens=max_len, **options)
+            skipped = inputs["input_ids"].shape[1] if self.is_lm else 1
+            for place, row in enumerate(generated[:, skipped:].tolist()):
                 end = next((place for place, token in enumerate(row) if token in eos), len(row))
-                tokens[index] = row[: end + 1]
-        return Translations(self.tokenizer.batch_decode(tokens, skip_special_tokens=True), tokens)
+                tokens[batch[place * len(batch) // len(generated)]].append(row[: end + 1])
+        return self.detokenized([each for own in tokens for each in own])
+
+    def _inputs(self, ids: list[list[int]], rows: int) -> dict[str, Any]:
+        """Padding goes between the static tokens and a sentence's own."""
+        inputs = dict(self.tokenizer.pad({"input_ids": ids}, return_tensors="pt").to(self.device))
+        if self.static:
+            static = torch.tensor([self.static] * len(ids), device=self.device)
+            for name, before in ("input_ids", static), ("attention_mask", torch.ones_like(static)):
+                inputs[name] = torch.cat([before, inputs[name]], dim=1)
+            inputs["past_key_values"] = cache = deepcopy(self.cache)
+            cache.batch_repeat_interleave(len(ids) * rows)
+        return inputs
 
 
 class TorchLingo(Peer):

@@ -5,13 +5,26 @@ import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from multiprocessing import get_context
 from typing import Any, NamedTuple
 
 import decoding
+from decoding.mbr import Consensus
+from decoding.outputs import Hypothesis
 
-Cell = tuple[int, float]  # width, alpha
+
+class Cell(NamedTuple):
+    width: int  # of the beam; with a temperature, the samples that MBR chooses among
+    alpha: float = 0.6
+    temperature: float | None = None
+
+    def keys(self) -> dict[str, Any]:
+        if self.temperature is None:
+            return {"beam_size": self.width, "alpha": self.alpha}
+        mbr = {"strategy": "mbr", "samples": self.width} if self.width > 1 else {}
+        return {"strategy": "sample", "temperature": self.temperature, "top_k": 0} | mbr
 
 
 @dataclass(frozen=True)
@@ -51,12 +64,10 @@ class Ours:
 
     def time(self, cells: Sequence[Cell]) -> tuple[float, list[list[str]]]:
         setup, own = self.setup, self.model.generation
+        model = replace(self.model, network=copy(self.model.network))  # it would keep the prompt
         start = time.perf_counter()
-        grid = [
-            decoding.resolve(setup.peer, own, beam_size=width, alpha=alpha, max_len=setup.max_len)
-            for width, alpha in cells
-        ]
-        texts = decoding.decode(self.model, setup.sentences, grid).texts
+        grid = [decoding.resolve(setup.peer, own, **c.keys(), max_len=setup.max_len) for c in cells]
+        texts = decoding.decode(model, setup.sentences, grid).texts
         return time.perf_counter() - start, texts
 
 
@@ -67,12 +78,25 @@ class Theirs:
         self.setup = setup
         self.peer = PEERS[setup.peer](setup.model, setup.prompt, setup.device, setup.precision)
 
-    def time(self, cell: Cell, tuning: Any) -> tuple[float, list[list[str]]]:
+    def time(
+        self, cell: Cell, tuning: Any, count: int | None = None
+    ) -> tuple[float, list[list[str]]]:
         self.peer.tune(tuning)
-        self.peer.translate(["a", "b"], cell[0], cell[1], max_len=2)  # warm, as ours is
+        self._decode(["a", "b"], cell._replace(width=min(cell.width, 2)), 2)  # warm, as ours is
         start = time.perf_counter()
-        texts = self.peer.translate(self.setup.sentences, *cell, self.setup.max_len).texts
+        texts = self._decode(self.setup.sentences[:count], cell, self.setup.max_len)
         return time.perf_counter() - start, [texts]
+
+    def _decode(self, sentences: Sequence[str], cell: Cell, max_len: int) -> list[str]:
+        width, alpha, temperature = cell
+        if temperature is None:
+            return self.peer.translate(sentences, width, alpha, max_len).texts
+        texts = self.peer.sample(sentences, width, temperature, max_len).texts
+        if width == 1:
+            return texts
+        samples = [Hypothesis((), 0, 0, False, text) for text in texts]
+        pools = (samples[start : start + width] for start in range(0, len(samples), width))
+        return [Consensus(pool).ranked(width)[0].text for pool in pools]
 
 
 _side: Any = None

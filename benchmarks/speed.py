@@ -5,69 +5,86 @@ The peer gets its best batch size and threads for each width, found by trial on 
 
 import argparse
 import os
+import sys
 from itertools import product
 from pathlib import Path
 from statistics import median
 
 from benchmarks.peers import PEERS, Tuning
+from benchmarks.prompts import add_prompt_options, prompt_of
 from benchmarks.sides import Cell, Ours, Setup, Side, Theirs, Timing
 from sweeps.data import read_lines
 
+CORES = os.cpu_count() or 1
 WIDTHS, ALPHAS = (1, 2, 3, 5, 10), (0.0, 0.3, 0.6, 1.0, 1.5)
 WORKS: dict[str, list[Cell]] = {
-    "widths": [(width, 0.6) for width in WIDTHS],
-    "widths×alphas": list(product(WIDTHS, ALPHAS)),
-    "widths+alphas": sorted({(width, 0.6) for width in WIDTHS} | {(5, a) for a in ALPHAS}),
-    "width-5": [(5, 0.6)],
-    "greedy": [(1, 0.6)],
+    "widths": [Cell(width) for width in WIDTHS],
+    "widths×alphas": [Cell(*pair) for pair in product(WIDTHS, ALPHAS)],
+    "widths+alphas": sorted({Cell(width) for width in WIDTHS} | {Cell(5, a) for a in ALPHAS}),
+    "width-5": [Cell(5)],
+    "greedy": [Cell(1)],
+    "temperatures": [Cell(1, temperature=each) for each in (0.2, 0.4, 0.6, 0.8, 1.0)],
+    "mbr": [Cell(16, temperature=0.7)],
 }
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-END_OF_TABLE = "\n<!-- end of the table that benchmarks.speed writes -->"
+END_OF_TABLE = {
+    "encoder-decoders": "\n<!-- end of the table that benchmarks.speed writes -->",
+    "language-models": "\n<!-- end of the language models that benchmarks.speed writes -->",
+}
 
 
 def main() -> None:
     arguments = _parse()
     sentences = tuple(read_lines(arguments.src)[: arguments.sentences])
-    keys = ("model", "prompt", "peer", "device", "precision", "max_len")
-    setup = Setup(**{key: getattr(arguments, key) for key in keys}, sentences=sentences)
+    keys = {
+        key: getattr(arguments, key) for key in ("model", "peer", "device", "precision", "max_len")
+    }
+    setup = Setup(**keys, prompt=prompt_of(arguments) or "{source}", sentences=sentences)
     ours, theirs = Side(Ours, setup), Side(Theirs, setup)
     works = {name: WORKS[name] for name in arguments.work or ["widths", "width-5", "greedy"]}
-    cells = sorted({_distinct(cell) for work in works.values() for cell in work}, reverse=True)
+    distinct = {_distinct(cell): None for work in works.values() for cell in work}
+    cells = sorted(distinct, key=lambda cell: -cell.width)
 
-    widths = sorted({width for width, _ in cells})
+    by_width = {cell.width: cell for cell in cells}
+    widths = sorted(by_width)
     tunings = dict(zip(widths, arguments.tuned, strict=False))
-    tuning = Tuning(arguments.batch_size, 1 if setup.peer == "ctranslate2" else os.cpu_count() or 1)
+    tuning = Tuning(arguments.batch_size, CORES)
     for width in widths[len(tunings) :]:  # each starts from the last one's best
-        tunings[width] = tuning = _tuned(theirs, setup, (width, 0.6), tuning)
+        cell = by_width[width]._replace(alpha=0.6)
+        tunings[width] = tuning = _tuned(theirs, setup, cell, tuning, arguments)
 
     rounds: list[tuple[dict[str, Timing], dict[Cell, Timing]]] = []
     for _ in range(arguments.rounds):
         own = {name: ours.time(work) for name, work in works.items()}
-        rounds.append((own, {cell: theirs.time(cell, tunings[cell[0]]) for cell in cells}))
+        rounds.append((own, {cell: theirs.time(cell, tunings[cell.width]) for cell in cells}))
 
     data = f"{arguments.name or Path(arguments.src).parent.name}, {len(sentences):,}"
     for name, work in works.items():
         label = [name, Path(setup.model).name, data, f"{setup.peer} {setup.precision}"]
-        used = " ".join(str(tunings[width]) for width in sorted({width for width, _ in work}))
+        used = " ".join(str(tunings[width]) for width in sorted({cell.width for cell in work}))
         row = [*label, *_figures(name, rounds), used]
         print(" | ".join(row))
         if arguments.write:
-            _write(row, identity=len(label))
+            _write(row, len(label), END_OF_TABLE[arguments.write])
 
 
 def _distinct(cell: Cell) -> Cell:
     """A peer's user would know that greedy search ignores alpha, and run it once."""
-    return (1, 0.6) if cell[0] == 1 else cell
+    return cell._replace(alpha=0.6) if cell.width == 1 else cell
 
 
-def _tuned(theirs: Side, setup: Setup, cell: Cell, start: Tuning) -> Tuning:
+def _tuned(
+    theirs: Side, setup: Setup, cell: Cell, start: Tuning, arguments: argparse.Namespace
+) -> Tuning:
     """For each use of the cores, double or halve the batch while that helps."""
-    seconds: dict[Tuning, float] = {}
+    seconds: dict[Tuning, float] = {}  # a sentence
 
     def cost(tuning: Tuning) -> float:
         if tuning not in seconds:
-            seconds[tuning] = theirs.time(cell, tuning).seconds
-            print(f"{setup.peer}, width {cell[0]}, {tuning}: {seconds[tuning]:.2f} s", flush=True)
+            filling = tuning.batch_size * max(CORES // tuning.threads, 1)
+            timing = theirs.time(cell, tuning, max(arguments.trial_sentences, filling))
+            seconds[tuning] = timing.seconds / len(timing.texts[0])
+            print(f"width {cell.width}, {tuning}: {seconds[tuning]:.4f} s a sentence", flush=True)
         return seconds[tuning]
 
     def climbed(best: Tuning) -> Tuning:
@@ -78,8 +95,7 @@ def _tuned(theirs: Side, setup: Setup, cell: Cell, start: Tuning) -> Tuning:
                 best = Tuning(size, best.threads)
         return best
 
-    uses_of_cores = sorted({1, os.cpu_count() or 1})
-    return min((climbed(Tuning(start.batch_size, each)) for each in uses_of_cores), key=cost)
+    return min((climbed(Tuning(start.batch_size, each)) for each in arguments.threads), key=cost)
 
 
 def _figures(name: str, rounds: list[tuple[dict[str, Timing], dict[Cell, Timing]]]) -> list[str]:
@@ -98,17 +114,17 @@ def _figures(name: str, rounds: list[tuple[dict[str, Timing], dict[Cell, Timing]
         f"**{median(ratios):.2f}×** ({spread})",
         f"{median(own):.2f} / {median(peer):.1f}",
         f"{ours[name].peak_mb:,.0f} / {max(each.peak_mb for each in theirs.values()):,.0f}",
-        f"{sum(equal) / len(equal):.1%}",
+        f"{sum(equal) / len(equal):.1%}" if work[0].temperature is None else "random",
     ]
 
 
-def _write(row: list[str], identity: int) -> None:
+def _write(row: list[str], identity: int, end: str) -> None:
     """Replace the row with the same first columns, or add one."""
-    table, rest = PAGE.read_text(encoding="utf-8").split(END_OF_TABLE)
+    table, rest = PAGE.read_text(encoding="utf-8").split(end)
     start, line = f"| {' | '.join(row[:identity])} |", f"| {' | '.join(row)} |"
     lines = [line if old.startswith(start) else old for old in table.splitlines()]
     lines += [] if line in lines else [line]
-    PAGE.write_text("\n".join(lines) + "\n" + END_OF_TABLE + rest, encoding="utf-8")
+    PAGE.write_text("\n".join(lines) + "\n" + end + rest, encoding="utf-8")
 
 
 def _parse() -> argparse.Namespace:
@@ -117,13 +133,22 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("src", help="source sentences, one a line")
     parser.add_argument("--name", help="of the data, in the table (default: its folder's)")
     parser.add_argument("--sentences", type=int, default=100, help="how many, from the first")
-    parser.add_argument("--prompt", default="{source}", help="given to both sides")
+    add_prompt_options(parser)
     parser.add_argument("--peer", choices=PEERS, default="ctranslate2")
     parser.add_argument("--work", choices=WORKS, nargs="+")
     parser.add_argument("--precision", choices=["fp32", "int8"], default="fp32")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--max-len", type=int, default=256)
     parser.add_argument("--batch-size", type=int, default=32, help="the first that the peer tries")
+    parser.add_argument(
+        "--threads", type=int, nargs="+", default=sorted({1, CORES}), help="those that it tries"
+    )
+    parser.add_argument(
+        "--trial-sentences",
+        type=int,
+        default=sys.maxsize,
+        help="shorten each trial to this many, or to as many as fill the batches (default: all)",
+    )
     parser.add_argument(
         "--tuned",
         nargs="+",
@@ -132,7 +157,13 @@ def _parse() -> argparse.Namespace:
         help="skip the trials: BATCHxTHREADS for each width, as an earlier run found them",
     )
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
+    parser.add_argument(
+        "--write",
+        nargs="?",
+        const="encoder-decoders",
+        choices=END_OF_TABLE,
+        help="update that table of docs/performance.md",
+    )
     return parser.parse_args()
 
 

@@ -5,6 +5,7 @@ import time
 from itertools import product
 
 import decoding
+from benchmarks.prompts import add_prompt_options, prompt_of
 from decoding.api import warm_up
 from sweeps.data import read_lines
 
@@ -40,9 +41,14 @@ def main() -> None:
     parser.add_argument("src", help="source sentences, one a line")
     parser.add_argument("--langs", help="such as en-de, if the model needs them")
     parser.add_argument("--sentences", type=int, default=200)
+    parser.add_argument("--max-len", type=int)
+    add_prompt_options(parser)
     arguments = parser.parse_args()
     lines = read_lines(arguments.src)[: arguments.sentences]
-    model = decoding.load_model(arguments.model, langs=arguments.langs, truncate=True)
+    model = decoding.load_model(
+        arguments.model, langs=arguments.langs, prompt=prompt_of(arguments), truncate=True
+    )
+    limit = {"max_len": arguments.max_len} if arguments.max_len else {}
     warm_up(model)
 
     print("| Workload | Sources | Seconds | Model rows | µs a row |\n|---|---|---|---|---|")
@@ -50,7 +56,7 @@ def main() -> None:
         count = max(1, int(len(lines) * share))
         sources = [" ".join(lines[start : start + joined]) for start in range(0, count, joined)]
         start = time.perf_counter()
-        grid = [decoding.resolve(None, model.generation, **keys) for keys in cells]
+        grid = [decoding.resolve(None, model.generation, **keys, **limit) for keys in cells]
         rows = decoding.decode(model, sources, grid).model_rows
         seconds = time.perf_counter() - start
         print(

@@ -11,10 +11,10 @@ from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 MAX_LEN = 12
 
 
-def load_both(preset, folder):
-    peer = PEERS[preset](str(folder), "{source}", "cpu", "fp32")
+def load_both(preset, folder, prompt="{source}"):
+    peer = PEERS[preset](str(folder), prompt, "cpu", "fp32")
     peer.tune(Tuning(batch_size=6, threads=torch.get_num_threads()))
-    return peer, load_model(folder, device="cpu")
+    return peer, load_model(folder, device="cpu", prompt=prompt)
 
 
 @pytest.mark.parametrize(
@@ -27,6 +27,17 @@ def test_a_preset_gives_its_toolkits_tokens(tmp_path, preset, family):
     theirs = toolkit_outputs(peer, SENTENCES, (1, 2, 5), (0, 0.6, 2), MAX_LEN)
     lengths = {len(tokens) for outputs in theirs.values() for tokens in outputs}
     assert min(lengths) < max(lengths) == MAX_LEN  # some end, and some are cut
+    assert differences(model, preset, SENTENCES, theirs, MAX_LEN) == []
+
+
+@pytest.mark.parametrize(
+    ("preset", "family"),
+    [("transformers", "gpt2"), ("transformers", "gemma2"), ("ctranslate2", "llama")],
+)
+def test_a_preset_gives_its_toolkits_tokens_after_a_shared_prompt(tmp_path, preset, family):
+    peer, model = load_both(preset, save_tiny_model(tmp_path, family), "Say it again: {source} =")
+    assert len(peer.static) > 8
+    theirs = toolkit_outputs(peer, SENTENCES, (1, 3), (0.6,), MAX_LEN)
     assert differences(model, preset, SENTENCES, theirs, MAX_LEN) == []
 
 
