@@ -122,7 +122,7 @@ class Family:
             influences = _combined(scores.influences[systems])  # [contrast, unit]
             se = np.linalg.norm(influences, axis=1)
             outcomes, unseen = scores.index[systems], UNSEEN_SENTENCES  # [term, contrast, sentence]
-            if scores.metric.is_coarse:  # two wrong answers agree, whatever their words
+            if scores.is_coarse:  # two wrong answers agree, whatever their words
                 outcomes, unseen = scores.statistics[0][outcomes], UNSEEN_ANSWERS
             agreement = np.maximum(_cancels(outcomes).mean(axis=1), _LEAST_AGREEMENT)
             allowance = agreement * unseen * scores.span / scores.design.sources

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sweeps.metrics import Metric
+from sweeps.metrics import Metric, is_users
 from sweeps.records import Corpus
 
 _DISTINCTIVE_WORDS = 4
@@ -84,6 +84,9 @@ class CellScores:
         self.without_seed = metric.score(self.sums[..., None] - seed_sums)
         # How far apart two outputs' scores can lie.
         self.span = metric.span or float(np.ptp(metric.score(statistics)))
+        self.is_coarse = metric.is_coarse or (
+            is_users(metric.name) and len(np.unique(statistics[0])) <= 2  # right or wrong
+        )
 
     def subset(self, cells: Sequence[int], sentences: np.ndarray) -> "CellScores":
         """These cells, numbered from 0, on these sentences."""

@@ -152,3 +152,15 @@ def test_exact_match_intervals_cover_a_rare_gain():
     for percent in range(1, 13):
         covered = [right for right, (low, high) in enumerate(intervals) if low <= percent <= high]
         assert binom.pmf(covered, 50, percent / 100).sum() > 0.94
+
+
+def is_right(hypothesis, references, source):
+    return 100.0 * (hypothesis in references)
+
+
+def test_a_users_right_or_wrong_metric_gets_exact_matchs_interval():
+    answers, own = sentences(50), f"{__name__}:is_right"
+    cells = {"a": ["no"] * 50, "b": answers[:1] + ["never"] * 49}
+    summary = summary_of(sweep_of(answers, cells), metrics=("exact_match", own))
+    built_in, users = (comparison(summary, "a", "b", name) for name in ("exact_match", own))
+    assert users["ci_high"] == pytest.approx(built_in["ci_high"])
