@@ -6,7 +6,6 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from sweeps.metrics import LENGTH
-from sweeps.report.labels import numbered
 from sweeps.report.view import View
 from sweeps.spelling import elided, printable
 from sweeps.summary import IDENTICAL, UNDECIDED, CellSummary, Comparison
@@ -91,7 +90,7 @@ def _name(view: View, cell: CellSummary) -> str:
     text = view.labels.settings(place, changes)
     if len(changes) > 1 and len(text) > _LABEL_WIDTH - 8:
         text = f"{len(changes)} keys differ"
-    return elided(f"{numbered(place).split()[-1]} {text}", _LABEL_WIDTH).strip()
+    return elided(f"#{place + 1} {text}", _LABEL_WIDTH).strip()
 
 
 def _score_column(view: View, cells: Sequence[CellSummary], metric: str) -> _Column:
