@@ -9,6 +9,7 @@ if __name__ == "__main__":
     command()
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -79,7 +80,10 @@ def main(arguments: list[str] | None = None) -> None:
     if "columns" in given:
         given["columns"] = dict(given["columns"])
     with plain_errors():
-        subjects = _read(paths, **given)
+        try:
+            subjects = _read(paths, **given)
+        except InputError as error:
+            raise InputError(_as_options(str(error))) if "hyp" in given else error from None
         names = _test_set_names(subjects)
         folders = [out / name if out and len(subjects) > 1 else out for name in names]
         for subject, folder in zip(subjects, folders, strict=True):
@@ -102,6 +106,12 @@ def main(arguments: list[str] | None = None) -> None:
                     summary = publisher.analyse(*subject, folder, title)
                 for cell in wanted:
                     publisher.deploy(summary, cell, folder or Path(paths[0]))
+
+
+def _as_options(message: str) -> str:
+    """Advice about files names the keys of a sweep, which are options here."""
+    message = re.sub(r"(?<!\S)columns(?:\.(?=\w+=)|= )", "--columns ", message)
+    return re.sub(r"(?<!\S)langs= ?", "--langs ", message)
 
 
 def _read(

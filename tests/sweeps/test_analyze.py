@@ -79,6 +79,19 @@ def test_columns_and_cells_are_chosen_by_number():
     assert stored("out")["baseline"] == "all.tsv"
 
 
+@pytest.mark.parametrize(
+    ("header", "advice"), [("x\ty", "--columns ref=N"), ("en\tde", "--langs en-de")]
+)
+def test_advice_about_files_works_as_typed(capsys, header, advice):
+    Path("t.tsv").write_text(header + "".join(f"\n{line}\t{line}" for line in REFERENCES))
+    command = ["--ref", "t.tsv", "--hyp", "a", "--no-report"]
+    with pytest.raises(SystemExit):
+        main(command)
+    assert advice in capsys.readouterr().err
+    main([*command, *advice.replace("=N", "=y").split()])
+    assert "BLEU" in capsys.readouterr().out
+
+
 def test_files_of_one_name_stay_apart():
     for folder, name in (("x", "a"), ("y", "b")):
         Path(folder).mkdir()
