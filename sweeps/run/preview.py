@@ -33,6 +33,9 @@ def _test_set_rows(part: LoadedPart, in_full: bool) -> list[tuple[str, str]]:
     read = f"{corpus.origin or corpus.name}; {counted(len(part.lines), 'sentence')} to decode"
     if corpus.left_out:
         read += f"; {counted(corpus.left_out, 'row')} marked as bad and left out"
+    blank = (i for i, texts in enumerate(corpus.inputs or ()) if not "".join(texts).strip())
+    if empty := sum(any(each[i].strip() for each in corpus.references) for i in blank):
+        read += f"; {counted(empty, 'empty source')} with a reference"
     rows = [("Test set:", read), ("Languages:", corpus.langs or "unknown (langs= names them)")]
 
     inputs: dict[str, list[str]] = {}  # the models that receive each

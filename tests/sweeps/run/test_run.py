@@ -38,6 +38,12 @@ def test_a_sweep_gives_the_librarys_outputs(sweep, sources, tiny_model, capsys):
     assert model.description in capsys.readouterr().out
 
 
+def test_empty_sources_with_a_reference_are_counted(sweep, capsys):
+    Path("t.tsv").write_text("id\tsrc\tref\n1\ta b\tc d\n2\t\te f\n3\t\t\n4\tg h\ti j")
+    sweep("src=t.tsv ref=t.tsv dry_run=true", read=False)
+    assert "4 sentences to decode; 1 empty source with a reference" in capsys.readouterr().out
+
+
 def test_only_what_is_new_is_decoded(sweep):
     first = sweep("beam_size=1,2 sentences=3")
     again = sweep("beam_size=1,2 sentences=3 metrics=[bleu]")
