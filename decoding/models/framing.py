@@ -154,7 +154,9 @@ def _marian_code(checkpoint: Checkpoint, vocabulary: HubVocabulary, options: Loa
     asked_source, asked_target = options.langs.split("-") if options.langs else (source, target)
     code = find_token(asked_target, codes)
     if differ(source, asked_source) or (not code and differ(target, asked_target)):
-        _refuse(checkpoint, options, f"it translates {source}-{target}. Set langs to that")
+        _refuse(
+            checkpoint, options, f"it translates {source}-{target}. Give a test set of that pair"
+        )
     if codes and language_name(target) is None:  # a group of languages
         return _target_token(checkpoint, options, codes)
     return f"{code} " if code else ""

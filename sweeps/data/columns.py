@@ -85,13 +85,26 @@ def holds_labels(table: Table, position: int) -> bool:
     )
 
 
+def unread_prose(table: Table, layout: Layout, request: Request) -> list[int]:
+    """Columns of sentences with no known meaning, which may be part of the model's task."""
+    prompted = {i for name in request.placeholders for i in positions(name, table.names)}
+    return [
+        position
+        for position, name in enumerate(_free(table, layout))
+        if "src" in request.roles and name and position not in prompted
+        if not naming.meaning(name, sides(request.langs)) and _holds_prose(table, position)
+    ]
+
+
 def not_found(table: Table, request: Request) -> InputError:
     widest = max((row.cells for row in table.rows[:5]), key=len, default=[])
     example = " ".join(f"columns.{role}=N" for role in request.roles)
+    # A number does not say that the first row is a header.
+    number = "or" if any(table.names) else "if the first row is a header, and else"
     return InputError(
         f"Cannot find {' and '.join(ROLES[role] for role in request.roles)} among "
         f"{listed(table.names if any(table.names) else widest)}. "
-        f"Choose with {example}, where N is a column's name or its number from 1."
+        f"Choose with {example}, where N is a column's name {number} its number from 1."
     )
 
 

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from decoding import InputError
 from sweeps.data import names as naming
-from sweeps.data.columns import SIDE, Layout, Request, find_columns, holds_labels
+from sweeps.data.columns import SIDE, Layout, Request, find_columns, holds_labels, unread_prose
 from sweeps.data.columns import positions as positions_of
 from sweeps.data.formats import binary_table, text_table
 from sweeps.data.headers import check_first_row
 from sweeps.data.languages import name_language, pair_in
 from sweeps.data.pairs import choose_pair, stated_direction
+from sweeps.data.scaffolding import check_sentences
 from sweeps.data.tables import Direction, Row, Table, is_filled, listed
 from sweeps.data.text import read_lines
 
@@ -38,6 +39,7 @@ class FileContent:
     languages: Direction = (None, None)  # stated plainly
     direction: Direction = (None, None)  # suggested, as by `en-de` in its name
     names: tuple[str, ...] = ()  # of all its columns
+    unread: tuple[str, ...] = ()  # columns of sentences beside the source, which no model sees
 
     def __len__(self) -> int:
         return len(self.texts[0].lines)
@@ -103,7 +105,13 @@ def _from_table(file: File, table: Table, request: Request) -> FileContent:
     ]
     if not {part.role for part in texts} >= set(request.roles):
         raise InputError("Its references are empty throughout.")
+    if table.unit != "Record":  # a cell of a CSV or a sheet may be a whole record, printed
+        for part in (part for part in texts if part.role in SIDE):
+            check_sentences(part.lines, f"Its {part.name!r}")
     texts += _for_prompt(table, layout, rows, bad, request)
+    unread = unread_prose(table, layout, request)
+    if unread and "src" not in request.chosen and not request.placeholders:
+        _check_sources(table, layout, [r for i, r in enumerate(rows) if i not in bad], unread)
     is_turned = any(role in request.chosen for role in SIDE) and not any(languages)
     return FileContent(
         str(file),
@@ -114,7 +122,25 @@ def _from_table(file: File, table: Table, request: Request) -> FileContent:
         languages,
         (None, None) if is_turned else direction,
         tuple(filter(None, table.names)),
+        tuple(map(table.label, unread)),
     )
+
+
+def _check_sources(table: Table, layout: Layout, rows: list[Row], unread: list[int]) -> None:
+    """A reference with no source answers some other column, such as Alpaca's `instruction`."""
+
+    def with_text(row: Row, positions: list[int]) -> list[str]:
+        return [table.label(i) for i in positions if (row.cell(i) or "").strip()]
+
+    source = table.label(layout["src"][0])
+    for row in rows:
+        if not with_text(row, layout["src"]) and with_text(row, layout.get("ref", [])):
+            for other in with_text(row, unread):
+                raise InputError(
+                    f"{table.unit} {row.number:,} has a reference and an empty {source!r}, and "
+                    f"the model would not see its {other!r}. Give a prompt with {{{other}}} and "
+                    f"{{source}}, or say columns.src={layout['src'][0] + 1} to read it as it is."
+                )
 
 
 def _for_prompt(

@@ -16,6 +16,7 @@ from sweeps.data.headers import (
 from sweeps.data.markup import looks_like_markup, read_markup
 from sweeps.data.nested import looks_like_json, read_json, read_parquet
 from sweeps.data.rows import HEADER_WITHIN, is_even, top_rows
+from sweeps.data.scaffolding import AS_TEXT, check_sentences
 from sweeps.data.sheets import read_sheets
 from sweeps.data.tables import Table
 from sweeps.data.text import suffix
@@ -55,10 +56,14 @@ def text_table(path: Path, lines: list[str], request: Request) -> Table | None:
     if looks_like_fairseq(lines, top):
         return read_fairseq(lines)
     if len(top) > 1 and all(" ||| " in line for line in top):
-        raise InputError("Its fields are parted by |||. Save it as TSV, with a header.")
+        raise InputError(f"Its fields are parted by |||. Save it as TSV, with a header. {AS_TEXT}")
+    if suffix(path) in (".yaml", ".yml"):  # whose `title: text` could be any sentence
+        raise InputError(f"YAML is not read. Save the sentences alone, one on each line. {AS_TEXT}")
     separators = ",;\t|" if suffix(path) == ".csv" else "\t,;|"
     if len(request.roles) > 1 or _is_table(path, lines, separators, request):
         return read_separated(lines, separators, request)
+    if request.roles != ("docs",):
+        check_sentences(lines)
     return None
 
 

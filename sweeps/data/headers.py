@@ -70,11 +70,16 @@ def check_first_row(table: Table, layout: Layout, request: Request) -> None:
     first, *rest = table.rows[:1000]
     if columns and is_odd(first) and 2 * sum(map(is_odd, rest)) < len(rest):
         roles = request.roles
+        names = [(first.cell(layout[role][0]) or "").strip() for role in roles]
+        advice = "Begin"
+        if all(name and not name.isdecimal() for name in names):  # pandas calls its columns 0, 1
+            choice = " ".join(f"columns.{role}=NAME" for role in roles)
+            advice = f"If it is a header, choose by name and not by number: {choice}. Else begin"
         raise InputError(
             f"{table.unit} {first.number} ({listed(first.cells)}) may be a header, a title or a "
-            "sentence. Choose a header's columns by name, as in "
-            f"{' '.join(f'columns.{role}=NAME' for role in roles)}, or put a header with "
-            f"{' and '.join(f'`{role}`' for role in roles)} directly above the first sentence."
+            f"sentence. {advice} the file with a header that has "
+            f"{' and '.join(f'`{role}`' for role in roles)} over the text, and keep this row only "
+            "if it is a sentence."
         )
 
 

@@ -58,6 +58,7 @@ def short_name(file: str | Path) -> str:
 def _origin(file: FileContent) -> str:
     """`test.csv (src: question; ref: a, b)`."""
     roles = {role: [texts.name for texts in file.of(role)] for role in ROLES}
+    roles["not read"] = list(file.unread[:5])
     used = "; ".join(f"{role}: {', '.join(names)}" for role, names in roles.items() if any(names))
     return short_name(file.name) + (printable(f" ({used})") if used else "")
 
@@ -91,6 +92,19 @@ def _checked_langs(files: list[FileContent], langs: str) -> str:
                     f"langs={langs} does not fit {file.name}, whose name or content gives the "
                     f"{('source', 'reference')[side]} as {' or '.join(map(_named, possible))}."
                 )
+    # Unless a text states its own language, the order in a name is all there is to go by.
+    named = None if any(any(file.languages) for file in files) else _stated_langs(files)
+    if named and all(map(same, named.split("-"), langs.split("-")[::-1])):
+        file = next(file for file in files if all(file.direction))
+        way_out = (
+            "choose its columns with columns.src=N columns.ref=N"
+            if len(file.roles) > 1
+            else "end each file's name in its own language"
+        )
+        raise InputError(
+            f"langs={langs} does not fit {file.name}, whose name gives the direction as {named}. "
+            f"To use it the other way round, {way_out}."
+        )
     return langs
 
 

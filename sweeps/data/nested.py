@@ -10,6 +10,7 @@ from decoding import InputError
 from sweeps.data.tables import Record, Table, from_records
 from sweeps.data.text import check_size
 
+_RECORD_FIELDS = 25  # a lone object with more is a catalogue of texts
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:|\s*\[\s*"([^"\\]|\\.)*+"\s*(,\s*"|\]\s*$)')
 
 
@@ -24,9 +25,27 @@ def read_json(lines: list[str]) -> Table:
     if next(line for line in lines if line.strip()).lstrip().startswith("["):
         values = enumerate(_parsed("\n".join(lines), 1), 1)
         return from_records(_record(*numbered) for numbered in values)
+    if _is_one_object(lines):
+        raise InputError(
+            "It is one JSON object, such as a mapping of keys or columns, and not a record for "
+            "each sentence. Give one object on each line, or one array of objects. In pandas, "
+            'that is to_json(orient="records").'
+        )
     return from_records(
         _record(n, _parsed(line, n)) for n, line in enumerate(lines, 1) if line.strip()
     )
+
+
+def _is_one_object(lines: list[str]) -> bool:
+    """Whether one object holds the whole set. On a single line, it may also be the only record."""
+    text = "\n".join(lines).strip()
+    try:
+        whole = _parsed(text, 1)
+    except InputError:
+        return False
+    names = [name for name, _ in _flattened(whole)]
+    is_numbered = all(any(map(str.isdecimal, name.split("."))) for name in names)
+    return isinstance(whole, dict) and ("\n" in text or is_numbered or len(names) > _RECORD_FIELDS)
 
 
 def read_parquet(path: Path) -> Table:

@@ -81,11 +81,23 @@ def test_columns_turn_a_table_round(write):
         ("t", [row(lp="en-de"), row(lp="en-fr")], None, "en-de, en-fr. Choose"),
         ("t", [row(lp="en-fr")], "fr-en", "holds en-fr, and not langs=fr-en"),
         ("t.en-de.tsv", "src\tref\none\ttwo", "en-fr", "as English or German"),
+        ("t.de-en.tsv", "Guten Tag.\tGood day.", "en-de", "direction as de-en.*columns.src="),
+        ("t.de-en.jsonl", [row()], "eng-deu", "direction as de-en"),
     ],
 )
 def test_an_unknown_or_contradicted_pair_is_refused(write, name, content, langs, cause):
     with pytest.raises(InputError, match=cause):
         load_corpus(write(name, content), langs=langs)
+
+
+def test_a_pair_in_a_name_is_turned_round_by_columns_or_by_languages(write):
+    table = write("t.de-en.tsv", "Guten Tag.\tGood day.")
+    assert load_corpus(table, langs="en-de", columns={"src": 2, "ref": 1}).sources == ["Good day."]
+    src, ref, en = (write(f"t.de-en.{end}", "a") for end in ("src", "ref", "en"))
+    with pytest.raises(InputError, match="its own language"):
+        load_corpus(src=src, ref=ref, langs="en-de")
+    assert load_corpus(src=ref, ref=src, langs="en-de").langs == "en-de"
+    assert load_corpus(src=en, ref=src, langs="en-de").langs == "en-de"
 
 
 def test_names_that_contradict_are_refused(write):

@@ -172,6 +172,10 @@ def test_columns_named_by_language(load, arguments, pair, langs):
         ("t.jsonl", '{"src": "a", "ref": null}', "Record 1 has no text in 'ref'"),
         ("t.jsonl", '{"src": "\\ud83d", "ref": "b"}', "surrogate"),
         ("t.jsonl", "7e9\nnull", "not an object"),
+        ("t.json", '{"src": {"0": "a", "1": "b"}, "ref": {"0": "c", "1": "d"}}', "one JSON object"),
+        ("t.json", '{"src": ["a", "b"], "ref": ["c", "d"]}', "one JSON object"),
+        ("t.json", '{\n "open": "Open",\n "close": "Close"\n}', "one JSON object"),
+        ("t.json", json.dumps({f"key_{n}": "Text" for n in range(30)}), "one JSON object"),
         ("t.json", "[" * 5000, "nested too deeply"),
     ],
     ids=lambda value: value[:30],
@@ -235,3 +239,35 @@ def test_rows_marked_bad_are_left_out_and_counted(load):
     records += [{"src": "a", "ref": "b", "is_bad_source": False}]
     corpus = load("t.jsonl", json_lines(records))
     assert (pairs_of(corpus), corpus.left_out) == ([("a", "b")], 1)
+
+
+def test_the_advice_for_an_unknown_header_works(write):
+    src, file = write("s", "a\n" * 7), write("t.csv", written([("Vorlage", "Ziel"), *PAIRS]))
+    for columns, advice in (None, "name if the first row is a header"), ({"ref": 2}, "by name"):
+        with pytest.raises(InputError, match=advice):
+            load_corpus(src=src, ref=file, columns=columns)
+    assert load_corpus(src=src, ref=file, columns={"ref": "Ziel"}).references[0][0] == PAIRS[0][1]
+
+
+@pytest.mark.parametrize("index", ["", "{},"])
+def test_the_advice_for_a_header_of_numbers_works(write, index):
+    src, rows = write("s", "a\nb"), "".join(f"\n{index.format(n)}Guten Tag." for n in range(2))
+    with pytest.raises(InputError, match="Begin the file with a header that has `ref`") as error:
+        load_corpus(src=src, ref=write("t.csv", f"{index.format('')}0{rows}"))
+    assert "columns." not in str(error.value)
+    corpus = load_corpus(src=src, ref=write("t.csv", f"{index.format('')}ref{rows}"))
+    assert corpus.references == [["Guten Tag."] * 2]
+
+
+def test_an_instruction_is_never_dropped_in_silence(write):
+    whole = {"instruction": "Put it in German.", "input": "Good day.", "output": "Guten Tag."}
+    columns = {"ref": "output"}
+    corpus = load_corpus(write("t", [whole]), columns=columns)
+    assert corpus.origin == "t (src: input; ref: output; not read: instruction)"
+
+    write("t", [whole, whole | {"input": ""}])
+    with pytest.raises(InputError, match=r"Record 2 .* empty 'input'.*\{instruction\}.*src=2"):
+        load_corpus("t", columns=columns)
+    assert load_corpus("t", columns=columns | {"src": 2}).sources == ["Good day.", ""]
+    corpus = load_corpus("t", columns=columns, placeholders=["instruction"])
+    assert corpus.origin == "t (src: input; ref: output)"
