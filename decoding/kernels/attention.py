@@ -1,6 +1,7 @@
 """Attention for one query per row, over entries scattered through a shared cache."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -22,7 +23,8 @@ class Reach(NamedTuple):
     lengths: Tensor  # int32 [rows]
 
 
-class Heads(NamedTuple):
+@dataclass(frozen=True)
+class Heads:
     """How a layer's heads turn products into weights."""
 
     count: int  # of queries; keys and values may have fewer, each serving several in a row

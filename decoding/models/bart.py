@@ -83,8 +83,8 @@ def weights(config: Config, tensors: Tensors, activation: Any) -> TransformerWei
 
 def _stack(config: Config, tensors: Tensors, side: str, variant: Variant) -> Stack:
     def attention(name: str) -> Attention:
-        parts = (tensors.affine(f"{name}.{part}_proj") for part in ("q", "k", "v", "out"))
-        return Attention(tensors.affine(f"{name}_layer_norm"), *parts)
+        q, k, v, o = (tensors.affine(f"{name}.{part}_proj") for part in ("q", "k", "v", "out"))
+        return Attention(tensors.affine(f"{name}_layer_norm"), q, k, v, o)
 
     def layer(name: str) -> Layer:
         parts = (tensors.affine(f"{name}.{part}") for part in ("final_layer_norm", "fc1", "fc2"))

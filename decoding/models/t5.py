@@ -63,8 +63,8 @@ def _stack(config: dict[str, Any], tensors: Tensors, side: str, depth: int) -> S
     is_decoder = side == "decoder"
 
     def attention(sublayer: str, kind: str) -> Attention:
-        parts = (tensors.unbiased(f"{sublayer}.{kind}.{part}") for part in "qkvo")
-        return Attention(tensors.unbiased(f"{sublayer}.layer_norm"), *parts)
+        q, k, v, o = (tensors.unbiased(f"{sublayer}.{kind}.{part}") for part in "qkvo")
+        return Attention(tensors.unbiased(f"{sublayer}.layer_norm"), q, k, v, o)
 
     def feed_forward(sublayer: str) -> FeedForward:
         dense = f"{sublayer}.DenseReluDense"

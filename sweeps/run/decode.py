@@ -41,7 +41,8 @@ class Models:
 
     def load(self, keys: ModelKeys) -> Model:
         if keys not in self._loaded:
-            options = asdict(keys) | {"earlier": self._lender(keys)}
+            options = asdict(keys)
+            options["earlier"] = self._lender(keys)
             self._loaded.clear()
             self._loaded[keys] = decoding.load_model(options.pop("model"), **options)
         return self._loaded[keys]
