@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from multiprocessing import get_context
 from typing import Any, NamedTuple
 
@@ -46,7 +47,12 @@ class Timing(NamedTuple):
 
 class Side:
     def __init__(self, kind: type["Ours | Theirs"], setup: Setup) -> None:
-        self._process = ProcessPoolExecutor(1, get_context("spawn"), _load, (kind, setup))
+        self._start = partial(ProcessPoolExecutor, 1, get_context("spawn"), _load, (kind, setup))
+        self._process = self._start()
+
+    def restart(self) -> None:
+        self._process.shutdown()
+        self._process = self._start()
 
     def time(self, *arguments: Any) -> Timing:
         return self._process.submit(_time, *arguments).result()

@@ -53,6 +53,8 @@ def main() -> None:
         cell = by_width[width]._replace(alpha=0.6)
         tunings[width] = tuning = _tuned(theirs, setup, cell, tuning, arguments)
 
+    theirs.restart()  # or the trials' largest batches would set its peak memory
+
     rounds: list[tuple[dict[str, Timing], dict[Cell, Timing]]] = []
     for _ in range(arguments.rounds):
         own = {name: ours.time(work) for name, work in works.items()}
