@@ -259,7 +259,7 @@ def test_what_was_read_is_shown_briefly_and_as_text(sweep, sources, capsys, monk
     monkeypatch.setattr("sweeps.run.preview._LONGEST_TEXT", 100)
     Path("ref.txt").write_text("\n".join(["Ein \x1b[2J[red]Hund.", *sources[1:]]))
     prompts = ",".join(f"{'dog.' * count}:{{source}}" for count in (40, 1, 2, 3, 4, 5))
-    sweep(f"prompt={prompts} langs=en-de dry_run=true", read=False)
+    sweep(f"prompt={prompts} langs=en-de", read=False)
     model, test_set, langs, *inputs, more, reference = (
         capsys.readouterr().out.partition("\n\n")[0].splitlines()
     )
