@@ -10,7 +10,7 @@ sweep() {
   [[ $wanted == "  " || $wanted == *" $name "* ]] || return 0
   python sweep.py -m "$@" out="results/alpha-runs/$name"
   mkdir -p "results/alpha/$name"
-  cp "results/alpha-runs/$name/summary.json" "results/alpha/$name/"
+  sed "s#$PWD/##g" "results/alpha-runs/$name/summary.json" >"results/alpha/$name/summary.json"
 }
 
 ntrex=results/inputs/ntrex

@@ -13,13 +13,19 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from sweeps.folder import read_summary
+from sweeps.metrics import LENGTH
+from sweeps.report.alpha import placement_steps
 from sweeps.report.view import View
 from sweeps.summary import AlphaFinding, CellSummary, Comparison
 
 HERE = Path(__file__).parent
 SMALL = ("weak", "stronger", "lstm")
 MODELS = ("t5-de", "t5-fr", "flan-de", *SMALL)
-RULES = ("stay", "shrink", "retire", "refill", "collect")
+LINES: dict[tuple[str, str], dict[str, Any]] = {
+    ("stay", "final"): {"label": "finished=stay normalize=final", "linewidth": 3},
+    ("stay", "pruning"): {"label": "finished=stay normalize=pruning", "linestyle": "--"},
+    ("retire", "final"): {"label": "finished=retire, either", "color": "grey", "linewidth": 1},
+}
 
 # (axis, from, to, the other key's value) and what TorchLingo's decoding page reports for it.
 REPORTED = {
@@ -59,9 +65,12 @@ def best_gain(name: str, rule: str, at: str = "") -> str:
     return f"{strength.best_alpha:g}: {sweep(name).with_interval(strength.best_over_usual)}"
 
 
-def placement(name: str, at: str = "") -> str:
-    found = finding(name, "stay", at).placement
-    return f"{found.most_changed}: {sweep(name).with_interval(found.interaction)}"
+def pruning(name: str, at: str = "") -> str:
+    """The alpha at which pruning changes BLEU most, the change, and the added length."""
+    view, found = sweep(name), finding(name, "stay", at)
+    steps, lengths = (placement_steps(view, found, metric) for metric in ("bleu", LENGTH))
+    alpha = max(steps, key=lambda alpha: abs(steps[alpha].delta))
+    return f"{alpha:g}: {view.with_interval(steps[alpha])}, {lengths[alpha].delta:+.1f} tokens"
 
 
 def main_table() -> list[list[str]]:
@@ -76,7 +85,7 @@ def main_table() -> list[list[str]]:
         rows.append([f"BLEU at 2.5, `{rule}`", *(f"{score:.2f}" for score in scores)])
     changed = [str(changed_at_usual_alpha(name)) for name in MODELS]
     rows.append(["Outputs that placement changes at 0.6", *changed])
-    rows.append(["The most at any alpha: largest interaction", *map(placement, MODELS)])
+    rows.append(["Pruning's largest effect", *map(pruning, MODELS)])
     return rows
 
 
@@ -89,7 +98,7 @@ def further_table() -> list[list[str]]:
     ]:
         names = [f"{model}-{kind}" for model in SMALL]
         rows.append(
-            [f"`{at}`", *(f"{best_gain(n, 'stay', at)}<br>{placement(n, at)}" for n in names)]
+            [f"`{at}`", *(f"{best_gain(n, 'stay', at)}<br>{pruning(n, at)}" for n in names)]
         )
     return rows
 
@@ -127,23 +136,20 @@ def torchlingo_table() -> list[list[str]]:
 
 def plot() -> None:
     figure = Figure(figsize=(13, 4.6), layout="constrained")
-    grid = figure.subplots(2, len(MODELS), sharex=True, sharey="row")
+    grid = figure.subplots(2, len(MODELS), sharex="col", sharey="row")
     for name, (bleu, length) in zip(MODELS, grid.T, strict=True):
         alphas = sorted({each.settings["alpha"] for each in sweep(name).cells})
         usual = sweep(name).baseline.metrics["bleu"]
-        for rule, normalize in [*((rule, "final") for rule in RULES), ("stay", "pruning")]:
+        for (rule, normalize), style in LINES.items():
             cells = [cell(name, alpha=a, finished=rule, normalize=normalize) for a in alphas]
-            style: dict[str, Any] = {"label": rule, "linewidth": 3.5 if rule == "stay" else 1.2}
-            if normalize == "pruning":
-                style = {"label": "stay, normalized in pruning", "color": "k", "linestyle": ":"}
             bleu.plot(alphas, [each.metrics["bleu"] - usual for each in cells], **style)
             length.plot(alphas, [each.metrics["length_ratio"] for each in cells], **style)
-        bleu.set(title=name, ylim=(-4, 6.5))
-        length.set(xlabel="alpha", ylim=(0.6, 1.3))
+        bleu.set(title=name, ylim=(-7, 6.5))
+        length.set(xlabel="alpha", ylim=(0.6, 1.5))
         length.axhline(1, color="grey", linewidth=0.5)
-    grid[0, 0].set_ylabel("BLEU less the default's")
+    grid[0, 0].set_ylabel("BLEU less that at 0.6")
     grid[1, 0].set_ylabel("Length / references'")
-    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
+    figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.savefig(HERE / "alpha.png", dpi=90)
 
 
