@@ -27,12 +27,22 @@ def best_scores(
 ) -> list[float]:
     """Out of 100, each against the reference that suits it best."""
 
-    def words(text: str) -> list[str]:
+    def plain(text: str) -> str:
         if outputs.tokenizer.script:  # it puts no spaces between words
             text = " ".join(outputs.tokenizer(text.translate(_WITHOUT_PUNCTUATION)))
-        return _ARTICLE.sub(" ", text.lower().translate(_WITHOUT_PUNCTUATION)).split()
+        return text.lower().translate(_WITHOUT_PUNCTUATION)
+
+    def score(output: str, reference: str) -> float:
+        # Without its articles, the choice "A" would equal an empty output.
+        if reference.strip() and not _without_articles(reference):
+            return measure(output.split(), reference.split())
+        return measure(_without_articles(output), _without_articles(reference))
 
     return [
-        100 * max(measure(words(text), words(reference)) for reference in references)
+        100 * max(score(plain(text), plain(reference)) for reference in references)
         for text, references in zip(outputs.texts, outputs.references, strict=True)
     ]
+
+
+def _without_articles(text: str) -> list[str]:
+    return _ARTICLE.sub(" ", text).split()

@@ -153,6 +153,9 @@ def test_bad_options_are_refused_before_decoding(options, message, monkeypatch):
         ("theatre", ["atre"], 0, 0),
         ("", ["Paris", ""], 0, 0),  # a blank reference is a missing one
         ("the", [""], 100, 100),
+        ("", ["A"], 0, 0),  # unlike SQuAD, which has no multiple choice
+        ("The", ["A"], 0, 0),
+        ("(a)", ["A"], 100, 100),
     ],
 )
 def test_answers_are_scored_as_in_squad(output, references, exact_match, f1):
