@@ -15,7 +15,7 @@ from sweeps.records import SweepOutputs
 from sweeps.report.advice import answer, describe_keys, difference
 from sweeps.report.alpha import answer_alpha
 from sweeps.report.labels import numbered
-from sweeps.report.ranking import SHORT_VERDICTS, has_axis_columns, ranking_table
+from sweeps.report.ranking import has_axis_columns, ranking_table
 from sweeps.report.scope import describe_method, describe_scope
 from sweeps.report.view import View
 from sweeps.spelling import counted, printable
@@ -120,8 +120,8 @@ def _requested_pairs(view: View) -> list[str]:
     for number, row in enumerate(rows):
         cell, baseline = view.index[row.cell], view.index[row.baseline]
         names = f"{view.labels.called(cell)} against {view.labels.called(baseline, cell)}"
-        verdict = SHORT_VERDICTS.get(row.verdict, row.verdict)
-        own, left = _wrapped(f"{names}: {difference(view, row)}, {verdict}."), len(rows) - number
+        own = _wrapped(f"{names}: {difference(view, row)}, {row.verdict}.")
+        left = len(rows) - number
         if len(lines) + len(own) + (left > 1) > _PAIR_LINES:
             return [*lines, f"See tables/comparisons.csv for {counted(left, 'more pair')}."]
         lines += own

@@ -176,8 +176,8 @@ def test_a_long_path_among_other_values_is_labelled_by_its_name():
 def test_a_requested_pair_keeps_its_figures_however_long_its_names(closing):
     outputs = grid_of(REFERENCES, outputs_for, **ALPHA_GRID)
     text, _ = closing(outputs, compare=[("cell 11", "cell 19")])
-    pair = re.search(r"alpha=0.6 normalize=pruning finished=refill against .*?identical\.", text)
-    assert len(pair[0]) > 100 and re.search(r"BLEU \(\S+ to \S+\), identical\.$", pair[0])
+    pair = re.search(r"alpha=0.6 normalize=pruning finished=refill against .*?outputs\.", text)
+    assert len(pair[0]) > 100 and re.search(r"BLEU \(\S+ to \S+\), identical outputs\.$", pair[0])
 
 
 def test_a_users_metric_that_never_varies_still_gets_an_answer(closing, tmp_path):
