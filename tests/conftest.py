@@ -9,7 +9,7 @@ def _no_outside_tracking(monkeypatch):
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):
-    """Checks of checkpoints are remembered for this session, and not in the developer's home."""
+    """Checks of checkpoints are remembered while the tests run, and not in the developer's home."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DECODING_SWEEP_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
