@@ -1,6 +1,6 @@
 """The library's entry points: a model, sentences and settings in; outputs out."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
@@ -58,14 +58,21 @@ def decode_sources(
     *,
     workers: int | None = None,
     memory_mb: float | None = None,
+    in_order: bool = False,
+    until: Callable[[], bool] = lambda: False,
 ) -> Generator[Finished, None, None]:
-    """As `decode`, but yields each sentence as it ends, in any order."""
+    """As `decode`, but yields each sentence as it ends, in any order.
+
+    With `in_order` the first sources end first, or nearly so. `until` is asked before every step,
+    perhaps by another thread: once it says so, the sentences in flight are given up.
+    """
     if not sources or not settings:
         return
     searches = _Searches(settings, model.rules)
     if any(cell.stop_at for cell in settings):
         model.tokenizer.spelling()  # now, since a tokenizer is for one thread at a time
-    with closing(run(model, sources, searches.searched, workers, memory_mb)) as groups:
+    groups = run(model, sources, searches.searched, workers, memory_mb, in_order, until)
+    with closing(groups):
         for jobs in groups:
             distinct = list(
                 {

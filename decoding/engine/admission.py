@@ -1,11 +1,13 @@
 """Keeping a batch full, and within its memory budget, as sentences end."""
 
+import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 
 import torch
 
 from decoding.engine.exact import MAX_LEVEL
+from decoding.engine.order import first_batch
 from decoding.engine.sampling import stream_of
 from decoding.engine.scoring import summary_suffices
 from decoding.engine.walk import Walk
@@ -48,15 +50,21 @@ def _copies_of_scores(cell: Settings, rules: TokenRules) -> int:
 
 
 def run_jobs(
-    model: Model, cells: Sequence[Settings], jobs: Sequence[Job], rows: int, memory: float
+    model: Model,
+    cells: Sequence[Settings],
+    jobs: Sequence[Job],
+    rows: int,
+    memory: float,
+    starts_small: bool = False,
 ) -> Iterator[list[Job]]:
     """After each step, the jobs that it completed. Aims at `rows` rows in `memory` bytes."""
     waiting, demand = deque(jobs), Demand(model, cells)
     slots = min(len(jobs), int(2 * rows / demand.rows) + 1)
+    first = first_batch(cells, demand.rows, rows) if starts_small else math.inf
     while waiting:
         walk = Walk(model, cells, slots)
         try:
-            yield from _Admission(walk, waiting, demand, rows, memory).run()
+            yield from _Admission(walk, waiting, demand, rows, memory, first).run()
         except torch.OutOfMemoryError:
             if not (slots := len(walk.jobs) // 2):
                 raise InputError(
@@ -68,10 +76,11 @@ def run_jobs(
 
 class _Admission:
     def __init__(
-        self, walk: Walk, waiting: deque[Job], demand: Demand, rows: int, memory: float
+        self, walk: Walk, waiting: deque[Job], demand: Demand, rows: int, memory: float, jobs: float
     ) -> None:
         self.walk, self.waiting, self.demand = walk, waiting, demand
         self.rows, self.memory = rows, memory
+        self.most_jobs = jobs  # in flight: one more for each that ends, so it doubles each batch
         self.rows_per_job = demand.rows  # follows what the batch really has
         self.footprints: dict[int, Footprint] = {}  # by the job's index
 
@@ -84,6 +93,7 @@ class _Admission:
             for job in walk.step(self._admit()):
                 del self.footprints[job.index]
                 (done.append if walk.is_done(job) else self.waiting.appendleft)(job)
+            self.most_jobs += len(done)
             yield done
 
     def _admit(self) -> list[Job]:
@@ -101,9 +111,9 @@ class _Admission:
         return admitted
 
     def _share(self, job: Job) -> float:
-        """Of the batch's rows or memory, whichever is more."""
+        """Of the batch's rows, memory or jobs, whichever is most."""
         if job.index not in self.footprints:
             self.footprints[job.index] = self.demand.footprint(job.source)
         shared, per_row, _ = self.footprints[job.index]
         rows = self.demand.exact_rows if job.outputs else self.rows_per_job  # second pass, or first
-        return max(rows / self.rows, (shared + rows * per_row) / self.memory)
+        return max(rows / self.rows, (shared + rows * per_row) / self.memory, 1 / self.most_jobs)

@@ -2,12 +2,13 @@
 
 import queue
 import threading
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 
 import torch
 
 from decoding.engine.admission import Demand, run_jobs
+from decoding.engine.order import starting_order
 from decoding.engine.walker import Job
 from decoding.kernels.memory import keep_freed_memory
 from decoding.protocol import Model, PreparingNetwork, Source
@@ -27,6 +28,8 @@ def run(
     cells: Sequence[Settings],
     cores: int | None = None,
     memory_mb: float | None = None,
+    in_order: bool = False,
+    until: Callable[[], bool] = lambda: False,
 ) -> Generator[list[Job], None, None]:
     """Jobs, in groups as they are completed. Closing the iterator stops the work.
 
@@ -48,8 +51,8 @@ def run(
 
     def work(jobs: list[Job]) -> None:
         try:
-            steps = run_jobs(model, cells, jobs, rows, memory / count)
-            while not stop.is_set():
+            steps = run_jobs(model, cells, jobs, rows, memory / count, in_order)
+            while not (stop.is_set() or until()):
                 if torch.get_num_threads() != cores // working:  # take over idle cores
                     torch.set_num_threads(cores // working)
                 if (done := next(steps, None)) is None:
@@ -60,9 +63,8 @@ def run(
         except BaseException as error:
             results.put(error)
 
-    threads = [
-        threading.Thread(target=work, args=(hand,), daemon=True) for hand in _deal(sources, count)
-    ]
+    hands = _deal(sources, count, in_order)
+    threads = [threading.Thread(target=work, args=(hand,), daemon=True) for hand in hands]
     for thread in threads:
         thread.start()
     try:
@@ -117,14 +119,10 @@ def _workers_and_memory(
     return max(1, int(min(cores, len(sources), useful, memory / sentence + 1e-6))), memory
 
 
-def _deal(sources: Sequence[Source], workers: int) -> list[list[Job]]:
-    """Longest first, so that short sentences fill the gaps at the end.
-
-    Dealing them out in advance gives every run the same batches.
-    """
-    order = sorted(range(len(sources)), key=lambda index: -sources[index].size)
+def _deal(sources: Sequence[Source], workers: int, in_order: bool) -> list[list[Job]]:
+    """Dealing them out in advance gives every run the same batches."""
     hands: list[list[Job]] = [[] for _ in range(workers)]
-    for place, index in enumerate(order):
+    for place, index in enumerate(starting_order(sources, in_order)):
         lap, seat = divmod(place, workers)
         hands[-1 - seat if lap % 2 else seat].append(Job(index, sources[index]))
     return hands
