@@ -101,6 +101,8 @@ def without_stop_string(hypothesis: Hypothesis, cell: Settings, rules: TokenRule
 
 def warm_up(model: Model) -> None:
     """Compile the hot loops, or load them from disk, so that timings can leave that out."""
+    if model.reads_audio:  # encoding a clip takes longer than loading the loops
+        return
     columns = {name: ["a"] for name in model.framing.get("columns", ())}
     [source] = model.tokenizer.encode(["a"], columns)
     if source.context == source.tokens:  # a language model's prompt can take minutes

@@ -43,3 +43,13 @@ def import_function(name: str) -> Callable[..., Any]:
     if not callable(function):
         raise InputError(f"{name}: {found or module_name} has no function {attribute}.")
     return function
+
+
+def speech_package(name: str) -> Any:
+    """One of the `speech` extra's packages, which a text sweep never imports."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise InputError(
+            f"Speech needs {name}, of the speech extra: pip install 'decoding-sweep[speech]'"
+        ) from error

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from decoding.keys import CheckedKeys, key, matching, one_of
 from decoding.prompts import Prompt, checked_prompt
 
-_PAIR = matching(r"[^-]+-[^-]+", "must be a source and a target language, such as en-de")
+_LANGS = matching(r"[^-]+(-[^-]+)?", "must be two languages, such as en-de, or for speech one")
 _DEVICE = matching(r"auto|cpu|cuda(:\d+)?", "is not one of auto, cpu, cuda, cuda:N")
 _PRECISION = one_of("fp32", "bf16", "fp16", "int8")
 
 
 @dataclass(frozen=True)
 class LoadKeys(CheckedKeys):
-    langs: str | None = key(None, "The languages, as in en-de. null: the test set's", _PAIR)
+    langs: str | None = key(None, "As in en-de, or en for speech. null: the test set's", _LANGS)
     prompt: Prompt | None = key(None, "A template with {source}, or messages", checked_prompt)
     device: str = key("auto", "cpu, cuda or cuda:N", _DEVICE)
     precision: str = key("fp32", "Or bf16, int8, and on a GPU fp16", _PRECISION)

@@ -148,8 +148,11 @@ class PreparingNetwork(Network, Protocol):
 
 
 class Tokenizer(Protocol):
-    def encode(self, sentences: Sequence[str], columns: Columns | None = None) -> list[Source]:
-        """Raises `SourceTooLong` for a sentence that does not fit, unless told to truncate."""
+    def encode(self, sentences: Sequence[Any], columns: Columns | None = None) -> list[Source]:
+        """Raises `SourceTooLong` for a sentence that does not fit, unless told to truncate.
+
+        Sentences are strings. For a model that `reads_audio` they are paths or `Clip`s.
+        """
 
     def decode(self, outputs: Sequence[Sequence[int]]) -> list[str]:
         """Text without special tokens. Called from one thread at a time."""
@@ -175,3 +178,4 @@ class Model:
     framing: Mapping[str, Any] = field(default_factory=dict)
     # The weights that a later load can take over, by what they were made from.
     lends: Mapping[object, Any] = field(default_factory=dict, repr=False)
+    reads_audio: bool = False

@@ -51,6 +51,7 @@ def data_files(corpus: Corpus) -> DataFiles:
         origin=corpus.origin,
         left_out=corpus.left_out,
         columns="test_set/inputs.jsonl" if corpus.columns else None,
+        is_speech=corpus.is_speech,
     )
 
 
@@ -163,6 +164,7 @@ def read_folder(folder: Path | str) -> SweepOutputs:
             origin=data.origin,
             left_out=data.left_out,
             columns=columns,
+            is_speech=data.is_speech,
         ),
         cells=[
             CellOutputs(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
 from decoding import Settings
+from decoding.clips import Clip
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Corpus:
     origin: str = ""  # for people: the files and columns that were read
     left_out: int = 0  # rows that the file itself marks as bad
     columns: dict[str, list[str]] = field(default_factory=dict)  # those that a prompt names
+    is_speech: bool = False  # then `sources` name recordings, and `docs` are speakers
+    clips: list[Clip] | None = None  # those recordings. A sweep's folder does not keep them
 
     @property
     def inputs(self) -> list[tuple[str, ...]] | None:

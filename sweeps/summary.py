@@ -30,6 +30,7 @@ class DataFiles(Struct):
     left_out: int = 0  # rows that the file marks as bad
     empty_references: int = 0  # sentences with none
     columns: str | None = None  # each source with the columns that a prompt names
+    is_speech: bool = False
 
     @property
     def files(self) -> list[str]:

@@ -17,11 +17,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from decoding.hashes import file_hash, fingerprint
 from decoding.models.checkpoint import Checkpoint, Tensors
-from decoding.models.files import file_hash, fingerprint
-from decoding.models.notes import Note
 from decoding.models.tokenizer import Frame
 from decoding.models.vocabularies import HubVocabulary, Ids, TransformersVocabulary
+from decoding.notes import Note
 from decoding.protocol import Network, Source, Spelling
 from decoding.transformer.network import TransformerNetwork
 from decoding.transformer.weights import Layers, TransformerWeights

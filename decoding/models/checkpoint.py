@@ -13,7 +13,8 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from decoding.models.files import check_file, file_hash, reading
+from decoding.hashes import file_hash
+from decoding.models.files import check_file, reading
 from decoding.transformer.weights import Affine
 
 # In order of preference. Each may instead be split into shards, listed in NAME.index.json.

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from decoding.errors import InputError
+from decoding.hashes import fingerprint
 from decoding.importing import import_function
 from decoding.models.batching import UnpaddedBatch, padded
-from decoding.models.files import fingerprint
 from decoding.models.options import LoadOptions
 from decoding.models.spelling import from_texts
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer

@@ -1,6 +1,5 @@
-"""Reading a model's files: clear errors for bad ones, and hashes of their content."""
+"""Reading a model's files: clear errors for bad ones."""
 
-import hashlib
 import pickle
 import re
 from collections.abc import Iterator
@@ -59,13 +58,3 @@ def is_out_of_memory(error: BaseException | None) -> bool:
         return False
     in_words = re.search("allocate memory|out of memory|not enough memory", str(error), re.I)
     return isinstance(error, MemoryError) or bool(in_words) or is_out_of_memory(error.__cause__)
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def fingerprint(*parts: object) -> str:
-    """One hash of several values, each of which has a stable `repr`."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()

@@ -15,7 +15,7 @@ from decoding.models.checkpoint import (
     Checkpoint,
 )
 from decoding.models.files import summary
-from decoding.models.notes import Note
+from decoding.notes import Note
 
 _CONFIGS = ("config.json", ADAPTER_CONFIG)
 _GENERATION = "generation_config.json"

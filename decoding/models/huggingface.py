@@ -5,11 +5,11 @@ from os.path import getmtime
 import torch
 
 from decoding.errors import InputError
+from decoding.hashes import fingerprint
 from decoding.models.adapters import base_with_adapter
 from decoding.models.agreement import CheckedVocabulary
 from decoding.models.checkpoint import ADAPTER_CONFIG, WEIGHT_FILES, Checkpoint
 from decoding.models.families import open_network
-from decoding.models.files import fingerprint
 from decoding.models.framing import frame_decoder_only, frame_encoder_decoder
 from decoding.models.generation import read_generation
 from decoding.models.options import DTYPES, LoadOptions

@@ -8,7 +8,8 @@ import torch
 from torch import nn
 
 from decoding.errors import InputError
-from decoding.models.files import check_file, file_hash, fingerprint, reading
+from decoding.hashes import file_hash, fingerprint
+from decoding.models.files import check_file, reading
 from decoding.models.lstm import LstmNetwork
 from decoding.models.options import LoadOptions
 from decoding.models.spelling import from_texts

@@ -124,4 +124,5 @@ def _check_documents(files: list[FileContent]) -> None:
 def _taken(file: FileContent, rows: Order) -> FileContent:
     present = [row for row in rows if row is not None]
     texts = [replace(part, lines=[part.lines[row] for row in present]) for part in file.texts]
-    return replace(file, texts=texts, ids=None, bad=frozenset())
+    clips = file.clips and [file.clips[row] for row in present]
+    return replace(file, texts=texts, ids=None, bad=frozenset(), clips=clips)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from decoding import InputError
+from decoding.clips import Clip
+from sweeps.data import manifests
 from sweeps.data import names as naming
 from sweeps.data.columns import SIDE, Layout, Request, find_columns, holds_labels, unread_prose
 from sweeps.data.columns import positions as positions_of
@@ -40,6 +42,7 @@ class FileContent:
     direction: Direction = (None, None)  # suggested, as by `en-de` in its name
     names: tuple[str, ...] = ()  # of all its columns
     unread: tuple[str, ...] = ()  # columns of sentences beside the source, which no model sees
+    clips: list[Clip] | None = None  # if its sources name recordings
 
     def __len__(self) -> int:
         return len(self.texts[0].lines)
@@ -57,14 +60,16 @@ def read_file(file: File, request: Request) -> FileContent:
     with _naming(file):
         table = table or text_table(path, lines, request)
         if table:
-            return _from_table(file, table, request)
-    (role,) = request.roles
+            return from_table(file, table, request)
+        (role,) = request.roles
+        clips = manifests.listed_clips(path, lines) if role == "src" else None
     return FileContent(
         str(file),
         request.roles,
         [Texts(role, "", lines)],
         languages=_by_file_name(path, role),
         direction=_suggested(path, role),
+        clips=clips,
     )
 
 
@@ -76,7 +81,7 @@ def _naming(file: File) -> Iterator[None]:
         raise InputError(f"{file}: {error}") from None
 
 
-def _from_table(file: File, table: Table, request: Request) -> FileContent:
+def from_table(file: File, table: Table, request: Request) -> FileContent:
     path, role = Path(file), request.roles[0]
     if not table.rows:
         raise InputError("It holds no sentences.")
@@ -84,6 +89,8 @@ def _from_table(file: File, table: Table, request: Request) -> FileContent:
         raise InputError("It has only one column. Give plain text files as src= and ref=.")
     suggestions = table.direction, stated_direction(table), _suggested(path, role)
     direction = next(filter(any, suggestions), (None, None))
+    if layout := manifests.find_layout(table, request, direction):
+        return _from_manifest(file, table, layout, request)
     layout = find_columns(table, request, direction)
     _check_widths(table, layout)
     if not any(table.names):
@@ -96,13 +103,7 @@ def _from_table(file: File, table: Table, request: Request) -> FileContent:
             languages = _by_file_name(path, role)
     marks = naming.named("bad", table.names)
     bad = frozenset(i for i, row in enumerate(rows) if _is_left_out(table, layout, marks, row))
-    texts = [
-        # Sweep folders and sacreBLEU hold one sentence on each line.
-        Texts(role, table.label(i), [re.sub(r"\r?\n", " ", row.cell(i) or "") for row in rows])
-        for role, positions in layout.items()
-        for i in positions
-        if len(positions) == 1 or any((row.cell(i) or "").strip() for row in rows)
-    ]
+    texts = _texts(table, layout, rows)
     if not {part.role for part in texts} >= set(request.roles):
         raise InputError("Its references are empty throughout.")
     if table.unit != "Record":  # a cell of a CSV or a sheet may be a whole record, printed
@@ -124,6 +125,31 @@ def _from_table(file: File, table: Table, request: Request) -> FileContent:
         tuple(filter(None, table.names)),
         tuple(map(table.label, unread)),
     )
+
+
+def _from_manifest(file: File, table: Table, layout: Layout, request: Request) -> FileContent:
+    _check_widths(table, layout)
+    for row in table.rows:
+        _is_left_out(table, layout, [], row)  # refuses a record that lacks a field
+    return FileContent(
+        str(file),
+        request.roles,
+        _texts(table, layout, table.rows),
+        _ids(table, layout, table.rows),
+        languages=manifests.languages(table, layout),
+        names=tuple(filter(None, table.names)),
+        clips=manifests.clips(Path(file).expanduser(), table, layout["src"][0]),
+    )
+
+
+def _texts(table: Table, layout: Layout, rows: list[Row]) -> list[Texts]:
+    return [
+        # Sweep folders and sacreBLEU hold one sentence on each line.
+        Texts(role, table.label(i), [re.sub(r"\r?\n", " ", row.cell(i) or "") for row in rows])
+        for role, positions in layout.items()
+        for i in positions
+        if len(positions) == 1 or any((row.cell(i) or "").strip() for row in rows)
+    ]
 
 
 def _check_sources(table: Table, layout: Layout, rows: list[Row], unread: list[int]) -> None:

@@ -7,6 +7,7 @@ from decoding import InputError
 from decoding.languages import is_language_tag
 from sweeps.data.columns import Layout, Request, positions
 from sweeps.data.languages import sides
+from sweeps.data.manifests import is_manifest_header
 from sweeps.data.names import meaning
 from sweeps.data.rows import HEADER_WITHIN, is_even, split_rows, top_rows
 from sweeps.data.tables import Row, Table, filled, is_filled, listed
@@ -107,6 +108,7 @@ def _header(top: list[Row], request: Request) -> Row | None:
                 if i not in codes and (i + 1 in chosen or not is_numbered)
             }
             is_header = len(meanings - {None}) >= len(request.roles)
+            is_header |= len(request.roles) > 1 and is_manifest_header(cells)
             # "Hi, how are you?" has no column of Hindi.
             is_header &= len(request.roles) > 1 or not cells[-1].endswith((".", "?", "!"))
         if is_header:

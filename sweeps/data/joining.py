@@ -10,6 +10,7 @@ from sweeps.data.aligning import aligned
 from sweeps.data.columns import ROLES
 from sweeps.data.files import FOR_PROMPT, FileContent
 from sweeps.data.languages import identity, pair_name, same, sides
+from sweeps.data.speech import spoken_langs
 from sweeps.data.text import composed
 from sweeps.records import Corpus
 from sweeps.spelling import printable
@@ -25,7 +26,10 @@ def joined(
                 f"Cannot find columns.{role}={column} in {', '.join(file.name for file in files)}. "
                 "columns= is for a table that has such a column."
             )
-    langs = _checked_langs(files, langs) if langs else _stated_langs(files)
+    if spoken := next((file for file in files if file.clips), None):
+        langs = spoken_langs(spoken, langs)
+    else:
+        langs = _checked_langs(files, langs) if langs else _stated_langs(files)
     files, left_out = aligned(files)
     for file in files:
         for texts in (*file.of("src"), *file.of("ref")):
@@ -47,6 +51,8 @@ def joined(
         origin=", ".join(_origin(file) for file in files if file.roles != ("hyp",)),
         left_out=left_out,
         columns={t.name: composed(t.lines) for file in files[::-1] for t in file.of(FOR_PROMPT)},
+        is_speech=spoken is not None,
+        clips=next((file.clips for file in files if file.clips), None),
     )
     return corpus, files
 
@@ -82,6 +88,8 @@ def _document_ids(files: list[FileContent], references: list[str]) -> list[str] 
 
 
 def _checked_langs(files: list[FileContent], langs: str) -> str:
+    if "-" not in langs and any(file.of("src") for file in files):
+        raise InputError(f"langs={langs} must be a source and a target language, such as en-de.")
     for file in files:
         for side, (wanted, stated) in enumerate(zip(sides(langs), file.languages, strict=True)):
             # A pair in a name does not show which way it is used, but rules out other languages.

@@ -142,7 +142,7 @@ def load_part(part: Part) -> LoadedPart:
             f"{MAX_OUTPUTS:,} outputs. Shrink the grid, or set sentences=."
         )
 
-    def chosen(column: list[str]) -> list[str]:
+    def chosen(column: list[Any]) -> list[Any]:
         return [column[line - 1] for line in lines]
 
     corpus = replace(
@@ -150,6 +150,7 @@ def load_part(part: Part) -> LoadedPart:
         sources=whole.sources and chosen(whole.sources),
         references=[chosen(reference) for reference in whole.references],
         docs=whole.docs and chosen(whole.docs),
+        clips=whole.clips and chosen(whole.clips),
         columns={name: chosen(texts) for name, texts in whole.columns.items()},
     )
     check_options(replace(part.analysis, baseline=None, compare=()), corpus, [])

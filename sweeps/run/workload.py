@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from decoding import InputError
 from decoding.errors import SourceTooLong
 from decoding.protocol import Model
+from sweeps.data.speech import inputs_for
 from sweeps.plan import Cell
 from sweeps.plan.keys import ModelKeys
 from sweeps.records import Corpus, ModelInfo
@@ -44,9 +45,10 @@ class Workload:
         self.search_of = {name: search_key(settings) for name, settings in searched.items()}
         self.searches = {self.search_of[name]: settings for name, settings in searched.items()}
 
+        inputs = inputs_for(keys.model, model.reads_audio, corpus)
         started = time.perf_counter()
         try:
-            sources = model.tokenizer.encode(corpus.sources or [], corpus.columns)
+            sources = model.tokenizer.encode(inputs, corpus.columns)
         except SourceTooLong as error:
             line = lines[error.index]
             raise InputError(f"Line {line:,} of {corpus.name} {error.reason}") from None

@@ -8,7 +8,7 @@ import huggingface_hub
 import pytest
 
 from decoding import InputError, load_model
-from decoding.models.files import file_hash
+from decoding.hashes import file_hash
 from tests.decoding.models.tiny import save_adapter
 
 COMMIT = "c" * 40

@@ -1,4 +1,4 @@
-"""What was learnt about a checkpoint, kept in the user's cache. Losing it costs only time."""
+"""What was learnt about a file, kept in the user's cache. Losing it costs only time."""
 
 import json
 import os
@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from decoding.models.files import fingerprint
+from decoding.hashes import fingerprint
 
 # Without a home folder, `Path.home` raises a RuntimeError.
 _UNAVAILABLE = (OSError, RuntimeError)

@@ -1,0 +1,159 @@
+"""Recordings as sources: known by their content, and read only while a model needs them.
+
+Importing this imports no audio package.
+"""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decoding.clips import Clip
+from decoding.errors import InputError
+from decoding.hashes import file_hash, fingerprint
+from decoding.importing import speech_package
+from decoding.notes import Note
+from decoding.protocol import Source
+
+_BLOCK = 2**18  # frames read at a time
+# libsndfile reads what is left of a WAV or an Ogg file, and says so only in its log.
+_WAV_SIZES = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.M)
+_UNKNOWN_WAV_SIZE = 0x7FFF0000  # or more: what a program writes that cannot seek back
+_CUT_OGG = re.compile(r"lacks an end-of-stream bit|ended unexpectedly|Junk after the last page")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AudioSource(Source):
+    """A clip that has been read to its end once. It holds no samples."""
+
+    tokens: tuple[int, ...] = ()
+    length: int = 0
+    clip: Clip
+    digest: str  # of the file's bytes, and of which frames are meant
+    frames: range  # in the file, at its own rate
+    rate: int
+    stamp: tuple[int, int]  # the file's size and time when it was hashed
+
+    @property
+    def seconds(self) -> float:
+        return len(self.frames) / self.rate
+
+    @property
+    def identity(self) -> str:
+        return self.digest
+
+    @property
+    def seed(self) -> bytes:
+        return bytes.fromhex(self.digest)
+
+    @property
+    def size(self) -> int:
+        return self.length
+
+    def samples(self, rate: int) -> NDArray[np.float32]:
+        """Mono, at `rate`, read from the file at each call."""
+        with _opened(self.clip) as file:
+            if _stamp(self.clip) != self.stamp:
+                raise InputError(f"{self.clip.path} changed during the sweep. Repeat the command.")
+            mono = np.concatenate(list(_blocks(file, self.frames)))
+        return mono if rate == self.rate else speech_package("soxr").resample(mono, self.rate, rate)
+
+
+def audio_sources(
+    clips: Sequence[Clip | str | os.PathLike[str]], longest: float, truncate: bool = False
+) -> list[AudioSource]:
+    """Refuses a clip that is missing, damaged or over `longest` seconds, unless it may be cut.
+
+    The model then fills in `length`, `context` and `room`, with `dataclasses.replace`.
+    """
+    speech_package("soxr")  # so that its absence shows before any decoding
+    hashed = cache(file_hash)  # many clips may be parts of one file
+    sources = []
+    for given in clips:
+        clip = given if isinstance(given, Clip) else Clip(os.fspath(given))
+        with _opened(clip) as file:
+            stamp, content = _stamp(clip), hashed(Path(clip.path))
+            stated = _stated_frames(file, clip)
+            kept = stated[: round(longest * file.samplerate)]
+            if kept != stated and not truncate:
+                raise InputError(
+                    f"{clip} lasts {len(stated) / file.samplerate:,.2f} s and the model takes "
+                    f"{longest:g} s. Split it, or cut such recordings with truncate=true."
+                )
+            digest = fingerprint(content, kept)
+            sources.append(
+                AudioSource(
+                    clip=clip,
+                    digest=digest,
+                    frames=kept[: _readable_frames(file, clip, kept, digest)],
+                    rate=file.samplerate,
+                    stamp=stamp,
+                    truncated=kept != stated,
+                )
+            )
+    return sources
+
+
+@contextmanager
+def _opened(clip: Clip) -> Iterator[Any]:
+    soundfile = speech_package("soundfile")
+    try:
+        Path(clip.path).open("rb").close()  # libsndfile would not say why it cannot
+        with soundfile.SoundFile(os.fsencode(clip.path)) as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"Cannot read {clip.path}: {error.strerror}.") from None
+    except soundfile.LibsndfileError as error:
+        raise InputError(
+            f"{clip.path} is damaged, or is not WAV, FLAC, Ogg or MP3 "
+            f"({error.error_string.rstrip('.')}). Copy it again, or convert it."
+        ) from None
+
+
+def _stamp(clip: Clip) -> tuple[int, int]:
+    status = Path(clip.path).stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _stated_frames(file: Any, clip: Clip) -> range:
+    sizes = _WAV_SIZES.search(file.extra_info)
+    is_cut_wav = sizes and int(sizes[2]) < int(sizes[1]) < _UNKNOWN_WAV_SIZE
+    if is_cut_wav or _CUT_OGG.search(file.extra_info):
+        raise InputError(f"{clip.path} is cut short. Copy it again.")
+    first, end = (None if t is None else round(t * file.samplerate) for t in (clip.start, clip.end))
+    if end is not None and end > file.frames + file.samplerate / 2:  # times are often rounded
+        raise InputError(f"{clip} runs past the file's {file.frames / file.samplerate:,.2f} s.")
+    return range(file.frames)[first:end]
+
+
+def _readable_frames(file: Any, clip: Clip, frames: range, digest: str) -> int:
+    """Only reading a file shows that it is whole, which takes long enough to be remembered."""
+    note = Note("audio", digest)
+    if (count := note.read()) is None:
+        count = 0
+        for block in _blocks(file, frames):
+            if not np.isfinite(block).all():
+                raise InputError(f"{clip} holds samples that are not numbers.")
+            count += len(block)
+        if not count:
+            raise InputError(f"{clip} holds no sound: it has no samples.")
+        if count < len(frames) - file.samplerate / 2:  # an MP3 states its length only roughly
+            raise InputError(f"{clip.path} is cut short or damaged. Copy it again.")
+        note.write(count)
+    return count
+
+
+def _blocks(file: Any, frames: range) -> Iterator[NDArray[np.float32]]:
+    """The mean of the channels."""
+    if frames and frames.start:
+        file.seek(frames.start)
+    for start in frames[::_BLOCK]:
+        block = file.read(min(_BLOCK, frames.stop - start), "float32", always_2d=True)
+        yield block.mean(axis=1)

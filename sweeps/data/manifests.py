@@ -1,0 +1,139 @@
+"""Tables that list recordings: which columns mean what, and where the files are."""
+
+import math
+import os.path
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from decoding import InputError
+from decoding.clips import Clip
+from sweeps.data import names as naming
+from sweeps.data.columns import Layout, Request, find_columns, positions
+from sweeps.data.languages import field_language, identity, sides
+from sweeps.data.tables import Direction, Row, Table
+
+# With formats that are not read, so that such a file is refused as audio and not taken for text.
+_AUDIO_FILE = re.compile(
+    r".*\.(wav|flac|ogg|oga|opus|mp3|aiff?|sph|au|caf|m4a|mp4|aac|webm|wma|amr)", re.I
+)
+# Names without case or separators, in falling order of trust.
+_AUDIO = "(audio|wav)(file)?(path|name)?|(file)?path|file(name)?"
+_TRANSCRIPT = ("text", "sentence", "transcript(ion)?s?", "rawtranscription", "normalizedtext")
+_TRANSLATION = ("translation", "(tgt|target)text")
+_SPEAKER = ("speaker(id)?", "clientid", "spk(id)?")
+_LANGUAGE = ("locale", "lang(uage)?", "sourcelang")
+
+
+def is_manifest_header(cells: Sequence[str]) -> bool:
+    return bool(_named(cells, _AUDIO) and _reference(cells, translates=False))
+
+
+def find_layout(table: Table, request: Request, direction: Direction) -> Layout | None:
+    """None unless the sources are recordings. A table with two texts besides is a set of texts."""
+    audio = [i for i in range(len(table.names)) if _are_audio(table.sample(i))]
+    if "src" in request.chosen:
+        audio = [i for i in positions(request.chosen["src"][0], table.names) if i in audio]
+    if "src" not in request.roles or not audio or _is_text(table, request, direction, audio):
+        return None
+    source = min(audio, key=lambda i: not _named([table.names[i]], _AUDIO))
+    found = {"src": [source], "docs": _named(table.names, *_SPEAKER)}
+    if "ref" in request.roles:
+        is_pair = not any(table.names) and len(table.names) == 2
+        found["ref"] = (
+            [1 - source] if is_pair else _reference(table.names, translates(request.langs))
+        )
+    chosen = {role: [i + 1 for i in columns] for role, columns in found.items() if columns}
+    if "ref" in request.roles and "ref" not in chosen | request.chosen:
+        raise InputError(
+            "It lists recordings, and no column is called text, sentence or transcript. "
+            "Choose the reference with columns.ref=N, where N is its name or its number from 1."
+        )
+    return find_columns(table, replace(request, chosen={**chosen, **request.chosen}), direction)
+
+
+def translates(langs: str | None) -> bool:
+    spoken, written = sides(langs)
+    return bool(spoken and written and identity(spoken) != identity(written))
+
+
+def languages(table: Table, layout: Layout) -> Direction:
+    """The spoken language, if every row states the same one and the references are transcripts."""
+    columns = _named(table.names, *_LANGUAGE)
+    stated = {field_language(row.cell(i)) for i in columns for row in table.rows}
+    is_transcribed = layout.get("ref") == _named(table.names, *_TRANSCRIPT)
+    is_translated = bool(_named(table.names, "targetlang"))
+    return stated.pop() if len(stated) == 1 and is_transcribed > is_translated else None, None
+
+
+def clips(manifest: Path, table: Table, column: int) -> list[Clip]:
+    """A row with an `offset` means `duration` seconds from there, as in NeMo."""
+    offsets, durations = _named(table.names, "offset"), _named(table.names, "duration")
+    names = [(row.cell(column) or "").strip() for row in table.rows]
+    for row in (row for row, name in zip(table.rows, names, strict=True) if not name):
+        raise InputError(f"{table.unit} {row.number:,} names no audio file.")
+    found = []
+    for row, path in zip(table.rows, _located(manifest, names), strict=True):
+        start = _seconds(table, row, offsets)
+        length = None if start is None else _seconds(table, row, durations)
+        found.append(Clip(path, start or 0.0, (start or 0.0) + length if length else None))
+    return found
+
+
+def listed_clips(file: Path, lines: list[str]) -> list[Clip] | None:
+    """None unless the lines are the names of recordings."""
+    names = [line.strip() for line in lines]
+    if not _are_audio(list(filter(None, names[:200]))):
+        return None
+    return list(map(Clip, _located(file, names)))
+
+
+def _are_audio(cells: list[str]) -> bool:
+    return 2 * sum(bool(_AUDIO_FILE.fullmatch(cell)) for cell in cells) > len(cells)
+
+
+def _is_text(table: Table, request: Request, direction: Direction, audio: list[int]) -> bool:
+    """CoVoST's has a sentence and its translation. One language in `langs` asks for speech."""
+    if request.langs and "-" not in request.langs:
+        return False
+    try:
+        layout = find_columns(table, request, direction)
+    except InputError:
+        return False
+    return len(request.roles) > 1 and layout["src"][0] not in audio
+
+
+def _reference(names: Sequence[str], translates: bool) -> list[int]:
+    first, second = (_TRANSLATION, _TRANSCRIPT) if translates else (_TRANSCRIPT, _TRANSLATION)
+    return _named(names, *first, *second) or naming.named("ref", names)
+
+
+def _named(names: Sequence[str], *patterns: str) -> list[int]:
+    """The first column with the most trusted name, if there is one."""
+    plain = list(map(naming.plain, names))
+    return [i for p in patterns for i, name in enumerate(plain) if re.fullmatch(p, name)][:1]
+
+
+def _located(manifest: Path, names: list[str]) -> list[str]:
+    """All from one folder, so that no other file of the same name stands in for a missing one."""
+    home = manifest.parent
+    folders = [home, home / "clips", Path()]  # Common Voice's; Kaldi's and NeMo's working folder
+    names = [os.path.expanduser(name.replace("\\", "/")) for name in names]  # noqa: PTH111
+    folder = max(folders, key=lambda f: sum(os.path.isfile(f / n) for n in names[:200]))  # noqa: PTH113
+    return [str((folder / name).absolute()) for name in names]
+
+
+def _seconds(table: Table, row: Row, columns: list[int]) -> float | None:
+    text = (row.cell(columns[0]) or "").strip() if columns else ""
+    if not text:
+        return None
+    try:
+        if 0 <= float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise InputError(
+        f"{table.unit} {row.number:,} has the {table.label(columns[0])} {text[:30]!r}. "
+        "Give seconds, as in 1.5."
+    )
