@@ -14,7 +14,7 @@ from decoding.engine.beam_step import CELL, EMPTY, HYPOTHESIS, PROGRESS, SEARCH,
 from decoding.engine.constraints import Constraints
 from decoding.engine.scores import Scores
 from decoding.engine.walker import Cells, Job, Walker
-from decoding.kernels.summary import ranked, summarize
+from decoding.kernels.summary import ranked
 from decoding.outputs import DEAD_END, Hypothesis, Output
 from decoding.protocol import Indices
 from decoding.settings import Settings
@@ -139,8 +139,8 @@ class BeamWalker(Walker):
     def _step(self, scores: Scores, score_of_row: Indices) -> beam_step.Step:
         if (tokens := scores.tokens) is None:
             rows, vocabulary = scores.values.shape
-            size, device = min(self.shortlist, vocabulary), scores.values.device.type
-            tokens, values = summarize([scores.values], rows, self.eos, size, device)
+            size, kernels = min(self.shortlist, vocabulary), self.constraints.kernels
+            tokens, values = kernels.summarize([scores.values], rows, self.eos, size)
             scores = Scores(torch.from_numpy(values), scores.normalized, tokens)
         tokens, logprobs = ranked(tokens, scores.logprobs().numpy())
         if (highest := tokens.max()) >= len(self._scratch.times_chosen):

@@ -11,6 +11,7 @@ from torch import Tensor
 from decoding.engine.endings import Endings
 from decoding.engine.scores import Scores
 from decoding.engine.tree import NOTHING, Tree
+from decoding.kernels.devices import kernels_for
 from decoding.protocol import Indices, Model, Source
 from decoding.settings import Settings
 
@@ -20,7 +21,7 @@ class Constraints:
 
     def __init__(self, settings: Settings, model: Model, tree: Tree) -> None:
         self.settings, self.rules, self.tree = settings, model.rules, tree
-        self.endings = Endings(settings, model)
+        self.endings, self.kernels = Endings(settings, model), kernels_for(model.network.device)
         self.shortest = np.zeros(len(tree.sizes), np.int64)  # by slot
         self.longest = np.zeros(len(tree.sizes), np.int64)
         self.forces_last = self.rules.forced_last is not None and settings.forced_eos != "ignored"

@@ -10,8 +10,9 @@ from decoding.engine.beam import BeamWalker
 from decoding.engine.scores import Scores
 from decoding.engine.walker import Walker
 from decoding.errors import InputError
+from decoding.kernels.devices import kernels_for
 from decoding.kernels.memory import large_buffer
-from decoding.kernels.summary import blank_summary, summarize
+from decoding.kernels.summary import blank_summary
 from decoding.protocol import Deferred, Indices, Network, TokenRules
 from decoding.settings import Settings
 
@@ -29,7 +30,7 @@ def summary_suffices(cell: Settings, rules: TokenRules) -> bool:
 
 class Scorer:
     def __init__(self, network: Network, walkers: Sequence[Walker]) -> None:
-        self.network = network
+        self.network, self.kernels = network, kernels_for(network.device)
         self.beams = [walker for walker in walkers if isinstance(walker, BeamWalker)]
         self.special = walkers[0].constraints.rules.special
         self.summarizes = all(
@@ -71,17 +72,17 @@ class Scorer:
 
         The rows at the bottom of their beams wait until the others have shown whether that is so.
         """
-        (rows, vocabulary), special, device = step.shape, self.special, self.network.device
+        (rows, vocabulary), special = step.shape, self.special
         size = min(max(beam.shortlist for beam in self.beams), vocabulary)
         tokens, values = blank_summary(rows, special, size)
         scores = Scores(torch.from_numpy(values), self.network.returns_logprobs, tokens)
 
         def fill(chosen: Indices) -> None:
             for run, tiles in self._runs(step, chosen):
-                tokens[run], values[run] = summarize(tiles, len(run), special, size, device)
+                tokens[run], values[run] = self.kernels.summarize(tiles, len(run), special, size)
 
         waiting = np.zeros(rows, bool)
-        if device == "cpu" and not isinstance(step, Tensor):  # a GPU would synchronize again
+        if self.kernels.is_cpu and not isinstance(step, Tensor):  # a GPU would synchronize again
             waiting = ~np.any([beam.likely_needs() for beam in self.beams], axis=0)
             waiting &= waiting.sum() >= _WORTH_A_SECOND_RUN
         fill(np.flatnonzero(~waiting))
@@ -98,5 +99,5 @@ class Scorer:
         if isinstance(step, Tensor):
             yield rows, iter([step])
         elif len(rows):
-            count = -(-len(rows) // _ROWS_A_RUN) if self.network.device == "cpu" else 1
+            count = -(-len(rows) // _ROWS_A_RUN) if self.kernels.is_cpu else 1
             yield from ((run, step.tiles(run)) for run in np.array_split(rows, count))

@@ -1,8 +1,9 @@
-"""Spreading sentences over a machine's cores."""
+"""Spreading sentences over a machine's cores, or over the batches that share a GPU."""
 
 import queue
 import threading
 from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 
 import torch
@@ -10,6 +11,8 @@ import torch
 from decoding.engine.admission import Demand, run_jobs
 from decoding.engine.order import starting_order
 from decoding.engine.walker import Job
+from decoding.kernels.devices import kernels_for
+from decoding.kernels.gpu.turns import Turns, library_settings
 from decoding.kernels.memory import keep_freed_memory
 from decoding.protocol import Model, PreparingNetwork, Source
 from decoding.settings import Settings
@@ -20,6 +23,8 @@ _CPU_ROWS, _GPU_ROWS = 2_048, 16_384
 _MEMORY_PER_CORE, _ROWS_TO_MAKE_ROOM_FOR, _CPU_MEMORY = 400 * 2**20, 48, 8 * 2**30
 # With fewer rows, a worker would spend its time reading weights: better to split each product.
 _ROWS_WORTH_A_WORKER = 24
+# On a GPU, a step of fewer rows is mostly the launching of operators, which each batch repeats.
+_GPU_BATCHES, _ROWS_WORTH_A_GPU_BATCH = 2, 512
 
 
 def run(
@@ -34,40 +39,47 @@ def run(
     """Jobs, in groups as they are completed. Closing the iterator stops the work.
 
     On a CPU each core runs its own batch in a thread: that is faster than splitting every small
-    operation among the cores, and the hot loops release the GIL.
+    operation among the cores, and the hot loops release the GIL. On a GPU two batches take turns.
     """
     keep_freed_memory()
     default_threads = torch.get_num_threads()
     cores = cores or default_threads
-    rows = _CPU_ROWS if model.network.device == "cpu" else _GPU_ROWS
+    device = model.network.device
+    turns = None if kernels_for(device).is_cpu else Turns(device, memory_mb)
+    rows, turn = (_GPU_ROWS, turns.taken) if turns else (_CPU_ROWS, nullcontext)
     if any(cell.strategy == "sample" for cell in cells):
         rows //= 4  # its many passes over whole scores are faster in the cache
-    model = _prepared(model, sources, cores)
-    count, memory = _workers_and_memory(model, sources, cells, cores, memory_mb)
 
     results: queue.SimpleQueue[list[Job] | BaseException | None] = queue.SimpleQueue()
     stop = threading.Event()
-    working = count
 
-    def work(jobs: list[Job]) -> None:
+    def work(jobs: list[Job], memory: float) -> None:
         try:
-            steps = run_jobs(model, cells, jobs, rows, memory / count, in_order)
-            while not (stop.is_set() or until()):
-                if torch.get_num_threads() != cores // working:  # take over idle cores
-                    torch.set_num_threads(cores // working)
-                if (done := next(steps, None)) is None:
-                    break
-                if done:
-                    results.put(done)
+            with turn():
+                steps = run_jobs(model, cells, jobs, rows, memory, in_order)
+                while not (stop.is_set() or until()):
+                    own = cores if turns else cores // working  # take over idle cores
+                    if torch.get_num_threads() != own:
+                        torch.set_num_threads(own)
+                    if (done := next(steps, None)) is None:
+                        break
+                    if done:
+                        results.put(done)
             results.put(None)
         except BaseException as error:
             results.put(error)
 
-    hands = _deal(sources, count, in_order)
-    threads = [threading.Thread(target=work, args=(hand,), daemon=True) for hand in hands]
-    for thread in threads:
-        thread.start()
-    try:
+    with ExitStack() as ending:
+        ending.enter_context(library_settings() if turns else nullcontext())
+        ending.callback(torch.set_num_threads, default_threads)
+        with turn():
+            model = _prepared(model, sources, cores)
+        working, memory = _workers_and_memory(model, sources, cells, cores, memory_mb, turns)
+        for hand in _deal(sources, working, in_order):
+            thread = threading.Thread(target=work, args=(hand, memory / working), daemon=True)
+            thread.start()
+            ending.callback(thread.join)
+            ending.callback(stop.set)
         while working:
             result = results.get()
             if isinstance(result, BaseException):
@@ -76,22 +88,13 @@ def run(
                 working -= 1
             else:
                 yield result
-    finally:
-        stop.set()
-        for thread in threads:
-            thread.join()
-        torch.set_num_threads(default_threads)
 
 
 def _prepared(model: Model, sources: Sequence[Source], cores: int) -> Model:
     if not isinstance(model.network, PreparingNetwork):
         return model
-    default_threads = torch.get_num_threads()
     torch.set_num_threads(cores)
-    try:
-        return replace(model, network=model.network.for_sources(sources))
-    finally:
-        torch.set_num_threads(default_threads)
+    return replace(model, network=model.network.for_sources(sources))
 
 
 def _workers_and_memory(
@@ -100,23 +103,25 @@ def _workers_and_memory(
     cells: Sequence[Settings],
     cores: int,
     memory_mb: float | None,
+    turns: Turns | None,
 ) -> tuple[int, float]:
-    device, demand = model.network.device, Demand(model, cells)
+    demand = Demand(model, cells)
     shared, per_row, _ = demand.footprint(max(sources, key=lambda source: source.size))
     sentence = shared + per_row * max(demand.rows, demand.exact_rows)
-    if memory_mb:
+    most, worthwhile = cores, _ROWS_WORTH_A_WORKER
+    if turns:
+        most, worthwhile, memory = _GPU_BATCHES, _ROWS_WORTH_A_GPU_BATCH, turns.for_batches
+    elif memory_mb:
         memory = memory_mb * 2**20
-    elif device != "cpu":
-        memory = torch.cuda.mem_get_info(device)[0] / 2
     else:
         first_rows = max(sentence, (shared / demand.rows + per_row) * _ROWS_TO_MAKE_ROOM_FOR)
         memory = min(cores * max(_MEMORY_PER_CORE, first_rows), _CPU_MEMORY)
         if isinstance(model.network, PreparingNetwork):
             memory = min(memory, model.network.batch_memory or memory)
-    if device != "cpu" or not model.network.admits_midway:
+    if not model.network.admits_midway:
         return 1, memory
-    useful = len(sources) * demand.rows / _ROWS_WORTH_A_WORKER
-    return max(1, int(min(cores, len(sources), useful, memory / sentence + 1e-6))), memory
+    useful = len(sources) * demand.rows / worthwhile
+    return max(1, int(min(most, len(sources), useful, memory / sentence + 1e-6))), memory
 
 
 def _deal(sources: Sequence[Source], workers: int, in_order: bool) -> list[list[Job]]:

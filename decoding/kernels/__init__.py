@@ -1,1 +1,1 @@
-"""The hot operations. Each has a fast form for CPUs and a plain PyTorch form for any device."""
+"""The hot operations. These are the CPU's forms, `gpu` has the others, and `devices` chooses."""

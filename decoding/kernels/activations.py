@@ -13,15 +13,11 @@ from decoding.kernels.compiled import exp, vectorized
 
 
 def _silu(inputs: Tensor) -> Tensor:
-    if not inputs.is_cpu:
-        return functional.silu(inputs, inplace=True)
     _times_sigmoid(inputs.view(-1).numpy(), np.float32(1), np.float32(0))
     return inputs
 
 
 def _gelu_tanh(inputs: Tensor) -> Tensor:
-    if not inputs.is_cpu:
-        return functional.gelu(inputs, approximate="tanh")
     slope = math.sqrt(8 / math.pi)  # (1 + tanh(z)) / 2 is sigmoid(2z)
     _times_sigmoid(inputs.view(-1).numpy(), np.float32(slope), np.float32(0.044715 * slope))
     return inputs

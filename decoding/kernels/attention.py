@@ -13,8 +13,6 @@ from torch import Tensor
 from decoding.kernels.compiled import capped, compiled, exp, vectorized_allocating, widened
 from decoding.kernels.memory import as_array
 
-_MOST_PRODUCTS = 2**28  # that the plain form holds at a time
-
 
 class Reach(NamedTuple):
     """Which cache entries each row attends to."""
@@ -44,7 +42,7 @@ class Attended(NamedTuple):
 
     def absorb(self, other: "Attended") -> None:
         """Become the attention to both one's own keys and the other's."""
-        share = (other.log_sums - self.log_sums).sigmoid_()[:, :, None]
+        share = (other.log_sums - self.log_sums).sigmoid_().to(self.mixed.dtype)[:, :, None]
         shape = *self.log_sums.shape, -1
         self.mixed.view(shape).lerp_(other.mixed.view(shape), share)
         torch.logaddexp(self.log_sums, other.log_sums, out=self.log_sums)
@@ -57,35 +55,6 @@ def attend(queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, heads: He
     cache    [entries, key or value, key heads, width]
     bias     [distances, heads], by how far back an entry is; the last row serves all beyond
     """
-    run = _attend_on_cpu if queries.is_cpu else _attend_on_any_device
-    return run(queries, cache, reach, bias, heads)
-
-
-def _attend_on_any_device(
-    queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, heads: Heads
-) -> Attended:
-    key_heads, width = cache.shape[2:]
-    queries = queries[:, : heads.count * width].view(len(queries), 1, key_heads, -1, width)
-    positions = torch.arange(reach.entries.shape[1], device=queries.device)
-    size = max(_MOST_PRODUCTS // (len(positions) * heads.count * width), 1)
-    mixed, log_sums = [], []
-    for own, entries, lengths in zip(
-        *(part.split(size) for part in (queries, *reach)), strict=True
-    ):
-        keys, values = cache[entries][..., None, :].unbind(dim=2)  # as `own`, over positions
-        distances = lengths[:, None] - 1 - positions  # [rows, longest]
-        unseen = (distances < 0) | (distances >= (heads.window or len(positions)))
-        scores = heads.logits((own * keys).sum(dim=4).flatten(2))  # [rows, longest, heads]
-        scores += bias[distances.clamp(0, len(bias) - 1)]
-        weights = scores.masked_fill_(unseen[:, :, None], -torch.inf).softmax(dim=1)
-        mixed.append((weights.unflatten(2, (key_heads, -1, 1)) * values).sum(dim=1).flatten(1))
-        log_sums.append(scores.logsumexp(dim=1))
-    return Attended(torch.cat(mixed), torch.cat(log_sums))
-
-
-def _attend_on_cpu(
-    queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, heads: Heads
-) -> Attended:
     key_heads, width = cache.shape[2:]
     mixed = torch.empty(len(queries), heads.count * width)
     log_sums = torch.empty(len(queries), heads.count)

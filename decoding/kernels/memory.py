@@ -6,8 +6,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 
-def to_device(array: NDArray, device: str) -> Tensor:
-    return torch.from_numpy(array).to(device, non_blocking=True)
+def to_device(array: NDArray, device: str | torch.device) -> Tensor:
+    tensor = torch.from_numpy(array)
+    if str(device).startswith("cuda"):  # from other memory, a copy may wait for the queued work
+        tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=True)
 
 
 def as_array(tensor: Tensor) -> NDArray:
@@ -31,12 +34,9 @@ def keep_freed_memory() -> None:
 
 
 def take_rows(table: Tensor, rows: NDArray) -> Tensor:
-    return table.index_select(0, to_device(rows, str(table.device)))
+    return table.index_select(0, to_device(rows, table.device))
 
 
 def put_rows(table: Tensor, rows: Tensor, values: Tensor) -> None:
     """NumPy copies whole rows, where PyTorch on a CPU copies one number at a time."""
-    if table.is_cpu:
-        as_array(table)[rows.numpy()] = as_array(values)
-    else:
-        table.index_copy_(0, rows, values)
+    as_array(table)[rows.numpy()] = as_array(values)

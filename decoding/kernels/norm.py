@@ -1,25 +1,28 @@
 """Layer and RMS normalization, which PyTorch computes in several passes on a CPU."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from decoding.kernels.compiled import vectorized
 
 
-def normalize(
-    hidden: Tensor, weight: Tensor, bias: Tensor, epsilon: float, centered: bool
-) -> Tensor:
-    """RMS normalization is the one that is not `centered`, and has no bias."""
-    if hidden.is_cpu:
-        out = torch.empty_like(hidden)
-        _normalize(hidden.numpy(), weight.numpy(), bias.numpy(), epsilon, centered, out.numpy())
-        return out
-    if centered:
-        return functional.layer_norm(hidden, list(weight.shape), weight, bias, epsilon)
-    return functional.rms_norm(hidden, list(weight.shape), weight, epsilon)
+class Norm(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+    epsilon: float
+    centered: bool  # RMS normalization is the one that is not, and its bias is zero
+    dtype: torch.dtype = torch.float32  # of the result
+
+
+def normalize(hidden: Tensor, norm: Norm) -> Tensor:
+    weight, bias, epsilon, centered, _ = norm
+    out = torch.empty_like(hidden)
+    _normalize(hidden.numpy(), weight.numpy(), bias.numpy(), epsilon, centered, out.numpy())
+    return out
 
 
 @vectorized

@@ -25,7 +25,7 @@ class AfterRelu(Linear):
     @cached_property
     def dense(self) -> Linear:
         """Packed only if some input needs it."""
-        return make_linear(self.by_input.T, self.bias, "cpu", "fp32")
+        return make_linear(self.by_input.T, self.bias, "fp32")
 
     def multiply(self, inputs: Tensor) -> Tensor:
         room = int(inputs.numel() * _DENSEST) + inputs.shape[1]

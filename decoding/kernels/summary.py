@@ -4,13 +4,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from decoding.kernels.compiled import compiled, exp, vectorized
-from decoding.kernels.memory import to_device
 
 # The best k tokens lie in the k groups with the highest maxima, so only those are searched.
 _GROUP = 64
@@ -33,20 +30,20 @@ def blank_summary(rows: int, special: tuple[int, ...] | NDArray, size: int) -> S
     return Summary(tokens, np.full((rows, len(special) + size + 1), -np.inf))
 
 
-def summarize(
-    tiles: Iterable[Tensor], rows: int, special: tuple[int, ...], size: int, device: str
-) -> Summary:
+def summarize(tiles: Iterable[Tensor], rows: int, special: tuple[int, ...], size: int) -> Summary:
     """`tiles` are [rows, some tokens], in the vocabulary's order. They are overwritten.
 
     Of equal scores the lower token is kept, which `torch.topk` does not promise.
     """
-    gather = _gather_on_cpu if device == "cpu" else _gather_on_any_device
-    tokens, values = gather(tiles, rows, np.array(special), size)
-    # So far the last column sums all but the special tokens. Take the best ones out of it.
-    best, others = values[:, len(special) : -1], values[:, -1]
+    return with_the_rest_apart(_gather(tiles, rows, np.array(special), size), size)
+
+
+def with_the_rest_apart(summary: Summary, size: int) -> Summary:
+    """So far the last column sums all but the special tokens. Take the `size` best out of it."""
+    best, others = summary.values[:, -1 - size : -1], summary.values[:, -1]
     with np.errstate(divide="ignore", invalid="ignore"):
         others += np.log1p(-np.fmin(np.exp(best - others[:, None]).sum(axis=1), 1))
-    return Summary(tokens, values)
+    return summary
 
 
 def ranked(tokens: NDArray, values: NDArray) -> tuple[NDArray, NDArray]:
@@ -56,28 +53,7 @@ def ranked(tokens: NDArray, values: NDArray) -> tuple[NDArray, NDArray]:
     return tokens, values
 
 
-def _gather_on_any_device(
-    tiles: Iterable[Tensor], rows: int, special: NDArray, size: int
-) -> Summary:
-    [scores] = tiles
-    device, vocabulary = scores.device, scores.shape[1]
-    columns = to_device(special, str(device))
-    of_special = scores[:, columns]
-    scores.index_fill_(1, columns, -torch.inf)
-    padded = functional.pad(scores, (0, -vocabulary % _GROUP), value=-torch.inf)
-    maxima = padded.view(rows, -1, _GROUP).amax(dim=2)
-    groups = maxima.argsort(descending=True, stable=True)[:, :size].sort().values
-    tokens = (groups[:, :, None] * _GROUP + torch.arange(_GROUP, device=device)).flatten(1)
-    order = padded.gather(1, tokens).argsort(descending=True, stable=True)[:, :size]
-    best = tokens.gather(1, order)
-    parts = columns.expand(rows, -1), best, of_special, padded.gather(1, best)
-    table = torch.cat([part.double() for part in (*parts, scores.logsumexp(1, keepdim=True))], 1)
-    tokens_and_values = table.cpu().numpy()  # the step's one synchronization
-    on_host, values = np.split(tokens_and_values, [len(special) + size], axis=1)
-    return Summary(on_host.astype(np.int64), values.copy())
-
-
-def _gather_on_cpu(tiles: Iterable[Tensor], rows: int, special: NDArray, size: int) -> Summary:
+def _gather(tiles: Iterable[Tensor], rows: int, special: NDArray, size: int) -> Summary:
     tokens, values = blank_summary(rows, special, size)
     totals, maxima, first_token = np.zeros(rows), np.empty(_GROUP, np.float32), 0
     for tile in tiles:

@@ -43,7 +43,7 @@ def _pack_linears(model: Any) -> Any:
     """Run linear layers on weights laid out once for this CPU, as the fast decoder does."""
     for layer in model.modules():
         if type(layer) is nn.Linear:
-            product = make_linear(layer.weight.detach(), layer.bias, "cpu", "fp32")
+            product = make_linear(layer.weight.detach(), layer.bias, "fp32")
             layer.forward = partial(_on_last_axis, product)  # type: ignore[method-assign]
             # Frees the original. Code that still reads it gets NaN, which the probe sees.
             hollow = torch.tensor(torch.nan).expand(layer.weight.shape)

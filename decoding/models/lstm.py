@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from decoding.kernels.attention import Heads, Reach, attend
-from decoding.kernels.linear import make_linear
+from decoding.kernels.attention import Heads, Reach
+from decoding.kernels.devices import kernels_for
 from decoding.kernels.memory import take_rows, to_device
 from decoding.kernels.products import Linear
 from decoding.models.batching import padded
@@ -22,12 +22,12 @@ class LstmNetwork:
     returns_logprobs = False
 
     def __init__(self, module: Any, device: str) -> None:
-        self.device = device
+        self.device, self.kernels = device, kernels_for(device)
         self.module = module.to(device).requires_grad_(False)
         self.depth, self.width = module.decoder.num_layers, module.decoder.hidden_size
         # Each takes a layer's input and its last output side by side, and gives its four gates.
         self.gates = [
-            make_linear(torch.cat([on_input, on_state], dim=1), bias + more, device, "fp32")
+            self.kernels.linear(torch.cat([on_input, on_state], dim=1), bias + more, "fp32")
             for on_input, on_state, bias, more in module.decoder.all_weights
         ]
         self.combine = module.attn_combine and self._linear(module.attn_combine)
@@ -55,7 +55,7 @@ class LstmNetwork:
 
     def attend(self, queries: Tensor, cache: Tensor, reach: Reach) -> Tensor:
         if not self.is_additive:
-            return attend(queries, cache, reach, self.no_bias, Heads(1)).mixed
+            return self.kernels.attend(queries, cache, reach, self.no_bias, Heads(1)).mixed
         attention = self.module.attention
         keys, values = cache[reach.entries][:, :, :, 0].unbind(dim=2)  # [rows, longest, width]
         scores = attention.v((keys + attention.W_dec(queries)[:, None]).tanh_()).squeeze(2)
@@ -63,7 +63,7 @@ class LstmNetwork:
         return (scores.masked_fill_(beyond, -torch.inf).softmax(dim=1)[:, None] @ values)[:, 0]
 
     def _linear(self, layer: nn.Linear) -> Linear:
-        return make_linear(layer.weight, layer.bias, self.device, "fp32")
+        return self.kernels.linear(layer.weight, layer.bias, "fp32")
 
 
 class LstmBatch:

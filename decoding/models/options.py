@@ -6,6 +6,8 @@ from typing import Any
 import torch
 
 from decoding.errors import InputError
+from decoding.kernels.devices import REHEARSAL
+from decoding.keys import key
 from decoding.load_keys import LoadKeys
 from decoding.prompts import column_names
 
@@ -14,6 +16,8 @@ DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 @dataclass(frozen=True)
 class LoadOptions(LoadKeys):
+    device: str = key("auto", "Any that a sweep takes, or `REHEARSAL`")
+
     @property
     def source_lang(self) -> str:
         return self._known_langs().partition("-")[0]
@@ -60,16 +64,18 @@ def checked_options(
 
 
 def _available_device(name: str) -> str:
-    if name == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    if name == "cpu":
+    """A GPU with its number: a bare `cuda` is the current one, which differs between threads."""
+    if name in ("cpu", REHEARSAL):
         return name
+    if LoadKeys(device=name).device == "auto":
+        return _available_device("cuda") if torch.cuda.is_available() else "cpu"
     count = torch.cuda.device_count()
     if count == 0:
         raise InputError(
             f"device={name}, but PyTorch {torch.__version__} finds no such GPU. "
             "Use device=cpu, or install a PyTorch build for your GPU."
         )
-    if int(name.partition(":")[2] or 0) >= count:
+    number = torch.cuda.current_device() if name == "cuda" else int(name.partition(":")[2])
+    if number >= count:
         raise InputError(f"device={name}, but the last GPU here is cuda:{count - 1}.")
-    return name
+    return f"cuda:{number}"

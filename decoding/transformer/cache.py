@@ -6,8 +6,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from decoding.kernels.attention import Reach
-from decoding.kernels.memory import large_buffer, put_rows, to_device
+from decoding.kernels.devices import kernels_for
+from decoding.kernels.memory import large_buffer, to_device
 from decoding.protocol import Indices
+
+SPARE = 1.5  # on a GPU, a pool that must grow takes this many times what it needs
 
 
 class Cache:
@@ -19,7 +22,7 @@ class Cache:
     def __init__(
         self, layers: int, heads: int, width: int, device: str, dtype: torch.dtype = torch.float32
     ) -> None:
-        self.device, self.dtype = device, dtype
+        self.device, self.dtype, self.kernels = device, dtype, kernels_for(device)
         self.layers = [torch.zeros(0, 2, heads, width, device=device, dtype=dtype)] * layers
         self.entries = np.zeros((0, 0), np.int32)  # [rows, longest]
         self.lengths = np.zeros(0, np.int32)
@@ -44,7 +47,8 @@ class Cache:
         return fresh
 
     def write(self, entries: Tensor, layer: int, keys_and_values: Tensor) -> None:
-        put_rows(self.layers[layer].flatten(1), entries, keys_and_values.to(self.dtype))
+        pool = self.layers[layer].flatten(1)
+        self.kernels.put_rows(pool, entries, keys_and_values.to(self.dtype))
 
     def reach(self, rows: Indices | slice = slice(None)) -> Reach:
         entries, lengths = self.entries[rows], self.lengths[rows]
@@ -64,7 +68,7 @@ class Cache:
     def _grow(self, capacity: int) -> None:
         if capacity > len(self.layers[0]):
             # On a CPU, memory that is never touched costs nothing, so reserve plenty.
-            reserved = max(4 * capacity, 16_384) if self.device == "cpu" else capacity * 3 // 2
+            reserved = max(4 * capacity, 16_384) if self.kernels.is_cpu else int(SPARE * capacity)
             for index, pool in enumerate(self.layers):
                 self.layers[index] = large_buffer(
                     (reserved, *pool.shape[1:]), self.device, self.dtype

@@ -7,13 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from decoding.kernels.activations import ACTIVATIONS
 from decoding.kernels.attention import Heads
-from decoding.kernels.linear import make_linear
+from decoding.kernels.devices import kernels_for
 from decoding.kernels.memory import take_rows, to_device
-from decoding.kernels.norm import normalize
+from decoding.kernels.norm import Norm
 from decoding.kernels.products import Linear
-from decoding.kernels.rotary import rotate
 from decoding.kernels.sparse import AfterRelu
 from decoding.protocol import Indices
 from decoding.transformer.weights import (
@@ -36,7 +34,11 @@ _HELD |= {"bf16": torch.bfloat16, "int8": torch.bfloat16}
 class Builder:
     def __init__(self, weights: TransformerWeights, device: str, precision: str) -> None:
         self.weights, self.device, self.precision = weights, device, precision
-        self.held = torch.float32 if weights.encoder else _HELD[precision]
+        self.kernels = kernels_for(device)
+        self.narrow = self.kernels.activation_types.get(precision, torch.float32)  # activations
+        # A residual stream that is never normalized grows large, and would drown small updates.
+        self.stream = torch.float32 if weights.norm_first else self.narrow
+        self.held = self.narrow if weights.encoder else _HELD[precision]
         self.parameters = 0  # of the layers built so far
         self._embeddings: dict[tuple[int, torch.Size], Tensor] = {}
 
@@ -58,29 +60,31 @@ class Builder:
         biases = [torch.zeros(len(p.weight)) if p.bias is None else p.bias for p in parts]
         bias = torch.cat(biases) if any(part.bias is not None for part in parts) else None
         self.parameters += weight.numel()
-        return make_linear(weight, bias, self.device, precision or self.precision)
+        return self.kernels.linear(weight, bias, precision or self.precision)
 
-    def norm(self, norm: Affine | None) -> Function:
+    def norm(self, norm: Affine | None, dtype: torch.dtype | None = None) -> Function:
+        dtype = dtype or self.narrow
         if norm is None:
-            return lambda hidden: hidden
+            return lambda hidden: hidden.to(dtype)
         weight = self.own(norm.weight)
         bias = torch.zeros_like(weight) if norm.bias is None else self.own(norm.bias)
         epsilon, centered = self.weights.norm_epsilon, self.weights.norm == "layer"
-        return lambda hidden: normalize(hidden, weight, bias, epsilon, centered)
+        normalize, packed = self.kernels.normalize, Norm(weight, bias, epsilon, centered, dtype)
+        return lambda hidden: normalize(hidden, packed)
 
     def residual(self, block: Attention | FeedForward, output: Linear) -> "Residual":
-        output_norm = self.norm(block.output_norm) if block.output_norm else None
+        output_norm = self.norm(block.output_norm, self.stream) if block.output_norm else None
         return Residual(self.norm(block.norm), self.weights.norm_first, output, output_norm)
 
     def feed_forward(self, block: FeedForward) -> tuple[Function, Linear]:
         """Up to the wide layer, and down from it."""
         up = self.linear(block.up)
-        setup = self.weights.activation, block.gate, self.device, self.precision
-        if setup == ("relu", None, "cpu", "fp32"):
+        setup = self.weights.activation, block.gate, self.precision
+        if self.kernels.is_cpu and setup == ("relu", None, "fp32"):
             return up, AfterRelu(block.down.weight, block.down.bias)
         overflows = self.precision == "fp16" and self.weights.down_overflows_fp16
         down = self.linear(block.down, precision="fp32" if overflows else None)
-        activation = ACTIVATIONS[self.weights.activation]
+        activation = self.kernels.activations[self.weights.activation]
         if block.gate is None:
             return lambda hidden: activation(up(hidden)), down
         gate = self.linear(block.gate)
@@ -144,13 +148,13 @@ class PackedStack:
     """The encoder or the decoder, run on tokens of any sentences and positions at once."""
 
     def __init__(self, stack: Stack, build: Builder) -> None:
-        self.device, self.cache_dtype = build.device, build.held
+        self.device, self.cache_dtype, self.kernels = build.device, build.held, build.kernels
         self.embedding = build.embedding(stack.embedding)
         self.embedding_scale = stack.embedding_scale
         self.positions = None if stack.positions is None else build.own(stack.positions)
         bias = torch.zeros(1, stack.heads) if stack.relative_bias is None else stack.relative_bias
         self.relative_bias = build.own(bias)
-        self.embedding_norm = build.norm(stack.embedding_norm)
+        self.embedding_norm = build.norm(stack.embedding_norm, build.stream)
         self.layers = [PackedLayer(layer, stack.heads, build) for layer in stack.layers]
         self.final_norm = build.norm(stack.final_norm)
         self.heads, self.key_heads = stack.heads, self.layers[0].key_heads
@@ -172,7 +176,7 @@ class PackedStack:
         for index, layer in enumerate(self.layers):
             projected = layer.project(hidden) if index else first
             if layer.rotary:
-                rotate(projected, self.heads + self.key_heads, turns[layer.rotary])
+                self.kernels.rotate(projected, self.heads + self.key_heads, turns[layer.rotary])
             hidden = layer.around_self.leave(hidden, attend_self(index, projected))
             if attend_source:
                 queries = layer.cross_query(layer.around_cross.enter(hidden))
@@ -193,6 +197,8 @@ class PackedStack:
 
     def _project_first(self, hidden: Tensor, tokens: Indices, positions: Indices) -> Tensor:
         """Until the first attention, equal tokens at equal positions are one piece of work."""
+        if not self.kernels.is_cpu:  # finding them would cost the host more than the device saves
+            return self.layers[0].project(hidden)
         keys = tokens if self.positions is None else positions * len(self.embedding) + tokens
         _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
         return take_rows(self.layers[0].project(take_rows(hidden, first)), copies)

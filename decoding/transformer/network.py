@@ -8,11 +8,9 @@ from itertools import accumulate, groupby
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
-from decoding.kernels.attention import attend
-from decoding.kernels.linear import Wide
 from decoding.kernels.memory import to_device
+from decoding.kernels.source_attention import Sources
 from decoding.protocol import Deferred, Footprint, Indices, Source
 from decoding.transformer.cache import Cache
 from decoding.transformer.layers import Builder, PackedStack
@@ -28,11 +26,11 @@ class TransformerNetwork:
 
     def __init__(self, weights: TransformerWeights, device: str, precision: str) -> None:
         build = Builder(weights, device, precision)
-        self.device = device
+        self.device, self.kernels = device, build.kernels
         self.encoder = PackedStack(weights.encoder, build) if weights.encoder else None
         self.decoder = PackedStack(weights.decoder, build)
-        self.projection = Wide(
-            weights.projection.weight, weights.projection.bias, device, precision
+        self.projection = self.kernels.projection(
+            weights.projection.weight, weights.projection.bias, precision
         )
         self.projection_scale, self.projection_cap = (
             weights.projection_scale,
@@ -79,36 +77,13 @@ class TransformerNetwork:
         """[all the sources' tokens, width]. Nothing is padded, so no source affects another."""
         assert self.encoder
         encoder, lengths = self.encoder, [len(source.tokens) for source in sources]
-        runs = [(length, len(list(equal))) for length, equal in groupby(lengths)]
-        bias, scale = (
-            self._encoder_bias(encoder.relative_bias, max(lengths)),
-            encoder.layers[0].heads.scale,
-        )
+        packed = Sources(lengths, encoder.relative_bias)
 
-        def attend_self(_layer: int, projected: Tensor) -> Tensor:
-            parts = projected.split([length * count for length, count in runs])
-            mixed = []
-            for part, (length, count) in zip(parts, runs, strict=True):
-                # Each is [sources, heads, length, head width].
-                query, key, value = part.view(count, length, 3, encoder.heads, -1).permute(
-                    2, 0, 3, 1, 4
-                )
-                mask = None if bias is None else bias[:, :, :length, :length]
-                heads = functional.scaled_dot_product_attention(
-                    query, key, value, mask, scale=scale
-                )
-                mixed.append(heads.transpose(1, 2).reshape(len(part), -1))
-            return torch.cat(mixed)
+        def attend_self(layer: int, projected: Tensor) -> Tensor:
+            return self.kernels.attend_within(projected, packed, encoder.layers[layer].heads)
 
         tokens = np.concatenate([source.tokens for source in sources])
         return encoder.run(tokens, np.concatenate([np.arange(n) for n in lengths]), attend_self)
-
-    def _encoder_bias(self, table: Tensor, length: int) -> Tensor | None:
-        """[1, heads, query, key]"""
-        if not (reach := len(table) // 2):
-            return None
-        steps = torch.arange(length, device=self.device)
-        return table.T[None, :, (steps - steps[:, None]).clamp(-reach, reach) + reach].contiguous()
 
 
 class TransformerBatch:
@@ -153,6 +128,7 @@ class TransformerBatch:
     @torch.inference_mode()
     def tiles(self, rows: Indices) -> Iterator[Tensor]:
         network, outputs, decoder = self.network, self.outputs, self.network.decoder
+        attend = network.kernels.attend
         ancestors, has = outputs.reach(rows), self.has_beginning[rows]
         source_tokens = self.sources.reach(rows) if network.encoder else None
         new_entries = to_device(self.new_entries[rows], network.device)
@@ -187,7 +163,7 @@ class TransformerBatch:
     def _groups(self, lengths: list[int], entries: Indices) -> Iterator[tuple[slice, Tensor]]:
         """Consecutive sources with enough tokens for one run, and the entries for those tokens."""
         device, bounds = self.network.device, [0, *accumulate(lengths)]
-        tokens = 768 if device == "cpu" else 16_384
+        tokens = 768 if self.network.kernels.is_cpu else 16_384
         for _, run in groupby(range(len(lengths)), key=lambda index: bounds[index + 1] // tokens):
             members = list(run)
             first, end = members[0], members[-1] + 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import groupby
 
 import numpy as np
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor
 
 from decoding.kernels.attention import Attended, Heads
-from decoding.kernels.block_attention import attend_to_block
+from decoding.kernels.block_attention import Spans
+from decoding.kernels.devices import kernels_for
 from decoding.kernels.memory import to_device
 from decoding.protocol import Indices
 from decoding.transformer.layers import PackedStack
@@ -51,21 +53,22 @@ class Beginnings:
 
     def reader(self, has: np.ndarray, positions: Indices, device: str) -> "Reader":
         """For rows at these positions, whose prompts have these beginnings."""
-        users = [
-            (part, rows, to_device(rows, device) if len(rows) < len(has) else None)
-            for part, column in zip(self.parts, has.T, strict=True)
-            if len(rows := np.flatnonzero(column))
-        ]
+        attend_to_block = kernels_for(device).attend_to_block
+        users = []
+        for part, column in zip(self.parts, has.T, strict=True):
+            if len(rows := np.flatnonzero(column)):
+                firsts, end = np.zeros_like(rows), np.full_like(rows, len(part.tokens) - part.start)
+                within = _spans(firsts, end, positions[rows] - part.start, device)
+                users.append((part, within, None if column.all() else to_device(rows, device)))
 
         def read(layer: int, queries: Tensor, heads: Heads, attended: Attended) -> Tensor:
-            for part, rows, some in users:
-                firsts, end = np.full_like(rows, part.start), np.full_like(rows, len(part.tokens))
-                spans = _spans(firsts, end, positions[rows], heads) - part.start
+            for part, within, some in users:
+                block, spans = part.layers[layer], within(heads.window)
                 if some is None:
-                    attended.absorb(attend_to_block(queries, part.layers[layer], spans, heads))
+                    attended.absorb(attend_to_block(queries, block, spans, heads))
                 else:
                     own = Attended(attended.mixed[some], attended.log_sums[some])
-                    own.absorb(attend_to_block(queries[some], part.layers[layer], spans, heads))
+                    own.absorb(attend_to_block(queries[some], block, spans, heads))
                     attended.mixed[some], attended.log_sums[some] = own
             return attended.mixed
 
@@ -115,13 +118,14 @@ def read_prompts(
     places, firsts = np.arange(len(owner)), (counts.cumsum() - counts)[owner]
     positions = covered[owner] + places - firsts
     read = beginnings.reader(has[owner], positions, decoder.device)
+    within = _spans(firsts, places + 1, places, decoder.device)
 
     def attend_self(layer: int, projected: Tensor) -> Tensor:
         heads = decoder.layers[layer].heads
         keys_and_values = projected[:, decoder.query_width :].to(decoder.cache_dtype)
         keep(layer, keys_and_values)
-        spans = _spans(firsts, places + 1, places, heads)
-        own = attend_to_block(projected, _as_block(keys_and_values, decoder), spans, heads)
+        block = _as_block(keys_and_values, decoder)
+        own = decoder.kernels.attend_to_block(projected, block, within(heads.window), heads)
         return read(layer, projected, heads, own)
 
     decoder.run(np.array([token for own in owns for token in own]), positions, attend_self)
@@ -141,11 +145,17 @@ def _common(prompts: list[Tokens], start: int, fewest: float) -> Iterator[Beginn
         yield from _common(list(branch), start, fewest)
 
 
-def _spans(firsts: Indices, ends: Indices, places: Indices, heads: Heads) -> Indices:
-    """[rows, 2]: the part of each range of tokens that is in the window of a row at that place."""
-    if heads.window:
-        firsts = np.maximum(firsts, places + 1 - heads.window)
-    return np.stack([firsts, ends], axis=1)
+def _spans(
+    firsts: Indices, ends: Indices, places: Indices, device: str
+) -> Callable[[int | None], Spans]:
+    """Given a window: the part of each range of tokens that a row at that place sees."""
+
+    @cache
+    def within(window: int | None) -> Spans:
+        seen = np.maximum(firsts, places + 1 - window) if window else firsts
+        return Spans(np.stack([seen, ends], axis=1), device)
+
+    return within
 
 
 def _as_block(keys_and_values: Tensor, decoder: PackedStack) -> Tensor:

@@ -1,6 +1,8 @@
 """The code for other devices, run on a stand-in that is as strict as a GPU about where data is."""
 
+from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,13 +14,13 @@ from tests.decoding.models.stepping import load
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 from tests.decoding.toys import tokens_of
 
-CUDA = torch.device("cuda")
+CUDA = torch.device("cuda:0")
 WAITS = {"cpu", "item", "tolist", "nonzero", "__bool__", "__int__", "__float__"}
 INDEXING = {"__getitem__", "__setitem__"}  # whose indices may be on the host
 
 
 class OnDevice(torch.Tensor):
-    device, is_cpu, synchronizations = CUDA, False, 0
+    device, is_cpu, is_cuda, synchronizations = CUDA, False, True, 0
 
     @classmethod
     def __torch_function__(cls, function, types, args=(), kwargs=None):
@@ -37,7 +39,7 @@ class OnDevice(torch.Tensor):
 @pytest.fixture
 def stand_in(monkeypatch):
     def is_cuda(place):
-        return isinstance(place, OnDevice) or place in ("cuda", CUDA)
+        return isinstance(place, OnDevice) or place in ("cuda:0", CUDA)
 
     def creating(original):
         def create(*args, device=None, **kwargs):
@@ -47,11 +49,22 @@ def stand_in(monkeypatch):
         return create
 
     def to(tensor, place=None, *args, original=torch.Tensor.to, **kwargs):
+        if isinstance(tensor, OnDevice) and place == "cpu":
+            OnDevice.synchronizations += not kwargs.get("non_blocking")
+            return tensor.as_subclass(torch.Tensor).clone()
         if not is_cuda(place):
             return original(tensor, place, *args, **kwargs)
-        dtype = place.dtype if isinstance(place, OnDevice) else tensor.dtype
+        dtype = place.dtype if isinstance(place, OnDevice) else [*args, tensor.dtype][0]
         return original(tensor.as_subclass(torch.Tensor), dtype, copy=True).as_subclass(OnDevice)
 
+    def synchronize():
+        OnDevice.synchronizations += 1
+
+    stream = SimpleNamespace(record_event=lambda: SimpleNamespace(synchronize=synchronize))
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda _: stream)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "device", nullcontext)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", torch.Tensor.clone)
     for name in "zeros", "empty", "arange", "tensor":
         monkeypatch.setattr(torch, name, creating(getattr(torch, name)))
     monkeypatch.setattr(torch.Tensor, "to", to)

@@ -11,10 +11,12 @@ from torch.nn import functional
 from decoding.kernels import attention, block_attention, int8, linear, products
 from decoding.kernels.activations import ACTIVATIONS
 from decoding.kernels.attention import Heads
-from decoding.kernels.block_attention import attend_to_block
-from decoding.kernels.norm import normalize
+from decoding.kernels.block_attention import Spans
+from decoding.kernels.devices import REHEARSAL, kernels_for
+from decoding.kernels.gpu import plain
+from decoding.kernels.norm import Norm
 from decoding.kernels.sparse import AfterRelu
-from decoding.kernels.summary import ranked, summarize
+from decoding.kernels.summary import ranked
 
 
 @pytest.fixture(autouse=True)
@@ -32,7 +34,7 @@ def probing_afresh():
         cache.cache_clear()
 
 
-@pytest.mark.parametrize(("device", "tile"), [("cpu", 300), ("cpu", 5000), ("other", 5000)])
+@pytest.mark.parametrize(("device", "tile"), [("cpu", 300), ("cpu", 5000), (REHEARSAL, 5000)])
 @pytest.mark.parametrize(("vocabulary", "size"), [(5, 5), (64, 3), (700, 4), (2500, 50), (900, 80)])
 def test_a_summary_ranks_as_a_stable_sort_and_keeps_the_softmax(device, tile, vocabulary, size):
     scores = torch.cat([torch.randn(4, vocabulary) * 9, torch.randn(8, vocabulary).round()]) - 2
@@ -40,7 +42,7 @@ def test_a_summary_ranks_as_a_stable_sort_and_keeps_the_softmax(device, tile, vo
     scores[0, 1], scores[1, : vocabulary - 2] = 60, -torch.inf
     special = (1, vocabulary - 1)
     tiles = [each.clone() for each in scores.split(tile, dim=1)]
-    tokens, values = summarize(tiles, len(scores), special, size, device)
+    tokens, values = kernels_for(device).summarize(tiles, len(scores), special, size)
     assert (values[:, :2] == scores[:, special].numpy()).all()
 
     best, order = scores.sort(descending=True, stable=True)
@@ -62,17 +64,19 @@ def plain_attention(query, keys, values, heads, bias=0):
     return mixed.flatten().float(), scores.logsumexp(dim=0).float()
 
 
-@pytest.mark.parametrize("attend", [attention._attend_on_cpu, attention._attend_on_any_device])
+@pytest.mark.parametrize("device", ["cpu", REHEARSAL])
 @pytest.mark.parametrize(
     ("key_heads", "dtype", "window", "cap"),
     [(4, torch.float32, None, None), (2, torch.float32, 5, 50), (2, torch.bfloat16, 3, 1.5)],
 )
-def test_each_row_attends_to_its_own_entries(monkeypatch, attend, key_heads, dtype, window, cap):
-    monkeypatch.setattr(attention, "_MOST_PRODUCTS", 1_000)
+def test_each_row_attends_to_its_own_entries(monkeypatch, device, key_heads, dtype, window, cap):
+    monkeypatch.setattr(plain, "scratch_bytes", lambda: 5_000)
     heads, lengths = Heads(4, 0.4, window, cap), torch.tensor([1, 9, 4, 6], dtype=torch.int32)
     queries, cache = torch.randn(4, 96), torch.randn(30, 2, key_heads, 8).to(dtype)
     entries, bias = torch.randint(30, (4, 9), dtype=torch.int32), torch.randn(5, 4)
-    found = attend(queries, cache, attention.Reach(entries, lengths), bias, heads)
+    found = kernels_for(device).attend(
+        queries, cache, attention.Reach(entries, lengths), bias, heads
+    )
     for row, length in enumerate(lengths.tolist()):
         seen = cache[entries[row, :length][-(window or 9) :]]
         by_distance = bias[torch.arange(len(seen)).flip(0).clamp(max=4)]
@@ -80,16 +84,19 @@ def test_each_row_attends_to_its_own_entries(monkeypatch, attend, key_heads, dty
         torch.testing.assert_close(tuple(x[row] for x in found), expected, atol=1e-5, rtol=1e-5)
 
 
-@pytest.mark.parametrize("softmax", ["_softmax_on_cpu", "_softmax_on_any_device"])
+@pytest.mark.parametrize("device", ["cpu", REHEARSAL])
 @pytest.mark.parametrize("cap", [None, 2.0])
-def test_attention_to_two_blocks_equals_attention_to_both(monkeypatch, softmax, cap):
-    monkeypatch.setattr(block_attention, "_softmax_on_cpu", getattr(block_attention, softmax))
-    monkeypatch.setattr(block_attention, "_CPU_SCORES", 1)
+def test_attention_to_two_blocks_equals_attention_to_both(monkeypatch, device, cap):
+    attend_to_block = kernels_for(device).attend_to_block
+    monkeypatch.setattr(plain, "scratch_bytes", lambda: 100_000)
+    monkeypatch.setattr(block_attention, "_SCORES", 1)
     queries, block, heads = torch.randn(120, 96), torch.randn(2, 2, 90, 8), Heads(4, 0.4, cap=cap)
     firsts = torch.randint(80, (120,)).sort().values.numpy()  # many see nothing of the older block
     spans = np.stack([firsts, torch.randint(81, 91, (120,)).numpy()], axis=1)
-    found = attend_to_block(queries, block[:, :, 40:], (spans - 40).clip(min=0), heads)
-    older = np.stack([firsts, np.full(120, 40)], axis=1)
+    found = attend_to_block(
+        queries, block[:, :, 40:], Spans((spans - 40).clip(min=0), device), heads
+    )
+    older = Spans(np.stack([firsts, np.full(120, 40)], axis=1), device)
     found.absorb(attend_to_block(queries, block[:, :, :40], older, heads))
     for row, (first, end) in enumerate(spans):
         expected = plain_attention(queries[row], *block[:, :, first:end].transpose(1, 2), heads)
@@ -116,8 +123,8 @@ def test_linear_layers(probing_afresh, monkeypatch, features, onednn, precision,
     weight, bias, inputs = torch.randn(2100, 48), torch.randn(2100), torch.randn(13, 48)
     inputs[0] *= 1000  # must not coarsen the other rows
     expected = functional.linear(inputs, weight, bias)
-    tiled = torch.cat(list(linear.Wide(weight, bias, "cpu", precision).tiles(inputs)), dim=1)
-    for found in tiled, linear.make_linear(weight, bias, "cpu", precision)(inputs):
+    tiled = torch.cat(list(linear.Wide(weight, bias, precision).tiles(inputs)), dim=1)
+    for found in tiled, linear.make_linear(weight, bias, precision)(inputs):
         assert ((found - expected).norm(dim=1) / expected.norm(dim=1)).max() < error
 
 
@@ -133,7 +140,7 @@ def test_private_operators_that_fail_or_miscompute_are_not_used(
         monkeypatch.setattr(library, name, SimpleNamespace(default=behaviour), raising=False)
     weight, inputs = torch.randn(800, 48).half().float(), torch.randn(13, 48)
     for precision, error in ("fp32", 1e-4), ("bf16", 0.3), ("int8", 0.5):
-        found = linear.make_linear(weight, None, "cpu", precision)(inputs)
+        found = linear.make_linear(weight, None, precision)(inputs)
         torch.testing.assert_close(found, inputs @ weight.T, atol=error, rtol=0)
     assert int8.quantizer("cpu") == "symmetric-127"
 
@@ -143,7 +150,7 @@ def test_any_cpu_can_round_as_any_other(monkeypatch):
 
     def outputs(name):
         with int8.rounding_as(name):
-            return linear.make_linear(weight, bias, "cpu", "int8")(inputs)
+            return linear.make_linear(weight, bias, "int8")(inputs)
 
     here = {name: outputs(name) for name in ("unsigned-127", "unsigned-63", "symmetric-127")}
     assert outputs(None).equal(here[int8.quantizer("cpu")])
@@ -160,7 +167,7 @@ def test_any_cpu_can_round_as_any_other(monkeypatch):
 def test_float32_loses_nothing_however_the_weights_were_saved(threads, outputs, saved_as, scale):
     weight, bias = torch.randn(outputs, 600).to(saved_as).float(), torch.randn(outputs)
     weight, bias = weight * scale, bias * scale
-    layer, before = linear.make_linear(weight, bias, "cpu", "fp32"), torch.get_num_threads()
+    layer, before = linear.make_linear(weight, bias, "fp32"), torch.get_num_threads()
     fits = saved_as != torch.float32 and scale == 1
     assert ("HalfStored" in type(layer).__name__) == (fits and products.has_fbgemm())
     torch.set_num_threads(threads)
@@ -180,20 +187,22 @@ def test_skipping_inactive_inputs_changes_nothing(shift):
     torch.testing.assert_close(AfterRelu(weight, bias)(inputs), expected, atol=1e-4, rtol=1e-5)
 
 
-def test_normalization():
+@pytest.mark.parametrize("device", ["cpu", REHEARSAL])
+def test_normalization(device):
+    normalize = kernels_for(device).normalize
     hidden, weight, bias = torch.randn(5, 37) * 100 + 300, torch.randn(37), torch.randn(37)
     expected = functional.rms_norm(hidden, [37], weight, 1e-6)
-    torch.testing.assert_close(normalize(hidden, weight, 0 * bias, 1e-6, False), expected)
+    torch.testing.assert_close(normalize(hidden, Norm(weight, 0 * bias, 1e-6, False)), expected)
     expected = functional.layer_norm(hidden, [37], weight, bias, 1e-6)
-    torch.testing.assert_close(normalize(hidden, weight, bias, 1e-6, True), expected)
+    torch.testing.assert_close(normalize(hidden, Norm(weight, bias, 1e-6, True)), expected)
 
 
 def test_activations():
     inputs = torch.cat([torch.linspace(-12, 12, 997), torch.tensor([-1e4, 1e4, torch.nan])])
-    plain = {
+    obvious = {
         "silu": functional.silu(inputs),
         "gelu_tanh": functional.gelu(inputs, approximate="tanh"),
     }
-    for name, expected in plain.items():
+    for name, expected in obvious.items():
         found = ACTIVATIONS[name](inputs.clone().view(2, -1)).flatten()
         torch.testing.assert_close(found, expected, atol=1e-6, rtol=1e-6, equal_nan=True)

@@ -1,0 +1,89 @@
+"""The one place that chooses each kernel, and each size of work, by device."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from decoding.kernels import activations, attention, block_attention, memory, norm, rotary, summary
+from decoding.kernels.attention import Attended, Heads, Reach
+from decoding.kernels.block_attention import Spans
+from decoding.kernels.gpu import linear as gpu_linear
+from decoding.kernels.gpu import plain
+from decoding.kernels.gpu import summary as gpu_summary
+from decoding.kernels.linear import Wide, make_linear
+from decoding.kernels.norm import Norm
+from decoding.kernels.products import Linear
+from decoding.kernels.source_attention import Sources, attend_within
+from decoding.kernels.summary import Summary
+
+# To PyTorch this is the CPU, and to us a GPU: tests and benchmarks run the GPU's code on it.
+REHEARSAL = "cpu:0"
+
+
+class Projection(Protocol):
+    """The product with the vocabulary."""
+
+    tile: int  # tokens
+
+    def tiles(self, inputs: Tensor) -> Iterator[Tensor]: ...
+
+
+@dataclass(frozen=True)
+class Kernels:
+    """The CPU's form of each operation says what it does."""
+
+    is_cpu: bool
+    activation_types: Mapping[str, torch.dtype]  # by precision, if not float32
+    linear: Callable[[Tensor, Tensor | None, str], Linear]  # of a weight, a bias and a precision
+    projection: Callable[[Tensor, Tensor | None, str], Projection]
+    activations: Mapping[str, Callable[[Tensor], Tensor]]
+    normalize: Callable[[Tensor, Norm], Tensor]
+    rotate: Callable[[Tensor, int, Tensor], Tensor]
+    put_rows: Callable[[Tensor, Tensor, Tensor], object]
+    attend: Callable[[Tensor, Tensor, Reach, Tensor, Heads], Attended]
+    attend_to_block: Callable[[Tensor, Tensor, Spans, Heads], Attended]
+    attend_within: Callable[[Tensor, Sources, Heads], Tensor]
+    summarize: Callable[[Iterable[Tensor], int, tuple[int, ...], int], Summary]
+
+
+@cache
+def kernels_for(device: str) -> Kernels:
+    return _on_cpu() if device == "cpu" else _on_gpu(device)
+
+
+def _on_cpu() -> Kernels:
+    return Kernels(
+        is_cpu=True,
+        activation_types={},
+        linear=make_linear,
+        projection=Wide,
+        activations=activations.ACTIVATIONS,
+        normalize=norm.normalize,
+        rotate=rotary.rotate,
+        put_rows=memory.put_rows,
+        attend=attention.attend,
+        attend_to_block=block_attention.attend_to_block,
+        attend_within=attend_within,
+        summarize=summary.summarize,
+    )
+
+
+def _on_gpu(device: str) -> Kernels:
+    return Kernels(
+        is_cpu=False,
+        activation_types=gpu_linear.HALVES,
+        linear=partial(gpu_linear.make_linear, device),
+        projection=partial(gpu_linear.Whole, device),
+        activations=plain.ACTIVATIONS,
+        normalize=plain.normalize,
+        rotate=plain.rotate,
+        put_rows=plain.put_rows,
+        attend=plain.attend,
+        attend_to_block=plain.attend_to_block,
+        attend_within=attend_within,
+        summarize=partial(gpu_summary.summarize, plain.best_tokens),
+    )
