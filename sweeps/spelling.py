@@ -1,7 +1,7 @@
 """Values and users' text, as people read them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os.path import commonprefix
 from typing import Any
 
@@ -23,6 +23,12 @@ def spelled(value: Any) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     return "null" if value is None else str(value).replace("\n", r"\n")
+
+
+def natural_order(text: str) -> tuple[list[Any], str]:
+    """A key for sorting, under which the numbers in a text count by their size."""
+    parts = re.split(r"(\d{1,100})", text)
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)], text
 
 
 def counted(count: int, noun: str) -> str:
@@ -77,3 +83,20 @@ def _known_by(text: str, own: str) -> str:
 def elided(text: str, width: int) -> str:
     head = width // 2
     return text if len(text) <= width else f"{text[:head]}…{text[head + 1 - width :]}"
+
+
+def has_settings(settings: Mapping[str, Any], wanted: str, partly: bool = False) -> bool:
+    """Whether they fit "alpha=1 beam_size=5". `partly` passes over the keys that they lack."""
+    terms = (term.partition("=") for term in re.split(r"[\s,]+(?=\w+=)", wanted.strip()))
+    return all(_equal(settings[key], text) if key in settings else partly for key, _, text in terms)
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def _equal(value: Any, text: str) -> bool:
+    try:
+        return float(text) == value if is_number(value) else text in (spelled(value), str(value))
+    except ValueError:
+        return False

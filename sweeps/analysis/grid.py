@@ -6,7 +6,7 @@ from itertools import combinations, pairwise
 from typing import Any
 
 from decoding import InputError
-from sweeps.spelling import spelled
+from sweeps.spelling import has_settings, is_number, spelled
 
 Cells = Sequence[tuple[str, Mapping[str, Any]]]  # names and settings
 
@@ -90,20 +90,8 @@ def find_cell(wanted: str, cells: Cells) -> int:
             return index
     if (number := re.fullmatch(r"cell (\d{1,9})", wanted)) and 0 < int(number[1]) <= len(cells):
         return int(number[1]) - 1
-    terms = [term.partition("=") for term in re.split(r"[\s,]+(?=\w+=)", wanted.strip())]
     for index, (_, settings) in enumerate(cells):
-        if all(key in settings and _equal(settings[key], text) for key, _, text in terms):
+        if has_settings(settings, wanted):
             return index
     names = "; ".join(name for name, _ in cells[:5]) + ("; ..." if len(cells) > 5 else "")
     raise InputError(f"No cell matches '{wanted}'. The cells are: {names}")
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def _equal(value: Any, text: str) -> bool:
-    try:
-        return float(text) == value if is_number(value) else text in (spelled(value), str(value))
-    except ValueError:
-        return False

@@ -70,6 +70,7 @@ class Plan:
     axes: dict[str, list[Any]]  # outermost first, with text escaped for OmegaConf
     fixed: list[str]  # the overrides that sweep nothing
     prompt_files: dict[str, Prompt]
+    is_cross: bool  # its cells are every combination of the axes' values, in order
 
 
 def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Plan:
@@ -77,11 +78,13 @@ def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) ->
     for override in config.hydra.overrides.hydra:
         if override.startswith(("hydra.run.dir=", "hydra.sweep.dir=")):
             raise InputError(f"{override} has no effect here. Set the sweep's folder with out=.")
-    axes, points, fixed = expand(config, loader, arguments)
-    if all(len(axes.get(key, ())) > 1 for key in ("src", "ref")):
+    axes, points, fixed, tied, is_cross = expand(config, loader, arguments, _is_possible)
+    are_paired = any({"src", "ref"} <= set(keys) for keys in tied)
+    if not are_paired and all(len(axes.get(key, ())) > 1 for key in ("src", "ref")):
         raise InputError(
-            "Sweeping both src and ref would score each source against every reference. For "
-            "several test sets, put each one's src and ref in a YAML file: data=one.yaml,two.yaml."
+            "Sweeping both src and ref would score each source against every reference. To pair "
+            "them in order, add together=[src,ref]. Or put each test set's src and ref in a YAML "
+            "file: data=one.yaml,two.yaml."
         )
     first = points[0].values
     for key in RUN_KEYS:
@@ -97,11 +100,19 @@ def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) ->
     saved = {} if is_typed else first["saved_prompts"] or {}
     files = prompt_files((point.values["prompt"] for point in points), saved)
     parts = [_part(own, outer, inner, files) for own in by_part.values()]
-    return Plan(parts, pick(RunKeys, first), axes, fixed, files)
+    return Plan(parts, pick(RunKeys, first), axes, fixed, files, is_cross)
 
 
 def label(values: Mapping[str, Any], keys: Iterable[str]) -> str:
     return " ".join(f"{key}={spelled(values[key])}" for key in keys)
+
+
+def _is_possible(point: Point) -> bool:
+    try:
+        Cell("", ModelKeys(), point).search()
+    except InputError:
+        return False
+    return True
 
 
 def _part(
@@ -133,7 +144,8 @@ def _short_prompts(points: list[Point]) -> dict[str, str]:
 
 def _name(point: Point, axes: list[str], prompts: dict[str, str]) -> str:
     if axes:
-        return label(point.swept | {"prompt": prompts[spelled(point.swept.get("prompt"))]}, axes)
+        swept = point.swept | {"prompt": prompts[spelled(point.swept.get("prompt"))]}
+        return label(swept, (key for key in axes if key in point.swept)) or "defaults"
     values = point.values
     given = [key for key in ("preset", *SEARCH_KEYS) if values.get(key) not in (None, AUTO)]
     return label(values, given) or "defaults"

@@ -57,6 +57,34 @@ def _saved_prompts(value: Any) -> dict[str, Prompt]:
     return {text(name): checked_prompt(prompt) for name, prompt in value.items()}
 
 
+def _cell(value: Any) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise ValueError("must list each cell's keys, as in [{beam_size:1},{beam_size:5,alpha:1}]")
+    return value
+
+
+def _groups(value: Any) -> tuple[tuple[str, ...], ...]:
+    is_one = isinstance(value, list | tuple) and any(isinstance(key, str) for key in value)
+    groups = several(several(text))([value] if is_one else value)
+    if any(len(group) < 2 for group in groups):
+        raise ValueError("must list two keys or more, as in [model,prompt], or several such lists")
+    return groups
+
+
+@dataclass(frozen=True)
+class GridKeys:
+    """For grids that are not every combination of the swept values."""
+
+    cells: tuple[dict[str, Any], ...] = key(
+        (), "Listed cells: [{beam_size:1},{beam_size:5,alpha:1}]", several(_cell)
+    )
+    together: tuple[tuple[str, ...], ...] = key(
+        (), "Swept keys whose values pair up in order: [model,prompt]", _groups
+    )
+    random_cells: int | None = key(None, "Try only this many cells, drawn at random", (1, 10_000))
+    random_cells_seed: int = key(0, "Another seed draws other cells", (0, 2**32))
+
+
 @dataclass(frozen=True)
 class ModelKeys(LoadKeys):
     prompt: Prompt | None = key(None, "Text with {source}, or a .txt or .yaml file", _prompt)
@@ -120,17 +148,28 @@ def _names(kind: type) -> tuple[str, ...]:
     return tuple(declared.name for declared in fields(kind))
 
 
-_KINDS = (ModelKeys, DataKeys, _PresetKey, Settings, _PostprocessKey, AnalysisOptions, RunKeys)
+_KINDS = (
+    ModelKeys,
+    DataKeys,
+    _PresetKey,
+    Settings,
+    GridKeys,
+    _PostprocessKey,
+    AnalysisOptions,
+    RunKeys,
+)
 DECLARED = {declared.name: declared for kind in _KINDS for declared in fields(kind)}
 _DEFAULTS = {name: value for kind in _KINDS for name, value in asdict(kind()).items()}
 
 MODEL_KEYS = ("model", *_names(LoadKeys))
 SEARCH_KEYS = _names(Settings)
+GRID_KEYS = _names(GridKeys)
 RUN_KEYS = _names(RunKeys)
 _SECTIONS = {
     "Model": MODEL_KEYS,
     "Test set": _names(DataKeys),
     "Search (a preset or the checkpoint may set other defaults)": ("preset", *SEARCH_KEYS),
+    "Grid": GRID_KEYS,
     "Analysis": ("postprocess", *_names(AnalysisOptions)),
     "Run": RUN_KEYS,
 }
@@ -141,6 +180,8 @@ PART_KEYS = ("langs", *_names(DataKeys), *_names(AnalysisOptions))
 
 WHY_NOT_SWEPT = {
     **dict.fromkeys((*RUN_KEYS, "report"), "it applies to the whole run and changes no output"),
+    **dict.fromkeys(GRID_KEYS, "it says which cells the grid has"),
+    "together": "it is one list of keys, as in [model,prompt]",
     "metrics": "every cell gets every metric. For several, write metrics=[bleu,chrf]",
     "baseline": "a sweep has one. For further pairs of cells, write compare=[[A,B],[C,D]]",
     "compare": "it is one list of pairs of cells: compare=[[A,B],[C,D]]",

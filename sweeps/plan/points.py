@@ -6,7 +6,10 @@ swept values are laid over the result.
 
 import itertools
 import math
+from collections.abc import Callable
+from dataclasses import asdict
 from decimal import Decimal
+from functools import cache
 from typing import Any, NamedTuple
 
 from hydra.core.config_loader import ConfigLoader
@@ -16,59 +19,166 @@ from omegaconf import MISSING, DictConfig, OmegaConf
 
 from decoding import PRESETS, InputError
 from sweeps.plan.arguments import repaired
-from sweeps.plan.interpolation import as_meant, needs_resolving, unescaped
-from sweeps.plan.keys import ALL_KEYS, AUTO, COLUMN_KEYS, SEARCH_KEYS, WHY_NOT_SWEPT, checked
+from sweeps.plan.interpolation import as_meant, escaped, needs_resolving, unescaped
+from sweeps.plan.keys import (
+    ALL_KEYS,
+    AUTO,
+    COLUMN_KEYS,
+    GRID_KEYS,
+    PART_KEYS,
+    SEARCH_KEYS,
+    WHY_NOT_SWEPT,
+    GridKeys,
+    checked,
+)
+from sweeps.plan.patterns import PATTERN_KEYS, is_pattern, matches
+from sweeps.plan.places import (
+    Dimension,
+    Place,
+    dimensions_of,
+    distinct,
+    every_place,
+    keys_of,
+    random_places,
+    refuse_above_limit,
+)
 from sweeps.spelling import spelled
-
-MAX_CELLS = 10_000
 
 
 class Point(NamedTuple):
-    swept: dict[str, Any]  # this point's value on each axis
+    swept: Place  # its value on each axis. A listed cell may leave a search key to the preset
     values: dict[str, Any]  # every key, except the search keys that nobody gave
     unresolved: dict[str, Any]  # as written, the keys that may follow a swept one
+
+    def as_listed(self, axes: list[str]) -> Place:
+        """The entry of `cells` that gives this point again."""
+        resolved = self.swept | {k: v for k, v in self.values.items() if k != "preset"}
+        return {key: resolved[key] for key in axes if key in self.swept}
 
 
 class Expansion(NamedTuple):
     axes: dict[str, list[Any]]  # outermost first
     points: list[Point]
     fixed: list[str]  # the overrides that sweep nothing
+    tied: list[list[str]]  # the keys of each dimension
+    is_cross: bool
 
 
-def expand(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Expansion:
+def expand(
+    config: DictConfig,
+    loader: ConfigLoader,
+    arguments: list[str],
+    is_possible: Callable[[Point], bool],
+) -> Expansion:
     parse = OverridesParser.create(loader).parse_overrides
     params = config.hydra.sweeper.params or {}
     from_files = parse([repaired(f"{key}={values}") for key, values in params.items()])
     typed = {override.key_or_group: override for override in parse(arguments)}
     overrides = {override.key_or_group: override for override in from_files} | typed
-    swept = {key: override for key, override in overrides.items() if override.is_sweep_override()}
-    fixed = [str(override.input_line) for key, override in overrides.items() if key not in swept]
+    fixed = [str(each.input_line) for each in overrides.values() if not each.is_sweep_override()]
+    shared = config if set(fixed) <= set(arguments) else loader.load_sweep_config(config, fixed)
+    grid, groups = _grid_keys(shared), loader.list_groups("")
 
-    groups = [key for key in swept if key in loader.list_groups("")]
-    axes = {key: _axis(override, key in groups) for key, override in swept.items()}
-    _refuse_above_limit(math.prod(map(len, axes.values())))
+    listed = [place for cell in grid.cells for place in _listed(cell, shared, groups)]
+    swept = _swept(overrides, shared, groups, keys_of(listed))
+    for key in typed.keys() - swept.keys():
+        if listed and all(key in place for place in listed):
+            raise InputError(f"{key} would have no effect, since each of cells sets its own.")
+    dimensions = list(map(distinct, dimensions_of(swept, listed, grid)))
+    axes = {
+        key: list({spelled(place[key]): place[key] for place in each if key in place}.values())
+        for each in dimensions
+        for key in keys_of(each)
+    }
 
-    bases = {}
-    for options in itertools.product(*(axes[group] for group in groups)):
-        chosen = [
-            f"{swept[group].get_key_element()}={option}"
-            for group, option in zip(groups, options, strict=True)
-        ]
-        is_composed = not chosen and set(fixed) <= set(arguments)
-        composed = config if is_composed else loader.load_sweep_config(config, fixed + chosen)
-        if (composed.hydra.sweeper.params or {}) != params:
+    @cache
+    def base_with(*chosen: str) -> _Base:
+        composed = loader.load_sweep_config(config, [*fixed, *chosen]) if chosen else shared
+        is_same = (composed.hydra.sweeper.params or {}) == params and _grid_keys(composed) == grid
+        if not is_same:
             raise InputError(f"{' '.join(chosen)} is a grid of its own. Run one at a time.")
-        bases[options] = _Base(composed, preset_typed="preset" in overrides)
+        has_preset = any(option.startswith("preset=") for option in chosen)
+        base = _Base(composed, preset_typed="preset" in overrides or has_preset)
         if "baseline" not in typed:
-            bases[options].fit_baseline(typed, axes)
+            base.fit_baseline(typed, axes)
+        return base
 
-    points = []
-    for combination in itertools.product(*axes.values()):
-        place = dict(zip(axes, combination, strict=True))
-        base = bases[tuple(place[group] for group in groups)]
+    def point(place: Place) -> Point:
+        chosen = (key for key in place if key in groups)
+        has_default = config.hydra.runtime.choices.keys()
+        base = base_with(*(f"{'+' * (key not in has_default)}{key}={place[key]}" for key in chosen))
         values = base.at({key: value for key, value in place.items() if key not in groups})
-        points.append(Point(unescaped(place), values, base.unresolved))
-    return Expansion(axes, points, fixed)
+        # Where a listed cell leaves a key out, it has the value that it would have anyway.
+        columns = {key: values["columns"].get(key.partition(".")[2]) for key in COLUMN_KEYS}
+        given = values | columns | {"preset": values["preset"] or "none"} | unescaped(place)
+        return Point({key: given[key] for key in axes if key in given}, values, base.unresolved)
+
+    if grid.random_cells:
+        first = point({key: value for each in dimensions for key, value in each[0].items()}).values
+        whole = [key for key in axes if key.split(".")[0] in PART_KEYS]
+        named = [*filter(None, [first["baseline"]]), *itertools.chain(*first["compare"])]
+        places = random_places(dimensions, grid, whole, named, lambda at: is_possible(point(at)))
+    else:
+        places = every_place(dimensions)
+    points = list({spelled(each.swept): each for each in map(point, places)}.values())
+    is_cross = not (grid.cells or grid.together or grid.random_cells)
+    return Expansion(axes, points, fixed, list(map(keys_of, dimensions)), is_cross)
+
+
+def _grid_keys(config: DictConfig) -> GridKeys:
+    given = OmegaConf.to_container(OmegaConf.masked_copy(config, list(GRID_KEYS)))
+    assert isinstance(given, dict)
+    for key, value in given.items():
+        if key != "cells" and needs_resolving(value):  # each cell's are resolved in that cell
+            given[key] = _resolved(config, str(key))
+    return GridKeys(**{str(key): checked(str(key), value) for key, value in given.items()})
+
+
+def _swept(
+    overrides: dict[str, Override], config: DictConfig, groups: list[str], listed: list[str]
+) -> dict[str, list[Any]]:
+    """Each swept key's values. A pattern sweeps its key, also where a config file gives it."""
+    swept = {}
+    for key in dict.fromkeys([*(key for key in PATTERN_KEYS if key not in overrides), *overrides]):
+        if key in overrides and overrides[key].is_sweep_override():
+            swept[key] = _values(key, _typed_values(overrides[key]), config, groups)
+        elif key in PATTERN_KEYS and key not in listed:
+            written = OmegaConf.to_container(OmegaConf.masked_copy(config, key))
+            assert isinstance(written, dict)
+            if is_pattern(key, written.get(key)):
+                swept[key] = _values(key, [as_meant(key, written[key])], config, groups)
+    return swept
+
+
+def _listed(cell: dict[str, Any], config: DictConfig, groups: list[str]) -> Dimension:
+    """One place, or one for each match of its patterns."""
+    given = {str(key): as_meant(str(key), value) for key, value in cell.items()}
+    if "preset" in given:
+        given["preset"] = given["preset"] or "none"  # a group's option cannot be null
+    for key in (key for key in given if key in WHY_NOT_SWEPT):
+        raise InputError(f"{key} cannot be set in cells: {WHY_NOT_SWEPT[key]}.")
+    values = (_values(key, [value], config, groups) for key, value in given.items())
+    return [dict(zip(given, row, strict=True)) for row in itertools.product(*values)]
+
+
+def _values(key: str, given: list[Any], config: DictConfig, groups: list[str]) -> list[Any]:
+    """Checked, and with each pattern replaced by its matches."""
+    if key in groups:
+        return given
+    values = []
+    for value in given:
+        value = value if needs_resolving(value) else checked(key, value)
+        if is_pattern(key, value):
+            pattern = _resolved(OmegaConf.merge(config, {key: value}), key)
+            values += escaped(matches(key, checked(key, pattern)))
+        else:
+            values.append(value)
+    return values
+
+
+def _resolved(config: Any, key: str) -> Any:
+    value = OmegaConf.select(config, key)
+    return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
 
 
 class _Base:
@@ -79,6 +189,7 @@ class _Base:
         assert isinstance(raw, dict)
         given = {str(key): value for key, value in raw.items() if value != MISSING}
         del given["hydra"]
+        given |= asdict(GridKeys())  # they have done their work: each point is one cell
         for key in ALL_KEYS:
             if key not in given and key not in SEARCH_KEYS:
                 raise InputError(f"{key} needs a value.")
@@ -87,7 +198,7 @@ class _Base:
         if preset_typed and option in (*PRESETS, AUTO, "none"):
             given["preset"] = None if option == "none" else option
 
-        self._config = config
+        self._config, self._laid = config, set[str]()
         self.unresolved = {k: as_meant(k, v) for k, v in given.items() if needs_resolving(v)}
         for key, value in self.unresolved.items():
             OmegaConf.update(config, key, value)
@@ -104,13 +215,15 @@ class _Base:
         values = self._values | swept
         pending = [key for key in self.unresolved if key not in swept]
         if pending := pending + [key for key, value in swept.items() if needs_resolving(value)]:
+            # An earlier point may have set keys that this one leaves alone.
+            written = escaped(self._values) | self.unresolved
+            for key in self._laid - swept.keys():
+                self._config[key.split(".")[0]] = written.get(key.split(".")[0], MISSING)
             for key, value in swept.items():
                 OmegaConf.update(self._config, key, value)
+            self._laid = set(swept)
             for key in pending:
-                value = OmegaConf.select(self._config, key)
-                if OmegaConf.is_config(value):
-                    value = OmegaConf.to_container(value, resolve=True)
-                values[key] = checked(key, value)
+                values[key] = checked(key, _resolved(self._config, key))
         for key in swept:
             if key in COLUMN_KEYS:
                 column = {key.removeprefix("columns."): values.pop(key)}
@@ -118,8 +231,7 @@ class _Base:
         return values
 
 
-def _axis(override: Override, is_group: bool) -> list[Any]:
-    """The distinct values of one swept key: `alpha=0,0.0` has one."""
+def _typed_values(override: Override) -> list[Any]:
     key = override.key_or_group
     if key in WHY_NOT_SWEPT:
         raise InputError(f"{key} cannot be swept: {WHY_NOT_SWEPT[key]}.")
@@ -132,9 +244,7 @@ def _axis(override: Override, is_group: bool) -> list[Any]:
         values = [_unquoted(value) for value in override.sweep_iterator()]
     if not values:
         raise InputError(f"{override.input_line} holds no values.")
-    if not is_group:
-        values = [value if needs_resolving(value) else checked(key, value) for value in values]
-    return list({spelled(value): value for value in values}.values())
+    return values
 
 
 def _steps(sweep: RangeSweep) -> list[Any]:
@@ -144,14 +254,9 @@ def _steps(sweep: RangeSweep) -> list[Any]:
     if step == 0 or not all(bound.is_finite() for bound in (start, stop, step)):
         return []
     count = math.ceil((stop - start) / step)
-    _refuse_above_limit(count)
+    refuse_above_limit(count)
     kind = int if all(isinstance(bound, int) for bound in bounds) else float
     return [kind(start + index * step) for index in range(count)]
-
-
-def _refuse_above_limit(cells: int) -> None:
-    if cells > MAX_CELLS:
-        raise InputError(f"The grid has {cells:,} cells and the limit is {MAX_CELLS:,}.")
 
 
 def _unquoted(value: Any) -> Any:

@@ -10,7 +10,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from decoding.presets import RELATIVE_LIMIT_KEYS
 from sweeps.plan import Plan
 from sweeps.plan.interpolation import escaped
-from sweeps.plan.keys import ALL_KEYS, RULE_KEYS, RUN_KEYS
+from sweeps.plan.keys import ALL_KEYS, GRID_KEYS, RULE_KEYS, RUN_KEYS
 from sweeps.run.parts import LoadedPart
 from sweeps.spelling import spelled
 
@@ -26,7 +26,7 @@ def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
     cells = [cell.point.values | part.settings(cell) for part, cell in planned]
     axes = list(plan.axes) if len(parts) > 1 else parts[0].planned.axes
     first = parts[0].planned.cells[0].point
-    left_out = {*RUN_KEYS, *axes}
+    left_out = {*RUN_KEYS, *GRID_KEYS, *axes}
     if "preset" in axes or len({cell["preset"] for cell in cells}) > 1:
         # Merely naming one of these would change what the presets do.
         left_out |= {*RULE_KEYS, *RELATIVE_LIMIT_KEYS} - first.values.keys()
@@ -42,7 +42,9 @@ def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
             name: escaped(prompt if isinstance(prompt, str) else [m._asdict() for m in prompt])
             for name, prompt in plan.prompt_files.items()
         }
-    if axes:
+    if axes and not plan.is_cross:
+        config["cells"] = [escaped(cell.point.as_listed(axes)) for _, cell in planned]
+    elif axes:
         params = {key: ",".join(map(_in_grammar, plan.axes[key])) for key in axes}
         config["hydra"] = {"sweeper": {"params": escaped(params)}}
     plain = json.loads(json.dumps(config))  # tuples become lists
