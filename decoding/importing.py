@@ -51,5 +51,6 @@ def speech_package(name: str) -> Any:
         return importlib.import_module(name)
     except ImportError as error:
         raise InputError(
-            f"Speech needs {name}, of the speech extra: pip install 'decoding-sweep[speech]'"
+            f"{name.partition('.')[0]} is missing. Add the speech extra: "
+            "pip install 'decoding-sweep[speech]'"
         ) from error

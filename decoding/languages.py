@@ -68,6 +68,12 @@ def differ(spelling: str, other: str) -> bool:
     return None not in names and names[0] != names[1]
 
 
+def translates(langs: str | None) -> bool:
+    """For speech: `de-en` does. `de` does not, and nor does `de-de` or `de-DE`."""
+    spoken, _, written = (langs or "").partition("-")
+    return bool(written) and short_spelling(spoken) != short_spelling(written)
+
+
 def find_token(spelling: str, tokens: Iterable[str]) -> str | None:
     """Which of a model's language tokens (`de_DE`, `__de__`, `>>deu<<`, `<2de>`) is meant."""
     by_code = {re.sub(r"^(>>|__|<2)|(<<|__|>)$", "", token): token for token in tokens}

@@ -262,17 +262,18 @@ def _parser() -> argparse.ArgumentParser:
     add("--hyp", action="extend", nargs="+", metavar="FILE", help="outputs, the baseline first")
     add("--src", metavar="FILE", help="the sources, for the report and your own metrics")
     add("--docs", metavar="FILE", help="each sentence's document id")
-    add("--langs", metavar="en-zh", help="chooses BLEU's tokenizer")
+    add("--langs", metavar="en-zh", help="chooses BLEU's tokenizer, or WER's normalizer")
     columns = "a table's columns, by name or number, as in ref=gold hyp=3"
     add("--columns", action="extend", nargs="+", type=_column, metavar="ROLE=NAME", help=columns)
     add("--seeds", type=int, metavar="N", help="disjoint subsets (default: 5)")
     add("--sentences", type=int, metavar="N", help="per seed (default: the whole set is split)")
 
     add = parser.add_argument_group("analysis; a sweep's own options are the defaults").add_argument
-    names = "bleu, chrf, chrf++, ter, rouge, exact_match, f1 or module:function; the first decides"
-    add("--metrics", action="extend", nargs="+", metavar="NAME", help=names)
+    names = "bleu, chrf, chrf++, ter, rouge, exact_match, f1, wer, cer or module:function"
+    add("--metrics", action="extend", nargs="+", metavar="NAME", help=f"{names}; the first decides")
     add("--postprocess", metavar="NAME", help="module:function for the raw outputs, or none")
     add("--tokenize", metavar="NAME", help="a sacreBLEU tokenizer")
+    add("--normalizer", metavar="NAME", help="WER's: english, basic or none")
     add("--baseline", metavar="CELL", help="a name, or settings such as beam_size=5")
     add("--compare", action="append", nargs=2, metavar="CELL", help="a further pair; repeatable")
     add("--lowercase", action=argparse.BooleanOptionalAction, help=HELP["lowercase"])

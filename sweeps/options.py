@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from math import inf
 from typing import Any
 
-from decoding.keys import checked, key, several, text
+from decoding.keys import checked, key, one_of, several, text
 from sweeps.spelling import spelled
 
 
@@ -19,16 +19,19 @@ class AnalysisOptions:
     """Each field is also a key of the sweep's configuration."""
 
     metrics: tuple[str, ...] = key(
-        ("bleu", "chrf"),
-        "The first decides. Or ter, rouge, exact_match, f1, module:function",
+        (),
+        "The first decides. []: bleu, or wer for speech. Or rouge, module:function…",
         several(text),
     )
     tokenize: str | None = key(None, "BLEU's tokenizer. By default the target language's")
+    normalizer: str | None = key(
+        None, "WER's. null: english for English, else basic", one_of("english", "basic", "none")
+    )
     lowercase: bool = key(False, "Score without regard to case")
     baseline: str | None = key(None, "The cell that others are compared with, as in beam_size=5")
     compare: tuple[tuple[str, str], ...] = key((), "Further pairs of cells", several(_pair))
     margin: float | None = key(
-        None, "The loss allowed to a cheaper cell. null: 0.3 BLEU, 1 EM", (0, inf)
+        None, "The loss allowed to a cheaper cell. null: 0.3 BLEU, 0.2 WER, 1 EM", (0, inf)
     )
     max_cost: float | None = key(None, "Recommend at most this times the lowest cost", (1, inf))
     detect: float | None = key(

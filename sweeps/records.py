@@ -1,10 +1,13 @@
 """What decoding hands to analysis."""
 
 from dataclasses import dataclass, field
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from decoding import Settings
 from decoding.clips import Clip
+from decoding.languages import translates
+
+UnitKind = Literal["documents", "speakers", "sentences"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,15 @@ class Corpus:
     columns: dict[str, list[str]] = field(default_factory=dict)  # those that a prompt names
     is_speech: bool = False  # then `sources` name recordings, and `docs` are speakers
     clips: list[Clip] | None = None  # those recordings. A sweep's folder does not keep them
+
+    @property
+    def is_transcribed(self) -> bool:
+        return self.is_speech and not translates(self.langs)
+
+    @property
+    def unit_kind(self) -> UnitKind:
+        """What seeds take whole, and what intervals resample."""
+        return ("speakers" if self.is_speech else "documents") if self.docs else "sentences"
 
     @property
     def inputs(self) -> list[tuple[str, ...]] | None:

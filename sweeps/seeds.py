@@ -12,7 +12,11 @@ from decoding import InputError
 
 
 def split_seeds(
-    line_count: int, seeds: int, sentences: int | None = None, docs: Sequence[str] | None = None
+    line_count: int,
+    seeds: int,
+    sentences: int | None = None,
+    docs: Sequence[str] | None = None,
+    doc_noun: str = "document",
 ) -> list[list[int]]:
     """Each seed's 1-based line numbers, ascending.
 
@@ -24,7 +28,7 @@ def split_seeds(
             raise InputError(f"{key}={value} must be at least 1.")
     units = _shuffled_units(line_count, docs)
     if len(units) < seeds:
-        noun = "sentence" if docs is None else "document"
+        noun = "sentence" if docs is None else doc_noun
         raise InputError(
             f"seeds={seeds} needs a {noun} for each seed, and the test set has {len(units):,}."
             + (f" Use seeds={len(units)} or fewer." if units else "")
@@ -36,7 +40,9 @@ def split_seeds(
     else:
         cuts = _cuts(before, seeds, sentences)
         if len(cuts) <= seeds:
-            raise InputError(_what_fits(before, seeds, sentences, docs is not None))
+            raise InputError(
+                _what_fits(before, seeds, sentences, None if docs is None else doc_noun)
+            )
     return [sorted(chain(*units[start:end])) for start, end in pairwise(cuts)]
 
 
@@ -65,14 +71,14 @@ def _cuts(before: list[int], seeds: int, size: int) -> list[int]:
     return cuts
 
 
-def _what_fits(before: list[int], seeds: int, sentences: int, has_docs: bool) -> str:
+def _what_fits(before: list[int], seeds: int, sentences: int, doc_noun: str | None) -> str:
     sizes = range(1, before[-1] + 1)
     largest = bisect_left(sizes, True, key=lambda size: len(_cuts(before, seeds, size)) <= seeds)
     fitting_seeds = len(_cuts(before, seeds, sentences)) - 1
     return (
         f"seeds={seeds} with sentences={sentences} needs more than the test set's "
         f"{before[-1]:,} sentences, as seeds never overlap"
-        + (" and take whole documents" if has_docs else "")
+        + (f" and take whole {doc_noun}s" if doc_noun else "")
         + f". Use sentences={largest} or fewer"
         + (f", or seeds={fitting_seeds}." if fitting_seeds else ".")
     )

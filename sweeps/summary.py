@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from decoding import InputError
 from sweeps.options import AnalysisOptions
-from sweeps.records import Provenance
+from sweeps.records import Provenance, UnitKind
 
 # Format 1 lacked the fields that have defaults here, and its intervals each held for one pair.
 FORMAT = 2
@@ -46,7 +46,7 @@ class MetricInfo(Struct):
 class Units(Struct):
     """What was resampled."""
 
-    kind: Literal["documents", "sentences"]
+    kind: UnitKind
     count: int
 
 
@@ -221,7 +221,7 @@ class BySourceLength(Struct):
 
 class ChangedSentence(Struct):
     line: int
-    before: float  # chrF
+    before: float  # chrF, or for transcripts WER
     after: float
 
 

@@ -1,8 +1,7 @@
 """From outputs to a summary: scores, comparisons, verdicts and the recommendation."""
 
 from sweeps.analysis.grid import Cells, find_cell
-from sweeps.metrics import load_metrics
-from sweeps.metrics.tokenizer import Tokenizer
+from sweeps.metrics import load_metrics, tokenizer_for
 from sweeps.options import AnalysisOptions
 from sweeps.records import Corpus
 
@@ -15,4 +14,4 @@ def check_options(options: AnalysisOptions, corpus: Corpus, cells: Cells) -> Non
     for pair in options.compare:
         for name in pair:
             find_cell(name, cells)
-    load_metrics(options.metrics, Tokenizer(corpus, options.tokenize))
+    load_metrics(options.metrics, tokenizer_for(options, corpus))

@@ -5,7 +5,6 @@ from msgspec.structs import asdict
 
 from sweeps.analysis.paired import Family
 from sweeps.analysis.scored import ScoredSweep
-from sweeps.metrics import length_ratio
 from sweeps.metrics.ngrams import lengths
 from sweeps.metrics.tokenizer import special_script
 from sweeps.summary import Band, BySourceLength, ChangedMost, ChangedSentence
@@ -18,8 +17,12 @@ _EXAMPLES = 5
 def by_source_length(sweep: ScoredSweep, use: str | None) -> BySourceLength:
     """A few cells against the baseline in each quarter of the sentences, shortest first."""
     sources = sweep.outputs.corpus.sources
-    if sources is None:
-        measure, sizes = "reference tokens", lengths(sweep.distinct.reference_tokens[0])
+    if sources is None or sweep.outputs.corpus.is_speech:
+        references = sweep.distinct.reference_lines[0]
+        measure, sizes = (
+            "reference tokens",
+            np.array(list(map(sweep.distinct.tokenizer.length, references))),
+        )
     elif special_script(sources):
         measure, sizes = "source characters", lengths(sources)
     else:
@@ -32,7 +35,7 @@ def by_source_length(sweep: ScoredSweep, use: str | None) -> BySourceLength:
         scores = sweep.main.subset(cells, sentences)
         pairs = [(0, i) for i in range(len(cells))]
         estimates = Family(scores, sweep.search[cells], pairs).estimates(pairs)
-        ratios = length_ratio(sweep.scores["bleu"].subset(cells, sentences).sums)
+        ratios = sweep.for_lengths.subset(cells, sentences).length_ratios()
         rows += [
             Band(
                 shortest=int(sizes[sentences].min()),
@@ -49,18 +52,19 @@ def by_source_length(sweep: ScoredSweep, use: str | None) -> BySourceLength:
 
 
 def changed_most(sweep: ScoredSweep) -> ChangedMost | None:
-    """The lines whose chrF rose and fell most from the baseline to the best differing cell."""
+    """The lines whose score rose and fell most from the baseline to the best differing cell."""
     distinct, baseline = sweep.distinct, sweep.baseline
     differing = [cell for cell in range(len(sweep.cells)) if distinct.changed(baseline, cell)]
     if not differing:
         return None
     cell = max(differing, key=sweep.merit.__getitem__)
-    chrf = sweep.scores["chrf"]
+    scores = sweep.for_sentences
     before, after = (
-        chrf.metric.score(chrf.statistics[:, distinct.of(c)]) for c in (baseline, cell)
+        scores.metric.score(scores.statistics[:, distinct.of(c)]) for c in (baseline, cell)
     )
     changed = np.flatnonzero(distinct.of(baseline) != distinct.of(cell))
-    ranked = changed[np.argsort((before - after)[changed], kind="stable")].tolist()
+    losses = (before - after) * scores.metric.direction
+    ranked = changed[np.argsort(losses[changed], kind="stable")].tolist()
     return ChangedMost(
         cell=sweep.names[cell],
         sentences=[

@@ -10,9 +10,8 @@ from decoding import InputError
 from sweeps.analysis.grid import Grid, find_cell
 from sweeps.analysis.paired import Family
 from sweeps.analysis.scores import CellScores, Design, number_groups
-from sweeps.metrics import Metric, load_metrics
+from sweeps.metrics import Metric, load_metrics, tokenizer_for, with_usual_metrics
 from sweeps.metrics.distinct import DistinctOutputs
-from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
 from sweeps.records import SweepOutputs
 from sweeps.summary import IDENTICAL, UNDECIDED, Comparison, Estimate
@@ -29,6 +28,7 @@ class ScoredSweep:
 
     def __init__(self, outputs: SweepOutputs, options: AnalysisOptions) -> None:
         corpus = outputs.corpus
+        options = with_usual_metrics(options, corpus)
         self.outputs, self.options, self.cells = outputs, options, outputs.cells
         self.names = [cell.name for cell in self.cells]
         self.search = number_groups([cell.same_as or cell.name for cell in self.cells])  # [cell]
@@ -39,7 +39,7 @@ class ScoredSweep:
 
         seed_of = {line: seed for seed, lines in enumerate(outputs.seed_lines) for line in lines}
         self.design = Design.of(corpus, [seed_of[line] for line in outputs.lines])
-        tokenizer = Tokenizer(corpus, options.tokenize, options.lowercase)
+        tokenizer = tokenizer_for(options, corpus)
         self.distinct = DistinctOutputs(corpus, [cell.hypotheses for cell in self.cells], tokenizer)
 
         metrics = load_metrics(options.metrics, tokenizer)
@@ -56,6 +56,9 @@ class ScoredSweep:
                 metric, statistics, self.distinct.index, self.distinct.system, self.design
             )
         self.main = next(iter(self.scores.values()))  # the deciding metric, unless that failed
+        # What compares lengths with the references', and what judges a single sentence.
+        self.for_lengths = self.scores["wer" if tokenizer.transcripts else "bleu"]
+        self.for_sentences = self.scores["wer" if tokenizer.transcripts else "chrf"]
         self.merit = self.main.whole * self.main.metric.direction  # [cell]: higher is better
         self.best = int(self.merit.argmax())
 

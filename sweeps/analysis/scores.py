@@ -88,6 +88,11 @@ class CellScores:
             is_users(metric.name) and len(np.unique(statistics[0])) <= 2  # right or wrong
         )
 
+    def length_ratios(self) -> np.ndarray:
+        """[cell]: the outputs' length over the references'."""
+        assert self.metric.length_ratio
+        return self.metric.length_ratio(self.sums)
+
     def subset(self, cells: Sequence[int], sentences: np.ndarray) -> "CellScores":
         """These cells, numbered from 0, on these sentences."""
         index = self.index[self.system[list(cells)]][:, sentences]

@@ -13,7 +13,7 @@ from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import number_groups
 from sweeps.analysis.validity import why_undecidable
 from sweeps.folder import data_files, hypotheses_files, raw_file
-from sweeps.metrics import LENGTH, length_ratio
+from sweeps.metrics import LENGTH
 from sweeps.summary import FORMAT, CellSummary, MetricInfo, Summary, Units
 
 
@@ -36,7 +36,7 @@ def summarize(sweep: ScoredSweep) -> Summary:
         metrics={
             name: MetricInfo(m.label, m.signature, m.direction) for name, m in metrics.items()
         },
-        units=Units("documents" if outputs.corpus.docs else "sentences", sweep.design.units),
+        units=Units(outputs.corpus.unit_kind, sweep.design.units),
         baseline=sweep.names[sweep.baseline],
         recommendation=recommendation,
         no_recommendation=undecidable,
@@ -53,7 +53,14 @@ def summarize(sweep: ScoredSweep) -> Summary:
 
 def _cells(sweep: ScoredSweep) -> list[CellSummary]:
     distinct, sentences = sweep.distinct, len(sweep.outputs.lines)
-    ratios = length_ratio(sweep.scores["bleu"].sums)
+    ratios = sweep.for_lengths.length_ratios()
+    parts = {
+        f"{name}_{part}": values
+        for name, scores in sweep.scores.items()
+        for part, values in (
+            scores.metric.parts(scores.sums) if scores.metric.parts else {}
+        ).items()
+    }
     costs = relative_costs(sweep)
     from_best = [(sweep.best, cell) for cell in range(len(sweep.cells))]
     against_best = {
@@ -63,6 +70,7 @@ def _cells(sweep: ScoredSweep) -> list[CellSummary]:
     records, files = [], hypotheses_files(sweep.cells)
     for cell, greedy in enumerate(_greedy_cells(sweep)):
         metrics = {name: float(scores.whole[cell]) for name, scores in sweep.scores.items()}
+        metrics |= {name: float(values[cell]) for name, values in parts.items()}
         metrics["reference_length"] = distinct.reference_length
         metrics["length_ratio"] = float(ratios[cell])
         metrics["empty"] = sweep.count(cell, "empty")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import CellScores
-from sweeps.metrics import ANSWERS, LENGTH, ROUGE
+from sweeps.metrics import ANSWERS, ERROR_RATES, LENGTH, ROUGE
 
 _MARK = re.compile(r"\w ?[.,](?: |$)")
 _SPLITS_MARKS = ("13a", "intl", "char", "zh")  # tokenizers after which such spaces hardly matter
@@ -28,7 +28,7 @@ def why_undecidable(sweep: ScoredSweep, leader: int) -> str | None:
         kind = max(remedies, key=lambda kind: sweep.count(leader, kind))
         described = "empty" if kind == "empty" else "cut off by the length limit"
         return (
-            f"Even in the highest-scoring cell, {sweep.count(leader, kind):,} of {sentences:,} "
+            f"Even in the best-scoring cell, {sweep.count(leader, kind):,} of {sentences:,} "
             f"outputs are {described}. {remedies[kind]}"
         )
     return _mismatch(sweep, leader) or _near_zero(sweep)
@@ -43,7 +43,7 @@ def is_broken(sweep: ScoredSweep, cell: int) -> bool:
 
 def _mismatch(sweep: ScoredSweep, leader: int) -> str | None:
     """Text that was prepared on one side only."""
-    if sweep.deciding in (*ANSWERS, *ROUGE):  # which ignore case and punctuation
+    if sweep.deciding in (*ANSWERS, *ROUGE, *ERROR_RATES):  # which ignore case and punctuation
         return None
     options = sweep.options
     checks: dict[str, tuple[Callable[[Sequence[str]], float | None], str]] = {}
@@ -90,13 +90,17 @@ def _near_zero(sweep: ScoredSweep) -> str | None:
     metric = sweep.main.metric
     score = f"{sweep.main.whole[sweep.best]:.2f}"
     cause = f"{metric.label} is near zero in every cell ({score} at best)"
-    if metric.direction < 0:
+    if metric.name in ERROR_RATES:
+        cause = f"{metric.label} is that of unrelated text in every cell ({score} at best)"
+    elif metric.direction < 0:
         cause = f"{metric.label} is no better in any cell ({score} at best) than with no output"
     usable = [s for s in sweep.scores.values() if s.metric.name != LENGTH and not _is_near_zero(s)]
     check = "that the model, the languages and the references belong together"
     if metric.name in ANSWERS:
         check = "that the outputs hold the answer alone: prompt, stop_at and postprocess can help"
         usable = [scores for scores in usable if scores.metric.name in ANSWERS]
+    if metric.name in ERROR_RATES and sweep.options.normalizer == "none":
+        return f"{cause}. With normalizer=none, case and punctuation count: leave that key out."
     if not usable:
         return f"{cause}. Check {check}."
     other = usable[0].metric

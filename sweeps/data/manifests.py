@@ -9,9 +9,10 @@ from pathlib import Path
 
 from decoding import InputError
 from decoding.clips import Clip
+from decoding.languages import translates
 from sweeps.data import names as naming
 from sweeps.data.columns import Layout, Request, find_columns, positions
-from sweeps.data.languages import field_language, identity, sides
+from sweeps.data.languages import field_language
 from sweeps.data.tables import Direction, Row, Table
 
 # With formats that are not read, so that such a file is refused as audio and not taken for text.
@@ -51,11 +52,6 @@ def find_layout(table: Table, request: Request, direction: Direction) -> Layout 
             "Choose the reference with columns.ref=N, where N is its name or its number from 1."
         )
     return find_columns(table, replace(request, chosen={**chosen, **request.chosen}), direction)
-
-
-def translates(langs: str | None) -> bool:
-    spoken, written = sides(langs)
-    return bool(spoken and written and identity(spoken) != identity(written))
 
 
 def languages(table: Table, layout: Layout) -> Direction:

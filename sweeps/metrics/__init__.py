@@ -6,7 +6,7 @@ Resampling then needs only sums. BLEU and chrF are sacreBLEU's, computed on arra
 import inspect
 import string
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
@@ -15,17 +15,22 @@ import numpy as np
 import regex
 
 from decoding import InputError
-from decoding.importing import import_function
-from sweeps.metrics import answers
+from decoding.importing import import_function, speech_package
+from sweeps.metrics import answers, error_rates
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.ngrams import Text, count_matches, count_ngrams, lengths
+from sweeps.metrics.normalizer import Normalizer
 from sweeps.metrics.tokenizer import UNSPACED, Tokenizer
+from sweeps.options import AnalysisOptions
+from sweeps.records import Corpus
 
 LENGTH = "mean_length"
-ALWAYS = ("bleu", "chrf", LENGTH)
+USUAL = ("bleu", "chrf")
+# For transcripts, in place of those: the label, the margin, and the rate of unrelated text.
+ERROR_RATES = {"wer": ("WER", 0.2, 90), "cer": ("CER", 0.1, 70)}
 ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougel": "ROUGE-L"}
 ANSWERS = {"exact_match": ("EM", answers.exact_match), "f1": ("F1", answers.f1)}
-_NAMES = ("bleu", "chrf", "chrf++", "ter", "rouge", *ROUGE, *ANSWERS)
+_NAMES = ("bleu", "chrf", "chrf++", "ter", "rouge", *ROUGE, *ANSWERS, *ERROR_RATES)
 USUAL_MARGIN = 0.3
 
 
@@ -41,11 +46,26 @@ class Metric:
     meaningless: float | None = None  # unrelated text scores about this well
     margin: float = USUAL_MARGIN  # a difference that is too small to care about
     is_coarse: bool = False  # most outputs get the lowest score or the highest
+    parts: Callable[[np.ndarray], dict[str, np.ndarray]] | None = None  # which add up to `score`
+    length_ratio: Callable[[np.ndarray], np.ndarray] | None = None  # from the same sums
+
+
+def with_usual_metrics(options: AnalysisOptions, corpus: Corpus) -> AnalysisOptions:
+    usual = tuple(ERROR_RATES) if corpus.is_transcribed else USUAL
+    return replace(options, metrics=options.metrics or usual)
+
+
+def tokenizer_for(options: AnalysisOptions, corpus: Corpus) -> Tokenizer:
+    transcripts = corpus.is_transcribed or not ERROR_RATES.keys().isdisjoint(
+        full_names(options.metrics[:1])
+    )
+    return Tokenizer(corpus, options.tokenize, options.lowercase, options.normalizer, transcripts)
 
 
 def load_metrics(names: Sequence[str], tokenizer: Tokenizer) -> list[Metric]:
     """The named metrics in their order, then those that are always computed."""
-    metrics = [_load(name, tokenizer) for name in full_names([*names, *ALWAYS])]
+    always = ERROR_RATES if tokenizer.transcripts else USUAL
+    metrics = [_load(name, tokenizer) for name in full_names([*names, *always, LENGTH])]
     return sorted(metrics, key=lambda metric: metric.name == LENGTH)
 
 
@@ -67,7 +87,8 @@ def _load(name: str, tokenizer: Tokenizer) -> Metric:
 
     blank = tokenizer.blank_references
     if name == "bleu":
-        return Metric(name, "BLEU", tokenizer.bleu_signature, _bleu_statistics, _bleu, 1, 100, 2)
+        bleu = Metric(name, "BLEU", tokenizer.bleu_signature, _bleu_statistics, _bleu, 1, 100, 2)
+        return replace(bleu, length_ratio=length_ratio)
     if name in ("chrf", "chrf++"):
         words = name.count("+")
         chrf = CHRF(word_order=words, lowercase=tokenizer.lowercase, references=blank)
@@ -80,7 +101,10 @@ def _load(name: str, tokenizer: Tokenizer) -> Metric:
         signature = str(ter.get_signature()) + f"|split:{tokenizer.name}" * presplit
         return Metric(name, "TER", signature, partial(_edits, ter, presplit), _ter, -1, 100, 98)
     if name == LENGTH:
-        return Metric(name, "length", f"tok:{tokenizer.name}", _length_statistics, _mean, 0)
+        split = tokenizer.normalizer.signature if tokenizer.transcripts else f"tok:{tokenizer.name}"
+        return Metric(name, "length", split, _length_statistics, _mean, 0)
+    if name in ERROR_RATES:
+        return _load_error_rate(name, tokenizer.normalizer)
     if name in ROUGE:
         return _load_rouge(name, tokenizer)
     if name in ANSWERS:
@@ -172,7 +196,11 @@ def _ter(sums: np.ndarray) -> np.ndarray:
 
 
 def _length_statistics(outputs: DistinctOutputs) -> np.ndarray:
-    return _with_count(lengths(outputs.tokens))
+    return _with_count(
+        list(map(outputs.tokenizer.length, outputs.texts))
+        if outputs.tokenizer.transcripts
+        else lengths(outputs.tokens)  # which BLEU has split already
+    )
 
 
 def _with_count(values: Any) -> np.ndarray:
@@ -204,6 +232,26 @@ def _load_rouge(name: str, tokenizer: Tokenizer) -> Metric:
 
     signature = "rouge-score|f1|stem:no|words:unicode"
     return Metric(name, ROUGE[name], signature, statistics, _mean, 1, 100, 2)
+
+
+def _load_error_rate(name: str, normalizer: Normalizer) -> Metric:
+    speech_package("rapidfuzz")  # so that a missing package shows before any decoding
+    normalizer.words("")
+    label, margin, meaningless = ERROR_RATES[name]
+    split = normalizer.words if name == "wer" else normalizer.characters
+    return Metric(
+        name,
+        label,
+        normalizer.signature,
+        partial(error_rates.edit_counts, split),
+        error_rates.error_rate,
+        direction=-1,
+        span=100,
+        meaningless=meaningless,
+        margin=margin,
+        parts=error_rates.rates_by_kind,
+        length_ratio=error_rates.length_ratio,
+    )
 
 
 def _load_answers(name: str, tokenizer: Tokenizer) -> Metric:

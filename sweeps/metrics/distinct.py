@@ -65,5 +65,5 @@ class DistinctOutputs:
     @cached_property
     def reference_length(self) -> float:
         """In tokens, on average."""
-        sizes = ([len(self.tokenizer(text)) for text in each] for each in self._references)
+        sizes = ([self.tokenizer.length(text) for text in each] for each in self._references)
         return float(np.mean([sum(each) / len(each) for each in sizes]))

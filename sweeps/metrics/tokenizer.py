@@ -9,6 +9,7 @@ import regex
 
 from decoding import InputError
 from decoding.languages import language_code
+from sweeps.metrics.normalizer import Normalizer
 from sweeps.records import Corpus
 
 UNSPACED = "unspaced"  # Thai, Lao, Khmer, Burmese, Tibetan and the like
@@ -18,6 +19,7 @@ _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
 _HANGUL = regex.compile(r"\p{Hangul}")
 _UNSPACED = r"\p{Line_Break=Complex_Context}\p{Tibetan}\p{Javanese}\p{Balinese}\p{Yi}"
 _UNSPACED_SYLLABLE = regex.compile(f"[{_UNSPACED}]{{1,3}}")
+_NO_SPACES = rf"[\p{{Han}}\p{{Hiragana}}\p{{Katakana}}ー{_UNSPACED}]"
 _OTHER_WORD = regex.compile(
     rf"[[\p{{L}}\p{{M}}]--[\p{{Han}}\p{{Hiragana}}\p{{Katakana}}\p{{Hangul}}{_UNSPACED}]]+",
     regex.V1,
@@ -28,13 +30,25 @@ _NEED_SPACES = ("13a", "intl", "none")
 
 
 class Tokenizer:
-    def __init__(self, corpus: Corpus, name: str | None = None, lowercase: bool = False) -> None:
+    """`transcripts` are measured in the words that WER compares, and need no BLEU."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        name: str | None = None,
+        lowercase: bool = False,
+        normalizer: str | None = None,
+        transcripts: bool = False,
+    ) -> None:
         from sacrebleu.metrics import BLEU
 
         self.lowercase = lowercase
         self.script = special_script(corpus.references[0])
-        target = language_code((corpus.langs or "").partition("-")[2])
-        usual = "char" if self.script == UNSPACED else _OWN_TOKENIZER.get(target or "", "13a")
+        target = language_code((corpus.langs or "").rpartition("-")[2])
+        unspaced = _NO_SPACES if self.script in ("zh", "ja", UNSPACED) else None
+        self.normalizer, self.transcripts = Normalizer(normalizer, target, unspaced), transcripts
+        by_character = self.script == UNSPACED or (transcripts and self.script)
+        usual = "char" if by_character else _OWN_TOKENIZER.get(target or "", "13a")
         self.name = name or usual
         if self.name not in BLEU.TOKENIZERS:
             raise InputError(f"tokenize={name} is not one of {', '.join(BLEU.TOKENIZERS)}.")
@@ -59,6 +73,9 @@ class Tokenizer:
             # No rule of 13a looks across a space, and words repeat far more than sentences do.
             return list(chain.from_iterable(map(self._split, text.rstrip().split(" "))))
         return self._split(text.rstrip())
+
+    def length(self, text: str) -> int:
+        return len(self.normalizer.words(text) if self.transcripts else self(text))
 
     def _fits(self, references: Sequence[str]) -> bool:
         if self.name == "none":  # for text that is already segmented

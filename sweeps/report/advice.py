@@ -10,7 +10,7 @@ from sweeps.summary import CellSummary, Comparison, Effect, Estimate, Recommenda
 
 RULE = (
     "The rule: use the cheapest cell that no other is shown to beat by more than the margin. Among "
-    "cells of about equal cost that is the highest score, or the baseline if it is level with that."
+    "cells of about equal cost that is the best score, or the baseline if it is level with that."
 )
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sweeps.folder import file_stem
+from sweeps.metrics import ERROR_RATES
+from sweeps.metrics.error_rates import KINDS
 from sweeps.report.alpha import judge_placement, judge_strength
 from sweeps.report.selection import shown_cells
 from sweeps.report.tables import (
@@ -22,6 +24,11 @@ from sweeps.summary import AlphaFinding, CellSummary, Comparison, Estimate, Inte
 
 # What is counted beside the metrics: key -> heading, format.
 _COUNTS = {
+    **{
+        f"{rate}_{kind}": (f"{rate.upper()} {kind}", ".2f")
+        for rate in ERROR_RATES
+        for kind in KINDS
+    },
     "length_ratio": ("length ratio", ".3f"),
     "equal_to_greedy": ("same as greedy", ".0%"),
     "empty": ("empty", ",.0f"),
@@ -118,7 +125,7 @@ def _alpha_table(view: View) -> Table:
     usual = spelled(rows[0].usual_alpha) if rows else ""
     return Table(
         f"Alpha's strength and placement, in {view.label()}"
-        + ", where it is highest" * (len(rows) < len(view.summary.alpha)),
+        + ", where it is best" * (len(rows) < len(view.summary.alpha)),
         [
             Column("at", [row.at or f"finished={row.finished}" for row in rows], False),
             column_of("best alpha", strengths, lambda row: spelled(row.best_alpha)),

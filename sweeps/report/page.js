@@ -86,11 +86,12 @@ function example([before, after]) {
     stretches.flatMap(([text, differs]) => (differs ? [make(tag, {}, text.trimEnd()), text.slice(text.trimEnd().length)] : text));
   const empty = () => make("span", { className: "note" }, "(empty)");
   const row = (name, parts) => [make("dt", {}, name), make("dd", { dir: "auto" }, ...(parts.length ? parts : [empty()]))];
-  const trend = ["worse", "", "better"][Math.sign(newScore - oldScore) + 1];
+  const [metric, direction] = data.judge;
+  const trend = ["worse", "", "better"][direction * Math.sign(newScore - oldScore) + 1];
   return make(
     "dl",
     { className: "example" },
-    ...row(`line ${line}`, [make("span", { className: `note ${trend}` }, `chrF ${oldScore} → ${newScore}`)]),
+    ...row(`line ${line}`, [make("span", { className: `note ${trend}` }, `${metric} ${oldScore} → ${newScore}`)]),
     ...(source === null ? [] : row("source", [source])),
     ...row("reference", [reference]),
     ...row("from", marked(removed, "del")),

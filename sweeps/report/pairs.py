@@ -104,12 +104,12 @@ class _Quotations:
     """The sentences on which pairs differ most. Each text is stored once, within a budget."""
 
     def __init__(self, sweep: ScoredSweep) -> None:
-        self._sweep, chrf = sweep, sweep.scores["chrf"]
-        self._chrf = chrf.metric.score(chrf.statistics)  # [output]
+        self._sweep, self._metric = sweep, sweep.for_sentences.metric
+        self._scores = self._metric.score(sweep.for_sentences.statistics)  # [output]
         # Without this weight, one-word sentences would fill every list.
         self._weight = np.sqrt([len(text) + 1 for text in sweep.outputs.corpus.references[0]])
         self._lines: dict[int, list[Any]] = {}  # its number, source and reference
-        self._outputs: dict[int, list[Any]] = {}  # its sentence, text and chrF
+        self._outputs: dict[int, list[Any]] = {}  # its sentence, text and score
         self._bytes = 0
 
     def of(self, pairs: Sequence[Pair]) -> dict[str, Any]:
@@ -122,13 +122,19 @@ class _Quotations:
             if rank < len(ranked[pair]) and self._bytes < _TEXT_BYTES:
                 outputs = [self._quote(cell, ranked[pair][rank]) for cell in pair]
                 examples.setdefault("{}-{}".format(*pair), []).append(outputs)
-        return {"examples": examples, "lines": self._lines, "outputs": self._outputs}
+        return {
+            "judge": [self._metric.label, self._metric.direction],
+            "examples": examples,
+            "lines": self._lines,
+            "outputs": self._outputs,
+        }
 
     def _differing_most(self, first: int, second: int) -> list[int]:
         before, after = map(self._sweep.distinct.of, (first, second))
         changed = np.flatnonzero(before != after)
         sizes = (
-            abs(self._chrf[after[changed]] - self._chrf[before[changed]]) * self._weight[changed]
+            abs(self._scores[after[changed]] - self._scores[before[changed]])
+            * self._weight[changed]
         )
         return changed[np.argsort(-sizes, kind="stable")[:_SENTENCES]].tolist()
 
@@ -141,7 +147,7 @@ class _Quotations:
         output = int(sweep.distinct.of(cell)[sentence])
         if output not in self._outputs:
             text = self._text(sweep.cells[cell].hypotheses[sentence])
-            self._outputs[output] = [sentence, text, f"{self._chrf[output]:.1f}"]
+            self._outputs[output] = [sentence, text, f"{self._scores[output]:.1f}"]
         return output
 
     def _text(self, text: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from sweeps.metrics import ERROR_RATES
 from sweeps.report.view import View
 from sweeps.spelling import counted, spelled
 
@@ -13,6 +14,10 @@ def describe_scope(view: View) -> list[tuple[str, str]]:
     models = _distinct((m["name"] for m in view.summary.provenance.get("models", [])), ", ")
     lines = [("Model", models), ("Data", _data(view)), ("Search", _rules(view))]
     lines.append(("Outputs", _treatment(view)))
+    if view.main in ERROR_RATES:
+        lines.append(
+            (view.label(), f"{view.summary.metrics[view.main].signature}; lower is better")
+        )
     return [(heading, text) for heading, text in lines if text]
 
 

@@ -11,6 +11,8 @@ from rich.live import Live
 from rich.text import Text
 
 from sweeps.deploy import caveat
+from sweeps.metrics import ERROR_RATES
+from sweeps.metrics.error_rates import KINDS
 from sweeps.records import SweepOutputs
 from sweeps.report.advice import answer, describe_keys, difference
 from sweeps.report.alpha import answer_alpha
@@ -133,6 +135,9 @@ def _counts(view: View) -> str:
     counts = (view.use or view.best).metrics
     kinds = {"cut": "cut off by the length limit", "empty": "empty"}
     facts = [f"{counted(int(n), 'output')} {t}" for k, t in kinds.items() if (n := counts.get(k))]
+    if view.main in ERROR_RATES:
+        rates = ", ".join(f"{counts[f'{view.main}_{kind}']:.2f} {kind}" for kind in KINDS)
+        facts.insert(0, f"{rates} in 100 {'words' if view.main == 'wer' else 'characters'}")
     if truncated := int(counts.get("truncated", 0)):
         facts.append(f"{counted(truncated, 'source')} shortened to fit")
     facts += [text.format(counts[key]) for key, text in _DIAGNOSTICS.items() if key in counts]

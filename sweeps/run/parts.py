@@ -134,7 +134,9 @@ def load_part(part: Part) -> LoadedPart:
         columns=keys.columns,
         placeholders=list(dict.fromkeys(itertools.chain(*map(column_names, prompts)))),
     )
-    seed_lines = split_seeds(len(whole.references[0]), keys.seeds, keys.sentences, whole.docs)
+    seed_lines = split_seeds(
+        len(whole.references[0]), keys.seeds, keys.sentences, whole.docs, whole.unit_kind[:-1]
+    )
     lines = sorted(itertools.chain(*seed_lines))
     if len(part.cells) * len(lines) > MAX_OUTPUTS:
         raise InputError(
