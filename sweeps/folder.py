@@ -184,6 +184,8 @@ def read_folder(folder: Path | str) -> SweepOutputs:
         decode_seconds=summary.decode_seconds,
         model_rows=summary.model_rows,
         provenance=summary.provenance,
+        unfinished=summary.unfinished,
+        dropped=summary.dropped,
     )
 
 

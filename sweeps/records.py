@@ -54,6 +54,18 @@ class CellOutputs:
     raw: list[str] | None = None  # as generated, where that differs from `hypotheses`
 
 
+@dataclass(frozen=True)
+class DroppedCell:
+    """A cell that a race stopped decoding. It has no score, since it lacks the later sentences."""
+
+    name: str
+    settings: dict[str, Any]
+    dropped_after: int  # sentences
+    lost_to: str  # the leader at that time
+    behind: float  # on those sentences, in the deciding metric
+    at_least: float  # what that gap is shown to exceed
+
+
 class ModelInfo(TypedDict):
     name: str
     description: NotRequired[str]
@@ -86,3 +98,5 @@ class SweepOutputs:
     decode_seconds: float = 0.0
     model_rows: int = 0
     provenance: Provenance = field(default_factory=lambda: Provenance())
+    unfinished: int = 0  # further sentences, which the time limit or Ctrl-C left out
+    dropped: list[DroppedCell] = field(default_factory=list)  # these are not among `cells`

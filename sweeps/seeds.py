@@ -26,7 +26,7 @@ def split_seeds(
     for key, value in (("seeds", seeds), ("sentences", sentences)):
         if value is not None and value < 1:
             raise InputError(f"{key}={value} must be at least 1.")
-    units = _shuffled_units(line_count, docs)
+    units = shuffled_units(line_count, docs)
     if len(units) < seeds:
         noun = "sentence" if docs is None else doc_noun
         raise InputError(
@@ -43,10 +43,20 @@ def split_seeds(
             raise InputError(
                 _what_fits(before, seeds, sentences, None if docs is None else doc_noun)
             )
+    return _blocks(units, cuts)
+
+
+def split_evenly(units: Sequence[list[int]], seeds: int) -> list[list[int]]:
+    """Seeds for the beginning of a shuffle: as many as it has units for, up to `seeds`."""
+    return _blocks(units, _even_cuts([0, *accumulate(map(len, units))], min(seeds, len(units))))
+
+
+def _blocks(units: Sequence[list[int]], cuts: list[int]) -> list[list[int]]:
     return [sorted(chain(*units[start:end])) for start, end in pairwise(cuts)]
 
 
-def _shuffled_units(line_count: int, docs: Sequence[str] | None) -> list[list[int]]:
+def shuffled_units(line_count: int, docs: Sequence[str] | None) -> list[list[int]]:
+    """The lines of each document, or else each line alone, in the order of the fixed shuffle."""
     units: dict[object, list[int]] = {}
     for line, unit in enumerate(range(line_count) if docs is None else docs, start=1):
         units.setdefault(unit, []).append(line)

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from decoding import InputError
 from sweeps.options import AnalysisOptions
-from sweeps.records import Provenance, UnitKind
+from sweeps.records import DroppedCell, Provenance, UnitKind
 
 # Format 1 lacked the fields that have defaults here, and its intervals each held for one pair.
 FORMAT = 2
@@ -118,6 +118,7 @@ class CellSummary(Struct):
     against_best: dict[str, Estimate]
     cost: float | None = None  # model rows, as a multiple of the cheapest cell's
     raw: str | None = None  # a path: the outputs as generated, if `hypotheses` differ from them
+    dropped_after: None = None  # in the file, the cells that a race dropped follow these
 
 
 class HeldOut(Struct):
@@ -232,6 +233,8 @@ class ChangedMost(Struct):
 
 class Summary(Struct, kw_only=True):
     format: int
+    complete: bool = True
+    unfinished: int = 0  # sentences beyond `lines`, which the time limit or Ctrl-C left out
     data: DataFiles
     lines: list[int]
     seed_lines: list[list[int]]
@@ -249,6 +252,7 @@ class Summary(Struct, kw_only=True):
     power: Power | None
     alpha: list[AlphaFinding]
     cells: list[CellSummary]
+    dropped: list[DroppedCell] = field(default_factory=list)  # by a race. Never among `cells` here
     comparisons: list[Comparison]
     interactions: list[Interaction]
     by_source_length: BySourceLength
@@ -280,8 +284,10 @@ def encode(summary: Summary) -> str:
     def dump_one(value: Any) -> str:
         return plain(msgspec.to_builtins(value))
 
-    entries = msgspec.structs.asdict(summary).items()
-    return "{\n" + ",\n".join(f' "{key}": {dump(value)}' for key, value in entries) + "\n}\n"
+    entries = msgspec.structs.asdict(summary)
+    entries["cells"] = [*summary.cells, *entries.pop("dropped")]
+    lines = (f' "{key}": {dump(value)}' for key, value in entries.items())
+    return "{\n" + ",\n".join(lines) + "\n}\n"
 
 
 def decode(content: bytes, name: object) -> Summary:
@@ -289,8 +295,11 @@ def decode(content: bytes, name: object) -> Summary:
         stored = json.loads(content)
         version = stored["format"]
         if version <= FORMAT:
+            cells = stored["cells"]
+            stored["cells"] = [cell for cell in cells if not cell.get("dropped_after")]
+            stored["dropped"] = [cell for cell in cells if cell.get("dropped_after")]
             return msgspec.convert(_migrated(stored) if version == 1 else stored, Summary)
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{name} is not a sweep's summary: {error}.") from error
     raise InputError(
         f"{name} has format {version}, and this version reads up to {FORMAT}. "

@@ -62,6 +62,8 @@ def _join(sweeps: list[SweepOutputs]) -> SweepOutputs:
         lead,
         corpus=replace(lead.corpus, columns=columns),
         cells=named,
+        unfinished=max(sweep.unfinished for sweep in sweeps),
+        dropped=[cell for sweep in sweeps for cell in sweep.dropped],
         axes=axes if all(cell.search for cell in named) else [],
         decode_seconds=sum(sweep.decode_seconds for sweep in sweeps),
         model_rows=sum(sweep.model_rows for sweep in sweeps),

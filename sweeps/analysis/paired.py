@@ -75,6 +75,13 @@ class Family:
         self.estimates([contrast])
         return self._measured[contrast].se, self._measured[contrast].allowance
 
+    def reach(self, contrasts: Sequence[Contrast], level: float) -> np.ndarray:
+        """Half the width of each one's joint interval, at a level other than the usual."""
+        resampled = float(self._largest[-max(round(level * RESAMPLES), 1)])
+        tests = 1 if self._resamples else max(self.tests, 1)
+        critical = max(resampled, student(self._degrees, tests * LEVEL / level))
+        return critical * np.array([math.hypot(*self.errors(each)) for each in contrasts])
+
     def _estimate(self, contrast: Contrast) -> Estimate:
         delta, seed_se, se, allowance, critical, p = self._measured[contrast]
         if not self._degrees:
@@ -150,7 +157,7 @@ def standard_error(values: np.ndarray) -> float | None:
 
 
 @lru_cache
-def student(degrees: int, tests: int) -> float:
+def student(degrees: int, tests: float) -> float:
     """The two-sided critical value, with the level divided among the tests."""
     return float(-stdtrit(degrees, LEVEL / 2 / tests))
 

@@ -26,7 +26,9 @@ MOST_COMPARISONS = 5_000
 class ScoredSweep:
     """Cells are known by their position in the grid."""
 
-    def __init__(self, outputs: SweepOutputs, options: AnalysisOptions) -> None:
+    def __init__(
+        self, outputs: SweepOutputs, options: AnalysisOptions, only_deciding: bool = False
+    ) -> None:
         corpus = outputs.corpus
         options = with_usual_metrics(options, corpus)
         self.outputs, self.options, self.cells = outputs, options, outputs.cells
@@ -46,10 +48,12 @@ class ScoredSweep:
         self.deciding = metrics[0].name
         self.scores: dict[str, CellScores] = {}
         self.failures: dict[str, str] = {}  # a user's failing metric takes no other with it
-        for metric in metrics:
+        for metric in metrics[:1] if only_deciding else metrics:
             try:
                 statistics = metric.statistics(self.distinct)
             except InputError as error:
+                if only_deciding:
+                    raise
                 self.failures[metric.name] = str(error)
                 continue
             self.scores[metric.name] = CellScores(
@@ -61,6 +65,8 @@ class ScoredSweep:
         self.for_sentences = self.scores["wer" if tokenizer.transcripts else "chrf"]
         self.merit = self.main.whole * self.main.metric.direction  # [cell]: higher is better
         self.best = int(self.merit.argmax())
+        if only_deciding:  # a race needs the scores, and plans comparisons of its own
+            return
 
         # Each cell with the baseline, and with its neighbour along each key.
         self.planned: dict[Pair, str | None] = {

@@ -25,6 +25,9 @@ def summarize(sweep: ScoredSweep) -> Summary:
     metrics = {name: scores.metric for name, scores in sweep.scores.items()}
     return Summary(
         format=FORMAT,
+        complete=not outputs.unfinished,
+        unfinished=outputs.unfinished,
+        dropped=outputs.dropped,
         data=replace(data_files(outputs.corpus), empty_references=sweep.distinct.empty_references),
         lines=outputs.lines,
         seed_lines=outputs.seed_lines,

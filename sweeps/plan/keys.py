@@ -1,6 +1,7 @@
 """The configuration's keys: those declared only for sweeps, and the table of them all."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -49,6 +50,14 @@ def _prompt(value: Any) -> Prompt:
     if isinstance(value, str) and not placeholders(value):
         raise ValueError(f"must hold {PLACEHOLDER} once, or name a .txt or .yaml file")
     return checked_prompt(value)
+
+
+def _seconds(value: Any) -> float:
+    found = re.fullmatch(r"(?:(N)h)?(?:(N)m)?(?:(N)s?)?".replace("N", r"\d+(?:\.\d+)?"), str(value))
+    hours, minutes, seconds = map(float, found.groups("0")) if found else (0, 0, 0)
+    if not (total := 3_600 * hours + 60 * minutes + seconds):
+        raise ValueError("must be a time above zero, such as 90s, 10m, 2h or 1h30m, or seconds")
+    return total
 
 
 def _saved_prompts(value: Any) -> dict[str, Prompt]:
@@ -125,7 +134,9 @@ class RunKeys:
     out: str | None = key(None, "The sweep's folder. null: a new one under results/", _path)
     store: str | None = key("results/store.db", "Keeps outputs between runs, unless null", _path)
     reuse: bool = key(True, "Take outputs from the store")
-    dry_run: bool = key(False, "Show what would be decoded, and stop")
+    dry_run: bool = key(False, "Show what would be decoded and how long it takes, and stop")
+    time_limit: float | None = key(None, "Then analyse what is finished: 90s, 10m, 2h", _seconds)
+    race: bool = key(False, "Stop decoding cells that are shown to lose by more than margin")
     tracking: bool = key(True, "Log to MLflow")
     mlflow_experiment: str | None = key(None, "null: MLFLOW_EXPERIMENT_NAME, else decoding-sweep")
     log_texts: bool | None = key(None, "Log sentences and outputs. null: only to a local store")
@@ -182,6 +193,7 @@ WHY_NOT_SWEPT = {
     **dict.fromkeys((*RUN_KEYS, "report"), "it applies to the whole run and changes no output"),
     **dict.fromkeys(GRID_KEYS, "it says which cells the grid has"),
     "together": "it is one list of keys, as in [model,prompt]",
+    "race": "it applies to the whole run",
     "metrics": "every cell gets every metric. For several, write metrics=[bleu,chrf]",
     "baseline": "a sweep has one. For further pairs of cells, write compare=[[A,B],[C,D]]",
     "compare": "it is one list of pairs of cells: compare=[[A,B],[C,D]]",

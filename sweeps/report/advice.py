@@ -4,6 +4,7 @@ from sweeps.analysis.recommendation import EQUAL_COST
 from sweeps.deploy import caveat
 from sweeps.folder import search_of
 from sweeps.metrics import USUAL_MARGIN, is_users
+from sweeps.report.partial import provisional
 from sweeps.report.view import View
 from sweeps.spelling import spelled
 from sweeps.summary import CellSummary, Comparison, Effect, Estimate, Recommendation
@@ -16,6 +17,11 @@ RULE = (
 
 def answer(view: View) -> list[str]:
     """What to use, how sure that is, and what else to know, the most important first."""
+    first, *others = _answer(view)
+    return [provisional(view) + first, *others]
+
+
+def _answer(view: View) -> list[str]:
     found, use = view.recommendation, view.use
     if not (found and use):
         return [f"No recommendation. {view.summary.no_recommendation}"]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from sweeps.metrics import ERROR_RATES
+from sweeps.report.partial import describe_race
 from sweeps.report.view import View
 from sweeps.spelling import counted, spelled
 
@@ -13,11 +14,11 @@ def describe_scope(view: View) -> list[tuple[str, str]]:
     """Headings and their texts."""
     models = _distinct((m["name"] for m in view.summary.provenance.get("models", [])), ", ")
     lines = [("Model", models), ("Data", _data(view)), ("Search", _rules(view))]
-    lines.append(("Outputs", _treatment(view)))
     if view.main in ERROR_RATES:
         lines.append(
             (view.label(), f"{view.summary.metrics[view.main].signature}; lower is better")
         )
+    lines += [("Outputs", _treatment(view)), ("Race", describe_race(view))]
     return [(heading, text) for heading, text in lines if text]
 
 

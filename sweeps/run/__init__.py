@@ -1,7 +1,6 @@
 """Carry out a plan: read, decode what the store lacks, then hand over to analysis and tracking."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,18 +8,19 @@ from sweeps import tracking
 from sweeps.plan import Cell, Plan
 from sweeps.plan.keys import ModelKeys, RunKeys
 from sweeps.run import destination
-from sweeps.run.decode import Done, Models, decode_task, gpu_count
+from sweeps.run.decode import Models, gpu_count
 from sweeps.run.launching import Launcher, recover_shards
+from sweeps.run.pace import Pace
 from sweeps.run.parts import LoadedPart, load_part
 from sweeps.run.preview import dry_run_report, what_was_read
-from sweeps.run.progress import DecodingProgress
 from sweeps.run.results import publish_parts
+from sweeps.run.rounds import Rounds
 from sweeps.run.store import Store
 from sweeps.run.workload import Workload
 
 
 def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
-    run = plan.run
+    run, pace = plan.run, Pace(plan.run.time_limit)
     parts = [load_part(part) for part in plan.parts]
     if run.out:
         for name in {"", *destination.subfolders(plan.parts)}:
@@ -34,14 +34,17 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
 
     with destination.reserved(run.out) as folder:
         with Store(path) as store:
-            _decode(parts, run, launcher, store)
+            parts = _decode(parts, run, launcher, store, pace)
         with destination.lock(folder):
             publish_parts(plan, parts, folder)
+    if pace.was_interrupted:
+        raise SystemExit(130)  # so that a script which runs several sweeps stops too
 
 
 def _decode(
-    parts: Sequence[LoadedPart], run: RunKeys, launcher: Launcher | None, store: Store
-) -> None:
+    parts: Sequence[LoadedPart], run: RunKeys, launcher: Launcher | None, store: Store, pace: Pace
+) -> list[LoadedPart]:
+    """The parts, cut down to what is finished if time runs out or the user interrupts."""
     if run.tracking:
         tracking.prepare()
     models = Models()
@@ -49,10 +52,20 @@ def _decode(
     print(what_was_read(parts), flush=True)
     if run.reuse:
         recover_shards(store)
-    # In this process, each may find what the one before it decoded. A launcher gets all at once.
-    for batch in [workloads] if launcher else [[workload] for workload in workloads]:
-        _reuse(batch, run, store)
-        _decode_absent(batch, run, models, launcher, store)
+    _reuse(workloads, run, store)
+    try:
+        Rounds(parts, workloads, run, models, launcher, store, pace).decode()
+    except KeyboardInterrupt:
+        if not all(part.finished() for part in parts):
+            raise
+        pace.was_interrupted = True
+    finished = [part.first(part.finished()) for part in parts]
+    if any(part.unfinished for part in finished):
+        is_kept = run.reuse and run.store and all(work.fingerprint for work in workloads)
+        cause = "\nInterrupted" if pace.was_interrupted else "The time is up"
+        ahead = "goes on from here" if is_kept else "starts again, since it reuses nothing"
+        print(f"{cause}. Analysing what is finished. Repeating the command {ahead}.")
+    return finished
 
 
 def _prepare(
@@ -78,35 +91,6 @@ def _prepare(
     for part in parts:
         part.check_named_cells()
     return workloads
-
-
-def _decode_absent(
-    workloads: Sequence[Workload],
-    run: RunKeys,
-    models: Models,
-    launcher: Launcher | None,
-    store: Store,
-) -> None:
-    work = [(workload, task) for workload in workloads for task in workload.tasks()]
-    if not work:
-        return
-    tasks = [task for _, task in work]
-    progress = DecodingProgress(tasks)
-
-    def receive(index: int, done: Done) -> None:
-        work[index][0].receive(done, store)
-        progress.advance(index, done.entry.source)
-
-    if launcher:
-        with progress:
-            launcher.decode(tasks, receive)
-        return
-    model = models.ready(tasks[0])
-    with progress:
-        for index, task in enumerate(tasks):
-            with closing(decode_task(model, task, run)) as stream:
-                for done in stream:
-                    receive(index, done)
 
 
 def _reuse(workloads: Sequence[Workload], run: RunKeys, store: Store) -> None:

@@ -26,7 +26,7 @@ def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
     cells = [cell.point.values | part.settings(cell) for part, cell in planned]
     axes = list(plan.axes) if len(parts) > 1 else parts[0].planned.axes
     first = parts[0].planned.cells[0].point
-    left_out = {*RUN_KEYS, *GRID_KEYS, *axes}
+    left_out = {*RUN_KEYS, *GRID_KEYS, *axes} - ({"race"} if plan.run.race else set())
     if "preset" in axes or len({cell["preset"] for cell in cells}) > 1:
         # Merely naming one of these would change what the presets do.
         left_out |= {*RULE_KEYS, *RELATIVE_LIMIT_KEYS} - first.values.keys()

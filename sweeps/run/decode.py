@@ -2,7 +2,7 @@
 
 import platform
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from operator import attrgetter
@@ -22,7 +22,7 @@ class Task:
     model: ModelKeys
     fingerprint: str | None
     searches: dict[str, Settings]
-    sources: dict[str, Source]
+    sources: dict[str, Source]  # in the order of the shuffle
 
 
 class Done(NamedTuple):
@@ -38,13 +38,18 @@ class Models:
 
     def __init__(self) -> None:
         self._loaded: dict[ModelKeys, Model] = {}
+        self.switch_seconds = 0.0  # what it last took to put one in another's place
+
+    def holds(self, keys: ModelKeys) -> bool:
+        return keys in self._loaded
 
     def load(self, keys: ModelKeys) -> Model:
         if keys not in self._loaded:
-            options = asdict(keys)
+            options, started, is_switch = asdict(keys), time.monotonic(), bool(self._loaded)
             options["earlier"] = self._lender(keys)
             self._loaded.clear()
             self._loaded[keys] = decoding.load_model(options.pop("model"), **options)
+            self.switch_seconds = (time.monotonic() - started) * is_switch
         return self._loaded[keys]
 
     def _lender(self, keys: ModelKeys) -> Model | None:
@@ -65,7 +70,9 @@ class Models:
         return model
 
 
-def decode_task(model: Model, task: Task, run: RunKeys) -> Generator[Done, None, None]:
+def decode_task(
+    model: Model, task: Task, run: RunKeys, until: Callable[[], bool] = lambda: False
+) -> Generator[Done, None, None]:
     sources, searches = list(task.sources), " ".join(task.searches)
     before = time.perf_counter()
     stream = decoding.decode_sources(
@@ -74,6 +81,8 @@ def decode_task(model: Model, task: Task, run: RunKeys) -> Generator[Done, None,
         list(task.searches.values()),
         workers=run.workers,
         memory_mb=run.memory_mb,
+        in_order=True,
+        until=until,
     )
     with closing(stream):
         for index, outputs, model_rows in stream:

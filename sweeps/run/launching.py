@@ -145,6 +145,11 @@ def chosen_launcher(
 ) -> Launcher | None:
     """None for Hydra's default, under which decoding stays in this process."""
     if not config.hydra.launcher._target_.endswith(".BasicLauncher"):
+        if plan.run.time_limit:
+            raise InputError(
+                "time_limit cannot be used with a launcher, whose jobs may wait in a queue. "
+                "Leave out one of them. Ctrl-C still analyses what the jobs have finished."
+            )
         return Launcher(config, context, task_function, plan)
     if plan.run.shards:
         raise InputError("shards needs a launcher, such as hydra/launcher=joblib.")

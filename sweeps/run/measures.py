@@ -1,5 +1,6 @@
 """What a cell's tokens and scores show, which its text cannot."""
 
+from collections.abc import Container
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +17,7 @@ _NGRAM_ORDERS = (1, 2, 3, 4)
 class Measures:
     """Measures the cells of one finished workload."""
 
-    def __init__(self, work: Workload) -> None:
+    def __init__(self, work: Workload, dropped: Container[str]) -> None:
         self._job = work
         self._n_bests = work.table.n_bests
         self._cut = np.array([n_best[0].cut for n_best in self._n_bests])
@@ -24,7 +25,7 @@ class Measures:
         # For each objective and line: the n-best list that was proved optimal, or -1.
         self._optima: dict[Settings, NDArray[np.int32]] = {}
         for name, cell in work.cells.items():
-            if cell.strategy == "exact":
+            if cell.strategy == "exact" and name not in dropped:
                 known = self._optima.get(cell.objective(), -1)
                 self._optima[cell.objective()] = np.where(
                     work.proved(name), work.choices(name), known

@@ -1,38 +1,51 @@
 """One test set's part of a sweep, from its files to the outputs that analysis takes."""
 
 import itertools
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from importlib import metadata
 from platform import python_version
 from typing import Any
 
+import numpy as np
+
 from decoding import InputError, Settings
 from decoding.prompts import column_names
-from decoding.protocol import Model
+from decoding.protocol import Indices, Model
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.analysis import check_options
 from sweeps.data import load_corpus
 from sweeps.plan import Cell, Part
 from sweeps.plan.keys import ModelKeys
 from sweeps.postprocess import load_postprocess, postprocessed
-from sweeps.records import CellOutputs, Corpus, ModelInfo, SweepOutputs
-from sweeps.run.decode import device_name
+from sweeps.records import CellOutputs, Corpus, DroppedCell, ModelInfo, SweepOutputs
+from sweeps.run.decode import Task, device_name
 from sweeps.run.measures import Measures
 from sweeps.run.store import key_of
 from sweeps.run.workload import Workload
-from sweeps.seeds import split_seeds
+from sweeps.seeds import shuffled_units, split_evenly, split_seeds
 
 MAX_OUTPUTS = 100_000_000  # cells times sentences, all held in memory
 _PACKAGES = ("decoding-sweep", "torch", "transformers", "numba", "numpy", "sacrebleu", "hydra-core")
 
 
-@dataclass
+@dataclass(eq=False)
 class LoadedPart:
     planned: Part
     corpus: Corpus  # the lines to decode
     lines: list[int]
     seed_lines: list[list[int]]
+    units: list[list[int]]  # the lines again, by document if known, in the order of the shuffle
     workload_of: dict[str, Workload] = field(default_factory=dict)  # by cell, once models load
+    dropped: dict[str, DroppedCell] = field(default_factory=dict)  # by a race
+    unfinished: int = 0  # sentences that were planned, and are not among `lines`
+
+    @property
+    def running(self) -> list[Cell]:
+        return [cell for cell in self.planned.cells if cell.name not in self.dropped]
 
     @property
     def workloads(self) -> list[Workload]:
@@ -42,6 +55,46 @@ class LoadedPart:
         work = Workload(keys, model, cells, self.corpus, self.lines)
         self.workload_of |= dict.fromkeys(work.cells, work)
         return work
+
+    def tasks(self, work: Workload, count: float = math.inf) -> list[Task]:
+        """What it lacks of the shuffle's first `count` sentences, and of their documents."""
+        end = self._ends[bisect_left(self._ends, min(count, len(self.lines)))]
+        return work.tasks(self._order[:end], self.dropped)
+
+    def finished(self) -> int:
+        """How far into the shuffle every running cell has come, in sentences of whole units.
+
+        Sentences that ended out of turn do not count: they are mostly the short ones.
+        """
+        is_done = np.all([work.is_finished(self.dropped) for work in self.workloads], axis=0)
+        count = int(np.append(is_done[self._order], False).argmin())
+        return self._ends[bisect_right(self._ends, count) - 1]
+
+    def first(self, count: int) -> "LoadedPart":
+        """This part as if its test set ended after `count` sentences of the shuffle."""
+        if count == len(self.lines):
+            return self
+        units, places = self.units[: self._ends.index(count)], np.sort(self._order[:count])
+        views = {work: work.only(places) for work in self.workloads}
+        return replace(
+            self,
+            corpus=_only(self.corpus, places.tolist()),
+            lines=sorted(itertools.chain(*units)),
+            seed_lines=split_evenly(units, len(self.seed_lines)),
+            units=units,
+            workload_of={name: views[work] for name, work in self.workload_of.items()},
+            unfinished=len(self.lines) - count,
+        )
+
+    @cached_property
+    def _order(self) -> Indices:
+        """The shuffle, as places in `lines`."""
+        return np.searchsorted(self.lines, list(itertools.chain(*self.units)))
+
+    @cached_property
+    def _ends(self) -> list[int]:
+        """The sentences before each unit, and then all."""
+        return [0, *itertools.accumulate(map(len, self.units))]
 
     def settings(self, cell: Cell) -> dict[str, Any]:
         """Everything that describes a cell, its place on every axis included."""
@@ -64,7 +117,7 @@ class LoadedPart:
         """For each cell, the earlier one that is the same search, if any."""
         first: dict[tuple[Workload, Settings, str | None], str] = {}
         found = {}
-        for cell in self.planned.cells:
+        for cell in self.running:
             name, work = cell.name, self.workload_of[cell.name]
             kind = work, work.cells[name].canonical(), cell.point.values["postprocess"]
             twin = first.setdefault(kind, name)
@@ -73,10 +126,10 @@ class LoadedPart:
 
     def outputs(self) -> SweepOutputs:
         workloads, same_as = self.workloads, self.same_as()
-        measures = {work: Measures(work) for work in workloads}
+        measures = {work: Measures(work, self.dropped) for work in workloads}
         texts = {work: [n_best[0].text for n_best in work.table.n_bests] for work in workloads}
         cells = []
-        for cell in self.planned.cells:
+        for cell in self.running:
             work = self.workload_of[cell.name]
             hypotheses = list(map(texts[work].__getitem__, work.choices(cell.name).tolist()))
             cells.append(
@@ -106,6 +159,8 @@ class LoadedPart:
                     dict.fromkeys(device_name(work.keys.device) for work in workloads)
                 ),
             },
+            unfinished=self.unfinished,
+            dropped=list(self.dropped.values()),
         )
         return postprocessed(generated)
 
@@ -143,11 +198,17 @@ def load_part(part: Part) -> LoadedPart:
             f"{len(part.cells):,} cells of {len(lines):,} sentences are above the limit of "
             f"{MAX_OUTPUTS:,} outputs. Shrink the grid, or set sentences=."
         )
+    corpus = _only(whole, [line - 1 for line in lines])
+    check_options(replace(part.analysis, baseline=None, compare=()), corpus, [])
+    units, wanted = shuffled_units(len(whole.references[0]), whole.docs), set(lines)
+    return LoadedPart(part, corpus, lines, seed_lines, [u for u in units if u[0] in wanted])
 
+
+def _only(whole: Corpus, places: Sequence[int]) -> Corpus:
     def chosen(column: list[Any]) -> list[Any]:
-        return [column[line - 1] for line in lines]
+        return [column[place] for place in places]
 
-    corpus = replace(
+    return replace(
         whole,
         sources=whole.sources and chosen(whole.sources),
         references=[chosen(reference) for reference in whole.references],
@@ -155,8 +216,6 @@ def load_part(part: Part) -> LoadedPart:
         clips=whole.clips and chosen(whole.clips),
         columns={name: chosen(texts) for name, texts in whole.columns.items()},
     )
-    check_options(replace(part.analysis, baseline=None, compare=()), corpus, [])
-    return LoadedPart(part, corpus, lines, seed_lines)
 
 
 def _versions() -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A progress bar on a terminal, and an occasional line in a log file."""
 
+import math
 import sys
 import time
 from collections.abc import Iterable
@@ -11,19 +12,23 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from sweeps.run.decode import Task
 
-_LOG_EVERY_SECONDS = 30
+_LOG_FIRST_SECONDS, _LOG_EVERY_SECONDS = 5, 30
 _FIRST_SENTENCES = 20  # at most: those whose ends show that the first batch is coming in
 
 
-class DecodingProgress:
-    """Time left goes by source tokens times searches, since long sentences take longer."""
+def costs_of(tasks: Iterable[Task]) -> dict[str, int]:
+    """By source. Time goes by its tokens times its searches, since long sentences take longer."""
+    return {
+        key: (source.length + 1) * len(task.searches)
+        for task in tasks
+        for key, source in task.sources.items()
+    }
 
-    def __init__(self, tasks: Iterable[Task]) -> None:
-        self._costs = {
-            (index, key): (source.length + 1) * len(task.searches)
-            for index, task in enumerate(tasks)
-            for key, source in task.sources.items()
-        }
+
+class DecodingProgress:
+    def __init__(self, tasks: Iterable[Task], deadline: float = math.inf) -> None:
+        self._costs, self._deadline = costs_of(tasks), deadline
+        self._sentences = len(self._costs)
         self._total, self._cost_done, self._count = sum(self._costs.values()), 0, 0
         console = Console(stderr=True)
         self._bar = Progress(
@@ -35,11 +40,12 @@ class DecodingProgress:
             refresh_per_second=4,
             disable=not console.is_interactive,
         )
-        self._row = self._bar.add_task(f"0/{len(self._costs):,} sentences", total=self._total)
+        self._row = self._bar.add_task(f"0/{self._sentences:,} sentences", total=self._total)
         self._mark: tuple[float, int] | None = None  # the time and the cost done at that point
 
     def __enter__(self) -> Self:
-        self._started = self._logged = time.monotonic()
+        self._started = time.monotonic()
+        self._log_at = self._started + min(_LOG_FIRST_SECONDS, _LOG_EVERY_SECONDS)
         self._bar.start()
         return self
 
@@ -47,22 +53,25 @@ class DecodingProgress:
         if not self._bar.disable:
             self._bar.stop()
 
-    def advance(self, task: int, source: str) -> None:
+    def advance(self, source: str) -> None:
+        if source not in self._costs:  # it came before, for another test set
+            return
         self._count += 1
-        self._cost_done += self._costs[task, source]
+        self._cost_done += self._costs.pop(source)
         now = time.monotonic()
-        state = f"{self._count:,}/{len(self._costs):,} sentences"
+        state = f"{self._count:,}/{self._sentences:,} sentences"
         if (left := self._seconds_left(now)) is not None:
+            left = min(left, max(self._deadline - now, 0))
             state += f", {timedelta(seconds=round(left))} left"
         self._bar.update(self._row, completed=self._cost_done, description=state)
-        if self._bar.disable and now - self._logged >= _LOG_EVERY_SECONDS:
+        if self._bar.disable and now >= self._log_at:
             print(f"Decoding: {state}", file=sys.stderr)
-            self._logged = now
+            self._log_at = now + _LOG_EVERY_SECONDS
 
     def _seconds_left(self, now: float) -> float | None:
         """From the pace since the first sentences, whose time also went on the rest of a batch."""
         if self._mark is None:
-            if self._count >= min(_FIRST_SENTENCES, len(self._costs) / 20):
+            if self._count >= min(_FIRST_SENTENCES, self._sentences / 20):
                 self._mark = now, self._cost_done
             return None
         marked, cost_then = self._mark

@@ -32,7 +32,7 @@ class Shard:
 
 
 def split(tasks: Sequence[Task], count: int, run: RunKeys) -> list[Shard]:
-    """Deal out the sentences by length, for even loads. Each keeps all its searches."""
+    """Deal out the sentences by length, for even loads. They keep their order and searches."""
     count = min(count, sum(len(task.sources) for task in tasks))
     quantizers = [quantizer_of(task.model) for task in tasks]
     shards = [
@@ -41,9 +41,11 @@ def split(tasks: Sequence[Task], count: int, run: RunKeys) -> list[Shard]:
     ]
     dealt = 0
     for index, task in enumerate(tasks):
-        for key, source in sorted(task.sources.items(), key=lambda item: item[1].length):
-            shards[dealt % count].tasks[index].sources[key] = source
-            dealt += 1
+        by_length = sorted(task.sources, key=lambda key: task.sources[key].length)
+        number = {key: place % count for place, key in enumerate(by_length, dealt)}
+        for key, source in task.sources.items():
+            shards[number[key]].tasks[index].sources[key] = source
+        dealt += len(number)
     return shards
 
 

@@ -41,12 +41,13 @@ class OutputTable:
         choices, rows, proved = (np.array(values, np.int32)[wanted] for values in by_search)
         used = np.flatnonzero(np.bincount(choices))
         where = places[wanted], source
-        self.choices[where] = len(self.n_bests) + used.searchsorted(choices)
+        numbers = len(self.n_bests) + used.searchsorted(choices)
         self.rows[where], self.proved[where] = rows, proved
         self.n_bests += [
             [StoredHypothesis(array("i", tokens), *rest) for tokens, *rest in n_bests[index]]
             for index in used.tolist()
         ]
+        self.choices[where] = numbers  # last, since Ctrl-C may come at any point
 
     def absent(self) -> NDArray[np.bool_]:
         return self.choices == _ABSENT

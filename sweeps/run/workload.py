@@ -2,14 +2,15 @@
 
 import time
 from array import array
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
+from copy import copy
 
 import numpy as np
 from numpy.typing import NDArray
 
 from decoding import InputError
 from decoding.errors import SourceTooLong
-from decoding.protocol import Model
+from decoding.protocol import Indices, Model
 from sweeps.data.speech import inputs_for
 from sweeps.plan import Cell
 from sweeps.plan.keys import ModelKeys
@@ -55,7 +56,7 @@ class Workload:
         self.seconds = time.perf_counter() - started
         self.model_rows = 0
         self.first_input = model.tokenizer.spell(sources[0])
-        self.truncated = sum(source.truncated for source in sources)
+        self._is_truncated = np.array([source.truncated for source in sources])  # by line
 
         line_keys = source_keys(model, keys, sources)
         self.sources = dict(zip(line_keys, sources, strict=True))  # repeats are decoded once
@@ -65,22 +66,38 @@ class Workload:
         self._empty = len(self.table.n_bests)  # the output of a source that is skipped
         self.table.n_bests.append([StoredHypothesis(array("i"), 0.0, False, "")])
 
-    def reuse(self, store: Store) -> None:
-        for entry in store.read(list(self.sources), self._tokenizer):
+    @property
+    def truncated(self) -> int:
+        return int(self._is_truncated.sum())
+
+    def only(self, places: Indices) -> "Workload":
+        """A view of the outputs for these lines, given by their places in the corpus."""
+        view = copy(self)
+        view.source_of_line = self.source_of_line[places]
+        view._is_truncated = self._is_truncated[places]
+        return view
+
+    def reuse(self, store: Store, sources: Iterable[str] | None = None) -> None:
+        for entry in store.read(list(sources or self.sources), self._tokenizer):
             self.table.add(entry)
 
-    def tasks(self) -> list[Task]:
-        """What is left to decode."""
+    def is_finished(self, dropped: Container[str]) -> NDArray[np.bool_]:
+        """For each line, whether every cell but the dropped has its output."""
+        return ~self._lacking(dropped).any(axis=0)[self.source_of_line]
+
+    def tasks(self, places: Indices, dropped: Container[str]) -> list[Task]:
+        """What is left to decode of these lines, in their order."""
         groups: dict[bytes, Task] = {}
-        for (key, source), absent in zip(self.sources.items(), self.table.absent().T, strict=True):
-            if not absent.any():
-                continue
+        keys, lacking = list(self.sources), self._lacking(dropped)
+        numbers = self.source_of_line[places]
+        for number in dict.fromkeys(numbers[lacking.any(axis=0)[numbers]].tolist()):
+            key, absent = keys[number], lacking[:, number]
             pattern = absent.tobytes()
             if pattern not in groups:
                 wanted = zip(self.searches.items(), absent, strict=True)
                 searches = dict(search for search, is_absent in wanted if is_absent)
                 groups[pattern] = Task(self.keys, self.fingerprint, searches, {})
-            groups[pattern].sources[key] = source
+            groups[pattern].sources[key] = self.sources[key]
         return list(groups.values())
 
     def receive(self, done: Done, store: Store) -> None:
@@ -98,7 +115,14 @@ class Workload:
         return self.table.proved[self._row_of(cell), self.source_of_line]
 
     def rows_alone(self, cell: str) -> int:
-        return int(self._by_source(self.table.rows, cell, 0).sum(dtype=np.int64))
+        rows = self._by_source(self.table.rows, cell, 0)[np.unique(self.source_of_line)]
+        return int(rows.sum(dtype=np.int64))
+
+    def _lacking(self, dropped: Container[str]) -> NDArray[np.bool_]:
+        """[search, source]"""
+        is_wanted = np.zeros((len(self.searches), 1), np.bool_)
+        is_wanted[[self._row_of(cell) for cell in self.cells if cell not in dropped]] = True
+        return self.table.absent() & is_wanted
 
     def _row_of(self, cell: str) -> int:
         return self.table.searches[self.search_of[cell]]

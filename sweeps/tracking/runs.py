@@ -116,6 +116,8 @@ def _tags(cell: CellSummary, summary: Summary, found: dict[str, Comparison]) -> 
         "deciding_metric": legal(summary.main),
         "verdict": "baseline" if cell.name == summary.baseline else verdict,
         "recommended": "yes" if recommended else None,
+        "complete": summary.complete,
+        "cells_dropped": len(summary.dropped) or None,
         "seeds": len(summary.seed_lines),
         "same_as": cell.same_as or "",
     }

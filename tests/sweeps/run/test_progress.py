@@ -14,7 +14,7 @@ def test_time_left_is_sane_although_batches_end_in_bursts(monkeypatch, capsys):
         for number, key in enumerate(sources):
             batch, place = divmod(number, 100)  # each takes a minute, and ends in its last third
             now = 60 * batch + 40 + 0.2 * (place + 1)
-            bar.advance(0, key)
+            bar.advance(key)
             if left := re.search(r"(\d+):(\d+):(\d+) left", capsys.readouterr().err):
                 hours, minutes, seconds = map(int, left.groups())
                 errors.append(now + 3_600 * hours + 60 * minutes + seconds - 600)

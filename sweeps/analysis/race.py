@@ -1,0 +1,67 @@
+"""Which cells a race may drop, and when it looks. `docs/large-grids.md` has the method."""
+
+from collections.abc import Sequence
+from itertools import accumulate, chain
+
+import numpy as np
+
+from sweeps.analysis.paired import LEVEL, Family
+from sweeps.analysis.recommendation import EQUAL_COST, margin_of, relative_costs
+from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.validity import is_broken
+from sweeps.records import DroppedCell
+
+_FIRST_LOOK, _FEWEST_UNITS = 50, 10
+_GROWTH = 1.5
+_LAST_SHARE = 0.75  # a later look would cost more than it can save
+
+
+def looks(units: Sequence[int]) -> list[int]:
+    """After how many sentences to look, given the size of each unit in the shuffle's order."""
+    found: list[int] = []
+    last = _LAST_SHARE * sum(units)
+    for end in list(accumulate(units))[_FEWEST_UNITS - 1 :]:
+        if (_GROWTH * found[-1] if found else _FIRST_LOOK) <= end <= last:
+            found.append(end)
+    return found
+
+
+def losers(sweep: ScoredSweep, looks: int) -> list[DroppedCell]:
+    """The cells that are shown, at one of so many looks, to trail the leader beyond the margin."""
+    leader = _leader(sweep)
+    if leader is None:
+        return []
+    margin, kept = margin_of(sweep) or 0, _kept_searches(sweep)
+    pairs = [(cell, leader) for cell in range(len(sweep.cells))]
+    family = Family(sweep.main, sweep.search, pairs)
+    leads = sweep.merit[leader] - sweep.merit
+    least = leads - family.reach(pairs, 2 * LEVEL / looks)
+    return [
+        DroppedCell(
+            name=sweep.names[cell],
+            settings=sweep.cells[cell].settings,
+            dropped_after=len(sweep.outputs.lines),
+            lost_to=sweep.names[leader],
+            behind=float(leads[cell]),
+            at_least=float(least[cell]),
+        )
+        for cell in np.flatnonzero(least > margin)
+        if sweep.search[cell] not in kept
+    ]
+
+
+def _leader(sweep: ScoredSweep) -> int | None:
+    """The best cell that could be recommended. Its cost may yet grow a little."""
+    costs, limit = relative_costs(sweep), sweep.options.max_cost
+    for cell in np.argsort(-sweep.merit, kind="stable").tolist():
+        is_affordable = not (costs and limit) or costs[cell] <= max(limit / EQUAL_COST, 1)
+        if is_affordable and not is_broken(sweep, cell):
+            return cell
+    return None
+
+
+def _kept_searches(sweep: ScoredSweep) -> set[int]:
+    """Those that the user asked about, and the cheapest, which all costs are measured by."""
+    costs = relative_costs(sweep)
+    cheapest = [int(np.argmin(costs))] if costs else []
+    return set(sweep.search[[sweep.baseline, *chain(*sweep.requested), *cheapest]].tolist())

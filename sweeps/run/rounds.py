@@ -1,0 +1,96 @@
+"""Decode in the order of the fixed shuffle, so that what is finished is always a fair sample.
+
+One model on one test set keeps its batch running from the first sentence to the last. The work is
+cut into turns only to share it among several, to end in time, or for a race to look at the scores.
+"""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from sweeps.plan.keys import RunKeys
+from sweeps.run.decode import Done, Models, Task, decode_task
+from sweeps.run.launching import Launcher
+from sweeps.run.pace import Pace
+from sweeps.run.parts import LoadedPart
+from sweeps.run.progress import DecodingProgress
+from sweeps.run.race import Race
+from sweeps.run.store import Store
+from sweeps.run.workload import Workload
+
+
+@dataclass
+class Rounds:
+    parts: Sequence[LoadedPart]
+    workloads: Sequence[Workload]  # in the order that loads the fewest models
+    run: RunKeys
+    models: Models
+    launcher: Launcher | None
+    store: Store
+    pace: Pace
+
+    def decode(self) -> None:
+        """Until every part is finished or time is up. Ctrl-C leaves the parts fit to analyse."""
+        self._part_of = {work: part for part in self.parts for work in part.workloads}
+        races = {part: Race(part) for part in self.parts if self.run.race}
+        while True:
+            for race in races.values():
+                race.catch_up()
+            if self.pace.is_up() or not (tasks := self._tasks_left()):
+                return
+            stops = {
+                part: races[part].next_look if races else len(part.lines) for part in self.parts
+            }
+            with DecodingProgress(tasks, self.pace.deadline) as progress:
+                while not self.pace.is_up() and (goals := self._next_goals(stops)):
+                    self._take_turn(goals, progress)
+
+    def _tasks_left(self) -> list[Task]:
+        return [task for work, part in self._part_of.items() for task in part.tasks(work)]
+
+    def _next_goals(self, stops: dict[LoadedPart, int]) -> dict[Workload, int]:
+        """How much of the shuffle each is to finish next: the same for all, as far as they may."""
+        behind = {part: done for part, stop in stops.items() if (done := part.finished()) < stop}
+        if not behind:
+            return {}
+        waiting = {
+            work: count
+            for work in self.workloads
+            if (part := self._part_of[work]) in behind
+            if (count := len(part.tasks(work, stops[part])))
+        }
+        finished = min(behind.values())
+        takers = 1 if self.launcher else sum(waiting.values())  # its workers get all at once
+        goal = finished + self.pace.next_sentences(finished, takers, self.models.switch_seconds)
+        order = list(waiting)
+        if self.models.holds(order[-1].keys):
+            order.reverse()
+        if takers > 1 and not (self.pace.is_known or self.pace.has_limit):
+            # This turn only measures the speed, which is not worth loading another model for.
+            order = [next(work for work in order if self._part_of[work].tasks(work, goal))]
+        return {work: int(min(goal, stops[self._part_of[work]])) for work in order}
+
+    def _take_turn(self, goals: dict[Workload, int], progress: DecodingProgress) -> None:
+        work: list[tuple[Workload, Task]] = []
+        seconds: list[float] = []
+
+        def receive(index: int, done: Done) -> None:
+            work[index][0].receive(done, self.store)
+            seconds.append(done.seconds)
+            progress.advance(done.entry.source)
+
+        for workload, goal in goals.items():
+            part = self._part_of[workload]
+            if self.run.reuse:  # another test set may have had the same sentences
+                for task in part.tasks(workload, goal):
+                    workload.reuse(self.store, task.sources)
+            for task in part.tasks(workload, goal):
+                work.append((workload, task))
+                if not (self.launcher or self.pace.is_up()):
+                    stream = decode_task(self.models.ready(task), task, self.run, self.pace.is_up)
+                    with closing(stream):
+                        for done in stream:
+                            receive(len(work) - 1, done)
+        if self.launcher and work:
+            self.launcher.decode([task for _, task in work], receive)
+        self.pace.record(len(seconds), sum(seconds))
