@@ -9,6 +9,7 @@ from sweeps.plan import Cell, Plan
 from sweeps.plan.keys import ModelKeys, RunKeys
 from sweeps.run import destination
 from sweeps.run.decode import Models, gpu_count
+from sweeps.run.estimate import time_needed
 from sweeps.run.launching import Launcher, recover_shards
 from sweeps.run.pace import Pace
 from sweeps.run.parts import LoadedPart, load_part
@@ -28,8 +29,7 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
     path = Path(run.store) if run.store else None
     if run.dry_run:
         with Store(path if path and path.exists() else None) as store:
-            _reuse(_prepare(parts, Models(), launcher), run, store)
-        print(what_was_read(parts, in_full=True), dry_run_report(parts), sep="\n")
+            _dry_run(parts, run, launcher, store)
         return
 
     with destination.reserved(run.out) as folder:
@@ -39,6 +39,19 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
             publish_parts(plan, parts, folder)
     if pace.was_interrupted:
         raise SystemExit(130)  # so that a script which runs several sweeps stops too
+
+
+def _dry_run(
+    parts: Sequence[LoadedPart], run: RunKeys, launcher: Launcher | None, store: Store
+) -> None:
+    models = Models()
+    workloads = _prepare(parts, models, launcher)
+    _reuse(workloads, run, store)
+    print(what_was_read(parts, in_full=True), dry_run_report(parts), "", sep="\n", flush=True)
+    if not launcher:  # whose workers may be nothing like this machine
+        of = {work: part.tasks(work) for part in parts for work in part.workloads}
+        print(time_needed([task for work in workloads for task in of[work]], models, run))
+    print("This was a dry run: nothing was stored.")
 
 
 def _decode(

@@ -58,7 +58,7 @@ def _short(text: str) -> str:
 
 
 def dry_run_report(parts: Sequence[LoadedPart]) -> str:
-    return "\n".join([*map(_preview, parts), "\nThis was a dry run: nothing was decoded."])
+    return "\n".join(map(_preview, parts))
 
 
 def _preview(part: LoadedPart) -> str:
