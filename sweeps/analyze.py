@@ -11,6 +11,7 @@ if __name__ == "__main__":
 import argparse
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import fields, replace
@@ -34,13 +35,14 @@ from sweeps.folder import (
     read_summary,
     summary_paths,
 )
-from sweeps.metrics import is_users
+from sweeps.metrics import full_names
 from sweeps.options import HELP, AnalysisOptions, checked_values
 from sweeps.postprocess import postprocessed
 from sweeps.publish import Publisher
 from sweeps.records import SweepOutputs
 from sweeps.report.flat import flat_records
 from sweeps.report.view import View
+from sweeps.scorers import is_command, runs_code
 from sweeps.summary import Summary
 from sweeps.tracking import experiment_folders
 
@@ -68,6 +70,8 @@ def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
             sweep = ScoredSweep(*subject)
             if sweep.failures:
                 raise InputError(" ".join(sweep.failures.values()))
+            for note in sweep.unscored.values():
+                warnings.warn(note, stacklevel=2)
             subject = summarize(sweep)
         for name, records in flat_records(View(subject)).items():
             rows.setdefault(name, []).extend({"test_set": test_set} | row for row in records)
@@ -121,6 +125,7 @@ def _read(
     ref: File | Sequence[File] = (),
     hyp: File | Sequence[File] = (),
     postprocess: str | None = None,
+    store: File | None = None,
     **keys: Any,
 ) -> list[Subject]:
     """Read and check all input before any is scored."""
@@ -130,6 +135,8 @@ def _read(
     keys = checked_values(**keys)
     if bool(ref) != bool(hyp) or not (folders or experiment or hyp):
         raise InputError("Give sweep folders, --experiment, or both --ref and --hyp.")
+    if "comet" in keys and "metrics" not in keys:
+        raise InputError("--comet goes with --metrics comet.")
     if about_files and not hyp:
         raise InputError(f"--{next(iter(about_files))} is only for --ref and --hyp files.")
 
@@ -155,15 +162,11 @@ def _read(
         files = from_files(_listed(ref), _listed(hyp), sources=sources, **about_files)
         sweeps.append(_processed_anew(files, postprocess))
 
-    if "metrics" not in keys:
-        for name in {name for _, saved in stored for name in saved.metrics if is_users(name)}:
-            print(
-                f"Left out: {name!r}, whose code runs only if --metrics names it.", file=sys.stderr
-            )
-
     subjects: list[Subject] = []
     for outputs in pair_up(sweeps):
-        options = replace(_stored_options(outputs, stored), **keys)
+        options = replace(_stored_options(outputs, stored, keys.get("metrics")), **keys)
+        if "metrics" in keys:  # only then may code be run
+            outputs = _with_commands(outputs, options, store)
         cells = [(cell.name, cell.settings) for cell in outputs.cells]
         check_options(options, outputs.corpus, cells)
         subjects.append((outputs, options))
@@ -192,19 +195,36 @@ def _processed_anew(outputs: SweepOutputs, postprocess: str | None) -> SweepOutp
     return postprocessed(replace(outputs, cells=cells))
 
 
+def _with_commands(
+    outputs: SweepOutputs, options: AnalysisOptions, store: File | None
+) -> SweepOutputs:
+    """The metrics that the user named, in place of a folder's saved scores."""
+    scorers = {}
+    if any(map(is_command, options.metrics)):
+        from sweeps.plan.keys import RunKeys  # these import Hydra
+        from sweeps.run.scores import command_scorers
+
+        usual = Path(str(RunKeys.store))
+        path = Path(store).expanduser() if store else usual if usual.exists() else None
+        scorers = command_scorers(options, outputs.corpus, path)
+    return replace(outputs, corpus=replace(outputs.corpus, scorers=scorers))
+
+
 def _stored_options(
-    outputs: SweepOutputs, stored: list[tuple[SweepOutputs, AnalysisOptions]]
+    outputs: SweepOutputs,
+    stored: list[tuple[SweepOutputs, AnalysisOptions]],
+    metrics: Sequence[str] | None,
 ) -> AnalysisOptions:
-    """The options that a sweep ran with, except any that would run code named in its folder."""
+    """The options that a sweep ran with, except the command that its folder names."""
     for sweep, saved in stored:
         if sweep.corpus.references == outputs.corpus.references:
-            keys = {field.name for field in fields(AnalysisOptions)} - {"metrics", "report"}
+            keys = {field.name for field in fields(AnalysisOptions)} - {"comet", "report"}
             if sweep is not outputs:  # joined with others, its cells have new names
                 keys -= {"baseline", "compare"}
-            if saved.metrics and is_users(saved.metrics[0]):  # whose units these are in
+            before, after = (full_names(each)[:1] for each in (saved.metrics, metrics or ()))
+            if after and after != before and any(map(runs_code, before + after)):  # other units
                 keys -= {"margin", "detect"}
-            metrics = tuple(name for name in saved.metrics if not is_users(name))
-            return AnalysisOptions(metrics, **{key: getattr(saved, key) for key in keys})
+            return AnalysisOptions(**{key: getattr(saved, key) for key in keys})
     return AnalysisOptions()
 
 
@@ -269,8 +289,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--sentences", type=int, metavar="N", help="per seed (default: the whole set is split)")
 
     add = parser.add_argument_group("analysis; a sweep's own options are the defaults").add_argument
-    names = "bleu, chrf, chrf++, ter, rouge, exact_match, f1, wer, cer or module:function"
+    names = "bleu, chrf, chrf++, ter, rouge, exact_match, f1, wer, cer, comet"
+    names += ", module:function or a command's FILE.yaml"
     add("--metrics", action="extend", nargs="+", metavar="NAME", help=f"{names}; the first decides")
+    add("--comet", metavar="COMMAND", help="comet-score's path and options, for --metrics comet")
+    add("--store", metavar="FILE", help="for commands' scores (default: results/store.db, if any)")
     add("--postprocess", metavar="NAME", help="module:function for the raw outputs, or none")
     add("--tokenize", metavar="NAME", help="a sacreBLEU tokenizer")
     add("--normalizer", metavar="NAME", help="WER's: english, basic or none")

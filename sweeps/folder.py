@@ -12,6 +12,7 @@ import msgspec
 from decoding import InputError, Settings
 from decoding.prompts import SOURCE
 from sweeps.records import CellOutputs, Corpus, SweepOutputs
+from sweeps.saved_scores import saved_scorers
 from sweeps.summary import CellSummary, DataFiles, Summary, decode, encode
 
 SUMMARY = "summary.json"
@@ -52,6 +53,7 @@ def data_files(corpus: Corpus) -> DataFiles:
         left_out=corpus.left_out,
         columns="test_set/inputs.jsonl" if corpus.columns else None,
         is_speech=corpus.is_speech,
+        groups="test_set/groups.jsonl" if corpus.groups else None,
     )
 
 
@@ -68,6 +70,7 @@ def write_texts(outputs: SweepOutputs, folder: Path) -> None:
     corpus, data = outputs.corpus, data_files(outputs.corpus)
     files = {data.sources: corpus.sources, data.docs: corpus.docs}
     files |= zip(data.references, corpus.references, strict=True)
+    files[data.groups] = _json_lines(corpus.groups)
     if data.columns:
         files[data.columns] = _json_lines({SOURCE: corpus.sources or []} | corpus.columns)
     for cell, file in zip(outputs.cells, hypotheses_files(outputs.cells), strict=True):
@@ -165,6 +168,8 @@ def read_folder(folder: Path | str) -> SweepOutputs:
             left_out=data.left_out,
             columns=columns,
             is_speech=data.is_speech,
+            groups=read_columns(data.groups) if data.groups else {},
+            scorers=saved_scorers(summary, inside(root, data.scores) if data.scores else None),
         ),
         cells=[
             CellOutputs(

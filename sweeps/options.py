@@ -20,9 +20,10 @@ class AnalysisOptions:
 
     metrics: tuple[str, ...] = key(
         (),
-        "The first decides. []: bleu, or wer for speech. Or rouge, module:function…",
+        "The first decides. []: bleu, or wer for speech. Or comet, module:function…",
         several(text),
     )
+    comet: str = key("comet-score", "The command behind the metric comet, with its options")
     tokenize: str | None = key(None, "BLEU's tokenizer. By default the target language's")
     normalizer: str | None = key(
         None, "WER's. null: english for English, else basic", one_of("english", "basic", "none")

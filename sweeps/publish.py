@@ -10,12 +10,14 @@ from sweeps.analysis.grid import find_cell
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
 from sweeps.deploy import caveat, write_deployment
-from sweeps.folder import REPORT, hypotheses_files, write_summary, write_texts
+from sweeps.folder import REPORT, hypotheses_files, write_file, write_summary, write_texts
 from sweeps.options import AnalysisOptions
 from sweeps.records import SweepOutputs
 from sweeps.report.files import write_files
 from sweeps.report.terminal import answer_lines, deployment_lines, meanwhile, result_lines, show
 from sweeps.report.view import View
+from sweeps.saved_scores import encode_scores
+from sweeps.spelling import printable
 from sweeps.summary import Summary
 
 _RUNS_IN_A_MOMENT = 250
@@ -48,7 +50,11 @@ class Publisher:
             write_texts(outputs, folder)
         sweep = ScoredSweep(outputs, options)
         self._failures |= sweep.failures
+        for note in sweep.unscored.values():
+            print(printable(note), file=sys.stderr)
         summary = summarize(sweep)
+        if folder and summary.data.scores:
+            write_file(folder / summary.data.scores, encode_scores(sweep.scores_to_save()))
         self.present(summary, folder, options.report, title, sweep)
         return summary
 

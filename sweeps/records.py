@@ -6,6 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from decoding import Settings
 from decoding.clips import Clip
 from decoding.languages import translates
+from sweeps.scorers import Scorer
 
 UnitKind = Literal["documents", "speakers", "sentences"]
 
@@ -24,6 +25,9 @@ class Corpus:
     columns: dict[str, list[str]] = field(default_factory=dict)  # those that a prompt names
     is_speech: bool = False  # then `sources` name recordings, and `docs` are speakers
     clips: list[Clip] | None = None  # those recordings. A sweep's folder does not keep them
+    groups: dict[str, list[str]] = field(default_factory=dict)  # the columns of `breakdown`
+    # The commands that judge outputs for this text, or the scores that a folder has saved.
+    scorers: dict[str, Scorer] = field(default_factory=dict, compare=False)
 
     @property
     def is_transcribed(self) -> bool:

@@ -31,10 +31,13 @@ class DataFiles(Struct):
     empty_references: int = 0  # sentences with none
     columns: str | None = None  # each source with the columns that a prompt names
     is_speech: bool = False
+    groups: str | None = None  # the columns of `breakdown`
+    scores: str | None = None  # each output's, by the user's metrics and COMET
 
     @property
     def files(self) -> list[str]:
-        return list(filter(None, [self.sources, self.docs, self.columns, *self.references]))
+        optional = self.sources, self.docs, self.columns, self.groups, self.scores
+        return [*filter(None, optional), *self.references]
 
 
 class MetricInfo(Struct):

@@ -14,4 +14,4 @@ def check_options(options: AnalysisOptions, corpus: Corpus, cells: Cells) -> Non
     for pair in options.compare:
         for name in pair:
             find_cell(name, cells)
-    load_metrics(options.metrics, tokenizer_for(options, corpus))
+    load_metrics(options.metrics, tokenizer_for(options, corpus), corpus.scorers)

@@ -6,6 +6,7 @@ from typing import cast
 
 from decoding import Settings
 from sweeps.records import CellOutputs, Provenance, SweepOutputs
+from sweeps.scorers import joined_scorers
 from sweeps.spelling import spelled, unique_names
 
 
@@ -53,6 +54,8 @@ def _join(sweeps: list[SweepOutputs]) -> SweepOutputs:
     lead = next((sweep for sweep in sweeps if sweep.corpus.docs), sweeps[0])
     models = {spelled(m): m for sweep in sweeps for m in sweep.provenance.get("models", [])}
     columns = {name: texts for sweep in sweeps for name, texts in sweep.corpus.columns.items()}
+    groups = {name: texts for sweep in sweeps for name, texts in sweep.corpus.groups.items()}
+    scorers = joined_scorers([sweep.corpus.scorers for sweep in sweeps])
     shared = {
         key: value
         for key, value in lead.provenance.items()
@@ -60,7 +63,7 @@ def _join(sweeps: list[SweepOutputs]) -> SweepOutputs:
     }
     return replace(
         lead,
-        corpus=replace(lead.corpus, columns=columns),
+        corpus=replace(lead.corpus, columns=columns, groups=groups, scorers=scorers),
         cells=named,
         unfinished=max(sweep.unfinished for sweep in sweeps),
         dropped=[cell for sweep in sweeps for cell in sweep.dropped],

@@ -12,7 +12,8 @@ from scipy.special import stdtrit
 from sweeps.analysis.paired import standard_error, student
 from sweeps.analysis.scored import Pair, ScoredSweep
 from sweeps.analysis.validity import is_broken
-from sweeps.metrics import USUAL_MARGIN, is_users
+from sweeps.metrics import USUAL_MARGIN
+from sweeps.scorers import is_users
 from sweeps.summary import Detection, Edge, HeldOut, Power, Recommendation
 
 POWER = 0.8

@@ -14,6 +14,7 @@ from sweeps.metrics import Metric, load_metrics, tokenizer_for, with_usual_metri
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.options import AnalysisOptions
 from sweeps.records import SweepOutputs
+from sweeps.scorers import Judged, NotScored, runs_code
 from sweeps.summary import IDENTICAL, UNDECIDED, Comparison, Estimate
 
 Pair = tuple[int, int]  # the second cell less the first
@@ -44,17 +45,19 @@ class ScoredSweep:
         tokenizer = tokenizer_for(options, corpus)
         self.distinct = DistinctOutputs(corpus, [cell.hypotheses for cell in self.cells], tokenizer)
 
-        metrics = load_metrics(options.metrics, tokenizer)
+        metrics = load_metrics(options.metrics, tokenizer, corpus.scorers)
         self.deciding = metrics[0].name
         self.scores: dict[str, CellScores] = {}
         self.failures: dict[str, str] = {}  # a user's failing metric takes no other with it
+        self.unscored: dict[str, str] = {}  # named by a folder that lacks their scores
         for metric in metrics[:1] if only_deciding else metrics:
             try:
                 statistics = metric.statistics(self.distinct)
             except InputError as error:
                 if only_deciding:
                     raise
-                self.failures[metric.name] = str(error)
+                held = self.unscored if isinstance(error, NotScored) else self.failures
+                held[metric.name] = str(error)
                 continue
             self.scores[metric.name] = CellScores(
                 metric, statistics, self.distinct.index, self.distinct.system, self.design
@@ -115,6 +118,14 @@ class ScoredSweep:
     def same_search(self, first: int, second: int) -> bool:
         """Whether two cells are equal by their settings, and not merely on these sentences."""
         return bool(self.search[first] == self.search[second])
+
+    def scores_to_save(self) -> dict[str, dict[Judged, float]]:
+        """Those that only running someone's code could give again."""
+        return {
+            name: dict(zip(self.distinct.judged, scores.statistics[0].tolist(), strict=True))
+            for name, scores in self.scores.items()
+            if runs_code(name)
+        }
 
     def count(self, cell: int, kind: str) -> int:
         """How many of a cell's outputs are "empty" or "cut"."""

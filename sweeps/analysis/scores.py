@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sweeps.metrics import Metric, is_users
+from sweeps.metrics import Metric
 from sweeps.records import Corpus
+from sweeps.scorers import is_users
 
 _DISTINCTIVE_WORDS = 4
 

@@ -14,6 +14,8 @@ from sweeps.analysis.scores import number_groups
 from sweeps.analysis.validity import why_undecidable
 from sweeps.folder import data_files, hypotheses_files, raw_file
 from sweeps.metrics import LENGTH
+from sweeps.saved_scores import SCORES
+from sweeps.scorers import runs_code
 from sweeps.summary import FORMAT, CellSummary, MetricInfo, Summary, Units
 
 
@@ -28,7 +30,11 @@ def summarize(sweep: ScoredSweep) -> Summary:
         complete=not outputs.unfinished,
         unfinished=outputs.unfinished,
         dropped=outputs.dropped,
-        data=replace(data_files(outputs.corpus), empty_references=sweep.distinct.empty_references),
+        data=replace(
+            data_files(outputs.corpus),
+            empty_references=sweep.distinct.empty_references,
+            scores=SCORES if any(map(runs_code, metrics)) else None,
+        ),
         lines=outputs.lines,
         seed_lines=outputs.seed_lines,
         axes=outputs.axes,

@@ -17,6 +17,11 @@ def why_undecidable(sweep: ScoredSweep, leader: int) -> str | None:
         return (
             f"The deciding metric, {sweep.deciding}, failed. Put it right and repeat the command."
         )
+    if sweep.deciding in sweep.unscored:
+        return (
+            f"The deciding metric, {sweep.deciding}, has no saved scores for these outputs. "
+            "Name it with --metrics to run it, or name another to decide."
+        )
     sentences = len(sweep.outputs.lines)
     if 2 * (blank := sweep.distinct.empty_references) > sentences:
         return f"{blank:,} of the {sentences:,} references are empty. Check the test set."

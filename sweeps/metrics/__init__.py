@@ -3,9 +3,8 @@
 Resampling then needs only sums. BLEU and chrF are sacreBLEU's, computed on arrays.
 """
 
-import inspect
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from types import SimpleNamespace
@@ -15,14 +14,16 @@ import numpy as np
 import regex
 
 from decoding import InputError
-from decoding.importing import import_function, speech_package
+from decoding.importing import speech_package
 from sweeps.metrics import answers, error_rates
 from sweeps.metrics.distinct import DistinctOutputs
+from sweeps.metrics.functions import function_scorer
 from sweeps.metrics.ngrams import Text, count_matches, count_ngrams, lengths
 from sweeps.metrics.normalizer import Normalizer
 from sweeps.metrics.tokenizer import UNSPACED, Tokenizer
 from sweeps.options import AnalysisOptions
 from sweeps.records import Corpus
+from sweeps.scorers import COMET, Scorer, is_command, is_users
 
 LENGTH = "mean_length"
 USUAL = ("bleu", "chrf")
@@ -30,7 +31,7 @@ USUAL = ("bleu", "chrf")
 ERROR_RATES = {"wer": ("WER", 0.2, 90), "cer": ("CER", 0.1, 70)}
 ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougel": "ROUGE-L"}
 ANSWERS = {"exact_match": ("EM", answers.exact_match), "f1": ("F1", answers.f1)}
-_NAMES = ("bleu", "chrf", "chrf++", "ter", "rouge", *ROUGE, *ANSWERS, *ERROR_RATES)
+_NAMES = ("bleu", "chrf", "chrf++", "ter", "rouge", *ROUGE, *ANSWERS, *ERROR_RATES, COMET)
 USUAL_MARGIN = 0.3
 
 
@@ -62,10 +63,18 @@ def tokenizer_for(options: AnalysisOptions, corpus: Corpus) -> Tokenizer:
     return Tokenizer(corpus, options.tokenize, options.lowercase, options.normalizer, transcripts)
 
 
-def load_metrics(names: Sequence[str], tokenizer: Tokenizer) -> list[Metric]:
-    """The named metrics in their order, then those that are always computed."""
+def load_metrics(
+    names: Sequence[str], tokenizer: Tokenizer, scorers: Mapping[str, Scorer] | None = None
+) -> list[Metric]:
+    """The named metrics in their order, then those that are always computed.
+
+    A command is never started from here by its name: it must be among the `scorers`.
+    """
     always = ERROR_RATES if tokenizer.transcripts else USUAL
-    metrics = [_load(name, tokenizer) for name in full_names([*names, *always, LENGTH])]
+    metrics = [
+        _from_scorer(scorers[name]) if scorers and name in scorers else _load(name, tokenizer)
+        for name in full_names([*names, *always, LENGTH])
+    ]
     return sorted(metrics, key=lambda metric: metric.name == LENGTH)
 
 
@@ -76,10 +85,6 @@ def full_names(names: Sequence[str]) -> list[str]:
         name = name if is_users(name) else name.lower()
         wanted += ROUGE if name == "rouge" else [name]
     return list(dict.fromkeys(wanted))
-
-
-def is_users(name: str) -> bool:
-    return ":" in name
 
 
 def _load(name: str, tokenizer: Tokenizer) -> Metric:
@@ -109,9 +114,13 @@ def _load(name: str, tokenizer: Tokenizer) -> Metric:
         return _load_rouge(name, tokenizer)
     if name in ANSWERS:
         return _load_answers(name, tokenizer)
+    if is_command(name):
+        return _from_scorer(Scorer(name))
     if is_users(name):
-        return _load_users(name)
-    raise InputError(f"The metric {name} is not one of {', '.join(_NAMES)} or module:function.")
+        return _from_scorer(function_scorer(name))
+    raise InputError(
+        f"The metric {name} is not one of {', '.join(_NAMES)}, module:function or a .yaml file."
+    )
 
 
 def _bleu_statistics(outputs: DistinctOutputs) -> np.ndarray:
@@ -268,31 +277,8 @@ def _load_answers(name: str, tokenizer: Tokenizer) -> Metric:
     )
 
 
-def _load_users(name: str) -> Metric:
-    try:
-        function = import_function(name)
-        inspect.signature(function).bind("hypothesis", ["reference"], "source")
-    except InputError as error:
-        raise InputError(f"The metric {error}") from error
-    except Exception as error:
-        raise InputError(
-            f"The metric {name} must be a function of (hypothesis, references, source): {error}"
-        ) from error
-
+def _from_scorer(scorer: Scorer) -> Metric:
     def statistics(outputs: DistinctOutputs) -> np.ndarray:
-        known = outputs.sources
-        sources = [known[sentence] if known else None for sentence in outputs.sentence]
-        references = [list(each) for each in outputs.references]  # copies that it may alter
-        columns = (list(outputs.texts), references, sources)
-        try:
-            batched = getattr(function, "batched", False)
-            results = function(*columns) if batched else map(function, *columns)
-            values = np.array([float(value) for value in results])
-        except Exception as error:
-            raise InputError(f"The metric {name} raised {error!r}.") from error
-        if len(values) != len(sources) or not np.isfinite(values).all():
-            raise InputError(f"The metric {name} must give one finite number for each output.")
-        return _with_count(values)
+        return _with_count(scorer.score(outputs.judged))
 
-    direction = -1 if getattr(function, "lower_is_better", False) else 1
-    return Metric(name, name.rpartition(":")[2], name, statistics, _mean, direction)
+    return Metric(scorer.name, scorer.label, scorer.signature, statistics, _mean, scorer.direction)

@@ -6,6 +6,7 @@ import numpy as np
 
 from sweeps.metrics.tokenizer import Tokenizer, references_by_sentence
 from sweeps.records import Corpus
+from sweeps.scorers import Judged
 
 
 class DistinctOutputs:
@@ -52,6 +53,15 @@ class DistinctOutputs:
     def references(self) -> list[list[str]]:
         """[output, reference]"""
         return [self._references[sentence] for sentence in self.sentence]
+
+    @cached_property
+    def judged(self) -> list[Judged]:
+        """[output]"""
+        references = list(map(tuple, self._references))
+        return [
+            Judged(text, references[sentence], self.sources[sentence] if self.sources else None)
+            for text, sentence in zip(self.texts, self.sentence.tolist(), strict=True)
+        ]
 
     @cached_property
     def tokens(self) -> list[list[str]]:

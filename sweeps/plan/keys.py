@@ -195,6 +195,7 @@ WHY_NOT_SWEPT = {
     "together": "it is one list of keys, as in [model,prompt]",
     "race": "it applies to the whole run",
     "metrics": "every cell gets every metric. For several, write metrics=[bleu,chrf]",
+    "comet": "every cell gets the same metrics",
     "baseline": "a sweep has one. For further pairs of cells, write compare=[[A,B],[C,D]]",
     "compare": "it is one list of pairs of cells: compare=[[A,B],[C,D]]",
 }

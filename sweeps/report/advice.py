@@ -3,9 +3,10 @@
 from sweeps.analysis.recommendation import EQUAL_COST
 from sweeps.deploy import caveat
 from sweeps.folder import search_of
-from sweeps.metrics import USUAL_MARGIN, is_users
+from sweeps.metrics import USUAL_MARGIN
 from sweeps.report.partial import provisional
 from sweeps.report.view import View
+from sweeps.scorers import is_users
 from sweeps.spelling import spelled
 from sweeps.summary import CellSummary, Comparison, Effect, Estimate, Recommendation
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from sweeps.metrics import is_users
 from sweeps.report.figures import (
     COLOURS,
     GREY,
@@ -21,6 +20,7 @@ from sweeps.report.labels import numbered
 from sweeps.report.marks import axis_label
 from sweeps.report.selection import MOST_NAMED, frontier_cells, named_frontier
 from sweeps.report.view import View
+from sweeps.scorers import is_users
 from sweeps.spelling import counted, printable
 from sweeps.summary import CellSummary
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sweeps.analysis.scored import Pair, ScoredSweep
-from sweeps.metrics import LENGTH, is_users
+from sweeps.metrics import LENGTH
 from sweeps.report.labels import numbered
 from sweeps.report.ranking import leading_cells
 from sweeps.report.selection import named_frontier, requested_cells
@@ -57,19 +57,12 @@ def pair_data(
         "cells": {view.index[cell.name]: _cell(view, cell, search[cell.name]) for cell in cells},
         "first": [view.index[cell.name] for cell in _first_pair(view)],
         "keys": list(map(printable, view.grid.axes)),
-        "command": _command(view),
+        "command": "python -m sweeps.analyze FOLDER --compare",
         "metrics": [printable(view.label(metric)) for metric in metrics],
         "headings": [column.heading for column in difference_columns(view, rows[LENGTH], LENGTH)],
         "figures": figures,
         **(_Quotations(sweep).of(pairs) if sweep else {}),
     }
-
-
-def _command(view: View) -> str:
-    """The analyzer runs a user's own metric only if it is named again."""
-    metrics = view.summary.options.metrics
-    named = ["--metrics", *metrics] * any(map(is_users, metrics))
-    return printable(shlex.join(["python", "-m", "sweeps.analyze", "FOLDER", *named, "--compare"]))
 
 
 def _cell(view: View, cell: CellSummary, search: int) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from functools import cached_property
 from decoding import Settings
 from sweeps.analysis.grid import Grid
 from sweeps.folder import search_of
-from sweeps.metrics import LENGTH, full_names, is_users
+from sweeps.metrics import LENGTH, full_names
 from sweeps.report.labels import Labels
+from sweeps.scorers import is_users
 from sweeps.summary import CellSummary, Estimate, Summary
 
 MISSING = "n/a"

@@ -16,6 +16,7 @@ from sweeps.run.parts import LoadedPart, load_part
 from sweeps.run.preview import dry_run_report, what_was_read
 from sweeps.run.results import publish_parts
 from sweeps.run.rounds import Rounds
+from sweeps.run.scores import command_scorers
 from sweeps.run.store import Store
 from sweeps.run.workload import Workload
 
@@ -27,8 +28,13 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
         for name in {"", *destination.subfolders(plan.parts)}:
             destination.check_folder(Path(run.out, name))
     path = Path(run.store) if run.store else None
+    if run.dry_run and path and not path.exists():
+        path = None
+    scorers = command_scorers(plan.parts[0].analysis, parts[0].corpus, path, run.reuse)
+    for part in parts:
+        part.corpus = replace(part.corpus, scorers=scorers)
     if run.dry_run:
-        with Store(path if path and path.exists() else None) as store:
+        with Store(path) as store:
             _dry_run(parts, run, launcher, store)
         return
 

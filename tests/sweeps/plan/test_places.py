@@ -68,10 +68,10 @@ def test_every_test_set_gets_the_same_sample_with_its_baseline(plan):
 
 
 def test_a_sample_passes_over_impossible_cells_and_may_be_the_whole_grid(plan):
-    assert names(plan("n_best=2,1", "beam_size=1,2", "random_cells=9")) == [
-        "n_best=2 beam_size=2",
-        "n_best=1 beam_size=1",
-        "n_best=1 beam_size=2",
+    assert names(plan("min_len=7,1", "max_len=5,9", "random_cells=9")) == [
+        "min_len=7 max_len=9",
+        "min_len=1 max_len=5",
+        "min_len=1 max_len=9",
     ]
 
 
@@ -102,7 +102,7 @@ def test_a_pattern_expands_in_natural_order_wherever_it_is_given(plan):
         ("alpha=0,1 beam_size=1,2,3 together=[alpha,beam_size]", "alpha has 2 values"),
         ("alpha=0,1 together=[alpha,beam_size]", "beam_size, which is not swept"),
         ("alpha=0,1 min_len=1,2 together=alpha,min_len", "as in [model,prompt]"),
-        ("n_best=3,4 beam_size=1,2 random_cells=2", "n_best"),
+        ("min_len=3,4 max_len=1,2 random_cells=2", "min_len=3 is above max_len=1"),
         (HUGE, "random_cells="),
     ],
 )

@@ -197,10 +197,10 @@ def exact_match(hypotheses, references, sources):
     return [float(text in each) for text, each in zip(hypotheses, references, strict=True)]
 
 
-def test_the_command_names_a_users_own_metric():
+def test_the_command_runs_no_code_that_the_folder_names():
     name = "tests.sweeps.report.test_report:exact_match"
     command = data_of(page_of(widths_sweep(), metrics=(name,)))["command"]
-    assert command == f"python -m sweeps.analyze FOLDER --metrics {name} --compare"
+    assert command == "python -m sweeps.analyze FOLDER --compare"
 
 
 def test_figures_name_what_they_show_and_hold_fixed(alpha_folder):

@@ -1,0 +1,49 @@
+"""Scores of users' metrics and of COMET in a sweep's folder: analysing it again runs no code."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from decoding import InputError
+from sweeps.scorers import COMET, Judged, Scorer, is_users, runs_code
+from sweeps.summary import Summary
+
+SCORES = "hypotheses/scores.jsonl"
+
+
+class _Sentence(msgspec.Struct):
+    source: str | None
+    references: tuple[str, ...]
+    scores: dict[str, dict[str, float]]  # [metric][hypothesis]
+
+
+def encode_scores(scores: Mapping[str, Mapping[Judged, float]]) -> str:
+    """A line for each distinct sentence. In ASCII, so that no reader finds other line breaks."""
+    sentences: dict[object, _Sentence] = {}
+    for name, values in scores.items():
+        for (hypothesis, references, source), value in values.items():
+            own = sentences.setdefault((source, references), _Sentence(source, references, {}))
+            own.scores.setdefault(name, {})[hypothesis] = value
+    return "".join(f"{json.dumps(msgspec.to_builtins(each))}\n" for each in sentences.values())
+
+
+def saved_scorers(summary: Summary, file: Path | None) -> dict[str, Scorer]:
+    """One for each metric that would run code, so that none is loaded by its name."""
+    names = [n if is_users(n) else COMET for n in summary.options.metrics if runs_code(n)]
+    known: dict[str, dict[Judged, float]] = {name: {} for name in names}
+    try:
+        for line in file.read_bytes().splitlines() if file and file.exists() else []:
+            sentence = msgspec.convert(json.loads(line), _Sentence)
+            for name in sentence.scores.keys() & known.keys():
+                for text, value in sentence.scores[name].items():
+                    known[name][Judged(text, sentence.references, sentence.source)] = value
+    except ValueError as error:
+        raise InputError(f"{file} is damaged: {error}.") from error
+    return {
+        name: Scorer(name, about.label, about.signature, about.direction, saved=known[name])
+        if (about := summary.metrics.get(name))
+        else Scorer(name)
+        for name in names
+    }
