@@ -70,4 +70,6 @@ def resolve(
         raise InputError(f"Unknown key {key}." + (f" Did you mean {close[0]}?" if close else ""))
     if keys.keys() & RELATIVE_LIMIT_KEYS:
         keys = {"max_len": None} | keys  # or a preset's fixed limit would hide them
-    return Settings(**{**(checkpoint or {}), **PRESETS.get(preset or "", {}), **keys})
+    asked = {key: value for key, value in (checkpoint or {}).items() if key not in PRESETS}
+    rules = PRESETS.get(preset or "", {}) | (checkpoint or {}).get(preset or "", {})
+    return Settings(**{**asked, **rules, **keys})

@@ -24,6 +24,8 @@ class TokenRules:
     forced_first: tuple[int, ...] = ()  # generated first, at no cost: BART's BOS, a language
     forced_last: int | None = None  # the only token allowed at the length limit
     banned: tuple[int, ...] = ()
+    # As the first token only. Fingerprints hold the `repr`, which must not change.
+    banned_first: tuple[int, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if not self.eos:
@@ -41,7 +43,8 @@ class TokenRules:
     @property
     def special(self) -> tuple[int, ...]:
         last = () if self.forced_last is None else (self.forced_last,)
-        return tuple(dict.fromkeys((*self.eos, *self.forced_first, *last, *self.banned)))
+        banned = (*self.banned_first, *self.banned)
+        return tuple(dict.fromkeys((*self.eos, *self.forced_first, *last, *banned)))
 
 
 @dataclass(frozen=True)
@@ -169,7 +172,9 @@ class Model:
     network: Network
     tokenizer: Tokenizer
     rules: TokenRules
-    generation: Mapping[str, Any]  # keys of `Settings` that the checkpoint itself asks for
+    # Keys of `Settings` that the checkpoint itself asks for. Under a preset's name: those that
+    # its toolkit applies to this kind of model alone.
+    generation: Mapping[str, Any]
     description: str = ""  # one line: the architecture, and the decoding path in use
     fingerprint: str | None = None  # hash of the weights' and tokenizer's content; None: unknown
     revision: str | None = None  # the hub's commit, if it came from there

@@ -188,6 +188,7 @@ class Search:
             penalty = settings.repetition_penalty
             scores[token] *= penalty if scores[token] < 0 else 1 / penalty
         banned = set(rules.banned) | set(rules.eos if len(prefix) < self.shortest else ())
+        banned |= set(() if prefix else rules.banned_first)
         if size := settings.no_repeat_ngram_size:
             begun = history[len(history) - size + 1 :]
             ngrams = (history[start : start + size] for start in range(len(history) - size + 1))

@@ -65,7 +65,7 @@ class Constraints:
     ) -> Scores:
         settings, rules = self.settings, self.rules
         penalty, ngram = settings.repetition_penalty, settings.no_repeat_ngram_size
-        if not (len(too_short) or rules.banned or settings.reads_history):
+        if not (len(too_short) or rules.banned or rules.banned_first or settings.reads_history):
             return scores
         values = scores.values if settings.constrain == "logits" else scores.logprobs()
         if settings.reads_history:
@@ -82,6 +82,8 @@ class Constraints:
             values[_repeated_ngram_ends(history, ngram)] = -torch.inf
         for token in rules.eos if len(too_short) else ():
             values[too_short, scores.column(token)] = -torch.inf
+        for token in rules.banned_first:
+            values[np.flatnonzero(depths == 0), scores.column(token)] = -torch.inf
         if rules.banned:
             values[:, list(map(scores.column, rules.banned))] = -torch.inf
         normalized = settings.constrain == "logprobs" and not settings.renormalize

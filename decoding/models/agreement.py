@@ -7,7 +7,7 @@ until the checkpoint, our code or the libraries change.
 import random
 from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import copy
-from dataclasses import is_dataclass, replace
+from dataclasses import dataclass, is_dataclass, replace
 from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -18,6 +18,7 @@ import torch
 from torch import Tensor
 
 from decoding.hashes import file_hash, fingerprint
+from decoding.kernels.mel import HOP
 from decoding.models.checkpoint import Checkpoint, Tensors
 from decoding.models.tokenizer import Frame
 from decoding.models.vocabularies import HubVocabulary, Ids, TransformersVocabulary
@@ -123,7 +124,8 @@ def decoder_agrees(
 
         whole = partial(open_model, checkpoint, torch.float32)
         theirs = partial(open_first_layers, checkpoint, depth) if depth else whole
-        note.write(verdict := _scores_alike(theirs, build, weights, frame))
+        alike = _hears_alike if weights.convolutions else _scores_alike
+        note.write(verdict := alike(theirs, build, weights, frame))
     return verdict
 
 
@@ -164,6 +166,33 @@ def _scores_alike(
     half = replace(source, context=source.context[: len(tokens) // 2 + 1])  # a shared beginning
     found = _forced(copy(build()).for_sources([source, half]), source, forced)
     return found.shape == expected.shape and found.allclose(expected, **_TOLERANCE)
+
+
+def _hears_alike(
+    open_theirs: Callable[[], Any],
+    build: Callable[[], TransformerNetwork],
+    weights: TransformerWeights,
+    frame: Frame,
+) -> bool:
+    """On a moment of noise, through transformers' own spectrogram."""
+    from decoding.models.original import whisper_logprobs
+
+    assert frame.start and frame.positions
+    rng = np.random.default_rng(0)
+    noise = rng.uniform(-0.1, 0.1, frame.source_limit * HOP).astype(np.float32)
+    steps = min(_STEPS, frame.positions - len(frame.start))
+    forced = rng.integers(4, len(weights.projection.weight), steps)
+    expected = whisper_logprobs(open_theirs(), noise, [*frame.start, *forced.tolist()])
+    found = _forced(build(), _Samples((), 0, frame.start, held=noise), forced)
+    return found.allclose(expected[-len(found) :], **_TOLERANCE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Samples(Source):
+    held: np.ndarray
+
+    def samples(self, rate: int) -> np.ndarray:
+        return self.held
 
 
 def _forced(network: Network, source: Source, tokens: np.ndarray) -> Tensor:

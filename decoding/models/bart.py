@@ -1,4 +1,4 @@
-"""BART, mBART, Marian and M2M100/NLLB, which share their tensors' names, as weights."""
+"""BART, mBART, Marian, M2M100/NLLB and Whisper, which share their tensors' names, as weights."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +23,10 @@ Config = dict[str, Any]
 
 def _learned_positions(config: Config, tensors: Tensors, name: str) -> Tensor:
     return tensors.first(name)[2:]  # fairseq keeps two rows for padding
+
+
+def _stored_positions(config: Config, tensors: Tensors, name: str) -> Tensor:
+    return tensors.first(name)
 
 
 def _marian_positions(config: Config, tensors: Tensors, name: str) -> Tensor:
@@ -57,6 +61,7 @@ VARIANTS = {
     "mbart": Variant(_learned_positions, norm_first=True, normalizes_embeddings=True),
     "marian": Variant(_marian_positions, norm_first=False, normalizes_embeddings=False),
     "m2m_100": Variant(_fairseq_positions, norm_first=True, normalizes_embeddings=False),
+    "whisper": Variant(_stored_positions, norm_first=True, normalizes_embeddings=False),
 }
 
 _TIED = ("shared.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.weight")
@@ -72,7 +77,7 @@ def weights(config: Config, tensors: Tensors, activation: Any) -> TransformerWei
     return TransformerWeights(
         encoder=_stack(config, tensors, "encoder", variant),
         decoder=_stack(config, tensors, "decoder", variant),
-        projection=Affine(tensors.first("lm_head.weight", *_TIED), bias),
+        projection=Affine(tensors.first("lm_head.weight", "proj_out.weight", *_TIED), bias),
         activation=activation,
         norm="layer",
         norm_epsilon=1e-5,
@@ -83,7 +88,8 @@ def weights(config: Config, tensors: Tensors, activation: Any) -> TransformerWei
 
 def _stack(config: Config, tensors: Tensors, side: str, variant: Variant) -> Stack:
     def attention(name: str) -> Attention:
-        q, k, v, o = (tensors.affine(f"{name}.{part}_proj") for part in ("q", "k", "v", "out"))
+        q, v, o = (tensors.affine(f"{name}.{part}_proj") for part in ("q", "v", "out"))
+        k = tensors.linear(f"{name}.k_proj")  # Whisper's has no bias
         return Attention(tensors.affine(f"{name}_layer_norm"), q, k, v, o)
 
     def layer(name: str) -> Layer:

@@ -27,7 +27,7 @@ SMALL_FILES = (
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 # Their older configurations may not say that they have an encoder.
-_ENCODER_DECODERS = ("t5", "mt5", "marian", "bart", "mbart", "m2m_100", "pegasus")
+_ENCODER_DECODERS = ("t5", "mt5", "marian", "bart", "mbart", "m2m_100", "pegasus", "whisper")
 _WRAPPERS = re.compile(r"^((model|transformer|language_model)\.)+")  # of tensors' names
 
 
@@ -65,6 +65,10 @@ class Checkpoint:
     def has_encoder(self) -> bool:
         default = self.config["model_type"] in _ENCODER_DECODERS
         return bool(self.config.get("is_encoder_decoder", default))
+
+    @property
+    def is_whisper(self) -> bool:
+        return self.config["model_type"] == "whisper"
 
     @cached_property
     def tokenizer_home(self) -> "Checkpoint":

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import torch
 
 from decoding.errors import InputError
-from decoding.models import bart, gpt2, llama, t5
+from decoding.models import bart, gpt2, llama, t5, whisper
 from decoding.models.agreement import decoder_agrees, every_layer_agrees
 from decoding.models.checkpoint import Checkpoint, Tensors
 from decoding.models.files import is_out_of_memory
 from decoding.models.options import LoadOptions
 from decoding.models.tokenizer import Frame
 from decoding.protocol import Network
+from decoding.transformer.listening import ListeningNetwork
 from decoding.transformer.network import TransformerNetwork
 from decoding.transformer.weights import TransformerWeights
 
@@ -25,6 +26,7 @@ _FAMILIES = {
     "bart": ("BART", bart),
     "mbart": ("mBART", bart),
     "m2m_100": ("M2M100/NLLB", bart),
+    "whisper": ("Whisper", whisper),
 }
 _LANGUAGE_MODELS = {
     "llama": ("Llama", llama),
@@ -60,6 +62,14 @@ def open_network(checkpoint: Checkpoint, frame: Frame, options: LoadOptions) -> 
     config = _known_config(checkpoint)
     if config and (opened := _open_fast(checkpoint, config, frame, options)):
         return opened
+
+    if checkpoint.is_whisper:
+        from decoding.models.original import open_model
+
+        open_model(checkpoint, torch.float32)  # which names what is missing or damaged
+        raise InputError(
+            f"{checkpoint.name} is a variant of Whisper that the decoder here does not reproduce."
+        )
 
     from decoding.models.general import load_general
 
@@ -115,14 +125,15 @@ def _open_fast(
             del first, build
         tensors = _tensors(checkpoint, getattr(torch, checkpoint.dtype if is_large else "float32"))
         weights = mapping(config, tensors)
-        plain = cache(partial(TransformerNetwork, weights, "cpu", "fp32"))
+        kind = ListeningNetwork if weights.convolutions else TransformerNetwork
+        plain = cache(partial(kind, weights, "cpu", "fp32"))
         if not (is_large or decoder_agrees(checkpoint, frame, weights, plain)):
             return None
         if (options.device, options.precision) == ("cpu", "fp32"):
             network = plain()
         else:
             plain.cache_clear()
-            network = TransformerNetwork(weights, options.device, options.precision)
+            network = kind(weights, options.device, options.precision)
     except Exception as error:  # whether the checkpoint or our reading is at fault, theirs decides
         if isinstance(error, InputError) or is_out_of_memory(error):
             raise

@@ -4,7 +4,7 @@ The exceptions are the ones that a sweep exists to choose: strategy, width, leng
 stopping rule and maximum length.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from decoding.errors import InputError
@@ -45,6 +45,7 @@ class Generation:
     settings: dict[str, Any]  # keys of `Settings`
     pad: int | None
     bos: int | None
+    by_preset: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 def read_generation(checkpoint: Checkpoint, has_encoder: bool) -> Generation:
@@ -63,6 +64,11 @@ def read_generation(checkpoint: Checkpoint, has_encoder: bool) -> Generation:
         raise InputError(f"{checkpoint.name} states no {keys[0]}. Add it to its {file}.")
 
     eos = required("eos_token_id")
+    banned_first: tuple[int, ...] = ()
+    if checkpoint.is_whisper:
+        banned_first = ids("begin_suppress_tokens")
+        for key in ("begin_suppress_tokens", "forced_decoder_ids"):  # `langs` replaces the latter
+            stated.pop(key, None)
     bad_words = [word for word in stated.get("bad_words_ids", ()) if word]
     refused = [key for key, idle in _UNSUPPORTED.items() if (stated.get(key) or idle) != idle]
     if any(len(word) > 1 for word in bad_words):
@@ -83,6 +89,7 @@ def read_generation(checkpoint: Checkpoint, has_encoder: bool) -> Generation:
         forced_first=ids("forced_bos_token_id") if has_encoder else (),
         forced_last=next(iter(ids("forced_eos_token_id")), None),
         banned=tuple(sorted(banned)),
+        banned_first=banned_first,
     )
     start = required("decoder_start_token_id", "bos_token_id")[0] if has_encoder else None
     settings = _settings(stated, has_encoder)

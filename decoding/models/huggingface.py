@@ -15,6 +15,7 @@ from decoding.models.generation import read_generation
 from decoding.models.options import DTYPES, LoadOptions
 from decoding.models.tokenizer import FramedTokenizer
 from decoding.models.vocabularies import HubVocabulary, TransformersVocabulary, read_directly
+from decoding.models.whisper import WhisperTokenizer, frame_whisper, whisper_framing
 from decoding.prompts import PLACEHOLDER
 from decoding.protocol import Model
 
@@ -29,12 +30,16 @@ def load_huggingface(
         _check_language_model(checkpoint)
     generation = read_generation(checkpoint, checkpoint.has_encoder)
     vocabulary, marks = _open_vocabulary(checkpoint)
-    if checkpoint.has_encoder:
+    if checkpoint.is_whisper:
+        frame, generation = frame_whisper(checkpoint, vocabulary, generation, options)
+        prompting = ""
+    elif checkpoint.has_encoder:
         frame, generation = frame_encoder_decoder(checkpoint, vocabulary, generation, options)
         prompting = f"prompt {frame.template!r}" if frame.template != PLACEHOLDER else ""
     else:
         frame, prompting = frame_decoder_only(checkpoint, vocabulary, generation, options)
-    tokenizer = FramedTokenizer(vocabulary, frame, options.truncate)
+    kind = WhisperTokenizer if checkpoint.is_whisper else FramedTokenizer
+    tokenizer = kind(vocabulary, frame, options.truncate)
     made_from, adapter = (*checkpoint.hashes, options.device, options.precision), checkpoint.adapter
     lent = earlier.lends.get(made_from) if earlier else None
     opened = lent or open_network(checkpoint, frame, options)
@@ -53,7 +58,7 @@ def load_huggingface(
         opened.network,
         tokenizer,
         generation.rules,
-        generation.settings,
+        generation.settings | generation.by_preset,
         description,
         fingerprint(checkpoint.hashes, frame, generation.rules, *marks, *opened.marks),
         (adapter or checkpoint).revision,
@@ -69,8 +74,10 @@ def load_huggingface(
             "adapter": adapter and adapter.location,
             "hidden": sorted(getattr(vocabulary, "hidden", ())),
             **frame.as_json(generation.rules, options.truncate),
+            **(whisper_framing(checkpoint, frame, generation) if checkpoint.is_whisper else {}),
         },
         lends={made_from: opened},
+        reads_audio=checkpoint.is_whisper,
     )
 
 

@@ -76,6 +76,16 @@ def narrow_twin(checkpoint: Checkpoint) -> Any:
     return twin
 
 
+def whisper_logprobs(model: Any, samples: Any, tokens: list[int]) -> torch.Tensor:
+    """[tokens, vocabulary]: what follows each of the decoder's tokens."""
+    extractor = transformers.WhisperFeatureExtractor(model.config.num_mel_bins)
+    heard = 2 * extractor.hop_length * model.config.max_source_positions
+    inputs = extractor(
+        samples, sampling_rate=extractor.sampling_rate, max_length=heard, return_tensors="pt"
+    )
+    return model(**inputs, decoder_input_ids=torch.tensor([tokens])).logits[0].log_softmax(dim=1)
+
+
 def merged_tensors(checkpoint: Checkpoint, dtype: torch.dtype) -> Tensors:
     """The base is held in `dtype`. The adapter is added in float32, when a layer is read."""
     from peft.tuners.tuners_utils import BaseTunerLayer
@@ -126,6 +136,8 @@ def _open_base(checkpoint: Checkpoint, dtype: torch.dtype, **options: Any) -> An
     kind: Any = transformers.AutoModelForCausalLM
     if checkpoint.has_encoder:
         kind = transformers.AutoModelForSeq2SeqLM
+    if checkpoint.is_whisper:
+        kind = transformers.AutoModelForSpeechSeq2Seq
     try:
         with _quiet(), _without_adapter(checkpoint) as folder:
             model, report = kind.from_pretrained(

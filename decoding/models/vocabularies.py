@@ -1,6 +1,6 @@
 """Hugging Face tokenizers.
 
-T5's, BART's and Marian's can be read directly, since importing transformers takes seconds.
+T5's, BART's, Marian's and Whisper's can be read directly: importing transformers takes seconds.
 `agreement.py` checks that reading.
 """
 
@@ -20,6 +20,7 @@ Ids = tuple[int, ...]
 # What the option clean_up_tokenization_spaces replaces, in order.
 _CLEAN_UP = [(f" {mark}", mark) for mark in ".?!,"] + [(" ' ", "'")]
 _CLEAN_UP += [(f" {clitic}", clitic) for clitic in ("n't", "'m", "'s", "'ve", "'re")]
+_TIMESTAMP = re.compile(r"<\|\d+\.\d+\|>")  # Whisper's, which are not marked as special
 
 
 class HubVocabulary(Vocabulary, Protocol):
@@ -39,6 +40,8 @@ def read_directly(checkpoint: Checkpoint) -> HubVocabulary | None:
     with suppress(KeyError):  # its special tokens are not the usual ones
         if kind == "marian" and (checkpoint.has("source.spm") or not has_json):
             return MarianVocabulary(checkpoint)
+    if kind == "whisper" and has_json:
+        return WhisperVocabulary(checkpoint, is_t5=False)
     if kind in ("t5", "mt5", "bart", "roberta") and has_json:
         return JsonVocabulary(checkpoint, is_t5=kind in ("t5", "mt5"))
     return None
@@ -89,6 +92,11 @@ class JsonVocabulary:
     def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
         texts = [self._tokenizer.decode(list(output)) for output in outputs]
         return list(map(_cleaned_up, texts)) if self._cleans_up else texts
+
+
+class WhisperVocabulary(JsonVocabulary):
+    def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
+        return [_TIMESTAMP.sub("", text) for text in super().join(outputs)]
 
 
 class MarianVocabulary:

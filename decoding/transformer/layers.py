@@ -173,9 +173,19 @@ class PackedStack:
         hidden = self._embed(tokens, positions)  # [tokens, width]
         first = self._project_first(hidden, tokens, positions)
         turns = {rotary: self._turns(rotary, positions) for rotary in self.frequencies}
+        return self.transform(hidden, first, attend_self, attend_source, turns)
+
+    def transform(
+        self,
+        hidden: Tensor,
+        first: Tensor,  # the first layer's projections of `hidden`
+        attend_self: Attend,
+        attend_source: Attend | None = None,
+        turns: dict[Rotary, Tensor] | None = None,
+    ) -> Tensor:
         for index, layer in enumerate(self.layers):
             projected = layer.project(hidden) if index else first
-            if layer.rotary:
+            if turns and layer.rotary:
                 self.kernels.rotate(projected, self.heads + self.key_heads, turns[layer.rotary])
             hidden = layer.around_self.leave(hidden, attend_self(index, projected))
             if attend_source:

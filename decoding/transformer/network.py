@@ -13,7 +13,7 @@ from decoding.kernels.memory import to_device
 from decoding.kernels.source_attention import Sources
 from decoding.protocol import Deferred, Footprint, Indices, Source
 from decoding.transformer.cache import Cache
-from decoding.transformer.layers import Builder, PackedStack
+from decoding.transformer.layers import Attend, Builder, PackedStack
 from decoding.transformer.prompts import Beginnings, Tokens, read_prompts, share
 from decoding.transformer.weights import TransformerWeights
 
@@ -60,10 +60,15 @@ class TransformerNetwork:
             return None
         return max(0.3 * self.weight_bytes - self.decoder.embedding.nbytes, 0) + 2**28
 
-    def footprint(self, source: Source, length: int) -> Footprint:
+    @property
+    def token_bytes(self) -> int:
+        """Of one token's keys and values."""
         decoder = self.decoder
-        per_token = len(decoder.layers) * 2 * decoder.key_heads * decoder.head_width
-        per_token *= decoder.cache_dtype.itemsize
+        numbers = len(decoder.layers) * 2 * decoder.key_heads * decoder.head_width
+        return numbers * decoder.cache_dtype.itemsize
+
+    def footprint(self, source: Source, length: int) -> Footprint:
+        per_token = self.token_bytes
         [covered] = self.beginnings.lengths(self.beginnings.of([_prompt(source)])).tolist()
         own = 0.3 * length  # a beam's rows share most of their ancestors
         shared = len(source.tokens) - covered + length - own
@@ -77,13 +82,16 @@ class TransformerNetwork:
         """[all the sources' tokens, width]. Nothing is padded, so no source affects another."""
         assert self.encoder
         encoder, lengths = self.encoder, [len(source.tokens) for source in sources]
-        packed = Sources(lengths, encoder.relative_bias)
-
-        def attend_self(layer: int, projected: Tensor) -> Tensor:
-            return self.kernels.attend_within(projected, packed, encoder.layers[layer].heads)
-
+        attend_self = self.attention_within(Sources(lengths, encoder.relative_bias))
         tokens = np.concatenate([source.tokens for source in sources])
         return encoder.run(tokens, np.concatenate([np.arange(n) for n in lengths]), attend_self)
+
+    def attention_within(self, sources: Sources) -> Attend:
+        def attend(layer: int, projected: Tensor) -> Tensor:
+            assert self.encoder
+            return self.kernels.attend_within(projected, sources, self.encoder.layers[layer].heads)
+
+        return attend
 
 
 class TransformerBatch:
@@ -106,7 +114,7 @@ class TransformerBatch:
     @torch.inference_mode()
     def step(self, parents: Indices, tokens: Indices, admitted: Sequence[Source]) -> Deferred:
         if self.network.encoder:
-            self._encode(parents, admitted)
+            self.encode(parents, admitted)
         starts = np.array([source.context[-1] for source in admitted], np.int64)
         self.inputs = np.concatenate([tokens, starts])
         prompts = list(map(_prompt, admitted))
@@ -118,7 +126,9 @@ class TransformerBatch:
         self.new_entries = entries[lasts]
         for group, own in self._groups(unread.tolist(), np.delete(entries, lasts)):
             keep = partial(self.outputs.write, own)
-            read_prompts(self.network.decoder, prompts[group], self.beginnings, keep)
+            rows = len(parents) + np.arange(group.start, group.stop).repeat(unread[group])
+            across = self.source_attention(rows) if self.network.encoder else None
+            read_prompts(self.network.decoder, prompts[group], self.beginnings, keep, across)
         return self
 
     @property
@@ -130,7 +140,6 @@ class TransformerBatch:
         network, outputs, decoder = self.network, self.outputs, self.network.decoder
         attend = network.kernels.attend
         ancestors, has = outputs.reach(rows), self.has_beginning[rows]
-        source_tokens = self.sources.reach(rows) if network.encoder else None
         new_entries = to_device(self.new_entries[rows], network.device)
         positions = self.beginnings.lengths(has) + outputs.lengths[rows] - 1
         read_beginnings = self.beginnings.reader(has, positions, network.device)
@@ -141,18 +150,22 @@ class TransformerBatch:
             own = attend(projected, cache, ancestors, network.bias_by_distance, heads)
             return read_beginnings(layer, projected, heads, own)
 
-        def attend_source(layer: int, queries: Tensor) -> Tensor:
-            assert source_tokens
-            cache, heads = self.sources.layers[layer], decoder.layers[layer].heads
-            return attend(queries, cache, source_tokens, network.no_bias, heads).mixed
-
-        across = attend_source if network.encoder else None
+        across = self.source_attention(rows) if network.encoder else None
         hidden = decoder.run(self.inputs[rows], positions, attend_self, across)
         tiles = network.projection.tiles(hidden.mul_(network.projection_scale))
         cap = network.projection_cap
         return (tile.div_(cap).tanh_().mul_(cap) for tile in tiles) if cap else tiles
 
-    def _encode(self, parents: Indices, admitted: Sequence[Source]) -> None:
+    def source_attention(self, rows: Indices) -> Attend:
+        network, tokens = self.network, self.sources.reach(rows)
+
+        def attend(layer: int, queries: Tensor) -> Tensor:
+            cache, heads = self.sources.layers[layer], network.decoder.layers[layer].heads
+            return network.kernels.attend(queries, cache, tokens, network.no_bias, heads).mixed
+
+        return attend
+
+    def encode(self, parents: Indices, admitted: Sequence[Source]) -> None:
         lengths = [len(source.tokens) for source in admitted]
         added = np.concatenate([np.zeros_like(parents), np.array(lengths, np.int64)])
         for group, own in self._groups(lengths, self.sources.advance(parents, len(lengths), added)):

@@ -14,7 +14,7 @@ from decoding.kernels.block_attention import Spans
 from decoding.kernels.devices import kernels_for
 from decoding.kernels.memory import to_device
 from decoding.protocol import Indices
-from decoding.transformer.layers import PackedStack
+from decoding.transformer.layers import Attend, PackedStack
 
 Tokens = tuple[int, ...]
 
@@ -97,7 +97,7 @@ def _blocks(decoder: PackedStack, part: Beginning, before: Beginnings) -> list[T
     blocks: list[Tensor] = []
 
     def keep(_layer: int, keys_and_values: Tensor) -> None:
-        blocks.append(_as_block(keys_and_values, decoder).contiguous())
+        blocks.append(as_block(keys_and_values, decoder).contiguous())
 
     read_prompts(decoder, [part.tokens], before, keep)
     return blocks
@@ -108,6 +108,7 @@ def read_prompts(
     prompts: Sequence[Tokens],
     beginnings: Beginnings,
     keep: Callable[[int, Tensor], None],
+    attend_source: Attend | None = None,
 ) -> None:
     """Run the tokens that no beginning covers, and `keep` each layer's keys and values for them."""
     has = beginnings.of(prompts)
@@ -124,11 +125,13 @@ def read_prompts(
         heads = decoder.layers[layer].heads
         keys_and_values = projected[:, decoder.query_width :].to(decoder.cache_dtype)
         keep(layer, keys_and_values)
-        block = _as_block(keys_and_values, decoder)
+        block = as_block(keys_and_values, decoder)
         own = decoder.kernels.attend_to_block(projected, block, within(heads.window), heads)
         return read(layer, projected, heads, own)
 
-    decoder.run(np.array([token for own in owns for token in own]), positions, attend_self)
+    decoder.run(
+        np.array([token for own in owns for token in own]), positions, attend_self, attend_source
+    )
 
 
 def _common(prompts: list[Tokens], start: int, fewest: float) -> Iterator[Beginning]:
@@ -158,5 +161,5 @@ def _spans(
     return within
 
 
-def _as_block(keys_and_values: Tensor, decoder: PackedStack) -> Tensor:
+def as_block(keys_and_values: Tensor, decoder: PackedStack) -> Tensor:
     return keys_and_values.unflatten(1, (2, decoder.key_heads, -1)).permute(1, 2, 0, 3)

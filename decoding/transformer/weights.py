@@ -100,3 +100,5 @@ class TransformerWeights:
     projection_scale: float = 1.0  # multiplies the decoder's output before the projection
     projection_cap: float | None = None  # logits become cap * tanh(logit / cap)
     down_overflows_fp16: bool = False  # so that layer stays float32 under precision=fp16
+    # Weights [out, in, 3]. With these the encoder reads audio, and its `embedding` is unused.
+    convolutions: tuple[Affine, ...] = ()

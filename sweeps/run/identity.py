@@ -37,4 +37,5 @@ def _model_key(model: Model, keys: ModelKeys) -> str:
     content = model.fingerprint or uuid.uuid4().hex  # an unknown model equals no other
     kind_of_device = keys.device.partition(":")[0]  # CPUs and GPUs round differently
     precision = [keys.precision, name] if (name := quantizer_of(keys)) else keys.precision
-    return key_of(SEMANTICS_VERSION, content, asdict(model.rules), precision, kind_of_device)
+    rules = {k: v for k, v in asdict(model.rules).items() if v or k != "banned_first"}  # as stored
+    return key_of(SEMANTICS_VERSION, content, rules, precision, kind_of_device)
