@@ -158,8 +158,10 @@ def _read(
             else:
                 summaries.append(summary)
     if hyp:
-        sources = about_files.pop("src", None)
-        files = from_files(_listed(ref), _listed(hyp), sources=sources, **about_files)
+        sources, groups = about_files.pop("src", None), keys.get("breakdown", ())
+        files = from_files(
+            _listed(ref), _listed(hyp), sources=sources, groups=groups, **about_files
+        )
         sweeps.append(_processed_anew(files, postprocess))
 
     subjects: list[Subject] = []
@@ -299,6 +301,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--normalizer", metavar="NAME", help="WER's: english, basic or none")
     add("--baseline", metavar="CELL", help="a name, or settings such as beam_size=5")
     add("--compare", action="append", nargs=2, metavar="CELL", help="a further pair; repeatable")
+    add("--breakdown", action="extend", nargs="+", metavar="COLUMN", help="such as domain")
     add("--lowercase", action=argparse.BooleanOptionalAction, help=HELP["lowercase"])
     for key in ("margin", "max_cost", "detect"):
         add(f"--{key.replace('_', '-')}", type=float, metavar="X", help=HELP[key])

@@ -14,6 +14,10 @@ def _pair(value: Any) -> tuple[str, ...]:
     return tuple(map(text, value))
 
 
+def _column(value: Any) -> str:
+    return str(value) if type(value) is int else text(value)
+
+
 @dataclass(frozen=True)
 class AnalysisOptions:
     """Each field is also a key of the sweep's configuration."""
@@ -31,6 +35,9 @@ class AnalysisOptions:
     lowercase: bool = key(False, "Score without regard to case")
     baseline: str | None = key(None, "The cell that others are compared with, as in beam_size=5")
     compare: tuple[tuple[str, str], ...] = key((), "Further pairs of cells", several(_pair))
+    breakdown: tuple[str, ...] = key(
+        (), "Also score each group of these columns, as in [domain]", several(_column)
+    )
     margin: float | None = key(
         None, "The loss allowed to a cheaper cell. null: 0.3 BLEU, 0.2 WER, 1 EM", (0, inf)
     )

@@ -155,7 +155,7 @@ class Recommendation(Struct, kw_only=True):
     edges: list[Edge]
 
 
-Effect = Literal["matters", "unclear", "negligible", "no change"]
+Effect = Literal["matters", "unclear", "negligible", "no change", "untested"]
 
 
 class KeyEffect(Struct):
@@ -223,6 +223,18 @@ class BySourceLength(Struct):
     rows: list[Band]
 
 
+class GroupScore(Estimate, kw_only=True):
+    """One cell against the baseline, on the sentences with one value in a column."""
+
+    column: str
+    group: str
+    sentences: int
+    cell: str
+    score: float
+    length_ratio: float
+    verdict: str
+
+
 class ChangedSentence(Struct):
     line: int
     before: float  # chrF, or for transcripts WER
@@ -259,6 +271,7 @@ class Summary(Struct, kw_only=True):
     comparisons: list[Comparison]
     interactions: list[Interaction]
     by_source_length: BySourceLength
+    breakdown: list[GroupScore] = field(default_factory=list)
     changed_most: ChangedMost | None
 
     @property

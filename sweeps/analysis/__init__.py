@@ -1,5 +1,6 @@
 """From outputs to a summary: scores, comparisons, verdicts and the recommendation."""
 
+from decoding import InputError
 from sweeps.analysis.grid import Cells, find_cell
 from sweeps.metrics import load_metrics, tokenizer_for
 from sweeps.options import AnalysisOptions
@@ -14,4 +15,9 @@ def check_options(options: AnalysisOptions, corpus: Corpus, cells: Cells) -> Non
     for pair in options.compare:
         for name in pair:
             find_cell(name, cells)
+    for column in (column for column in options.breakdown if column not in corpus.groups):
+        raise InputError(
+            f"The sweep kept no column {column!r}. Repeat it with breakdown={column}: "
+            "that decodes nothing."
+        )
     load_metrics(options.metrics, tokenizer_for(options, corpus), corpus.scorers)

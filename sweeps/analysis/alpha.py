@@ -18,6 +18,7 @@ def alpha_findings(sweep: ScoredSweep) -> list[AlphaFinding]:
         line
         for line in grid.lines("alpha")
         if len(set(sweep.search[line])) > 1 and grid.value(line[0], "normalize") == "final"
+        if grid.is_whole(line, "alpha")  # or "no other alpha gains" would rest on a chance few
     ]
     kept = sorted(lines, key=lambda line: -sweep.merit[line].max())[:_MOST_FINDINGS]
     findings = []

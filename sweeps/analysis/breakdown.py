@@ -1,17 +1,29 @@
-"""Where in the test set cells differ: by source length, and sentence by sentence."""
+"""Where in the test set cells differ: by source length, by a column, and sentence by sentence."""
+
+from collections.abc import Iterator
 
 import numpy as np
 from msgspec.structs import asdict
 
-from sweeps.analysis.paired import Family
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.paired import LEVEL, Family
+from sweeps.analysis.scored import ScoredSweep, verdict_of
 from sweeps.metrics.ngrams import lengths
 from sweeps.metrics.tokenizer import special_script
-from sweeps.summary import Band, BySourceLength, ChangedMost, ChangedSentence
+from sweeps.spelling import natural_order
+from sweeps.summary import (
+    IDENTICAL,
+    Band,
+    BySourceLength,
+    ChangedMost,
+    ChangedSentence,
+    Estimate,
+    GroupScore,
+)
 
 _BANDS = 4
 _CELLS = 6
 _EXAMPLES = 5
+_MOST_GROUPS = 30
 
 
 def by_source_length(sweep: ScoredSweep, use: str | None) -> BySourceLength:
@@ -32,23 +44,74 @@ def by_source_length(sweep: ScoredSweep, use: str | None) -> BySourceLength:
 
     rows = []
     for sentences in (np.flatnonzero(band == each) for each in np.unique(band)):
-        scores = sweep.main.subset(cells, sentences)
-        pairs = [(0, i) for i in range(len(cells))]
-        estimates = Family(scores, sweep.search[cells], pairs).estimates(pairs)
-        ratios = sweep.for_lengths.subset(cells, sentences).length_ratios()
         rows += [
             Band(
                 shortest=int(sizes[sentences].min()),
                 longest=int(sizes[sentences].max()),
                 sentences=len(sentences),
                 cell=sweep.names[cell],
-                score=float(scores.whole[i]),
-                length_ratio=float(ratios[i]),
-                **asdict(estimates[i]),
+                score=score,
+                length_ratio=ratio,
+                **asdict(estimate),
             )
-            for i, cell in enumerate(cells)
+            for cell, score, ratio, estimate in _measured(sweep, cells, sentences)
         ]
     return BySourceLength(measure=measure, rows=rows)
+
+
+def by_columns(sweep: ScoredSweep, use: str | None) -> list[GroupScore]:
+    """A few cells against the baseline in each group. A column's intervals hold together."""
+    cells, distinct, rows = _notable_cells(sweep, use), sweep.distinct, []
+    for column in dict.fromkeys(sweep.options.breakdown):
+        groups = _groups(sweep.outputs.corpus.groups[column])
+        for group, sentences in groups.items():
+            for cell, score, ratio, estimate in _measured(sweep, cells, sentences, len(groups)):
+                differs = (distinct.of(cell) != distinct.of(sweep.baseline))[sentences].any()
+                rows.append(
+                    GroupScore(
+                        column=column,
+                        group=group,
+                        sentences=len(sentences),
+                        cell=sweep.names[cell],
+                        score=score,
+                        length_ratio=ratio,
+                        verdict=verdict_of(estimate, sweep.main.metric) if differs else IDENTICAL,
+                        **asdict(estimate),
+                    )
+                )
+    return rows
+
+
+def _groups(labels: list[str]) -> dict[str, np.ndarray]:
+    """Each value's sentences. Where values are many, the rarest make one group."""
+    lines: dict[str, list[int]] = {}
+    for line, label in enumerate(labels):
+        lines.setdefault(label or "(blank)", []).append(line)
+    names = sorted(lines, key=natural_order)
+    rare = sorted(names, key=lambda name: -len(lines[name]))[_MOST_GROUPS - 1 :]
+    if len(rare) > 1:
+        names.append(others := f"({len(rare):,} others)")
+        lines[others] = sorted(line for name in rare for line in lines.pop(name))
+    return {name: np.array(lines[name]) for name in names if name in lines}
+
+
+def _measured(
+    sweep: ScoredSweep, cells: list[int], sentences: np.ndarray, together: int = 1
+) -> Iterator[tuple[int, float, float, Estimate]]:
+    """Each cell's score, length ratio and difference from the first, on these sentences.
+
+    The joint intervals hold across `together` such sets of sentences, by Bonferroni's rule.
+    """
+    scores = sweep.main.subset(cells, sentences)
+    pairs = [(0, i) for i in range(len(cells))]
+    family = Family(scores, sweep.search[cells], pairs)
+    estimates = family.estimates(pairs)
+    if together > 1 and scores.design.units > 1:
+        for each, reach in zip(estimates, family.reach(pairs, LEVEL / together), strict=True):
+            each.joint_low, each.joint_high = each.delta - float(reach), each.delta + float(reach)
+            each.p_holm = min((each.p_holm or 0) * together, 1.0)
+    ratios = sweep.for_lengths.subset(cells, sentences).length_ratios()
+    return zip(cells, scores.whole.tolist(), ratios.tolist(), estimates, strict=True)
 
 
 def changed_most(sweep: ScoredSweep) -> ChangedMost | None:

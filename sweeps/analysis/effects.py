@@ -15,10 +15,12 @@ def key_effects(sweep: ScoredSweep, margin: float | None) -> list[KeyEffect]:
     """For each key, the largest difference between two cells that differ in it alone."""
     effects, system = [], sweep.distinct.system
     for axis in sweep.grid.axes:
-        lines = [line for line in sweep.grid.lines(axis) if len({system[c] for c in line}) > 1]
+        all_lines = sweep.grid.lines(axis)
+        # A few neighbours can show that a key matters, but not that it does not.
+        is_crossed = all(sweep.grid.is_whole(line, axis) for line in all_lines)
+        lines = [line for line in all_lines if len({system[c] for c in line}) > 1]
         if not lines:
-            if any(len(line) > 1 for line in sweep.grid.lines(axis)):  # else it moves with another
-                effects.append(KeyEffect(axis, "no change"))
+            effects.append(KeyEffect(axis, "no change" if is_crossed else "untested"))
             continue
         pairs = [pair for line in lines for pair in _pairs_along(sweep, line)]
         pairs = _largest_first(sweep, pairs)[: MOST_COMPARISONS // len(sweep.grid.axes)]
@@ -32,6 +34,8 @@ def key_effects(sweep: ScoredSweep, margin: float | None) -> list[KeyEffect]:
         effect: Effect = "negligible" if bound <= (margin or 0) else "unclear"
         if largest.sign and effect == "unclear":
             effect = "matters"
+        elif not is_crossed:
+            effect, bound = "unclear", math.inf
         effects.append(KeyEffect(axis, effect, largest, bound if bound < math.inf else None))
     return effects
 

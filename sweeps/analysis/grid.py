@@ -1,5 +1,6 @@
 """The shape of a grid: its axes, and which cell lies where. A grid may have holes."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, pairwise
@@ -29,6 +30,17 @@ class Grid:
         self._cells: dict[tuple[int, ...], int] = {}
         for cell, place in enumerate(self.places):
             self._cells.setdefault(tuple(place.values()), cell)
+
+    @property
+    def combinations(self) -> int:
+        return math.prod(map(len, self.values.values()))
+
+    @property
+    def has_holes(self) -> bool:
+        return len(self._cells) < self.combinations
+
+    def is_whole(self, line: Sequence[int], axis: str) -> bool:
+        return len(line) == len(self.values[axis])
 
     def value(self, cell: int, axis: str) -> Any:
         return self.values[axis][self.places[cell][axis]]

@@ -174,6 +174,7 @@ def _edges(sweep: ScoredSweep, use: int) -> list[Edge]:
             continue
         sides = {"smallest": line[:2], "largest": line[:-3:-1]}
         for side, (end, inner) in sides.items():
-            if end == use and sweep.merit[inner] < sweep.merit[use]:
+            is_last = value == grid.values[axis][0 if side == "smallest" else -1]  # despite holes
+            if end == use and is_last and sweep.merit[inner] < sweep.merit[use]:
                 edges.append(Edge(axis, value, side))
     return edges

@@ -104,7 +104,7 @@ class ScoredSweep:
                     cell=self.names[pair[1]],
                     metric=family.scores.metric.name,
                     changed=changed,
-                    verdict=_verdict(estimate, family.scores.metric) if changed else IDENTICAL,
+                    verdict=verdict_of(estimate, family.scores.metric) if changed else IDENTICAL,
                     axis=self.planned.get(pair),
                     requested=pair in requested,
                 )
@@ -134,7 +134,7 @@ class ScoredSweep:
         return int(self.cells[cell].measures.get(kind, 0))
 
 
-def _verdict(estimate: Estimate, metric: Metric) -> str:
+def verdict_of(estimate: Estimate, metric: Metric) -> str:
     if not estimate.sign:
         return UNDECIDED
     if not metric.direction:

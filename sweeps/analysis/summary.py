@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from sweeps.analysis.alpha import alpha_findings
-from sweeps.analysis.breakdown import by_source_length, changed_most
+from sweeps.analysis.breakdown import by_columns, by_source_length, changed_most
 from sweeps.analysis.effects import interactions, key_effects
 from sweeps.analysis.recommendation import affordable, margin_of, power, recommend, relative_costs
 from sweeps.analysis.scored import ScoredSweep
@@ -56,6 +56,7 @@ def summarize(sweep: ScoredSweep) -> Summary:
         comparisons=[row for name in sweep.scores for row in sweep.compare(pairs, name)],
         interactions=interactions(sweep),
         by_source_length=by_source_length(sweep, recommendation.use if recommendation else None),
+        breakdown=by_columns(sweep, recommendation.use if recommendation else None),
         changed_most=changed_most(sweep),
     )
 

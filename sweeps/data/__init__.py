@@ -8,7 +8,7 @@ from typing import Any
 from decoding import InputError
 from sweeps.data.bundles import is_bundle, read_bundle
 from sweeps.data.columns import Request
-from sweeps.data.files import File, FileContent, read_file
+from sweeps.data.files import File, FileContent, group_files, read_file
 from sweeps.data.joining import joined, short_name
 from sweeps.data.named import SAMPLE, read_sacrebleu_set, read_sample
 from sweeps.data.tables import listed
@@ -27,14 +27,17 @@ def load_corpus(
     langs: str | None = None,
     columns: Mapping[str, Any] | None = None,
     placeholders: Sequence[str] = (),
+    groups: Sequence[str] = (),
 ) -> Corpus:
     """A whole test set. `src` and `ref` replace `data`, and `docs` replaces its document ids.
 
-    `placeholders` are the further columns that a prompt names.
+    `placeholders` are the further columns that a prompt names, and `groups` those of `breakdown`.
     """
 
     def read(file: File, *roles: str) -> FileContent:
-        request = replace(Request.parse(roles, columns, langs), placeholders=placeholders)
+        request = replace(
+            Request.parse(roles, columns, langs), placeholders=placeholders, groups=groups
+        )
         if docs is not None and roles != ("docs",):
             request.chosen.pop("docs", None)
         return read_file(file, request)
@@ -50,16 +53,17 @@ def load_corpus(
         chooses = Request.parse(("src", "ref"), columns, langs).chosen
         given: dict[str, Any] = {"docs": docs, "langs": langs, "columns": chooses and columns}
         bundle = read_bundle(path) | {key: value for key, value in given.items() if value}
-        return replace(load_corpus(**bundle, placeholders=placeholders), name=short_name(path.stem))
+        corpus = load_corpus(**bundle, placeholders=placeholders, groups=groups)
+        return replace(corpus, name=short_name(path.stem))
     elif data == SAMPLE:
         files = [read_sample(langs)]
     elif path.exists() and not path.is_dir():
         files = [read(data, "src", "ref")]
     else:
-        files = [read_sacrebleu_set(str(data), langs)]
+        files = [read_sacrebleu_set(str(data), langs, groups)]
     if docs is not None:
         files.append(read(docs, "docs"))
-    corpus, _ = joined(files, langs, columns)
+    corpus, _ = joined(files + group_files(files, groups), langs, columns)
     for name in (name for name in placeholders if name not in corpus.columns):
         names = listed(column for file in files for column in file.names)
         raise InputError(

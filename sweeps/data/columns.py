@@ -26,6 +26,7 @@ class Request:
     chosen: dict[str, list[Column]]  # the `columns` key; other roles are found by name
     langs: str | None
     placeholders: Sequence[str] = ()  # further columns, which a prompt names
+    groups: Sequence[str] = ()  # and those that `breakdown` names
 
     @classmethod
     def parse(

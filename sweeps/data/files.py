@@ -1,7 +1,7 @@
 """One file's part of a test set: its texts, and what it says about them."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +13,7 @@ from sweeps.data import names as naming
 from sweeps.data.columns import SIDE, Layout, Request, find_columns, holds_labels, unread_prose
 from sweeps.data.columns import positions as positions_of
 from sweeps.data.formats import binary_table, text_table
+from sweeps.data.groups import FOR_GROUPS, group_columns, group_file
 from sweeps.data.headers import check_first_row
 from sweeps.data.languages import name_language, pair_in
 from sweeps.data.pairs import choose_pair, stated_direction
@@ -109,7 +110,7 @@ def from_table(file: File, table: Table, request: Request) -> FileContent:
     if table.unit != "Record":  # a cell of a CSV or a sheet may be a whole record, printed
         for part in (part for part in texts if part.role in SIDE):
             check_sentences(part.lines, f"Its {part.name!r}")
-    texts += _for_prompt(table, layout, rows, bad, request)
+    texts += [*_for_prompt(table, layout, rows, bad, request), *_for_groups(table, rows, request)]
     unread = unread_prose(table, layout, request)
     if unread and "src" not in request.chosen and not request.placeholders:
         _check_sources(table, layout, [r for i, r in enumerate(rows) if i not in bad], unread)
@@ -134,7 +135,7 @@ def _from_manifest(file: File, table: Table, layout: Layout, request: Request) -
     return FileContent(
         str(file),
         request.roles,
-        _texts(table, layout, table.rows),
+        _texts(table, layout, table.rows) + _for_groups(table, table.rows, request),
         _ids(table, layout, table.rows),
         languages=manifests.languages(table, layout),
         names=tuple(filter(None, table.names)),
@@ -190,6 +191,21 @@ def _for_prompt(
             for row in (row for i, row in enumerate(rows) if cells[i] is None and i not in bad):
                 raise InputError(f"{table.unit} {row.number:,} has no text for {{{name}}}.")
             yield Texts(FOR_PROMPT, name, [(cell or "").replace("\r\n", "\n") for cell in cells])
+
+
+def _for_groups(table: Table, rows: list[Row], request: Request) -> list[Texts]:
+    return [Texts(FOR_GROUPS, *column) for column in group_columns(table, rows, request.groups)]
+
+
+def group_files(files: list[FileContent], names: Sequence[str]) -> list[FileContent]:
+    """For each name of `breakdown` that is no column of these files, the file of that name."""
+    found = {texts.name for file in files for texts in file.of(FOR_GROUPS)}
+    columns = [column for file in files for column in file.names]
+    return [
+        FileContent(name, (FOR_GROUPS,), [Texts(FOR_GROUPS, name, group_file(name, columns))])
+        for name in dict.fromkeys(names)
+        if name not in found
+    ]
 
 
 def _check_widths(table: Table, layout: Layout) -> None:

@@ -9,6 +9,7 @@ from decoding.languages import differ, language_name
 from sweeps.data.aligning import aligned
 from sweeps.data.columns import ROLES
 from sweeps.data.files import FOR_PROMPT, FileContent
+from sweeps.data.groups import FOR_GROUPS
 from sweeps.data.languages import identity, pair_name, same, sides
 from sweeps.data.speech import spoken_langs
 from sweeps.data.text import composed
@@ -51,6 +52,7 @@ def joined(
         origin=", ".join(_origin(file) for file in files if file.roles != ("hyp",)),
         left_out=left_out,
         columns={t.name: composed(t.lines) for file in files[::-1] for t in file.of(FOR_PROMPT)},
+        groups={t.name: composed(t.lines) for file in files[::-1] for t in file.of(FOR_GROUPS)},
         is_speech=spoken is not None,
         clips=next((file.clips for file in files if file.clips), None),
     )

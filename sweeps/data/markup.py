@@ -87,14 +87,23 @@ def _wmt_records(root: Any) -> Iterator[Record]:
             columns[f"{kind}:{author}"] = _segments(side)
         for language, columns in (targets or {None: {}}).items():
             for number, text in _segments(source).items():
-                yield {
-                    "doc_id": doc.get("id"),
-                    "id": number,
-                    "srclang": source.get("lang"),
-                    "trglang": language,
-                    "is_bad": str("testsuite" in doc.attrib),  # WMT does not score these
-                    "src": text,
-                } | {name: texts.get(number) for name, texts in columns.items()}
+                yield (
+                    {
+                        "doc_id": doc.get("id"),
+                        "id": number,
+                        "srclang": source.get("lang"),
+                        "trglang": language,
+                        "is_bad": str("testsuite" in doc.attrib),  # WMT does not score these
+                        "src": text,
+                    }
+                    | {name: texts.get(number) for name, texts in columns.items()}
+                    | _groups(doc.attrib)
+                )
+
+
+def _groups(attributes: Any) -> dict[str, str | None]:
+    """What a document says of itself, for `breakdown`."""
+    return {key: attributes[key] for key in ("domain", "genre", "origlang") if key in attributes}
 
 
 def _segments(side: Any) -> dict[str, str]:
@@ -147,7 +156,7 @@ def _read_sgml(text: str) -> Table:
             end = tag if tag[0].endswith("/>") else next(tags, None)
             count += 1
             docid, number = doc.get("docid"), about.get("id", str(count))
-            record = records.setdefault((docid, number), {"id": number})
+            record = records.setdefault((docid, number), {"id": number} | _groups(doc))
             if docid is not None:
                 record["doc_id"] = docid
             column = role if role == "src" else f"{role}:{author or doc.get('sysid', '')}"

@@ -1,5 +1,6 @@
 """Test sets known by name: the built-in sample and sacreBLEU's."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from http.client import HTTPException
@@ -8,6 +9,7 @@ from pathlib import Path
 from decoding import InputError
 from sweeps.data.columns import Request
 from sweeps.data.files import FileContent, Texts, read_file
+from sweeps.data.groups import FOR_GROUPS
 from sweeps.data.languages import identity, sides
 from sweeps.data.text import read_lines
 
@@ -28,7 +30,7 @@ def read_sample(langs: str | None) -> FileContent:
     )
 
 
-def read_sacrebleu_set(name: str, langs: str | None) -> FileContent:
+def read_sacrebleu_set(name: str, langs: str | None, groups: Sequence[str] = ()) -> FileContent:
     from sacrebleu.dataset import DATASETS
     from sacrebleu.utils import SACREBLEU_DIR
 
@@ -59,9 +61,10 @@ def read_sacrebleu_set(name: str, langs: str | None) -> FileContent:
     texts += [Texts("ref", "", read_lines(file)) for file in reference_files]
     if docs and all(docs):  # some sets have the field and leave it empty
         texts.append(Texts("docs", "", docs))
+    texts += [Texts(FOR_GROUPS, each, read_lines(files[each])) for each in groups if each in files]
     if len({len(part.lines) for part in texts}) > 1:
         raise InputError(f"The files of {name} in {SACREBLEU_DIR} differ in length. Delete them.")
-    return FileContent(dataset.name, _BOTH, texts, languages=sides(pair))
+    return FileContent(dataset.name, _BOTH, texts, languages=sides(pair), names=tuple(files))
 
 
 def _identities(langs: str) -> list[str]:

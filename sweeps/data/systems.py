@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from sweeps.data.columns import Request
-from sweeps.data.files import File, read_file
+from sweeps.data.files import File, group_files, read_file
 from sweeps.data.joining import joined, short_name
 from sweeps.data.text import composed
 from sweeps.records import CellOutputs, SweepOutputs
@@ -23,16 +23,17 @@ def from_files(
     seeds: int = 5,
     sentences: int | None = None,
     columns: Mapping[str, Any] | None = None,
+    groups: Sequence[str] = (),
 ) -> SweepOutputs:
     """One cell for each system's outputs, with the seeds that a sweep would use."""
     given = {"src": [sources], "ref": references, "docs": [docs], "hyp": hypotheses}
     files = [
-        read_file(file, Request.parse((role,), columns, langs))
+        read_file(file, replace(Request.parse((role,), columns, langs), groups=groups))
         for role, paths in given.items()
         for file in paths
         if file
     ]
-    whole, files = joined(files, langs, columns)
+    whole, files = joined(files + group_files(files, groups), langs, columns)
     seed_lines = split_seeds(len(whole.references[0]), seeds, sentences, whole.docs)
     lines = sorted(line for seed in seed_lines for line in seed)
 
@@ -45,6 +46,7 @@ def from_files(
         sources=whole.sources and chosen(whole.sources),
         references=list(map(chosen, whole.references)),
         docs=whole.docs and chosen(whole.docs),
+        groups={name: chosen(labels) for name, labels in whole.groups.items()},
     )
     names_differ = len(set(map(short_name, hypotheses))) == len(set(hypotheses))
     systems = [(file, texts) for file in files for texts in file.of("hyp")]

@@ -196,6 +196,7 @@ WHY_NOT_SWEPT = {
     "race": "it applies to the whole run",
     "metrics": "every cell gets every metric. For several, write metrics=[bleu,chrf]",
     "comet": "every cell gets the same metrics",
+    "breakdown": "it changes no score. For several columns, write breakdown=[domain,origlang]",
     "baseline": "a sweep has one. For further pairs of cells, write compare=[[A,B],[C,D]]",
     "compare": "it is one list of pairs of cells: compare=[[A,B],[C,D]]",
 }

@@ -59,6 +59,7 @@ def describe_keys(view: View) -> list[str]:
         "unclear": "No effect shown, though one is possible",
         "negligible": negligible,
         "no change": "Changed no output",
+        "untested": "Too few cells differ in these alone to tell",
     }
     return [f"{text}: {', '.join(by_effect[e])}." for e, text in headings.items() if e in by_effect]
 
@@ -120,6 +121,7 @@ def _choice(view: View, use: CellSummary) -> str:
 
 def _certainty(view: View, found: Recommendation, use: CellSummary) -> str:
     rival, within = found.rival, " within max_cost" * bool(view.summary.options.max_cost)
+    tried = " tried" * view.grid.has_holes + within
     if view.summary.format == 1:
         return "" if found.decided else "The sweep was too small to show that it is the best."
     if rival is None:
@@ -127,17 +129,17 @@ def _certainty(view: View, found: Recommendation, use: CellSummary) -> str:
     if found.shortfall is None:
         return f"One {view.summary.units.kind[:-1]} is too little to tell any two settings apart."
     if found.shortfall < 0:
-        return f"It is shown to beat every other setting{within}."
+        return f"It is shown to beat every other setting{tried}."
     if found.decided and not found.margin:
-        return f"Every setting{within} gets the same score."
+        return f"Every setting{tried} gets the same score."
     if found.decided:
-        return f"No other setting{within} can be more than {found.margin:g} better."
+        return f"No other setting{tried} can be more than {found.margin:g} better."
     if rival.delta * view.direction > 0:
         doubt = "too little to pay for" if rival.sign else "which may be chance"
         name = _named(view, view.cell(rival.cell), use)
         return f"{name} scored {difference(view, rival)} against it, {doubt}."
     gain = view.against_baseline[use.name].get(view.main)
-    opening = f"No other setting{within} scored better, though with more data"
+    opening = f"No other setting{tried} scored better, though with more data"
     if gain and gain.changed and not gain.sign:
         opening = f"It scored best{within}, but that may be chance:"
     shortfall = f"{view.score(found.shortfall)} {view.label()}"

@@ -20,7 +20,15 @@ from sweeps.report.tables import (
 )
 from sweeps.report.view import MISSING, View
 from sweeps.spelling import elided, spelled
-from sweeps.summary import AlphaFinding, CellSummary, Comparison, Estimate, Interaction, Placement
+from sweeps.summary import (
+    AlphaFinding,
+    CellSummary,
+    Comparison,
+    Estimate,
+    GroupScore,
+    Interaction,
+    Placement,
+)
 
 # What is counted beside the metrics: key -> heading, format.
 _COUNTS = {
@@ -57,6 +65,7 @@ def formatted_tables(view: View, most: int | None = None) -> dict[str, Table]:
         squares = sorted(squares, key=lambda row: not row.sign)[:most]
         tables[f"interactions-{file_stem(metric)}"] = _interaction_table(view, squares, metric)
     tables["source_length"] = _source_length_table(view)
+    tables["breakdown"] = _breakdown_table(view)
     return {name: table for name, table in tables.items() if table.columns[0].values}
 
 
@@ -152,5 +161,25 @@ def _source_length_table(view: View) -> Table:
             column_of("against the baseline", rows, view.with_interval),
             column_of("seed SE", rows, lambda row: view.score(row.seed_se)),
             column_of("length ratio", rows, lambda row: f"{row.length_ratio:.3f}"),
+        ],
+    )
+
+
+def _breakdown_table(view: View) -> Table:
+    def own(row: GroupScore, text: str) -> str:
+        return "" if row.cell == view.baseline.name else text
+
+    rows = view.summary.breakdown
+    return Table(
+        f"{view.label()} by {' and by '.join(dict.fromkeys(row.column for row in rows))}",
+        [
+            Column("column", [row.column for row in rows], False),
+            Column("group", [elided(row.group, 3 * _VALUE_WIDTH) for row in rows], False),
+            column_of("sentences", rows, lambda row: f"{row.sentences:,}"),
+            Column("cell", [_called(view, row.cell) for row in rows], False),
+            column_of(view.label(), rows, lambda row: view.score(row.score)),
+            column_of("against the baseline", rows, lambda row: own(row, view.with_interval(row))),
+            column_of("length ratio", rows, lambda row: f"{row.length_ratio:.3f}"),
+            Column("verdict", [own(row, row.verdict) or "baseline" for row in rows], False),
         ],
     )

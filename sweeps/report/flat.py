@@ -40,6 +40,9 @@ def flat_records(view: View) -> dict[str, list[dict[str, Any]]]:
             summary.interactions,
             f"axis from to other other_from other_to at metric {_ESTIMATE} p p_holm verdict",
         ),
+        "breakdown": records(
+            summary.breakdown, f"column group sentences cell score length_ratio {_ESTIMATE}"
+        ),
         "source_length": records(
             summary.by_source_length.rows,
             f"shortest longest sentences cell score length_ratio {_ESTIMATE}",

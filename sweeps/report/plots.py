@@ -12,7 +12,10 @@ from sweeps.report.figures import (
     save,
 )
 from sweeps.report.grid_plots import alpha_plot, axis_plot, cells_plot, heat_map
+from sweeps.report.group_plot import group_plot
+from sweeps.report.groups import rows_by_column
 from sweeps.report.length_plot import source_length_plot
+from sweeps.report.scatter_plot import scatter_plot
 from sweeps.report.view import View
 
 
@@ -35,12 +38,16 @@ def _drawings(view: View) -> Iterator[Drawing]:
     yield from (axis_plot(view, axis, axes) for axis in axes)
     if len(axes) > 1:
         yield heat_map(view, *axes[:2])
+    yield from (scatter_plot(view, axis) for axis in view.grid.axes if axis not in axes)
+    for number, rows in enumerate(rows_by_column(view).values(), 1):
+        yield group_plot(view, number, rows)
     if len({row.cell for row in view.summary.by_source_length.rows}) > 1:
         yield source_length_plot(view)
 
 
 def _by_effect(view: View) -> list[str]:
-    """The axes along which the best cell has neighbours, by how far they move its score."""
+    """The axes with a whole line through the best cell, by how far they move its score."""
     lines = {axis: view.grid.line(view.index[view.best.name], axis) for axis in view.grid.axes}
     worst = {a: min(view.merit(view.cells[cell]) for cell in line) for a, line in lines.items()}
-    return sorted((axis for axis in lines if len(lines[axis]) > 1), key=worst.__getitem__)
+    whole = (axis for axis in lines if view.grid.is_whole(lines[axis], axis))
+    return sorted(whole, key=worst.__getitem__)

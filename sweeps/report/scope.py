@@ -18,7 +18,11 @@ def describe_scope(view: View) -> list[tuple[str, str]]:
         lines.append(
             (view.label(), f"{view.summary.metrics[view.main].signature}; lower is better")
         )
-    lines += [("Outputs", _treatment(view)), ("Race", describe_race(view))]
+    lines += [
+        ("Cells", _coverage(view)),
+        ("Outputs", _treatment(view)),
+        ("Race", describe_race(view)),
+    ]
     return [(heading, text) for heading, text in lines if text]
 
 
@@ -67,6 +71,12 @@ def _data(view: View) -> str:
         f"{counted(view.sentences, 'sentence')} in {counted(view.seeds, 'seed')} of {size}, "
         + ", ".join(filter(None, remarks))
     )
+
+
+def _coverage(view: View) -> str:
+    cells, combinations = len(view.cells), view.grid.combinations
+    text = f"{cells:,} of the {combinations:,} combinations of {', '.join(view.grid.axes)}"
+    return text * (view.grid.has_holes and not view.summary.dropped)  # a race has its own line
 
 
 def _treatment(view: View) -> str:

@@ -16,6 +16,7 @@ from sweeps.metrics.error_rates import KINDS
 from sweeps.records import SweepOutputs
 from sweeps.report.advice import answer, describe_keys, difference
 from sweeps.report.alpha import answer_alpha
+from sweeps.report.groups import describe_groups
 from sweeps.report.labels import numbered
 from sweeps.report.ranking import has_axis_columns, ranking_table
 from sweeps.report.scope import describe_method, describe_scope
@@ -27,6 +28,7 @@ ANSWER_LINES = 4
 _RESULT_LINES = 35  # of 50: the rest are for the files, MLflow's links and the answer
 _FEWEST_ROWS, _MOST_ROWS = 5, 16
 _PAIR_LINES = 4
+_BREAKDOWNS = 3
 _INSIDE_INTERVAL = re.compile(r"(?<=\d) (?=to [+-]\d)|(?<=\d to) (?=[+-]\d)")  # no line breaks
 _DIAGNOSTICS = {
     "search_error_rate": "search errors on {:.1%} of the proved sentences",
@@ -47,6 +49,7 @@ def result_lines(view: View, outputs: SweepOutputs | None) -> list[str]:
         *_requested_pairs(view),
         *_wrapped(" ".join(describe_keys(view)), 4),
         *_wrapped(_counts(view), 2),
+        *(line for text in describe_groups(view)[:_BREAKDOWNS] for line in _wrapped(text, 2)),
     ]
     if alpha := answer_alpha(view):
         below += ["", *_wrapped(alpha, 6)]

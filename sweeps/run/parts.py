@@ -187,6 +187,7 @@ def load_part(part: Part) -> LoadedPart:
         docs=keys.docs,
         langs=part.langs,
         columns=keys.columns,
+        groups=part.analysis.breakdown,
         placeholders=list(dict.fromkeys(itertools.chain(*map(column_names, prompts)))),
     )
     seed_lines = split_seeds(
@@ -215,6 +216,7 @@ def _only(whole: Corpus, places: Sequence[int]) -> Corpus:
         docs=whole.docs and chosen(whole.docs),
         clips=whole.clips and chosen(whole.clips),
         columns={name: chosen(texts) for name, texts in whole.columns.items()},
+        groups={name: chosen(labels) for name, labels in whole.groups.items()},
     )
 
 
