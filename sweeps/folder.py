@@ -1,11 +1,13 @@
 """A sweep's folder: the texts, one line per sentence, and `summary.json`, which names them."""
 
+import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -13,13 +15,15 @@ from decoding import InputError, Settings
 from decoding.prompts import SOURCE
 from sweeps.records import CellOutputs, Corpus, SweepOutputs
 from sweeps.saved_scores import saved_scorers
+from sweeps.spelling import spelled
 from sweeps.summary import CellSummary, DataFiles, Summary, decode, encode
 
 SUMMARY = "summary.json"
 REPORT = "report.html"
 EARLIER = "earlier"  # the subfolder for results that another sweep has displaced
+CONFIRM = "confirm"  # the subfolder for the outputs on a second test set
 # What an analysis writes.
-WRITTEN = ("hypotheses", "test_set", "tables", "plots", "deploy", REPORT, SUMMARY)
+WRITTEN = ("hypotheses", "test_set", "tables", "plots", "deploy", CONFIRM, REPORT, SUMMARY)
 # Marks texts as ours until the summary that names them is written.
 UNFINISHED = ".unfinished"
 
@@ -40,6 +44,25 @@ def write_file(path: Path, content: str | bytes) -> None:
 def file_stem(name: str) -> str:
     """A form of any name that is safe on every file system and in a shell."""
     return re.sub(r"[^A-Za-z0-9.=+]+", "_", name)[:100].strip("._")
+
+
+def subfolders(places: Sequence[Mapping[str, Any]]) -> list[str]:
+    """A name for each set of swept values, which is the folder itself if nothing is swept."""
+    names = [
+        file_stem(" ".join(f"{key}={Path(spelled(value)).name}" for key, value in place.items()))
+        for place in places
+    ]
+    if len({name.casefold() for name in names}) < len(names):
+        return [f"{number}-{name}" for number, name in enumerate(names, 1)]
+    return names
+
+
+def texts_key(outputs: SweepOutputs) -> str:
+    """Equal for the same models' outputs and references, in whichever folder they lie."""
+    digest = hashlib.sha256(json.dumps(outputs.corpus.references).encode())
+    for cell in outputs.cells:
+        digest.update(json.dumps([cell.settings.get("model"), cell.hypotheses]).encode())
+    return digest.hexdigest()[:32]
 
 
 def data_files(corpus: Corpus) -> DataFiles:
@@ -112,6 +135,12 @@ def summary_paths(path: Path) -> list[Path]:
     raise InputError(
         f"Cannot read {path}: without a {SUMMARY}, it is not a finished sweep's folder."
     )
+
+
+def replicate_folders(folder: Path) -> list[Path]:
+    """Those of a study's replicates that are at hand."""
+    named = (inside(folder, each.folder) for each in read_summary(folder).replicates)
+    return [each for each in named if (each / SUMMARY).exists()]
 
 
 def read_summary(folder: Path | str) -> Summary:

@@ -7,6 +7,8 @@ from typing import Any
 from decoding.keys import checked, key, one_of, several, text
 from sweeps.spelling import spelled
 
+REPLICATE_KEYS = ("model", "data")
+
 
 def _pair(value: Any) -> tuple[str, ...]:
     if not (isinstance(value, list | tuple) and len(value) == 2):
@@ -16,6 +18,11 @@ def _pair(value: Any) -> tuple[str, ...]:
 
 def _column(value: Any) -> str:
     return str(value) if type(value) is int else text(value)
+
+
+def _replicate_keys(value: Any) -> tuple[str, ...]:
+    given = several(one_of(*REPLICATE_KEYS))(() if value is None else value)
+    return tuple(name for name in REPLICATE_KEYS if name in given)
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,9 @@ class AnalysisOptions:
     max_cost: float | None = key(None, "Recommend at most this times the lowest cost", (1, inf))
     detect: float | None = key(
         None, "Say how many sentences would show this difference", (1e-9, inf)
+    )
+    average_over: tuple[str, ...] = key(
+        (), "model, data or [model,data]: replicates, not rivals", _replicate_keys
     )
     report: bool = key(True, "Write report.html and the plots")
 

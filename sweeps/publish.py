@@ -1,6 +1,7 @@
 """The chain after decoding: score, compare, report and log, the most precious files first."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -8,11 +9,12 @@ from decoding import InputError
 from sweeps import tracking
 from sweeps.analysis.grid import find_cell
 from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.study import ScoredStudy, as_replicate, score
 from sweeps.analysis.summary import summarize
 from sweeps.deploy import caveat, write_deployment
 from sweeps.folder import REPORT, hypotheses_files, write_file, write_summary, write_texts
 from sweeps.options import AnalysisOptions
-from sweeps.records import SweepOutputs
+from sweeps.records import Study, SweepOutputs
 from sweeps.report.files import write_files
 from sweeps.report.terminal import answer_lines, deployment_lines, meanwhile, result_lines, show
 from sweeps.report.view import View
@@ -32,7 +34,7 @@ class Publisher:
 
     def __init__(self) -> None:
         self._answers: list[str] = []
-        self._cells: dict[Path, int] = {}
+        self._runs: dict[Path, int] = {}
         self._failures: dict[str, str] = {}
 
     def __enter__(self) -> Self:
@@ -44,19 +46,50 @@ class Publisher:
             raise InputError("\n".join(self._failures.values()))
 
     def analyse(
-        self, outputs: SweepOutputs, options: AnalysisOptions, folder: Path | None, title: str = ""
+        self,
+        outputs: SweepOutputs | Study,
+        options: AnalysisOptions,
+        folder: Path | None,
+        title: str = "",
+        confirm: Callable[[Summary], Summary] | None = None,
     ) -> Summary:
-        if folder:
+        """`confirm` adds a confirmation, once the choice is made and saved."""
+        sweep, summary, below = self.save(outputs, options, folder)
+        if confirm:
+            if folder:
+                write_summary(summary, folder)
+            summary = confirm(summary)
+        self.present(summary, folder, options.report, title, sweep)
+        for own_folder, (own, own_summary) in below.items():
+            view = View(own_summary)
+            use = view.cell(summary.recommendation.use) if summary.recommendation else None
+            with meanwhile(self._answers):
+                write_deployment(own_summary, use, own_folder)
+                write_files(view, own, own_folder, options.report)
+        return summary
+
+    def save(
+        self, outputs: SweepOutputs | Study, options: AnalysisOptions, folder: Path | None
+    ) -> tuple[ScoredSweep, Summary, dict[Path, tuple[ScoredSweep, Summary]]]:
+        """Write the texts and any replicates' summaries, which are also returned, by folder."""
+        if folder and isinstance(outputs, Study):
+            for replicate in outputs.replicates:
+                write_texts(replicate.outputs, folder / replicate.folder)
+        elif folder and isinstance(outputs, SweepOutputs):
             write_texts(outputs, folder)
-        sweep = ScoredSweep(outputs, options)
+        sweep = score(outputs, options)
         self._failures |= sweep.failures
         for note in sweep.unscored.values():
             print(printable(note), file=sys.stderr)
-        summary = summarize(sweep)
-        if folder and summary.data.scores:
-            write_file(folder / summary.data.scores, encode_scores(sweep.scores_to_save()))
-        self.present(summary, folder, options.report, title, sweep)
-        return summary
+        summary, below = summarize(sweep), {}
+        if folder:
+            _write_scores(sweep, summary, folder)
+            for replicate, own in sweep.members if isinstance(sweep, ScoredStudy) else ():
+                own_summary = as_replicate(summarize(own), replicate.name, summary)
+                _write_scores(own, own_summary, folder / replicate.folder)
+                write_summary(own_summary, folder / replicate.folder)
+                below[folder / replicate.folder] = own, own_summary
+        return sweep, summary, below
 
     def present(
         self,
@@ -79,7 +112,7 @@ class Publisher:
         with meanwhile(self._answers):
             script = write_deployment(summary, view.use, folder)
             write_files(view, sweep, folder, report)
-        self._cells[folder] = len(summary.cells)
+        self._runs[folder] = len(summary.cells) * (1 + len(summary.replicates))
         show([f"Report: {folder / REPORT}" if report else f"Results: {folder}"])
         show(deployment_lines(view, script))
 
@@ -97,12 +130,17 @@ class Publisher:
 
     def log(self, experiment: str | None, log_texts: bool | None) -> None:
         """Every folder is on disk before MLflow is asked for anything."""
-        if (runs := sum(self._cells.values())) > _RUNS_IN_A_MOMENT:
+        if (runs := sum(self._runs.values())) > _RUNS_IN_A_MOMENT:
             show([*self._answers[1:2], f"Logging {runs:,} runs to MLflow…"])
-        for folder in self._cells:
+        for folder in self._runs:
             with meanwhile(self._answers):
                 logged = tracking.log_sweep(folder, experiment=experiment, log_texts=log_texts)
             print(*logged.lines, sep="\n", file=sys.stdout if logged.ok else sys.stderr)
+
+
+def _write_scores(sweep: ScoredSweep, summary: Summary, folder: Path) -> None:
+    if summary.data.scores:
+        write_file(folder / summary.data.scores, encode_scores(sweep.scores_to_save()))
 
 
 def publish(outputs: SweepOutputs, options: AnalysisOptions, folder: Path | None) -> None:

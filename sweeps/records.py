@@ -1,6 +1,6 @@
 """What decoding hands to analysis."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NotRequired, TypedDict
 
 from decoding import Settings
@@ -88,6 +88,8 @@ class Provenance(TypedDict, total=False):
     versions: dict[str, Any]
     device: str
     postprocess_folders: dict[str, str]  # where each function was imported from
+    confirms: str  # the test set on which these cells were chosen, if this one only confirms them
+    replicate: str  # its name, if a study averages over this sweep and others
 
 
 @dataclass(frozen=True)
@@ -104,3 +106,39 @@ class SweepOutputs:
     provenance: Provenance = field(default_factory=lambda: Provenance())
     unfinished: int = 0  # further sentences, which the time limit or Ctrl-C left out
     dropped: list[DroppedCell] = field(default_factory=list)  # these are not among `cells`
+
+
+@dataclass(frozen=True)
+class Replicate:
+    """One model on one test set, in a study that averages over several."""
+
+    name: str  # what sets it apart from the others: "model=seed1 data=val.tsv"
+    folder: str  # inside the study's
+    model: str  # equal where replicates share their models
+    data: str  # likewise for the test set
+    outputs: SweepOutputs
+
+
+@dataclass(frozen=True)
+class Study:
+    """Replicates with the same cells in the same order, for which the first one stands."""
+
+    replicates: list[Replicate]
+
+    def aligned(self) -> "Study":
+        """With every replicate's cells in the first one's order."""
+        place = {cell.name: number for number, cell in enumerate(self.cells)}
+
+        def in_order(each: Replicate) -> Replicate:
+            cells = sorted(each.outputs.cells, key=lambda cell: place[cell.name])
+            return replace(each, outputs=replace(each.outputs, cells=cells))
+
+        return Study(list(map(in_order, self.replicates)))
+
+    @property
+    def cells(self) -> list[CellOutputs]:
+        return self.replicates[0].outputs.cells
+
+    @property
+    def corpus(self) -> Corpus:
+        return self.replicates[0].outputs.corpus

@@ -58,6 +58,7 @@ class Estimate(Struct, kw_only=True):
 
     delta: float
     seed_se: float | None
+    replicate_se: float | None = None  # across replicates, where `delta` is their mean
     se: float | None = None
     ci_low: float | None = None  # 95%, for this difference alone
     ci_high: float | None = None
@@ -108,6 +109,29 @@ class Interaction(Estimate, kw_only=True):
     at: str  # the remaining swept keys
     metric: str
     verdict: str
+
+
+class Confirmation(Comparison, kw_only=True):
+    """The chosen cell less the baseline, on a test set that had no part in the choice."""
+
+    data: str
+    sentences: int
+    shared: int  # of those, how many have a source on which the cell was chosen
+    score: float
+    baseline_score: float
+    signature: str  # the metric's
+
+
+class ReplicateSummary(Struct):
+    name: str
+    folder: str  # its own sweep, inside this one's folder
+    model: str  # equal where replicates share their model
+    data: str  # likewise
+    key: str  # a digest of its texts, by which its sweep is found in MLflow
+    settings: dict[str, Any]  # those in which replicates differ
+    sentences: int
+    scores: list[float]  # [cell], in the deciding metric
+    change: Comparison | None  # the cell that the answer is about, less the baseline
 
 
 class CellSummary(Struct):
@@ -273,11 +297,20 @@ class Summary(Struct, kw_only=True):
     by_source_length: BySourceLength
     breakdown: list[GroupScore] = field(default_factory=list)
     changed_most: ChangedMost | None
+    replicates: list[ReplicateSummary] = field(default_factory=list)  # then cells are their means
+    confirmation: Confirmation | None = None
+    no_confirmation: str | None = None  # why there is none, in words, if one was asked for
 
     @property
     def main(self) -> str:
         """The metric that decides or, if that failed, the next."""
         return next(iter(self.metrics))
+
+    @property
+    def test_sentences(self) -> int:
+        """Those that replicates share count once. `lines` numbers all their outputs."""
+        sizes = sorted((each.sentences, each.data) for each in self.replicates)
+        return sum({data: size for size, data in sizes}.values()) or len(self.lines)
 
     def against_baseline(self) -> dict[str, dict[str, Comparison]]:
         """[cell name][metric]. The baseline itself has none."""

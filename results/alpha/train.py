@@ -2,7 +2,8 @@
 
     python results/alpha/train.py MULTI30K_FOLDER OUT_FOLDER weak stronger lstm
 
-Each name gives OUT_FOLDER/NAME.pt, which holds its own vocabularies. MULTI30K_FOLDER holds
+Each name gives OUT_FOLDER/NAME.pt, which holds its own vocabularies. `--seed N` changes the first
+weights and the order of the batches. MULTI30K_FOLDER holds
 these files of github.com/multi30k/dataset (Elliott, Frank, Sima'an and Specia 2016), with XX
 as en and de, and N as 1 and 2:
 
@@ -31,7 +32,6 @@ from torchlingo.checkpoint import save_checkpoint
 from torchlingo.data_processing.vocab import SentencePieceVocab
 from torchlingo.models import SimpleSeq2SeqLSTM, SimpleTransformer
 
-SEED = 1
 PIECES = 2500  # per language
 PAD = 0
 BATCH_TOKENS = 1200  # target tokens, with padding
@@ -79,6 +79,7 @@ RECIPES = {
     "weak": Recipe(transformer, 20_000, (1, 2), steps=3000, peak_rate=3e-3),
     "stronger": Recipe(transformer, 29_000, (), steps=4800, peak_rate=3e-3),
     "lstm": Recipe(lstm, 29_000, (), steps=4500, peak_rate=8e-3),
+    "brief": Recipe(transformer, 29_000, (), steps=1500, peak_rate=3e-3),  # for several seeds
 }
 
 
@@ -100,9 +101,9 @@ def learn_vocab(lines: list[str]) -> SentencePieceVocab:
     return SentencePieceVocab(model_proto=proto.getvalue())
 
 
-def batches(pairs: list[Pair]) -> Iterator[tuple[Tensor, Tensor]]:
+def batches(pairs: list[Pair], seed: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Endless shuffled (source, target) batches, each of pairs of nearly one length."""
-    rng = random.Random(SEED)
+    rng = random.Random(seed)
     while True:
         rng.shuffle(pairs)  # the sort is stable, so ties meet new neighbours each epoch
         pairs.sort(key=lambda pair: (len(pair[0]), len(pair[1])))
@@ -128,13 +129,13 @@ def predict(model: nn.Module, source: Tensor, prefix: Tensor) -> Tensor:
     return model(source, prefix)
 
 
-def train(name: str, folder: Path, out: Path) -> None:
+def train(name: str, folder: Path, out: Path, seed: int) -> None:
     started, recipe = time.process_time(), RECIPES[name]
     english, german = (read_side(folder, language, recipe) for language in ("en", "de"))
     src_vocab, tgt_vocab = learn_vocab(english), learn_vocab(german)
     pairs = list(zip(map(src_vocab.encode, english), map(tgt_vocab.encode, german), strict=True))
 
-    torch.manual_seed(SEED)
+    torch.manual_seed(seed)
     model = recipe.build()
     # Start from the pieces' frequencies, which the first steps would otherwise go to learning.
     counts = torch.tensor([i for _, ids in pairs for i in ids[1:]]).bincount(minlength=PIECES)
@@ -144,7 +145,7 @@ def train(name: str, folder: Path, out: Path) -> None:
         model.parameters(), recipe.peak_rate, betas=(0.9, 0.98), weight_decay=0.2, fused=True
     )
     loss_sum = token_sum = 0.0
-    for step, (source, target) in zip(range(recipe.steps), batches(pairs), strict=False):
+    for step, (source, target) in zip(range(recipe.steps), batches(pairs, seed), strict=False):
         share = min((step + 1) / WARM_UP, (recipe.steps - step) / (recipe.steps - WARM_UP))
         optimizer.param_groups[0]["lr"] = recipe.peak_rate * share
         logits, labels = predict(model, source, target[:, :-1]), target[:, 1:].flatten()
@@ -173,12 +174,13 @@ def main() -> None:
     parser.add_argument("multi30k", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("names", nargs="+", choices=RECIPES)
+    parser.add_argument("--seed", type=int, default=1)
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)  # fail now rather than after training
     torch.set_num_threads(1)  # sums depend on how they are split between threads
     torch.set_flush_denormal(True)
     for name in args.names:
-        train(name, args.multi30k, args.out)
+        train(name, args.multi30k, args.out, args.seed)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import asdict
 
-from sweeps.analysis.paired import LEVEL, Family
+from sweeps.analysis.paired import LEVEL
 from sweeps.analysis.scored import ScoredSweep, verdict_of
 from sweeps.metrics.ngrams import lengths
 from sweeps.metrics.tokenizer import special_script
@@ -104,9 +104,9 @@ def _measured(
     """
     scores = sweep.main.subset(cells, sentences)
     pairs = [(0, i) for i in range(len(cells))]
-    family = Family(scores, sweep.search[cells], pairs)
+    family = sweep.family_kind(scores, sweep.search[cells], pairs)
     estimates = family.estimates(pairs)
-    if together > 1 and scores.design.units > 1:
+    if together > 1 and scores.units > 1:
         for each, reach in zip(estimates, family.reach(pairs, LEVEL / together), strict=True):
             each.joint_low, each.joint_high = each.delta - float(reach), each.delta + float(reach)
             each.p_holm = min((each.p_holm or 0) * together, 1.0)

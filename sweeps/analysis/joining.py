@@ -52,15 +52,9 @@ def _join(sweeps: list[SweepOutputs]) -> SweepOutputs:
 
     # Documents, where any sweep knows them, decide both the seeds and the intervals.
     lead = next((sweep for sweep in sweeps if sweep.corpus.docs), sweeps[0])
-    models = {spelled(m): m for sweep in sweeps for m in sweep.provenance.get("models", [])}
     columns = {name: texts for sweep in sweeps for name, texts in sweep.corpus.columns.items()}
     groups = {name: texts for sweep in sweeps for name, texts in sweep.corpus.groups.items()}
     scorers = joined_scorers([sweep.corpus.scorers for sweep in sweeps])
-    shared = {
-        key: value
-        for key, value in lead.provenance.items()
-        if all(sweep.provenance.get(key) == value for sweep in sweeps)
-    }
     return replace(
         lead,
         corpus=replace(lead.corpus, columns=columns, groups=groups, scorers=scorers),
@@ -70,8 +64,19 @@ def _join(sweeps: list[SweepOutputs]) -> SweepOutputs:
         axes=axes if all(cell.search for cell in named) else [],
         decode_seconds=sum(sweep.decode_seconds for sweep in sweeps),
         model_rows=sum(sweep.model_rows for sweep in sweeps),
-        provenance=cast(Provenance, shared | {"models": list(models.values())}),
+        provenance=joint_provenance(sweeps),
     )
+
+
+def joint_provenance(sweeps: Sequence[SweepOutputs]) -> Provenance:
+    """Every model, and whatever else they all share."""
+    models = {spelled(m): m for sweep in sweeps for m in sweep.provenance.get("models", [])}
+    shared = {
+        key: value
+        for key, value in sweeps[0].provenance.items()
+        if all(sweep.provenance.get(key) == value for sweep in sweeps)
+    }
+    return cast(Provenance, shared | {"models": list(models.values())})
 
 
 def _joint_axes(sweeps: list[SweepOutputs]) -> list[str]:

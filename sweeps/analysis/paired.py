@@ -6,7 +6,7 @@ tails too heavy for Student's t, which serves only as the least that a critical 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -55,8 +55,8 @@ class Family:
     ) -> None:
         self.scores = scores
         self._search = np.array(search)  # [cell]: equal where cells are one search
-        self._degrees = scores.design.units - 1
-        self._resamples = scores.design.units >= _FEWEST_TO_RESAMPLE
+        self._degrees = scores.units - 1
+        self._resamples = scores.units >= _FEWEST_TO_RESAMPLE
         self._measured: dict[Contrast, _Measured] = {}
         self._largest = np.sort(self._measure(planned))  # [resample]: the largest |t|
         self._planned = {self._test(contrast) for contrast in planned}
@@ -120,19 +120,17 @@ class Family:
     def _measure(self, contrasts: Sequence[Contrast]) -> np.ndarray:
         """Remember these contrasts' figures, and return each resample's largest |t| among them."""
         scores, largest = self.scores, np.zeros(RESAMPLES)
-        size = max(1, _BLOCK_VALUES // max(scores.index.shape[1], RESAMPLES))
-        for start in range(0, len(contrasts), size):
-            block = contrasts[start : start + size]
+        for block in blocks(contrasts, scores):
             cells = np.array(block).T  # [term, contrast]
             systems = scores.system[cells]
-            deltas, by_seed = _combined(scores.whole[cells]), _combined(scores.by_seed[cells])
-            influences = _combined(scores.influences[systems])  # [contrast, unit]
+            deltas, by_seed = combined(scores.whole[cells]), combined(scores.by_seed[cells])
+            influences = combined(scores.influences[systems])  # [contrast, unit]
             se = np.linalg.norm(influences, axis=1)
             outcomes, unseen = scores.index[systems], UNSEEN_SENTENCES  # [term, contrast, sentence]
             if scores.is_coarse:  # two wrong answers agree, whatever their words
                 outcomes, unseen = scores.statistics[0][outcomes], UNSEEN_ANSWERS
             agreement = np.maximum(_cancels(outcomes).mean(axis=1), _LEAST_AGREEMENT)
-            allowance = agreement * unseen * scores.span / scores.design.sources
+            allowance = agreement * unseen * scores.span / scores.sources
             allowance[_cancels(self._search[cells])] = 0
 
             critical = p = np.zeros(len(block))
@@ -150,6 +148,12 @@ class Family:
         return largest
 
 
+def blocks(contrasts: Sequence[Contrast], scores: CellScores) -> Iterator[Sequence[Contrast]]:
+    """As many at a time as keep the arrays small."""
+    size = max(1, _BLOCK_VALUES // max(scores.index.shape[1], RESAMPLES))
+    return (contrasts[start : start + size] for start in range(0, len(contrasts), size))
+
+
 def standard_error(values: np.ndarray) -> float | None:
     """Of the mean. One value has none."""
     centred, count = values - values.sum() / len(values), len(values)
@@ -162,7 +166,7 @@ def student(degrees: int, tests: float) -> float:
     return float(-stdtrit(degrees, LEVEL / 2 / tests))
 
 
-def _combined(terms: np.ndarray) -> np.ndarray:
+def combined(terms: np.ndarray) -> np.ndarray:
     """[term, ...] -> [...], exactly zero where the terms cancel."""
     if len(terms) == 2:
         return terms[1] - terms[0]

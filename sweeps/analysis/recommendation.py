@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from sweeps.analysis.paired import standard_error, student
 from sweeps.analysis.scored import Pair, ScoredSweep
+from sweeps.analysis.study import ScoredStudy
 from sweeps.analysis.validity import is_broken
 from sweeps.metrics import USUAL_MARGIN
 from sweeps.scorers import is_users
@@ -100,12 +101,11 @@ def _leaders_by_cost(sweep: ScoredSweep, cells: list[int], costs: list[float]) -
 
 
 def _is_beaten(sweep: ScoredSweep, cell: int, rivals: list[int]) -> bool:
-    above = sweep.merit[cell] + (margin_of(sweep) or 0)
-    pairs = [(cell, rival) for rival in rivals if sweep.merit[rival] > above]
+    margin = margin_of(sweep) or 0
+    pairs = [(cell, rival) for rival in rivals if sweep.merit[rival] > sweep.merit[cell] + margin]
     return any(
-        estimate.sign
+        sweep.beats(pairs[start : start + _RIVALS_AT_ONCE], margin)
         for start in range(0, len(pairs), _RIVALS_AT_ONCE)
-        for estimate in sweep.family.estimates(pairs[start : start + _RIVALS_AT_ONCE])
     )
 
 
@@ -122,7 +122,7 @@ def _settled(sweep: ScoredSweep, use: int, cells: list[int], costs: list[float])
 
 def _to_settle(sweep: ScoredSweep, use: int, others: list[int], reach: list[float]) -> int | None:
     """The sentences on which the closest rival would be found out, were it `detect` better."""
-    if sweep.design.units < 2:
+    if not _can_extrapolate(sweep):
         return None
     errors = sweep.family.errors((use, others[int(np.argmax(reach))]))
     needed = _detection(sweep, *errors, max(sweep.family.tests, 1)).sentences_needed
@@ -132,12 +132,17 @@ def _to_settle(sweep: ScoredSweep, use: int, others: list[int], reach: list[floa
 def power(sweep: ScoredSweep) -> Power | None:
     """What a comparison with this sweep's median standard error would find 80% of the time."""
     pairs: list[Pair] = [pair for pair in sweep.planned if not sweep.same_search(*pair)]
-    if not pairs or sweep.design.units < 2:
+    if not (pairs and _can_extrapolate(sweep)):
         return None
     se, allowance = map(median, zip(*map(sweep.family.errors, pairs), strict=True))
     tests = max(sweep.family.tests, 1)
     detections = (_detection(sweep, se, allowance, count) for count in (1, tests))
     return Power(_detect(sweep), tests, *detections)
+
+
+def _can_extrapolate(sweep: ScoredSweep) -> bool:
+    """More sentences would not narrow the spread between replicates."""
+    return sweep.design.units > 1 and not isinstance(sweep, ScoredStudy)
 
 
 def _detection(sweep: ScoredSweep, se: float, allowance: float, tests: int) -> Detection:
@@ -157,7 +162,7 @@ def _detection(sweep: ScoredSweep, se: float, allowance: float, tests: int) -> D
 
 def _held_out(sweep: ScoredSweep) -> HeldOut | None:
     """The gain over the baseline of a cell chosen on all seeds but one, measured on that one."""
-    if sweep.design.seeds < 2:
+    if sweep.main.by_seed.shape[1] < 2:
         return None
     scores = sweep.main
     chosen = (scores.without_seed * scores.metric.direction).argmax(axis=0)  # [seed]

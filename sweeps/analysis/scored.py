@@ -12,6 +12,7 @@ from sweeps.analysis.paired import Family
 from sweeps.analysis.scores import CellScores, Design, number_groups
 from sweeps.metrics import Metric, load_metrics, tokenizer_for, with_usual_metrics
 from sweeps.metrics.distinct import DistinctOutputs
+from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
 from sweeps.records import SweepOutputs
 from sweeps.scorers import Judged, NotScored, runs_code
@@ -26,6 +27,8 @@ MOST_COMPARISONS = 5_000
 
 class ScoredSweep:
     """Cells are known by their position in the grid."""
+
+    family_kind: type[Family] = Family
 
     def __init__(
         self, outputs: SweepOutputs, options: AnalysisOptions, only_deciding: bool = False
@@ -42,26 +45,13 @@ class ScoredSweep:
 
         seed_of = {line: seed for seed, lines in enumerate(outputs.seed_lines) for line in lines}
         self.design = Design.of(corpus, [seed_of[line] for line in outputs.lines])
-        tokenizer = tokenizer_for(options, corpus)
+        tokenizer = self._tokenizer()
         self.distinct = DistinctOutputs(corpus, [cell.hypotheses for cell in self.cells], tokenizer)
 
-        metrics = load_metrics(options.metrics, tokenizer, corpus.scorers)
-        self.deciding = metrics[0].name
         self.scores: dict[str, CellScores] = {}
         self.failures: dict[str, str] = {}  # a user's failing metric takes no other with it
         self.unscored: dict[str, str] = {}  # named by a folder that lacks their scores
-        for metric in metrics[:1] if only_deciding else metrics:
-            try:
-                statistics = metric.statistics(self.distinct)
-            except InputError as error:
-                if only_deciding:
-                    raise
-                held = self.unscored if isinstance(error, NotScored) else self.failures
-                held[metric.name] = str(error)
-                continue
-            self.scores[metric.name] = CellScores(
-                metric, statistics, self.distinct.index, self.distinct.system, self.design
-            )
+        self.deciding = self._score(only_deciding)
         self.main = next(iter(self.scores.values()))  # the deciding metric, unless that failed
         # What compares lengths with the references', and what judges a single sentence.
         self.for_lengths = self.scores["wer" if tokenizer.transcripts else "bleu"]
@@ -79,7 +69,7 @@ class ScoredSweep:
         neighbours = self.grid.neighbours(None if is_small else self.baseline)
         self.planned |= {(before, after): axis for axis, before, after in neighbours}
         self.families = {
-            name: Family(scores, self.search, list(self.planned))
+            name: self.family_kind(scores, self.search, list(self.planned))
             for name, scores in self.scores.items()
         }
         self.family = self.families[self.main.metric.name]
@@ -87,9 +77,31 @@ class ScoredSweep:
         is_small = len(self.cells) * math.comb(len(self.grid.axes), 2) <= MOST_COMPARISONS
         self.squares = list(self.grid.squares(self.baseline, everywhere=is_small))
         self.interactions = {
-            name: Family(scores, self.search, [corners for _, _, corners in self.squares])
+            name: self.family_kind(scores, self.search, [square[2] for square in self.squares])
             for name, scores in self.scores.items()
         }
+
+    def _tokenizer(self) -> Tokenizer:
+        return tokenizer_for(self.options, self.outputs.corpus)
+
+    def _score(self, only_deciding: bool) -> str:
+        """Fill `scores`, `failures` and `unscored`, and name the deciding metric."""
+        metrics = load_metrics(
+            self.options.metrics, self.distinct.tokenizer, self.outputs.corpus.scorers
+        )
+        for metric in metrics[:1] if only_deciding else metrics:
+            try:
+                statistics = metric.statistics(self.distinct)
+            except InputError as error:
+                if only_deciding:
+                    raise
+                held = self.unscored if isinstance(error, NotScored) else self.failures
+                held[metric.name] = str(error)
+                continue
+            self.scores[metric.name] = CellScores(
+                metric, statistics, self.distinct.index, self.distinct.system, self.design
+            )
+        return metrics[0].name
 
     def compare(self, pairs: Sequence[Pair], metric: str | None = None) -> list[Comparison]:
         """The one source of verdicts: a pair's figures do not depend on who asks for them."""
@@ -114,6 +126,14 @@ class ScoredSweep:
     def gain(self, estimate: Estimate) -> tuple[float, float, float]:
         """A difference in the deciding metric and its joint interval, with gains positive."""
         return estimate.as_gain(self.main.metric.direction)
+
+    def beats(self, pairs: Sequence[Pair], least: float) -> bool:
+        """Whether the second cell of any pair, which leads by more than `least`, is shown to."""
+        return any(estimate.sign for estimate in self.family.estimates(pairs))
+
+    def line(self, sentence: int) -> int | str:
+        """Where the user finds it."""
+        return self.outputs.lines[sentence]
 
     def same_search(self, first: int, second: int) -> bool:
         """Whether two cells are equal by their settings, and not merely on these sentences."""

@@ -52,7 +52,9 @@ class Design:
         return int(self.seed.max()) + 1
 
     def subset(self, sentences: np.ndarray) -> "Design":
-        return Design(*(number_groups(groups[sentences]) for groups in vars(self).values()))
+        """Groups keep their order."""
+        kept = (groups[sentences] for groups in vars(self).values())
+        return Design(*(np.unique(groups, return_inverse=True)[1] for groups in kept))
 
 
 class CellScores:
@@ -68,6 +70,8 @@ class CellScores:
     ) -> None:
         self.metric, self.statistics, self.index = metric, statistics, index
         self.system, self.design = np.array(system), design
+        self.units = design.units
+        self.sources: float = design.sources  # one of them has the inverse of this as its weight
 
         sums, by_seed = [], []
         # [system, unit], scaled so that the sum of squares is the jackknife's variance.
@@ -93,6 +97,10 @@ class CellScores:
         """[cell]: the outputs' length over the references'."""
         assert self.metric.length_ratio
         return self.metric.length_ratio(self.sums)
+
+    def parts(self) -> dict[str, np.ndarray]:
+        """[cell], for each part of which the score is the sum."""
+        return self.metric.parts(self.sums) if self.metric.parts else {}
 
     def subset(self, cells: Sequence[int], sentences: np.ndarray) -> "CellScores":
         """These cells, numbered from 0, on these sentences."""

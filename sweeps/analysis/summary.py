@@ -11,6 +11,7 @@ from sweeps.analysis.effects import interactions, key_effects
 from sweeps.analysis.recommendation import affordable, margin_of, power, recommend, relative_costs
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import number_groups
+from sweeps.analysis.study import ScoredStudy, with_replicates
 from sweeps.analysis.validity import why_undecidable
 from sweeps.folder import data_files, hypotheses_files, raw_file
 from sweeps.metrics import LENGTH
@@ -25,7 +26,7 @@ def summarize(sweep: ScoredSweep) -> Summary:
     undecidable = why_undecidable(sweep, affordable(sweep)[0])
     recommendation = None if undecidable else recommend(sweep)
     metrics = {name: scores.metric for name, scores in sweep.scores.items()}
-    return Summary(
+    summary = Summary(
         format=FORMAT,
         complete=not outputs.unfinished,
         unfinished=outputs.unfinished,
@@ -59,6 +60,7 @@ def summarize(sweep: ScoredSweep) -> Summary:
         breakdown=by_columns(sweep, recommendation.use if recommendation else None),
         changed_most=changed_most(sweep),
     )
+    return with_replicates(summary, sweep) if isinstance(sweep, ScoredStudy) else summary
 
 
 def _cells(sweep: ScoredSweep) -> list[CellSummary]:
@@ -67,9 +69,7 @@ def _cells(sweep: ScoredSweep) -> list[CellSummary]:
     parts = {
         f"{name}_{part}": values
         for name, scores in sweep.scores.items()
-        for part, values in (
-            scores.metric.parts(scores.sums) if scores.metric.parts else {}
-        ).items()
+        for part, values in scores.parts().items()
     }
     costs = relative_costs(sweep)
     from_best = [(sweep.best, cell) for cell in range(len(sweep.cells))]

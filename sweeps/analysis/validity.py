@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import CellScores
+from sweeps.analysis.study import ScoredStudy
 from sweeps.metrics import ANSWERS, ERROR_RATES, LENGTH, ROUGE
 
 _MARK = re.compile(r"\w ?[.,](?: |$)")
@@ -22,6 +23,11 @@ def why_undecidable(sweep: ScoredSweep, leader: int) -> str | None:
             f"The deciding metric, {sweep.deciding}, has no saved scores for these outputs. "
             "Name it with --metrics to run it, or name another to decide."
         )
+    if tuned_on := sweep.outputs.provenance.get("confirms"):
+        return f"This test set only confirms the choice made on {tuned_on}."
+    if isinstance(sweep, ScoredStudy):  # one replicate's meaningless scores spoil the mean
+        causes = ((r.name, why_undecidable(own, leader)) for r, own in sweep.members)
+        return next((f"With {name}: {cause}" for name, cause in causes if cause), None)
     sentences = len(sweep.outputs.lines)
     if 2 * (blank := sweep.distinct.empty_references) > sentences:
         return f"{blank:,} of the {sentences:,} references are empty. Check the test set."

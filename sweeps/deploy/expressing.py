@@ -4,6 +4,8 @@ import re
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
+from msgspec import structs
+
 from decoding import Settings, resolve
 from decoding.importing import import_folder
 from sweeps.deploy.toolkits import ANY_TOOLKIT, CTRANSLATE2_CONVERTS, TOOLKITS, Target
@@ -19,6 +21,8 @@ class Expression(NamedTuple):
 
 
 def express(summary: Summary, cell: CellSummary) -> Expression:
+    if summary.replicates:  # a script runs one model, in one direction
+        cell = structs.replace(cell, settings=summary.replicates[0].settings | cell.settings)
     search, settings = search_of(cell), cell.settings
     if search is None:
         return Expression(None, "")  # another toolkit's file

@@ -25,6 +25,7 @@ from sweeps.plan.keys import (
 )
 from sweeps.plan.points import Point, expand
 from sweeps.plan.prompts import prompt_files
+from sweeps.plan.replicates import replicate_keys
 from sweeps.spelling import shortened, spelled
 
 _LONGEST_PROMPT = 40  # that a cell's name spells out
@@ -71,6 +72,7 @@ class Plan:
     fixed: list[str]  # the overrides that sweep nothing
     prompt_files: dict[str, Prompt]
     is_cross: bool  # its cells are every combination of the axes' values, in order
+    averaged: list[str]  # the swept keys whose values are replicates. Each replicate is a part
 
 
 def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Plan:
@@ -91,7 +93,8 @@ def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) ->
         if any(point.values[key] != first[key] for point in points):
             raise InputError(f"{key} cannot differ between cells: {WHY_NOT_SWEPT[key]}.")
 
-    outer = [key for key in axes if key.split(".")[0] in PART_KEYS]
+    averaged = replicate_keys(list(axes), points)
+    outer = [key for key in axes if key.split(".")[0] in PART_KEYS or key in averaged]
     inner = [key for key in axes if key not in outer]
     by_part: dict[str, list[Point]] = {}
     for point in points:
@@ -100,7 +103,7 @@ def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) ->
     saved = {} if is_typed else first["saved_prompts"] or {}
     files = prompt_files((point.values["prompt"] for point in points), saved)
     parts = [_part(own, outer, inner, files) for own in by_part.values()]
-    return Plan(parts, pick(RunKeys, first), axes, fixed, files, is_cross)
+    return Plan(parts, pick(RunKeys, first), axes, fixed, files, is_cross, averaged)
 
 
 def label(values: Mapping[str, Any], keys: Iterable[str]) -> str:

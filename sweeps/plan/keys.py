@@ -109,6 +109,7 @@ class DataKeys:
     columns: dict[str, Any] = key(
         dict.fromkeys(("src", "ref", "docs")), "A table's, as in columns.ref=German", _columns
     )
+    confirm: str | None = key(None, "A second test set, for the chosen cell and baseline", _path)
     seeds: int = key(5, "How many blocks the test set is split into", (1, 10_000))
     sentences: int | None = key(None, "Per seed. null: use the whole test set", (1, 100_000_000))
 
@@ -194,6 +195,7 @@ WHY_NOT_SWEPT = {
     **dict.fromkeys(GRID_KEYS, "it says which cells the grid has"),
     "together": "it is one list of keys, as in [model,prompt]",
     "race": "it applies to the whole run",
+    "average_over": "it is one list. For both, write average_over=[model,data]",
     "metrics": "every cell gets every metric. For several, write metrics=[bleu,chrf]",
     "comet": "every cell gets the same metrics",
     "breakdown": "it changes no score. For several columns, write breakdown=[domain,origlang]",

@@ -115,8 +115,7 @@ def expand(
 
     if grid.random_cells:
         first = point({key: value for each in dimensions for key, value in each[0].items()}).values
-        whole = [key for key in axes if key.split(".")[0] in PART_KEYS]
-        whole += first.get("average_over") or ()
+        whole = [key for key in axes if key.split(".")[0] in (*PART_KEYS, *first["average_over"])]
         named = [*filter(None, [first["baseline"]]), *itertools.chain(*first["compare"])]
         places = random_places(dimensions, grid, whole, named, lambda at: is_possible(point(at)))
     else:

@@ -29,9 +29,13 @@ def _answer(view: View) -> list[str]:
     if len(view.distinct_cells) == 1:
         only = f"{_named(view, use)} scores {_score(view, use)}."
         sentences = [only, "There is no other search to compare it with."]
-        return list(filter(None, [*sentences, caveat(view.summary, use)]))
+        sentences += [describe_confirmation(view), caveat(view.summary, use)]
+        return list(filter(None, sentences))
     sentences = [
         _choice(view, use),
+        describe_confirmation(view),
+        _lucky_model(view),
+        _agreement(view, use),
         _certainty(view, found, use),
         caveat(view.summary, use),
         _over_budget(view, found, use),
@@ -40,6 +44,32 @@ def _answer(view: View) -> list[str]:
         *_edges(view, found),
     ]
     return list(filter(None, sentences))
+
+
+def describe_confirmation(view: View) -> str:
+    found = view.summary.confirmation
+    if found is None:
+        return view.summary.no_confirmation or ""
+    about = view.summary.metrics.get(found.metric)
+    if not (
+        (found.cell, found.baseline) == (view.use and view.use.name, view.baseline.name)
+        and (found.metric, found.signature) == (view.main, about and about.signature)
+    ):
+        return (
+            f"The confirmation on {found.data} was of another analysis, which chose {found.cell}."
+        )
+    result = f"it scores {view.score(found.score)} {view.label()}"
+    if found.cell != found.baseline:
+        result = f"it gives {difference(view, found)}"
+    if found.shared == found.sentences:
+        return f"On {found.data} {result}, which confirms nothing: it was tuned on every sentence."
+    outcome = {"better": ", which confirms it", "worse": ", so the choice did not hold"}
+    unclear = ", which shows no difference" * (found.cell != found.baseline)
+    shared = f" The two sets share {found.shared:,} of its {found.sentences:,} sentences."
+    return (
+        f"On {found.data} {result}{outcome.get(found.verdict, unclear)}. Publish that figure."
+        + shared * bool(found.shared)
+    )
 
 
 def describe_keys(view: View) -> list[str]:
@@ -144,6 +174,28 @@ def _certainty(view: View, found: Recommendation, use: CellSummary) -> str:
         opening = f"It scored best{within}, but that may be chance:"
     shortfall = f"{view.score(found.shortfall)} {view.label()}"
     return f"{opening} another could prove up to {shortfall} better."
+
+
+def _lucky_model(view: View) -> str:
+    """Checkpoints of one architecture are often training seeds."""
+    kinds = {m["name"]: m.get("description") for m in view.summary.provenance.get("models", [])}
+    if "model" not in view.grid.axes or len(set(kinds.values())) == len(kinds):
+        return ""
+    keys = "[model,data]" if view.summary.replicates else "model"
+    return f"If the models are training seeds, the winner may be luck: set average_over={keys}."
+
+
+def _agreement(view: View, use: CellSummary) -> str:
+    changes = [each.change for each in view.summary.replicates]
+    gains = [c.delta * view.direction for c in changes if c and c.changed and c.cell == use.name]
+    if not gains:
+        return ""
+    ahead = sum(gain > 0 for gain in gains)
+    share = f"all {ahead}" if ahead == len(changes) else f"{ahead} of {len(changes)}"
+    text = f"It scored better than the baseline in {share} replicates"
+    if ahead == len(changes) and not view.against_baseline[use.name][view.main].sign:
+        return f"{text}, too few to show that it would in others."
+    return f"{text}."
 
 
 def _over_budget(view: View, found: Recommendation, use: CellSummary) -> str:

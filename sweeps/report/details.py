@@ -7,6 +7,7 @@ from sweeps.folder import file_stem
 from sweeps.metrics import ERROR_RATES
 from sweeps.metrics.error_rates import KINDS
 from sweeps.report.alpha import judge_placement, judge_strength
+from sweeps.report.replicates import replicate_table
 from sweeps.report.selection import shown_cells
 from sweeps.report.tables import (
     Column,
@@ -54,7 +55,9 @@ _VALUE_WIDTH = 32
 def formatted_tables(view: View, most: int | None = None) -> dict[str, Table]:
     """Every table that has rows, by its file's name, with at most this many rows each."""
     summary = view.summary
-    tables = {"cells": _cell_table(view, shown_cells(view, most)), "alpha": _alpha_table(view)}
+    cells = shown_cells(view, most)
+    tables = {"replicates": replicate_table(view, cells)} if summary.replicates else {}
+    tables |= {"cells": _cell_table(view, cells), "alpha": _alpha_table(view)}
     for metric in view.metrics:
         pairs = [row for row in summary.comparisons if row.metric == metric]
         if most and len(pairs) > most:  # the scores already have those against the baseline

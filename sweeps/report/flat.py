@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
+from sweeps.report.replicates import replicate_records
 from sweeps.report.view import View
 
 _ESTIMATE = "delta seed_se se ci_low ci_high"
@@ -15,7 +16,10 @@ def flat_records(view: View) -> dict[str, list[dict[str, Any]]]:
 
     def records(rows: Sequence[Struct], first_columns: str) -> list[dict[str, Any]]:
         order = dict.fromkeys(first_columns.split())
-        return [order | row for row in to_builtins(rows)]
+        found = [order | row for row in to_builtins(rows)]
+        for row in () if view.summary.replicates else found:
+            del row["replicate_se"]
+        return found
 
     summary = view.summary
     return {
@@ -32,6 +36,7 @@ def flat_records(view: View) -> dict[str, list[dict[str, Any]]]:
             for cell in view.cells
             for seed, lines in enumerate(summary.seed_lines)
         ],
+        **({"replicates": replicate_records(view)} if summary.replicates else {}),
         "comparisons": records(
             summary.comparisons,
             f"baseline cell metric {_ESTIMATE} p p_holm changed verdict axis requested",

@@ -136,7 +136,7 @@ class _Quotations:
         if sentence not in self._lines:
             source = self._text(corpus.sources[sentence]) if corpus.sources else None
             reference = self._text(corpus.references[0][sentence])
-            self._lines[sentence] = [sweep.outputs.lines[sentence], source, reference]
+            self._lines[sentence] = [sweep.line(sentence), source, reference]
         output = int(sweep.distinct.of(cell)[sentence])
         if output not in self._outputs:
             text = self._text(sweep.cells[cell].hypotheses[sentence])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from sweeps.metrics import LENGTH
+from sweeps.report.advice import describe_confirmation
 from sweeps.report.ranking import axis_value, leading_cells
 from sweeps.report.scope import describe_scope
 from sweeps.report.tables import (
@@ -47,13 +48,15 @@ def _caption(view: View, names: Sequence[Column]) -> str:
     paths = (PurePath(model["name"]) for model in view.summary.provenance.get("models", []))
     models = ", ".join(dict.fromkeys(p.name if p.is_absolute() else str(p) for p in paths))
     rules = dict(describe_scope(view)).get("Search", "").partition(". ")[0]  # without its advice
-    choice = "chosen by score"
+    size = counted(view.summary.test_sentences, "sentence")
+    choice, replicates = "chosen by score", len(view.summary.replicates)
     if len(view.grid.axes) > 1:
         choice += f" and for differing from the {'bold' if view.use else 'best'} one in one key"
     sentences = [
-        f"{models or 'Results'} on {counted(view.sentences, 'sentence')} of {data.name}"
+        f"{models or 'Results'} on {size} of {data.name}"
         + f" ({data.langs})" * bool(data.langs)
         + f", with {rules}" * bool(rules),
+        f"Scores are means of {replicates} replicates" * bool(replicates),
         f"Shown are {rows} of the {searches:,} settings tried, {choice}" * (rows < searches),
         describe_names(view).removesuffix("."),
         "Any marks a key that the row's search ignores" * any("any" in c.values for c in names),
@@ -67,8 +70,11 @@ def _caption(view: View, names: Sequence[Column]) -> str:
             f"Δ is against the baseline, with {intervals}",
             f"Seed SE is the standard error of Δ across {view.seeds} disjoint subsets"
             * (view.seeds > 1),
+            "Replicate SE is that across replicates, whose spread the intervals allow for"
+            * bool(replicates),
             "Cost is decoder work relative to the cheapest setting" * bool(view.baseline.cost),
             "The recommended row is in bold" * bool(view.use),
         ]
+    sentences.append(describe_confirmation(view).removesuffix("."))
     sentences.append(f"{view.label()}: {view.summary.metrics[view.main].signature}")
     return ". ".join(filter(None, sentences)) + "."

@@ -5,7 +5,7 @@ from sweeps.report.view import View
 
 def provisional(view: View) -> str:
     """The words that open the answer of a sweep that was cut short."""
-    if view.summary.complete:
+    if not view.summary.unfinished:
         return ""
     planned = view.sentences + view.summary.unfinished
     return f"Provisional, on {view.sentences:,} of {planned:,} sentences. "

@@ -15,6 +15,7 @@ from sweeps.report.grid_plots import alpha_plot, axis_plot, cells_plot, heat_map
 from sweeps.report.group_plot import group_plot
 from sweeps.report.groups import rows_by_column
 from sweeps.report.length_plot import source_length_plot
+from sweeps.report.replicate_plot import replicate_plot
 from sweeps.report.scatter_plot import scatter_plot
 from sweeps.report.view import View
 
@@ -28,6 +29,8 @@ def _drawings(view: View) -> Iterator[Drawing]:
     """The most telling first."""
     if len(view.cells) < 2:
         return
+    if view.summary.replicates:
+        yield replicate_plot(view)
     if finding := leading_finding(view):
         yield alpha_plot(view, finding)
     if view.baseline.cost:

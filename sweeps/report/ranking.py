@@ -14,7 +14,7 @@ _LABEL_WIDTH = 30  # what the figures leave for the names
 SHORT_VERDICTS = {UNDECIDED: "unclear", IDENTICAL: "identical"}
 
 
-class _Column(NamedTuple):
+class TextColumn(NamedTuple):
     heading: str
     values: list[str]
     is_text: bool = False
@@ -36,9 +36,9 @@ def ranking_table(view: View, rows: int, width: int) -> tuple[list[str], int]:
     cells = leading_cells(view, rows, near_first=not by_axes)
     if by_axes:
         values = {axis: [axis_value(view, cell, axis) for cell in cells] for axis in view.grid.axes}
-        names = [_Column(axis, texts, is_text=True) for axis, texts in values.items()]
+        names = [TextColumn(axis, texts, is_text=True) for axis, texts in values.items()]
     else:
-        names = [_Column("cell", [printable(_name(view, cell)) for cell in cells], is_text=True)]
+        names = [TextColumn("cell", [printable(_name(view, cell)) for cell in cells], is_text=True)]
 
     scores = [_score_column(view, cells, metric) for metric in (view.main, LENGTH)]
     figures = _comparison_columns(view, cells) if len(view.distinct_cells) > 1 else []
@@ -47,13 +47,17 @@ def ranking_table(view: View, rows: int, width: int) -> tuple[list[str], int]:
             column = _score_column(view, cells, metric)
             if _width([*names, *scores, column, *figures]) <= width:
                 scores.insert(-1, column)
-    padded = (column.padded() for column in (*names, *scores, *figures))
-    return ["  ".join(line).rstrip() for line in zip(*padded, strict=True)], len(cells)
+    return aligned([*names, *scores, *figures]), len(cells)
+
+
+def aligned(columns: Sequence[TextColumn]) -> list[str]:
+    padded = (column.padded() for column in columns)
+    return ["  ".join(line).rstrip() for line in zip(*padded, strict=True)]
 
 
 def has_axis_columns(view: View) -> bool:
     """Whether there is room for a column for each swept key."""
-    columns = [_Column(axis, values) for axis, values in view.labels.values.items()]
+    columns = [TextColumn(axis, values) for axis, values in view.labels.values.items()]
     return view.labels.follow_axes and _width(columns) <= _LABEL_WIDTH
 
 
@@ -93,12 +97,12 @@ def _name(view: View, cell: CellSummary) -> str:
     return elided(f"#{place + 1} {text}", _LABEL_WIDTH).strip()
 
 
-def _score_column(view: View, cells: Sequence[CellSummary], metric: str) -> _Column:
+def _score_column(view: View, cells: Sequence[CellSummary], metric: str) -> TextColumn:
     values = [view.score(cell.metrics[metric], metric) for cell in cells]
-    return _Column(printable(elided(view.label(metric), 10)), values)
+    return TextColumn(printable(elided(view.label(metric), 10)), values)
 
 
-def _comparison_columns(view: View, cells: Sequence[CellSummary]) -> list[_Column]:
+def _comparison_columns(view: View, cells: Sequence[CellSummary]) -> list[TextColumn]:
     rows = [view.against_baseline[cell.name].get(view.main) for cell in cells]
 
     def each(text: Callable[[Comparison], str], baseline: str = "") -> list[str]:
@@ -107,15 +111,17 @@ def _comparison_columns(view: View, cells: Sequence[CellSummary]) -> list[_Colum
     verdicts = each(lambda row: SHORT_VERDICTS.get(row.verdict, row.verdict), "baseline")
     marks = (" <- use" * (cell is view.use) for cell in cells)
     columns = [
-        _Column("change", each(lambda row: view.signed(row.delta))),
-        _Column("95% interval", each(view.interval)),
+        TextColumn("change", each(lambda row: view.signed(row.delta))),
+        TextColumn("95% interval", each(view.interval)),
     ]
-    if view.seeds > 1:
-        columns.append(_Column("seed SE", each(lambda row: view.score(row.seed_se))))
+    if view.seeds > 1 or view.summary.replicates:
+        columns.append(
+            TextColumn(view.spread_heading, each(lambda row: view.score(view.spread(row))))
+        )
     if view.baseline.cost:
-        columns.append(_Column("cost", [f"{cell.cost:.1f}×" for cell in cells]))
-    return [*columns, _Column("verdict", list(map(str.__add__, verdicts, marks)), is_text=True)]
+        columns.append(TextColumn("cost", [f"{cell.cost:.1f}×" for cell in cells]))
+    return [*columns, TextColumn("verdict", list(map(str.__add__, verdicts, marks)), is_text=True)]
 
 
-def _width(columns: Sequence[_Column]) -> int:
+def _width(columns: Sequence[TextColumn]) -> int:
     return sum(column.width + 2 for column in columns) - 2

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from sweeps.metrics import ERROR_RATES
 from sweeps.report.partial import describe_race
+from sweeps.report.replicates import describe_replicates
 from sweeps.report.view import View
 from sweeps.spelling import counted, spelled
 
@@ -14,6 +15,7 @@ def describe_scope(view: View) -> list[tuple[str, str]]:
     """Headings and their texts."""
     models = _distinct((m["name"] for m in view.summary.provenance.get("models", [])), ", ")
     lines = [("Model", models), ("Data", _data(view)), ("Search", _rules(view))]
+    lines.append(("Mean of", describe_replicates(view)))
     if view.main in ERROR_RATES:
         lines.append(
             (view.label(), f"{view.summary.metrics[view.main].signature}; lower is better")
@@ -34,6 +36,11 @@ def describe_method(view: View) -> str:
             "These figures are as version 0.1.0 stored them: each interval holds for its pair "
             "alone, and verdicts come from a separate test. Analysing the sweep's whole folder "
             "gives the present ones."
+        )
+    if view.summary.replicates:
+        return (
+            "Intervals hold for all rows together, and allow for the spread between replicates and "
+            f"the choice of sentences ({resampled} resampled)."
         )
     seeds = "Seed SE is the standard error across seeds."
     if view.seeds == 1:
@@ -59,6 +66,7 @@ def describe_equal_cells(view: View) -> list[str]:
 
 def _data(view: View) -> str:
     data = view.summary.data
+    name = data.name + f" ({data.langs})" * bool(data.langs)
     remarks = [
         f"references of {view.baseline.metrics['reference_length']:.1f} tokens",
         f"{data.empty_references:,} of them empty" * bool(data.empty_references),
@@ -66,11 +74,10 @@ def _data(view: View) -> str:
     ]
     sizes = [len(seed) for seed in view.summary.seed_lines]
     size = f"{min(sizes):,}" + f" to {max(sizes):,}" * (max(sizes) > min(sizes))
-    return (
-        f"{data.name}{f' ({data.langs})' * bool(data.langs)}: "
-        f"{counted(view.sentences, 'sentence')} in {counted(view.seeds, 'seed')} of {size}, "
-        + ", ".join(filter(None, remarks))
-    )
+    amount = f"{counted(view.sentences, 'sentence')} in {counted(view.seeds, 'seed')} of {size}"
+    if view.summary.replicates:
+        amount = counted(view.summary.test_sentences, "sentence")
+    return f"{name}: {amount}, " + ", ".join(filter(None, remarks))
 
 
 def _coverage(view: View) -> str:

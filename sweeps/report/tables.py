@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeVar
 
 from sweeps.report.ranking import SHORT_VERDICTS
 from sweeps.report.view import View, p_value
-from sweeps.summary import CellSummary, Comparison, Interaction
+from sweeps.summary import CellSummary, Comparison, Estimate, Interaction
 
 Row = TypeVar("Row")
 _MOST_KEY_COLUMNS = 3
@@ -103,6 +103,7 @@ def baseline_columns(
             lambda row: view.interval(row) if row else baseline * (len(rows) > 1),
         ),
         column_of("seed SE", rows, lambda r: view.score(r.seed_se) if r and view.seeds > 1 else ""),
+        *_replicate_se_column(view, rows),
         column_of("cost", cells, lambda cell: f"{cell.cost:.1f}×" if cell.cost else ""),
     ]
     return [column for column in columns if any(column.values)]
@@ -115,11 +116,22 @@ def difference_columns(
         column_of("change ± SE", rows, lambda row: view.with_se(row, metric)),
         column_of("95% interval", rows, lambda row: view.interval(row, metric)),
         column_of("seed SE", rows, lambda row: view.score(row.seed_se, metric)),
+        *_replicate_se_column(view, rows, metric),
         column_of("adjusted p", rows, lambda row: p_value(row.p_holm)),
     ]
     if changed := [f"{row.changed:,}" for row in rows if isinstance(row, Comparison)]:
         columns.append(Column("outputs changed", changed))
     return [*columns, Column("verdict", [row.verdict for row in rows], False)]
+
+
+def _replicate_se_column(
+    view: View, rows: Sequence[Estimate | None], metric: str | None = None
+) -> list[Column]:
+    if not view.summary.replicates:
+        return []
+    return [
+        column_of("replicate SE", rows, lambda r: view.score(r.replicate_se, metric) if r else "")
+    ]
 
 
 def column_of(heading: str, rows: Sequence[Row], text: Callable[[Row], str]) -> Column:

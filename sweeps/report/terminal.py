@@ -19,6 +19,7 @@ from sweeps.report.alpha import answer_alpha
 from sweeps.report.groups import describe_groups
 from sweeps.report.labels import numbered
 from sweeps.report.ranking import has_axis_columns, ranking_table
+from sweeps.report.replicates import replicate_lines
 from sweeps.report.scope import describe_method, describe_scope
 from sweeps.report.view import View
 from sweeps.spelling import counted, printable
@@ -51,6 +52,8 @@ def result_lines(view: View, outputs: SweepOutputs | None) -> list[str]:
         *_wrapped(_counts(view), 2),
         *(line for text in describe_groups(view)[:_BREAKDOWNS] for line in _wrapped(text, 2)),
     ]
+    if replicates := replicate_lines(view):
+        below += ["", *replicates]
     if alpha := answer_alpha(view):
         below += ["", *_wrapped(alpha, 6)]
 
@@ -80,6 +83,10 @@ def deployment_lines(view: View, script: Path | None) -> list[str]:
     """Where the script is, and what the toolkit cannot do if the answer has no room for that."""
     note = caveat(view.summary, view.use) if view.use else ""
     is_said = note in " ".join(answer_lines(view))
+    if script and view.summary.replicates:
+        first = view.summary.replicates[0].name
+        note = f"It is for {first}, and each replicate's folder has its own. {note * (not is_said)}"
+        is_said = False
     return [*[f"Deploy: {script}"] * bool(script), *_wrapped("" if is_said else note, 2)]
 
 

@@ -65,6 +65,14 @@ class View:
     def signed(self, value: float | None, metric: str | None = None) -> str:
         return self.score(value, metric, "+")
 
+    @property
+    def spread_heading(self) -> str:
+        return "replicate SE" if self.summary.replicates else "seed SE"
+
+    def spread(self, estimate: Estimate) -> float | None:
+        """The standard error for which a table of cells has room: across replicates, or seeds."""
+        return estimate.replicate_se if self.summary.replicates else estimate.seed_se
+
     def with_se(self, estimate: Estimate, metric: str | None = None) -> str:
         delta, error = self.signed(estimate.delta, metric), estimate.se
         return delta if error is None else f"{delta} ± {self.score(error, metric)}"

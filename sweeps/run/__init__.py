@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from sweeps import tracking
 from sweeps.plan import Cell, Plan
 from sweeps.plan.keys import ModelKeys, RunKeys
 from sweeps.run import destination
+from sweeps.run.confirming import Confirming
 from sweeps.run.decode import Models, gpu_count
 from sweeps.run.estimate import time_needed
+from sweeps.run.groups import check_groups, groups_of
 from sweeps.run.launching import Launcher, recover_shards
 from sweeps.run.pace import Pace
 from sweeps.run.parts import LoadedPart, load_part
@@ -24,36 +27,44 @@ from sweeps.run.workload import Workload
 def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
     run, pace = plan.run, Pace(plan.run.time_limit)
     parts = [load_part(part) for part in plan.parts]
+    groups = groups_of(plan, parts)
+    check_groups(groups, run)
     if run.out:
-        for name in {"", *destination.subfolders(plan.parts)}:
-            destination.check_folder(Path(run.out, name))
+        for name in {Path(), *(folder for group in groups for folder in group.folders)}:
+            destination.check_folder(run.out / name)
     path = Path(run.store) if run.store else None
     if run.dry_run and path and not path.exists():
         path = None
     scorers = command_scorers(plan.parts[0].analysis, parts[0].corpus, path, run.reuse)
     for part in parts:
         part.corpus = replace(part.corpus, scorers=scorers)
+    confirming = Confirming(groups, partial(_decode_chosen, run, launcher, path, pace), pace)
     if run.dry_run:
         with Store(path) as store:
-            _dry_run(parts, run, launcher, store)
+            _dry_run(parts, confirming, run, launcher, store)
         return
 
     with destination.reserved(run.out) as folder:
         with Store(path) as store:
-            parts = _decode(parts, run, launcher, store, pace)
+            parts = _decode(parts, confirming, run, launcher, store, pace)
         with destination.lock(folder):
-            publish_parts(plan, parts, folder)
+            publish_parts(plan, parts, folder, confirming)
     if pace.was_interrupted:
         raise SystemExit(130)  # so that a script which runs several sweeps stops too
 
 
 def _dry_run(
-    parts: Sequence[LoadedPart], run: RunKeys, launcher: Launcher | None, store: Store
+    parts: Sequence[LoadedPart],
+    confirming: Confirming,
+    run: RunKeys,
+    launcher: Launcher | None,
+    store: Store,
 ) -> None:
     models = Models()
-    workloads = _prepare(parts, models, launcher)
+    workloads = _prepare(parts, models, launcher, confirming.parts)
     _reuse(workloads, run, store)
-    print(what_was_read(parts, in_full=True), dry_run_report(parts), "", sep="\n", flush=True)
+    print(what_was_read(parts, in_full=True), *confirming.preview(), sep="\n")
+    print(dry_run_report(parts), "", sep="\n", flush=True)
     if not launcher:  # whose workers may be nothing like this machine
         of = {work: part.tasks(work) for part in parts for work in part.workloads}
         print(time_needed([task for work in workloads for task in of[work]], models, run))
@@ -61,14 +72,19 @@ def _dry_run(
 
 
 def _decode(
-    parts: Sequence[LoadedPart], run: RunKeys, launcher: Launcher | None, store: Store, pace: Pace
+    parts: Sequence[LoadedPart],
+    confirming: Confirming,
+    run: RunKeys,
+    launcher: Launcher | None,
+    store: Store,
+    pace: Pace,
 ) -> list[LoadedPart]:
     """The parts, cut down to what is finished if time runs out or the user interrupts."""
     if run.tracking:
         tracking.prepare()
     models = Models()
-    workloads = _prepare(parts, models, launcher)
-    print(what_was_read(parts), flush=True)
+    workloads = _prepare(parts, models, launcher, confirming.parts)
+    print(what_was_read(parts), *confirming.preview(), sep="\n", flush=True)
     if run.reuse:
         recover_shards(store)
     _reuse(workloads, run, store)
@@ -87,10 +103,31 @@ def _decode(
     return finished
 
 
+def _decode_chosen(
+    run: RunKeys,
+    launcher: Launcher | None,
+    path: Path | None,
+    pace: Pace,
+    parts: Sequence[LoadedPart],
+) -> None:
+    models = Models()
+    with Store(path) as store:
+        workloads = _prepare(parts, models, launcher)
+        _reuse(workloads, run, store)
+        Rounds(parts, workloads, replace(run, race=False), models, launcher, store, pace).decode()
+
+
 def _prepare(
-    parts: Sequence[LoadedPart], models: Models, launcher: Launcher | None
+    parts: Sequence[LoadedPart],
+    models: Models,
+    launcher: Launcher | None,
+    later: Sequence[LoadedPart] = (),
 ) -> list[Workload]:
-    """Load every model and tokenize for it, so that none can fail after hours of decoding."""
+    """Load every model and tokenize for it, so that none can fail after hours of decoding.
+
+    The `later` parts are checked too, and get no work yet.
+    """
+    parts = [*parts, *later]
     auto = launcher.device() if launcher else "cuda" if gpu_count() else "cpu"
     wanted: dict[ModelKeys, dict[int, list[Cell]]] = {}
     for index, part in enumerate(parts):
@@ -109,7 +146,8 @@ def _prepare(
         ]
     for part in parts:
         part.check_named_cells()
-    return workloads
+    waiting = {work for part in later for work in part.workloads}
+    return [work for work in workloads if work not in waiting]
 
 
 def _reuse(workloads: Sequence[Workload], run: RunKeys, store: Store) -> None:

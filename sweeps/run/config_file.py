@@ -24,7 +24,8 @@ def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
     """
     planned = [(part, cell) for part in parts for cell in part.planned.cells]
     cells = [cell.point.values | part.settings(cell) for part, cell in planned]
-    axes = list(plan.axes) if len(parts) > 1 else parts[0].planned.axes
+    apart = [part.planned.swept for part in parts]
+    axes = [k for k in plan.axes if k not in apart[0] or any(o[k] != apart[0][k] for o in apart)]
     first = parts[0].planned.cells[0].point
     left_out = {*RUN_KEYS, *GRID_KEYS, *axes} - ({"race"} if plan.run.race else set())
     if "preset" in axes or len({cell["preset"] for cell in cells}) > 1:
@@ -37,6 +38,8 @@ def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
             config[key] = escaped(cells[0][key])
         elif key in first.unresolved:
             config[key] = first.unresolved[key]
+    if len(parts) == 1:  # a replicate can be repeated alone
+        config["average_over"] = []
     if plan.prompt_files:  # they are edited far more often than a test set is
         config["saved_prompts"] = {
             name: escaped(prompt if isinstance(prompt, str) else [m._asdict() for m in prompt])

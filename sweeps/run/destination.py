@@ -4,34 +4,21 @@ import itertools
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from decoding import InputError
-from sweeps.folder import EARLIER, UNFINISHED, WRITTEN, file_stem, read_summary, write_file
-from sweeps.plan import Part
+from sweeps.folder import EARLIER, UNFINISHED, WRITTEN, read_summary, write_file
 from sweeps.plan.keys import RESULTS
 from sweeps.run.store import key_of
-from sweeps.spelling import spelled
 
 CONFIG = "config.yaml"
 # What a sweep writes. The config marks a folder as a sweep's, so it is the last to be moved.
 _OURS = (*WRITTEN, CONFIG)
 _MARK = "# Resolved by decoding-sweep"
-
-
-def subfolders(parts: Sequence[Part]) -> list[str]:
-    """Each part's place in the sweep's folder, which is the folder itself if nothing is swept."""
-    names = [
-        file_stem(" ".join(f"{key}={Path(spelled(value)).name}" for key, value in p.swept.items()))
-        for p in parts
-    ]
-    if len({name.casefold() for name in names}) < len(names):
-        return [f"{number}-{name}" for number, name in enumerate(names, 1)]
-    return names
 
 
 def check_folder(folder: Path) -> None:

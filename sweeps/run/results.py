@@ -2,36 +2,56 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from sweeps.folder import hypotheses_files, write_file
-from sweeps.plan import Plan, label
+from sweeps.plan import Plan
 from sweeps.publish import Publisher
 from sweeps.records import SweepOutputs
 from sweeps.run import destination
 from sweeps.run.config_file import resolved_config
+from sweeps.run.confirming import Confirming
+from sweeps.run.groups import groups_of
 from sweeps.run.parts import LoadedPart
 from sweeps.run.store import key_of
 
 
-def publish_parts(plan: Plan, parts: Sequence[LoadedPart], root: Path) -> None:
-    folders = [root / name for name in destination.subfolders(plan.parts)]
-    if folders != [root]:
+def publish_parts(
+    plan: Plan, parts: Sequence[LoadedPart], root: Path, confirming: Confirming
+) -> None:
+    groups = groups_of(plan, parts)
+    if groups[0].folder:
         config = resolved_config(plan, parts)
         destination.claim(root, config, key_of(config))
     with Publisher() as publisher:
-        for part, folder in zip(parts, folders, strict=True):
-            outputs, config = part.outputs(), resolved_config(plan, [part])
-            texts = [
-                key_of("\n".join(cell.hypotheses + (cell.raw or []))) for cell in outputs.cells
+        for group in groups:
+            folder, second_sets = root / group.folder, confirming.key(group)
+            outputs = [part.outputs() for part in group.parts]
+            identities = [
+                _claim(plan, part, own, folder / name, second_sets)
+                for part, own, name in zip(group.parts, outputs, group.subfolders, strict=True)
             ]
-            identity = key_of(config, outputs.provenance["data_hash"], texts)
-            destination.claim(folder, config, identity)
-            _write_n_best(part, outputs, folder)
-            title = label(part.planned.swept, part.planned.swept)
-            publisher.analyse(outputs, part.planned.analysis, folder, title)
+            if group.is_study:
+                config = resolved_config(plan, group.parts)
+                destination.claim(folder, config, key_of(config, identities))
+            confirm = partial(confirming.confirm, group, publisher, folder) if second_sets else None
+            options = group.parts[0].planned.analysis
+            publisher.analyse(group.joined(outputs), options, folder, group.title, confirm)
         if plan.run.tracking:
             publisher.log(plan.run.mlflow_experiment, plan.run.log_texts)
+
+
+def _claim(
+    plan: Plan, part: LoadedPart, outputs: SweepOutputs, folder: Path, second_sets: list[str]
+) -> str:
+    """Make room for one part's results. Returns what identifies them."""
+    config = resolved_config(plan, [part])
+    texts = [key_of("\n".join(cell.hypotheses + (cell.raw or []))) for cell in outputs.cells]
+    identity = key_of(config, outputs.provenance["data_hash"], texts, *second_sets)
+    destination.claim(folder, config, identity)
+    _write_n_best(part, outputs, folder)
+    return identity
 
 
 def _write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from decoding import InputError
-from sweeps.folder import read_folder
+from sweeps.folder import read_folder, read_summary
 from sweeps.records import SweepOutputs
 from sweeps.spelling import printable
 from sweeps.tracking import process
@@ -71,6 +71,7 @@ def experiment_folders(name: str, uri: str | None = None) -> Iterator[list[Path]
 def read_experiment(name: str, uri: str | None = None) -> list[SweepOutputs]:
     """The outputs of an experiment's sweeps, from MLflow alone."""
     with experiment_folders(name, uri) as folders:
+        folders = [folder for folder in folders if not read_summary(folder).replicates]
         if not all((folder / "hypotheses").is_dir() for folder in folders):
             raise InputError(
                 f"A sweep in {name!r} was logged without its outputs. "

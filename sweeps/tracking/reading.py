@@ -54,12 +54,12 @@ def download_sweeps(connection: Connection, destination: Path, name: str) -> lis
 
 
 def _download(connection: Connection, sweep: str, runs: list[Run], folder: Path) -> bool:
-    """False if the sweep was logged without its texts, and has only its summary."""
+    """False if there is only a summary: of replicates, or of a sweep logged without its texts."""
     keeper = _keeper(connection, sweep, runs)
     connection.download(keeper, f"{sweep}/{SUMMARY}", folder / SUMMARY)
     summary = read_summary(folder)
     data = summary.data
-    if not connection.has_file(keeper, f"{sweep}/{data.references[0]}"):
+    if summary.replicates or not connection.has_file(keeper, f"{sweep}/{data.references[0]}"):
         return False
     for name in data.files:
         connection.download(keeper, f"{sweep}/{name}", inside(folder, name))

@@ -23,9 +23,12 @@ RAW = "raw.jsonl"
 
 # The baseline against itself, so that charts of differences show it.
 _NO_CHANGE = dict.fromkeys(
-    ("delta", "se", "seed_se", "ci_low", "ci_high", "joint_low", "joint_high"), 0
+    ("delta", "se", "seed_se", "replicate_se", "ci_low", "ci_high", "joint_low", "joint_high"), 0
 ) | {"p": 1, "p_holm": 1}
+_CONFIRMED = ("score", "delta", "se", "ci_low", "ci_high", "p", "shared")
 _OPTIONAL_NUMBERS = {field.name for field in fields(Settings) if type(None) in get_args(field.type)}
+# Any later option counts only if it is set, so that a sweep keeps its name across versions.
+_FIRST_OPTIONS = "metrics tokenize lowercase baseline compare margin max_cost detect report".split()  # noqa: SIM905
 _LONGEST_NAME, _LONGEST_VALUE = 250, 6_000  # MLflow's limits
 
 
@@ -40,10 +43,10 @@ class CellRun:
 def cell_runs(summary: Summary, folder: Path) -> list[CellRun]:
     texts = filter(None, [summary.data.sources, summary.data.columns, *summary.data.references])
     test_set = _digest(summary.lines, [_file_digest(folder, name) for name in texts])
-    comparisons = summary.against_baseline()
+    comparisons, replicates = summary.against_baseline(), summary.replicates
     runs = []
     for place, cell in enumerate(summary.cells, 1):
-        outputs = _file_digest(folder, cell.hypotheses)
+        outputs = [each.key for each in replicates] or _file_digest(folder, cell.hypotheses)
         key = _digest(test_set, cell.settings | {"device": None}, outputs)
         tags = {PLACE_TAG: place, KEY_TAG: key, "folder": folder.name}
         tags |= _tags(cell, summary, comparisons[cell.name])
@@ -60,7 +63,8 @@ def cell_runs(summary: Summary, folder: Path) -> list[CellRun]:
 
 def sweep_name(summary: Summary, runs: list[CellRun]) -> str:
     """The same for the same outputs and conclusions, wherever and however fast they were had."""
-    options = to_builtins(summary.options) | {"report": None}
+    given = to_builtins(summary.options) | {"report": None}
+    options = {key: value for key, value in given.items() if value or key in _FIRST_OPTIONS}
     cells = [
         (
             run.name,
@@ -95,10 +99,14 @@ def _metrics(cell: CellSummary, summary: Summary, found: dict[str, Comparison]) 
     comparisons = to_builtins(found)
     if cell.name == summary.baseline:
         own = _NO_CHANGE | {"changed": 0, "seed_se": 0 if len(summary.seed_lines) > 1 else None}
+        own["replicate_se"] = 0 if summary.replicates else None
         comparisons = {metric: own for metric in summary.metrics if metric in cell.metrics}
     for metric, comparison in comparisons.items():
         values |= {f"{metric}_{part}": comparison[part] for part in _NO_CHANGE}
         values["changed"] = comparison["changed"]
+    if (confirmed := summary.confirmation) and confirmed.cell == cell.name:
+        own = to_builtins(confirmed)
+        values |= {f"{confirmed.metric}_confirmed_{part}": own[part] for part in _CONFIRMED}
     return {
         legal(name): float(value)
         for name, value in values.items()
@@ -121,6 +129,11 @@ def _tags(cell: CellSummary, summary: Summary, found: dict[str, Comparison]) -> 
         "seeds": len(summary.seed_lines),
         "same_as": cell.same_as or "",
     }
+    if summary.replicates:
+        tags["average_over"] = ",".join(summary.options.average_over)
+        tags["replicates"] = [each.name for each in summary.replicates]
+    if (confirmed := summary.confirmation) and confirmed.cell == cell.name:
+        tags["confirmed_on"] = confirmed.data
     for key in ("fingerprint", "revision"):  # several, if the sweep is over prompts
         tags[f"model_{key}"] = " ".join(sorted({m[key] for m in models if m.get(key)})) or None
     tags |= {f"{name}_signature": about.signature for name, about in summary.metrics.items()}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mlflow.entities import Metric, Param, RunTag
 
-from sweeps.folder import REPORT, SUMMARY, inside, read_summary
+from sweeps.folder import REPORT, SUMMARY, inside, read_summary, replicate_folders
 from sweeps.summary import Summary
 from sweeps.tracking.address import user
 from sweeps.tracking.connection import Connection, restart_watchdog
@@ -21,7 +21,20 @@ from sweeps.tracking.runs import (
 )
 
 
-def write_sweep(connection: Connection, folder: Path, name: str, texts: bool | None) -> list[str]:
+def write_folder(connection: Connection, folder: Path, name: str, texts: bool | None) -> list[str]:
+    """A sweep, after any replicates of which it is the mean."""
+    below = replicate_folders(folder)
+    for each in below:
+        _write_sweep(connection, each, name, texts)
+    lines = _write_sweep(connection, folder, name, texts)
+    if below:
+        lines[0] = (
+            lines[0].removesuffix(".") + f", and as many for each of {len(below)} replicates."
+        )
+    return lines
+
+
+def _write_sweep(connection: Connection, folder: Path, name: str, texts: bool | None) -> list[str]:
     """Add what the store lacks of this sweep, and say how to see it."""
     client, address = connection.client, connection.address
     with connection.lock():
@@ -46,7 +59,7 @@ def write_sweep(connection: Connection, folder: Path, name: str, texts: bool | N
             run_ids.append(run.info.run_id)
             # Twice, so that the sweep can be analysed after either run has been purged.
             files = dict(shared) if place in (0, len(cells) - 1) else {}
-            if with_texts:
+            if with_texts and not summary.replicates:  # whose own runs have the outputs
                 files[HYPOTHESES] = inside(folder, summary.cells[place].hypotheses)
                 if raw := summary.cells[place].raw:
                     files[RAW] = inside(folder, raw)

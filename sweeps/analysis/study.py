@@ -1,0 +1,227 @@
+"""A study: the same cells in several replicates, analysed as one sweep of their means."""
+
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from itertools import accumulate, chain
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from msgspec import structs
+
+from decoding import InputError, Settings
+from sweeps.analysis.joining import joint_provenance
+from sweeps.analysis.replicates import MeanScores, ReplicateFamily
+from sweeps.analysis.scored import Pair, ScoredSweep
+from sweeps.analysis.scores import number_groups
+from sweeps.folder import texts_key
+from sweeps.metrics.tokenizer import Tokenizer
+from sweeps.options import AnalysisOptions
+from sweeps.records import CellOutputs, Corpus, Study, SweepOutputs
+from sweeps.spelling import spelled
+from sweeps.summary import ReplicateSummary, Summary
+
+_SEARCH_KEYS = {"preset", *(field.name for field in fields(Settings))}
+
+
+class ScoredStudy(ScoredSweep):
+    """Its outputs are those of the replicates, end to end, and its scores their means."""
+
+    family_kind = ReplicateFamily
+    family: ReplicateFamily
+
+    def __init__(self, study: Study, options: AnalysisOptions) -> None:
+        sweeps = [ScoredSweep(each.outputs, options) for each in study.replicates]
+        self.members = list(zip(study.replicates, sweeps, strict=True))
+        self.differing = _differing_keys([sweep.outputs for sweep in sweeps])
+        sizes = [len(sweep.outputs.lines) for sweep in sweeps]
+        labels = [(each.name, each.model, each.data) for each in study.replicates]
+        # [factor, sentence]
+        self._factors = np.repeat(list(map(number_groups, zip(*labels, strict=True))), sizes, 1)
+        self._lines = [line for sweep in sweeps for line in sweep.outputs.lines]
+        super().__init__(_stacked(sweeps, self.differing), options)
+        self.distinct.reference_length = fmean(each.distinct.reference_length for each in sweeps)
+
+    def _tokenizer(self) -> Tokenizer:
+        return self.members[0][1].distinct.tokenizer
+
+    def _score(self, only_deciding: bool) -> str:
+        """Each replicate has scored its own outputs, with its own language's tokenizer."""
+        sweeps, distinct = [sweep for _, sweep in self.members], self.distinct
+        for sweep in sweeps:
+            self.failures |= sweep.failures
+            self.unscored |= sweep.unscored
+        for name in (
+            name for name in sweeps[0].scores if name not in self.failures | self.unscored
+        ):
+            own = [sweep.scores[name] for sweep in sweeps]
+            signature = "; ".join(dict.fromkeys(each.metric.signature for each in own))
+            self.scores[name] = MeanScores(
+                replace(own[0].metric, signature=signature),
+                # Outputs are numbered sentence by sentence, so these line up with `distinct`.
+                np.concatenate([each.statistics for each in own], axis=1),
+                distinct.index,
+                distinct.system,
+                self.design,
+                self._factors,
+            )
+        return sweeps[0].deciding
+
+    def beats(self, pairs: Sequence[Pair], least: float) -> bool:
+        """A few replicates seldom show a lead for all others, but may all have it themselves."""
+        return super().beats(pairs, least) or any(self.family.is_unanimous(p, least) for p in pairs)
+
+    def line(self, sentence: int) -> str:
+        return f"{self._lines[sentence]}, {self.members[self._factors[0, sentence]][0].name}"
+
+
+def score(outputs: SweepOutputs | Study, options: AnalysisOptions) -> ScoredSweep:
+    if isinstance(outputs, Study):
+        return ScoredStudy(outputs, options)
+    return ScoredSweep(outputs, options)
+
+
+def check_replicates(
+    average_over: Sequence[str], replicates: Sequence[tuple[str, Corpus, set[str]]]
+) -> None:
+    """Refuse what cannot be averaged. Each replicate is its name, test set and cells' names."""
+    (first, corpus, cells), *others = replicates
+    if not others:
+        examples = {"model": "model=seed1,seed2,seed3", "data": "data=one.tsv,two.tsv"}
+        raise InputError(
+            f"average_over={','.join(average_over)} has only one value to average over. "
+            f"Sweep several, as in {' or '.join(examples[key] for key in average_over)}."
+        )
+    for name, other, own in others:
+        if other.is_transcribed != corpus.is_transcribed:
+            raise InputError(f"Only one of {first} and {name} is transcribed: they have no mean.")
+        if odd := cells ^ own:
+            raise InputError(
+                f"Replicates must have the same cells, but only one of {first} and {name} has "
+                f"{min(odd)}."
+            )
+
+
+def with_replicates(summary: Summary, study: ScoredStudy) -> Summary:
+    """Add each replicate's own figures. The texts stay in the replicates' folders."""
+    found, baseline = summary.recommendation, study.baseline
+    cell = study.names.index(found.use) if found else study.best
+    if study.same_search(baseline, cell):
+        others = (each for each in range(len(study.cells)) if not study.same_search(baseline, each))
+        cell = max(others, key=study.merit.__getitem__, default=baseline)
+    replicates = [
+        ReplicateSummary(
+            each.name,
+            each.folder,
+            each.model,
+            each.data,
+            texts_key(own.outputs),
+            {key: own.cells[baseline].settings.get(key) for key in study.differing},
+            len(own.outputs.lines),
+            own.scores[summary.main].whole.tolist(),
+            own.compare([(baseline, cell)], summary.main)[0] if cell != baseline else None,
+        )
+        for each, own in study.members
+    ]
+    files = dict.fromkeys(("sources", "docs", "columns", "groups", "scores"))
+    data = structs.replace(summary.data, references=[], **files)
+    return structs.replace(summary, replicates=replicates, data=data, changed_most=None)
+
+
+def as_replicate(own: Summary, name: str, study: Summary) -> Summary:
+    """A replicate keeps its figures, but the choice that it would make alone may be luck."""
+    found = study.recommendation
+    cause = (
+        f"This is one of {len(study.replicates)} replicates, and the folder above has their mean"
+    )
+    return structs.replace(
+        own,
+        recommendation=None,
+        no_recommendation=f"{cause}, which recommends {found.use}." if found else f"{cause}.",
+        provenance={**own.provenance, "replicate": name},
+    )
+
+
+def _differing_keys(sweeps: Sequence[SweepOutputs]) -> list[str]:
+    """The settings that come with a replicate: its model, say, or that model's own limits."""
+    first, *others = (sweep.cells[0].settings for sweep in sweeps)
+    return [
+        key
+        for key, value in first.items()
+        if key not in sweeps[0].axes and any(spelled(o.get(key)) != spelled(value) for o in others)
+    ]
+
+
+def _stacked(sweeps: Sequence[ScoredSweep], differing: Sequence[str]) -> SweepOutputs:
+    outputs = [sweep.outputs for sweep in sweeps]
+    starts = list(accumulate((len(each.lines) for each in outputs), initial=0))
+    seed_lines: list[list[int]] = [[] for _ in range(max(len(o.seed_lines) for o in outputs))]
+    for start, sweep in zip(starts, sweeps, strict=False):
+        for line, seed in enumerate(sweep.design.seed.tolist(), start + 1):
+            seed_lines[seed].append(line)
+
+    cells, first_of = [], dict[tuple[int, ...], str]()
+    for place, name in enumerate(sweeps[0].names):
+        first = first_of.setdefault(tuple(sweep.search[place] for sweep in sweeps), name)
+        cell = _mean_cell([each.cells[place] for each in outputs], set(differing) - _SEARCH_KEYS)
+        cells.append(replace(cell, same_as=None if first == name else first))
+    return replace(
+        outputs[0],
+        corpus=_stacked_corpus([each.corpus for each in outputs]),
+        lines=list(range(1, starts[-1] + 1)),
+        seed_lines=seed_lines,
+        cells=cells,
+        decode_seconds=sum(each.decode_seconds for each in outputs),
+        model_rows=sum(each.model_rows for each in outputs),
+        unfinished=sum(each.unfinished for each in outputs),
+        provenance=joint_provenance(outputs),
+    )
+
+
+def _mean_cell(cells: Sequence[CellOutputs], left_out: set[str]) -> CellOutputs:
+    """Counts add up and shares are averaged. Search keys that differ are the first replicate's."""
+    first = cells[0]
+    measures = {
+        key: (sum if isinstance(value, int) else fmean)(cell.measures[key] for cell in cells)
+        for key, value in first.measures.items()
+        if all(key in cell.measures for cell in cells)
+    }
+    return replace(
+        first,
+        settings={key: value for key, value in first.settings.items() if key not in left_out},
+        hypotheses=[text for cell in cells for text in cell.hypotheses],
+        measures=measures,
+    )
+
+
+def _stacked_corpus(corpora: Sequence[Corpus]) -> Corpus:
+    def joined(columns: Sequence[Any]) -> list[Any]:
+        """Blank where a test set lacks the column."""
+        sizes = (len(corpus.references[0]) for corpus in corpora)
+        return list(chain(*(own or [""] * size for own, size in zip(columns, sizes, strict=True))))
+
+    def named(texts: Sequence[str | None]) -> str:
+        return ", ".join(dict.fromkeys(filter(None, texts)))
+
+    # Where only some have documents, each sentence of the others is one.
+    docs = [
+        [f"{number} {doc}" for doc in corpus.docs or range(len(corpus.references[0]))]
+        for number, corpus in enumerate(corpora)
+    ]
+    references = [
+        joined([corpus.references[n] if n < len(corpus.references) else [] for corpus in corpora])
+        for n in range(max(len(corpus.references) for corpus in corpora))
+    ]
+    names = dict.fromkeys(name for corpus in corpora for name in corpus.columns)
+    return replace(
+        corpora[0],
+        name=named([corpus.name for corpus in corpora]),
+        sources=joined([c.sources for c in corpora]) if all(c.sources for c in corpora) else None,
+        references=references,
+        docs=joined(docs) if any(corpus.docs for corpus in corpora) else None,
+        langs=named([corpus.langs for corpus in corpora]) or None,
+        origin=named([corpus.origin for corpus in corpora]),
+        left_out=sum({corpus.origin: corpus.left_out for corpus in corpora}.values()),
+        groups={name: joined([c.groups.get(name) for c in corpora]) for name in corpora[0].groups},
+        columns={name: joined([corpus.columns.get(name) for corpus in corpora]) for name in names},
+    )

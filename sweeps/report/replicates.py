@@ -1,0 +1,89 @@
+"""Each replicate's own figures, below the table of their means."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sweeps.report.ranking import SHORT_VERDICTS, TextColumn, aligned
+from sweeps.report.tables import Column, Table, name_columns, number_column
+from sweeps.report.view import View
+from sweeps.spelling import counted, elided, printable, shortened
+from sweeps.summary import CellSummary, ReplicateSummary
+
+_MOST_LINES = 6
+_NAME_WIDTH = 44
+_EXPECTED = {"model", "langs"}  # the settings in which replicates differ by design
+
+
+def describe_replicates(view: View) -> str:
+    replicates = view.summary.replicates
+    if not replicates:
+        return ""
+    models, sets = (len({getattr(each, key) for each in replicates}) for key in ("model", "data"))
+    kinds = [counted(models, "model")] * (models > 1) + [counted(sets, "test set")] * (sets > 1)
+    text = f"{len(replicates)} replicates: {' on '.join(kinds)}"
+    others = [key for key in replicates[0].settings if key not in _EXPECTED]
+    return text + f". They also differ in {', '.join(others)}" * bool(others)
+
+
+def replicate_names(view: View) -> list[str]:
+    """Without the keys, and with long paths shortened."""
+    replicates = view.summary.replicates
+    columns = []
+    for values in ([each.model for each in replicates], [each.data for each in replicates]):
+        if len(distinct := list(dict.fromkeys(values))) > 1:
+            short = dict(zip(distinct, shortened(distinct), strict=True))
+            columns.append([short[value] for value in values])
+    return [printable(", ".join(parts)) for parts in zip(*columns, strict=True)]
+
+
+def changes(view: View, replicate: ReplicateSummary, cells: Sequence[CellSummary]) -> list[float]:
+    baseline = replicate.scores[view.index[view.baseline.name]]
+    return [replicate.scores[view.index[cell.name]] - baseline for cell in cells]
+
+
+def replicate_lines(view: View) -> list[str]:
+    """For the terminal: the comparison that the answer rests on, in each replicate alone."""
+    replicates = view.summary.replicates
+    rows = [each.change for each in replicates[:_MOST_LINES] if each.change]
+    if not rows:
+        return []
+    cell, baseline = view.index[rows[0].cell], view.index[rows[0].baseline]
+    names = [elided(name, _NAME_WIDTH) for name in replicate_names(view)]
+    columns = [
+        TextColumn("replicate", names[: len(rows)], is_text=True),
+        TextColumn("baseline", [view.score(r.scores[baseline]) for r in replicates[: len(rows)]]),
+        TextColumn("change", [view.signed(row.delta) for row in rows]),
+        TextColumn("95% interval", list(map(view.interval, rows))),
+        TextColumn("verdict", [SHORT_VERDICTS.get(r.verdict, r.verdict) for r in rows], True),
+    ]
+    rest = (
+        f"See tables/replicates.csv for {counted(len(replicates) - len(rows), 'more replicate')}."
+    )
+    heading = f"{view.labels.called(cell)} against the baseline, in each replicate:"
+    return [heading, *aligned(columns), *[rest] * (len(rows) < len(replicates))]
+
+
+def replicate_table(view: View, cells: Sequence[CellSummary]) -> Table:
+    def column(name: str, replicate: ReplicateSummary) -> Column:
+        texts = list(map(view.signed, changes(view, replicate, cells)))
+        if view.baseline in cells:
+            score = replicate.scores[view.index[view.baseline.name]]
+            texts[cells.index(view.baseline)] = f"({view.score(score)})"
+        return Column(name, texts)
+
+    columns = [number_column(view, cells), *name_columns(view, cells, view.labels.value)]
+    columns += map(column, replicate_names(view), view.summary.replicates)
+    title = (
+        f"Each replicate's change in {view.label()} from the baseline, whose score is in brackets"
+    )
+    return Table(title, columns, cells.index(view.use) if view.use in cells else None)
+
+
+def replicate_records(view: View) -> list[dict[str, Any]]:
+    return [
+        {"replicate": each.name, "name": cell.name, view.main: score, "delta": delta}
+        for each in view.summary.replicates
+        for cell, score, delta in zip(
+            view.cells, each.scores, changes(view, each, view.cells), strict=True
+        )
+    ]
