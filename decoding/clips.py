@@ -13,5 +13,5 @@ class Clip(NamedTuple):
     def __str__(self) -> str:
         if not self.start and self.end is None:
             return self.path
-        until = "" if self.end is None else f" to {self.end:g} s"
-        return f"{self.path} from {self.start:g} s{until}"
+        until = "" if self.end is None else f" to {round(self.end, 3):.10g} s"
+        return f"{self.path} from {round(self.start, 3):.10g} s{until}"

@@ -68,7 +68,7 @@ class Checkpoint:
 
     @property
     def is_whisper(self) -> bool:
-        return self.config["model_type"] == "whisper"
+        return self.config.get("model_type") == "whisper"
 
     @cached_property
     def tokenizer_home(self) -> "Checkpoint":

@@ -23,6 +23,7 @@ from decoding.protocol import Batch, Footprint, Indices, Model, Source, Spelling
 
 def load_custom(name: str, options: LoadOptions) -> Model:
     factory = import_function(name)
+    options.require_pair(name)
     offered = {"langs": options.langs, "device": options.device, "precision": options.precision}
     wanted = inspect.signature(factory).parameters
     if "precision" not in wanted:

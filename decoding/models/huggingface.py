@@ -28,6 +28,8 @@ def load_huggingface(
     _check_folder(checkpoint)
     if not checkpoint.has_encoder:
         _check_language_model(checkpoint)
+    if not checkpoint.is_whisper:
+        options.require_pair(checkpoint.name)
     generation = read_generation(checkpoint, checkpoint.has_encoder)
     vocabulary, marks = _open_vocabulary(checkpoint)
     if checkpoint.is_whisper:

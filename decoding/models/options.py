@@ -45,6 +45,13 @@ class LoadOptions(LoadKeys):
             raise InputError("This model must be told the languages. Add them, as in langs=en-de.")
         return self.langs
 
+    def require_pair(self, name: str) -> None:
+        if self.langs and "-" not in self.langs:
+            raise InputError(
+                f"{name} reads text, so langs={self.langs} must be a source and a target "
+                "language, such as en-de. One language is for a speech model."
+            )
+
     def require_precision(self, path: str, *supported: str) -> None:
         if self.precision not in supported:
             raise InputError(

@@ -24,7 +24,7 @@ _NARROW |= {"vocab_size": 64, "pad_token_id": 0}
 
 def open_tokenizer(checkpoint: Checkpoint) -> Any:
     try:
-        with _quiet():
+        with quiet():
             return transformers.AutoTokenizer.from_pretrained(
                 checkpoint.folder, trust_remote_code=False
             )
@@ -65,7 +65,7 @@ def narrow_twin(checkpoint: Checkpoint) -> Any:
     config.update(_NARROW)
     if getattr(config, "sliding_window", None):
         config.sliding_window = 24  # so that a short text shows which layers have one
-    with _quiet(), torch.random.fork_rng(devices=[]):
+    with quiet(), torch.random.fork_rng(devices=[]):
         twin = transformers.AutoModelForCausalLM.from_config(
             config, dtype=torch.float32, attn_implementation="eager"
         )
@@ -101,13 +101,13 @@ def merged_tensors(checkpoint: Checkpoint, dtype: torch.dtype) -> Tensors:
     whole = {n: part for n, part in parts.items() if isinstance(part, AuxiliaryTrainingWrapper)}
 
     def merged(layer: Any, parameter: str) -> torch.Tensor:
-        with _quiet():
+        with quiet():
             layer = deepcopy(layer).float()
             layer.merge()
         return getattr(layer.get_base_layer(), parameter).detach()
 
     trained: dict[str, torch.Tensor] = {}
-    with _quiet():
+    with quiet():
         if whole and dtype != torch.float32:  # they were rounded to the base's type on loading
             torch.nn.ModuleList(whole.values()).float()
             adapted.load_adapter(str(checkpoint.adapter.folder), "default", torch_device="cpu")
@@ -126,7 +126,7 @@ def merged_tensors(checkpoint: Checkpoint, dtype: torch.dtype) -> Tensors:
 
 
 def _config(checkpoint: Checkpoint) -> Any:
-    with _quiet():
+    with quiet():
         return transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
 
 
@@ -139,7 +139,7 @@ def _open_base(checkpoint: Checkpoint, dtype: torch.dtype, **options: Any) -> An
     if checkpoint.is_whisper:
         kind = transformers.AutoModelForSpeechSeq2Seq
     try:
-        with _quiet(), _without_adapter(checkpoint) as folder:
+        with quiet(), _without_adapter(checkpoint) as folder:
             model, report = kind.from_pretrained(
                 folder,
                 dtype=dtype,
@@ -189,7 +189,7 @@ def _adapt(model: Any, adapter: Checkpoint, base: str) -> Any:
     from peft import PeftModel
 
     try:
-        with _quiet():
+        with quiet():
             # Of tensors that fit no layer, peft only warns, and the base would run unchanged.
             warnings.filterwarnings("error", ".*adapter keys")
             return PeftModel.from_pretrained(model, adapter.folder, torch_device="cpu")
@@ -204,7 +204,7 @@ def _adapt(model: Any, adapter: Checkpoint, base: str) -> Any:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Without progress bars, loading reports and warnings: we say what matters of them."""
     log = transformers.logging
     verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()

@@ -187,8 +187,11 @@ class TransformersVocabulary:
         return self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
 
     def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
+        from decoding.models.original import quiet
+
         shown = ([token for token in output if token not in self.hidden] for output in outputs)
-        return [self.tokenizer.decode(ids, skip_special_tokens=True) for ids in shown]
+        with quiet():
+            return [self.tokenizer.decode(ids, skip_special_tokens=True) for ids in shown]
 
 
 def _around(plain: list[int], framed: list[int]) -> tuple[Ids, Ids]:

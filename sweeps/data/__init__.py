@@ -11,6 +11,7 @@ from sweeps.data.columns import Request
 from sweeps.data.files import File, FileContent, group_files, read_file
 from sweeps.data.joining import joined, short_name
 from sweeps.data.named import SAMPLE, read_sacrebleu_set, read_sample
+from sweeps.data.speech_folders import read_speech_folder
 from sweeps.data.tables import listed
 from sweeps.data.text import read_lines
 from sweeps.records import Corpus
@@ -34,13 +35,16 @@ def load_corpus(
     `placeholders` are the further columns that a prompt names, and `groups` those of `breakdown`.
     """
 
-    def read(file: File, *roles: str) -> FileContent:
+    def request_for(*roles: str) -> Request:
         request = replace(
             Request.parse(roles, columns, langs), placeholders=placeholders, groups=groups
         )
         if docs is not None and roles != ("docs",):
             request.chosen.pop("docs", None)
-        return read_file(file, request)
+        return request
+
+    def read(file: File, *roles: str) -> FileContent:
+        return read_file(file, request_for(*roles))
 
     refs = [ref] if isinstance(ref, File) else list(ref or [])
     data = SAMPLE if data is None else data
@@ -57,6 +61,8 @@ def load_corpus(
         return replace(corpus, name=short_name(path.stem))
     elif data == SAMPLE:
         files = [read_sample(langs)]
+    elif recordings := read_speech_folder(path, request_for("src", "ref")):
+        files = [recordings]
     elif path.exists() and not path.is_dir():
         files = [read(data, "src", "ref")]
     else:

@@ -55,10 +55,10 @@ class FileContent:
 def read_file(file: File, request: Request) -> FileContent:
     """The one way in for every file, whatever its format and its role."""
     path = Path(file).expanduser()
-    with _naming(file):
+    with naming_file(file):
         table = binary_table(path, request)
     lines = [] if table else read_lines(file)
-    with _naming(file):
+    with naming_file(file):
         table = table or text_table(path, lines, request)
         if table:
             return from_table(file, table, request)
@@ -75,7 +75,7 @@ def read_file(file: File, request: Request) -> FileContent:
 
 
 @contextmanager
-def _naming(file: File) -> Iterator[None]:
+def naming_file(file: File) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -132,14 +132,17 @@ def _from_manifest(file: File, table: Table, layout: Layout, request: Request) -
     _check_widths(table, layout)
     for row in table.rows:
         _is_left_out(table, layout, [], row)  # refuses a record that lacks a field
+    names, clips = manifests.clips(Path(file).expanduser(), table, layout["src"][0])
+    others = {role: columns for role, columns in layout.items() if role != "src"}
+    texts = [Texts("src", table.label(layout["src"][0]), names), *_texts(table, others, table.rows)]
     return FileContent(
         str(file),
         request.roles,
-        _texts(table, layout, table.rows) + _for_groups(table, table.rows, request),
+        texts + _for_groups(table, table.rows, request),
         _ids(table, layout, table.rows),
         languages=manifests.languages(table, layout),
         names=tuple(filter(None, table.names)),
-        clips=manifests.clips(Path(file).expanduser(), table, layout["src"][0]),
+        clips=clips,
     )
 
 

@@ -4,6 +4,7 @@ import math
 import os.path
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,6 +35,7 @@ def is_manifest_header(cells: Sequence[str]) -> bool:
 def find_layout(table: Table, request: Request, direction: Direction) -> Layout | None:
     """None unless the sources are recordings. A table with two texts besides is a set of texts."""
     audio = [i for i in range(len(table.names)) if _are_audio(table.sample(i))]
+    audio = audio or _named(table.names, "audiofilepath")  # whatever its files are called
     if "src" in request.chosen:
         audio = [i for i in positions(request.chosen["src"][0], table.names) if i in audio]
     if "src" not in request.roles or not audio or _is_text(table, request, direction, audio):
@@ -63,10 +65,11 @@ def languages(table: Table, layout: Layout) -> Direction:
     return stated.pop() if len(stated) == 1 and is_transcribed > is_translated else None, None
 
 
-def clips(manifest: Path, table: Table, column: int) -> list[Clip]:
-    """A row with an `offset` means `duration` seconds from there, as in NeMo."""
+def clips(manifest: Path, table: Table, column: int) -> tuple[list[str], list[Clip]]:
+    """Each row's name and clip. An `offset` means `duration` seconds from there, as in NeMo."""
+
     offsets, durations = _named(table.names, "offset"), _named(table.names, "duration")
-    names = [(row.cell(column) or "").strip() for row in table.rows]
+    names = [" ".join((row.cell(column) or "").strip().splitlines()) for row in table.rows]
     for row in (row for row, name in zip(table.rows, names, strict=True) if not name):
         raise InputError(f"{table.unit} {row.number:,} names no audio file.")
     found = []
@@ -74,7 +77,9 @@ def clips(manifest: Path, table: Table, column: int) -> list[Clip]:
         start = _seconds(table, row, offsets)
         length = None if start is None else _seconds(table, row, durations)
         found.append(Clip(path, start or 0.0, (start or 0.0) + length if length else None))
-    return found
+    if _named(table.names, "audiobytes") and not Path(found[0].path).is_file():
+        raise InputError("Its audio is stored inside it. Save each recording as a file.")
+    return [str(clip._replace(path=name)) for clip, name in zip(found, names, strict=True)], found
 
 
 def listed_clips(file: Path, lines: list[str]) -> list[Clip] | None:
@@ -85,8 +90,18 @@ def listed_clips(file: Path, lines: list[str]) -> list[Clip] | None:
     return list(map(Clip, _located(file, names)))
 
 
+def is_audio(name: str) -> bool:
+    return bool(_AUDIO_FILE.fullmatch(name))
+
+
+def seconds(text: str) -> float | None:
+    with suppress(ValueError):
+        return float(text) if 0 <= float(text) < math.inf else None
+    return None
+
+
 def _are_audio(cells: list[str]) -> bool:
-    return 2 * sum(bool(_AUDIO_FILE.fullmatch(cell)) for cell in cells) > len(cells)
+    return 2 * sum(map(is_audio, cells)) > len(cells)
 
 
 def _is_text(table: Table, request: Request, direction: Direction, audio: list[int]) -> bool:
@@ -113,7 +128,7 @@ def _named(names: Sequence[str], *patterns: str) -> list[int]:
 
 def _located(manifest: Path, names: list[str]) -> list[str]:
     """All from one folder, so that no other file of the same name stands in for a missing one."""
-    home = manifest.parent
+    home = manifest if manifest.is_dir() else manifest.parent
     folders = [home, home / "clips", Path()]  # Common Voice's; Kaldi's and NeMo's working folder
     names = [os.path.expanduser(name.replace("\\", "/")) for name in names]  # noqa: PTH111
     folder = max(folders, key=lambda f: sum(os.path.isfile(f / n) for n in names[:200]))  # noqa: PTH113
@@ -122,13 +137,8 @@ def _located(manifest: Path, names: list[str]) -> list[str]:
 
 def _seconds(table: Table, row: Row, columns: list[int]) -> float | None:
     text = (row.cell(columns[0]) or "").strip() if columns else ""
-    if not text:
-        return None
-    try:
-        if 0 <= float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
+    if not text or seconds(text) is not None:
+        return seconds(text)
     raise InputError(
         f"{table.unit} {row.number:,} has the {table.label(columns[0])} {text[:30]!r}. "
         "Give seconds, as in 1.5."
