@@ -37,7 +37,8 @@ def key_effects(sweep: ScoredSweep, margin: float | None) -> list[KeyEffect]:
         elif not is_crossed:
             effect, bound = "unclear", math.inf
         effects.append(KeyEffect(axis, effect, largest, bound if bound < math.inf else None))
-    return effects
+    # A race drops the very cells that would show an effect, so it cannot show that there is none.
+    return [key for key in effects if key.effect == "matters" or not sweep.outputs.dropped]
 
 
 def _largest_first(sweep: ScoredSweep, pairs: list[Pair]) -> list[Pair]:

@@ -47,11 +47,16 @@ class Family:
     """Differences whose joint intervals hold together.
 
     `planned` contrasts are those fixed before the scores are known. Any other may have been
-    picked for its result, so its interval answers for every pair of systems.
+    picked for its result, so its interval answers for every pair of systems. The cells that
+    outlasted a race were picked too, so their intervals also answer for the `dropped` ones.
     """
 
     def __init__(
-        self, scores: CellScores, search: Sequence[int] | np.ndarray, planned: Sequence[Contrast]
+        self,
+        scores: CellScores,
+        search: Sequence[int] | np.ndarray,
+        planned: Sequence[Contrast],
+        dropped: int = 0,
     ) -> None:
         self.scores = scores
         self._search = np.array(search)  # [cell]: equal where cells are one search
@@ -61,7 +66,8 @@ class Family:
         self._largest = np.sort(self._measure(planned))  # [resample]: the largest |t|
         self._planned = {self._test(contrast) for contrast in planned}
         self.tests = len(self._planned - {frozenset()})
-        self._all_pairs = max(math.comb(len(scores.index), 2), self.tests, 1)
+        self._entrants = len(scores.index) + dropped if dropped else 1
+        self._all_pairs = max(math.comb(len(scores.index) + dropped, 2), self.tests, 1)
 
     def estimates(self, contrasts: Sequence[Contrast]) -> list[Estimate]:
         self._measure([each for each in dict.fromkeys(contrasts) if each not in self._measured])
@@ -91,7 +97,7 @@ class Family:
         student_p = 2 * float(stdtr(self._degrees, -t))
         alone, p = max(critical, student(self._degrees, 1)), max(p, student_p)
 
-        bonferroni = 1 if self._resamples else max(self.tests, 1)
+        bonferroni = max(1 if self._resamples else self.tests, self._entrants)
         if self._test(contrast) not in self._planned:
             bonferroni = self._all_pairs
         joint = max(alone, float(self._largest[_CRITICAL]), student(self._degrees, bonferroni))

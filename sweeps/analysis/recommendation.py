@@ -9,6 +9,7 @@ from statistics import median
 import numpy as np
 from scipy.special import stdtrit
 
+from sweeps.analysis.grid import is_number
 from sweeps.analysis.paired import standard_error, student
 from sweeps.analysis.scored import Pair, ScoredSweep
 from sweeps.analysis.study import ScoredStudy
@@ -177,9 +178,10 @@ def _edges(sweep: ScoredSweep, use: int) -> list[Edge]:
         line, value = grid.line(use, axis), grid.value(use, axis)
         if len(line) < 2 or axis == "sampling_seed" or value in (0, _NATURAL_ENDS.get(axis)):
             continue
-        sides = {"smallest": line[:2], "largest": line[:-3:-1]}
-        for side, (end, inner) in sides.items():
-            is_last = value == grid.values[axis][0 if side == "smallest" else -1]  # despite holes
-            if end == use and is_last and sweep.merit[inner] < sweep.merit[use]:
+        dropped = (cell.settings.get(axis) for cell in sweep.outputs.dropped)
+        tried = [*grid.values[axis], *filter(is_number, dropped)]  # the line may have holes
+        sides = {"smallest": (*line[:2], min(tried)), "largest": (*line[:-3:-1], max(tried))}
+        for side, (end, inner, furthest) in sides.items():
+            if end == use and value == furthest and sweep.merit[inner] < sweep.merit[use]:
                 edges.append(Edge(axis, value, side))
     return edges

@@ -52,7 +52,7 @@ def summarize(sweep: ScoredSweep) -> Summary:
         no_recommendation=undecidable,
         keys=[] if undecidable else key_effects(sweep, margin_of(sweep)),
         power=None if undecidable else power(sweep),
-        alpha=[] if undecidable else alpha_findings(sweep),
+        alpha=[] if undecidable or outputs.dropped else alpha_findings(sweep),
         cells=_cells(sweep),
         comparisons=[row for name in sweep.scores for row in sweep.compare(pairs, name)],
         interactions=interactions(sweep),

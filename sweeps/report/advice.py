@@ -14,6 +14,7 @@ RULE = (
     "The rule: use the cheapest cell that no other is shown to beat by more than the margin. Among "
     "cells of about equal cost that is the best score, or the baseline if it is level with that."
 )
+_ALL_DROPPED = "Every other setting was shown to lose, and was dropped."
 
 
 def answer(view: View) -> list[str]:
@@ -28,7 +29,8 @@ def _answer(view: View) -> list[str]:
         return [f"No recommendation. {view.summary.no_recommendation}"]
     if len(view.distinct_cells) == 1:
         only = f"{_named(view, use)} scores {_score(view, use)}."
-        sentences = [only, "There is no other search to compare it with."]
+        alone = "There is no other search to compare it with."
+        sentences = [only, _ALL_DROPPED if view.summary.dropped else alone]
         sentences += [describe_confirmation(view), caveat(view.summary, use)]
         return list(filter(None, sentences))
     sentences = [
@@ -155,7 +157,7 @@ def _certainty(view: View, found: Recommendation, use: CellSummary) -> str:
     if view.summary.format == 1:
         return "" if found.decided else "The sweep was too small to show that it is the best."
     if rival is None:
-        return "It is the only setting within max_cost."
+        return f"It is the only setting {'left ' * bool(view.summary.dropped)}within max_cost."
     if found.shortfall is None:
         return f"One {view.summary.units.kind[:-1]} is too little to tell any two settings apart."
     if found.shortfall < 0:
@@ -211,7 +213,11 @@ def _cheaper(view: View, found: Recommendation, use: CellSummary) -> str:
         if use.cost > EQUAL_COST:
             return "Cheaper settings give mostly empty or cut outputs."
         return "Nothing tried is much cheaper."
-    if found.next_cheaper.cell == view.baseline.name and view.grid.axes:
+    if (
+        found.next_cheaper.cell == view.baseline.name
+        and view.grid.axes
+        and not view.summary.dropped
+    ):
         baseline = _named(view, view.baseline, use)
         loss = f"{view.score(abs(found.next_cheaper.delta))} {view.label()}"
         worse = f"scored {loss} worse, perhaps by chance"

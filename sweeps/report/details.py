@@ -7,6 +7,7 @@ from sweeps.folder import file_stem
 from sweeps.metrics import ERROR_RATES
 from sweeps.metrics.error_rates import KINDS
 from sweeps.report.alpha import judge_placement, judge_strength
+from sweeps.report.partial import dropped_table
 from sweeps.report.replicates import replicate_table
 from sweeps.report.selection import shown_cells
 from sweeps.report.tables import (
@@ -69,6 +70,7 @@ def formatted_tables(view: View, most: int | None = None) -> dict[str, Table]:
         tables[f"interactions-{file_stem(metric)}"] = _interaction_table(view, squares, metric)
     tables["source_length"] = _source_length_table(view)
     tables["breakdown"] = _breakdown_table(view)
+    tables["dropped"] = dropped_table(view, most)
     return {name: table for name, table in tables.items() if table.columns[0].values}
 
 

@@ -10,8 +10,8 @@ from sweeps.report.view import View
 
 # Only these are ever removed: a user may keep files of their own beside them.
 _OURS = re.compile(
-    r"(cells|seeds|replicates|paper|alpha|source_length|breakdown|(comparisons|interactions)(-.*)?)"
-    r"\.(csv|md|tex)"
+    r"(cells|seeds|replicates|paper|alpha|source_length|breakdown|dropped"
+    r"|(comparisons|interactions)(-.*)?)\.(csv|md|tex)"
     r"|(cells|replicates|cost|alpha|heat-map|source-length|(axis|breakdown)-.*)\.(svg|pdf)"
 )
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
+from sweeps.report.partial import dropped_records
 from sweeps.report.replicates import replicate_records
 from sweeps.report.view import View
 
@@ -22,7 +23,7 @@ def flat_records(view: View) -> dict[str, list[dict[str, Any]]]:
         return found
 
     summary = view.summary
-    return {
+    tables = {
         "cells": [
             {"name": cell.name}
             | {axis: view.grid.value(i, axis) for axis in view.grid.axes}
@@ -53,3 +54,4 @@ def flat_records(view: View) -> dict[str, list[dict[str, Any]]]:
             f"shortest longest sentences cell score length_ratio {_ESTIMATE}",
         ),
     }
+    return tables | ({"dropped": dropped_records(view)} if summary.dropped else {})

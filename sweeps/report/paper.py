@@ -49,6 +49,7 @@ def _caption(view: View, names: Sequence[Column]) -> str:
     models = ", ".join(dict.fromkeys(p.name if p.is_absolute() else str(p) for p in paths))
     rules = dict(describe_scope(view)).get("Search", "").partition(". ")[0]  # without its advice
     size = counted(view.summary.test_sentences, "sentence")
+    dropped = len(view.summary.dropped)
     choice, replicates = "chosen by score", len(view.summary.replicates)
     if len(view.grid.axes) > 1:
         choice += f" and for differing from the {'bold' if view.use else 'best'} one in one key"
@@ -57,7 +58,10 @@ def _caption(view: View, names: Sequence[Column]) -> str:
         + f" ({data.langs})" * bool(data.langs)
         + f", with {rules}" * bool(rules),
         f"Scores are means of {replicates} replicates" * bool(replicates),
-        f"Shown are {rows} of the {searches:,} settings tried, {choice}" * (rows < searches),
+        "The figures are provisional: the sweep was cut short" * bool(view.summary.unfinished),
+        f"A race dropped {counted(dropped, 'losing setting')}" * bool(dropped),
+        f"Shown are {rows} of the {searches:,} settings {'left' if dropped else 'tried'}, {choice}"
+        * (rows < searches),
         describe_names(view).removesuffix("."),
         "Any marks a key that the row's search ignores" * any("any" in c.values for c in names),
         "Ratio is output length over reference length",

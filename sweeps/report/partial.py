@@ -1,5 +1,8 @@
 """What a sweep left out: sentences that it had no time for, and cells that a race dropped."""
 
+from typing import Any
+
+from sweeps.report.tables import Column, Table, column_of
 from sweeps.report.view import View
 
 
@@ -19,4 +22,28 @@ def describe_race(view: View) -> str:
         f"{len(dropped):,} of {len(dropped) + len(view.cells):,} cells lost and were dropped after "
         f"{first:,}{f' to {last:,}' * (last > first)} sentences (tables/dropped.csv). "
         "All that follows is about the others."
+    )
+
+
+def dropped_records(view: View) -> list[dict[str, Any]]:
+    return [
+        {"name": cell.name}
+        | {axis: cell.settings.get(axis) for axis in view.summary.axes}
+        | {key: value for key, value in vars(cell).items() if key != "settings"}
+        for cell in view.summary.dropped
+    ]
+
+
+def dropped_table(view: View, most: int | None) -> Table:
+    """Those that got furthest come first. Their gaps are on different sentences, and no ranking."""
+    cells = sorted(view.summary.dropped, key=lambda cell: -cell.dropped_after)[:most]
+    return Table(
+        f"Cells that the race dropped, and their gap in {view.label()} at that time",
+        [
+            Column("cell", [cell.name for cell in cells], False),
+            column_of("sentences", cells, lambda cell: f"{cell.dropped_after:,}"),
+            Column("lost to", [cell.lost_to for cell in cells], False),
+            column_of("by", cells, lambda cell: view.score(cell.behind)),
+            column_of("by at least", cells, lambda cell: view.score(cell.at_least)),
+        ],
     )
