@@ -53,7 +53,8 @@ def _prompt(value: Any) -> Prompt:
 
 
 def _seconds(value: Any) -> float:
-    found = re.fullmatch(r"(?:(N)h)?(?:(N)m)?(?:(N)s?)?".replace("N", r"\d+(?:\.\d+)?"), str(value))
+    spelling = f"{value}s" if re.fullmatch(r"[\d.]+", str(value)) else str(value)
+    found = re.fullmatch("".join(rf"(?:(\d+(?:\.\d+)?){unit})?" for unit in "hms"), spelling)
     hours, minutes, seconds = map(float, found.groups("0")) if found else (0, 0, 0)
     if not (total := 3_600 * hours + 60 * minutes + seconds):
         raise ValueError("must be a time above zero, such as 90s, 10m, 2h or 1h30m, or seconds")
