@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import asdict
@@ -53,30 +54,49 @@ class ScoredSweep:
         self.unscored: dict[str, str] = {}  # named by a folder that lacks their scores
         self.deciding = self._score(only_deciding)
         self.main = next(iter(self.scores.values()))  # the deciding metric, unless that failed
-        # What compares lengths with the references', and what judges a single sentence.
-        self.for_lengths = self.scores["wer" if tokenizer.transcripts else "bleu"]
-        self.for_sentences = self.scores["wer" if tokenizer.transcripts else "chrf"]
         self.merit = self.main.whole * self.main.metric.direction  # [cell]: higher is better
         self.best = int(self.merit.argmax())
-        if only_deciding:  # a race needs the scores, and plans comparisons of its own
-            return
 
-        # Each cell with the baseline, and with its neighbour along each key.
-        self.planned: dict[Pair, str | None] = {
+    @property
+    def for_lengths(self) -> CellScores:
+        """What compares lengths with the references'."""
+        return self.scores["wer" if self.distinct.tokenizer.transcripts else "bleu"]
+
+    @property
+    def for_sentences(self) -> CellScores:
+        """What judges a single sentence."""
+        return self.scores["wer" if self.distinct.tokenizer.transcripts else "chrf"]
+
+    @cached_property
+    def planned(self) -> dict[Pair, str | None]:
+        """Each cell with the baseline, and with its neighbour along each key."""
+        planned: dict[Pair, str | None] = {
             (self.baseline, cell): None for cell in range(len(self.cells)) if cell != self.baseline
         }
         is_small = len(self.cells) * len(self.grid.axes) <= MOST_COMPARISONS
         neighbours = self.grid.neighbours(None if is_small else self.baseline)
-        self.planned |= {(before, after): axis for axis, before, after in neighbours}
-        self.families = {
-            name: self.family_kind(scores, self.search, list(self.planned))
+        return planned | {(before, after): axis for axis, before, after in neighbours}
+
+    @cached_property
+    def families(self) -> dict[str, Family]:
+        dropped = len(self.outputs.dropped)
+        return {
+            name: self.family_kind(scores, self.search, list(self.planned), dropped)
             for name, scores in self.scores.items()
         }
-        self.family = self.families[self.main.metric.name]
 
+    @property
+    def family(self) -> Family:
+        return self.families[self.main.metric.name]
+
+    @cached_property
+    def squares(self) -> list[tuple[str, str, tuple[int, ...]]]:
         is_small = len(self.cells) * math.comb(len(self.grid.axes), 2) <= MOST_COMPARISONS
-        self.squares = list(self.grid.squares(self.baseline, everywhere=is_small))
-        self.interactions = {
+        return list(self.grid.squares(self.baseline, everywhere=is_small))
+
+    @cached_property
+    def interactions(self) -> dict[str, Family]:
+        return {
             name: self.family_kind(scores, self.search, [square[2] for square in self.squares])
             for name, scores in self.scores.items()
         }

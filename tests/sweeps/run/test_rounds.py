@@ -26,7 +26,7 @@ AT_ONCE = "time_limit=0.001"
 
 @pytest.fixture(autouse=True)
 def _more_sentences(sweep, sources):
-    lines = [f"{sources[n % 12][: 5 + n % 7]} {sources[n // 12]}" for n in range(COUNT)]
+    lines = [f"{sources[n % 12]} {sources[n // 12][: 20 + n % 3]}" for n in range(COUNT)]
     Path("src.txt").write_text("\n".join(lines))
     Path("ref.txt").write_text("\n".join(reversed(lines)))
 
@@ -161,13 +161,15 @@ def test_a_dry_run_estimates_only_what_is_left(sweep, capsys):
     assert "Nothing is left to decode" in capsys.readouterr().out
 
 
-def test_a_race_stops_decoding_the_losers_and_decides_alike_when_resumed(sweep):
+def test_a_race_stops_decoding_the_losers_and_decides_alike_when_resumed(sweep, monkeypatch):
+    monkeypatch.setattr("sweeps.analysis.race.is_broken", lambda *_: False)  # as a random model is
     Path("long.py").write_text("def letters(text, references, source):\n    return len(text)\n")
-    grid = "max_len=1,2,3,4,12 beam_size=2 metrics=[long.py:letters] baseline=max_len=3"
-    grid += " postprocess=null min_len=1"
-    raced = sweep(f"{grid} race=true store=null out=raced report=true")
-    while sweep(f"{grid} race=true time_limit=0.001 out=resumed").unfinished:
-        pass
+    grid = "max_len=1,2,3,4,20 beam_size=2 metrics=[long.py:letters] baseline=max_len=3"
+    raced = sweep(f"{grid} race=true store=null out=raced")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        press_ctrl_c(patch, after=40)
+        sweep(f"{grid} race=true out=resumed")
+    sweep(f"{grid} race=true out=resumed")
     full = sweep(grid)
     cells = stored("raced")["cells"]
     assert {cell["name"]: cell["dropped_after"] for cell in cells} == {
@@ -175,7 +177,7 @@ def test_a_race_stops_decoding_the_losers_and_decides_alike_when_resumed(sweep):
         "max_len=2": 50,
         "max_len=3": None,  # the baseline
         "max_len=4": 50,
-        "max_len=12": None,
+        "max_len=20": None,
     }
     assert stored("resumed")["cells"] == cells
     assert raced.cells == full.cells[::2]
@@ -183,7 +185,7 @@ def test_a_race_stops_decoding_the_losers_and_decides_alike_when_resumed(sweep):
 
     with Path("raced/tables/dropped.csv").open() as file:
         assert [row["max_len"] for row in csv.DictReader(file)] == ["2", "4"]
-    assert "Cells that the race dropped" in Path("raced/report.html").read_text()
+    assert "| max\\_len=2 | 50 | max\\_len=20 |" in Path("raced/tables/dropped.md").read_text()
     assert "race: true" in Path("raced/config.yaml").read_text()
     analyze(["raced", "--out", "again", "--no-report"])
     assert stored("again")["cells"] == cells

@@ -1,0 +1,70 @@
+"""What a race may drop."""
+
+from dataclasses import replace
+
+from sweeps.analysis.race import looks, losers
+from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.summary import summarize
+from sweeps.options import AnalysisOptions
+from sweeps.report.advice import answer
+from sweeps.report.view import View
+from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
+
+REFERENCES = sentences(200)
+RATES = {1: 0.5, 2: 0.4, 3: 0.2, 4: 0.1, 5: 0.1, 6: 0.4}  # of spoilt words, by width
+GRID = grid_of(REFERENCES, lambda s: spoil(REFERENCES, RATES[width(s)]), beam_size=list(RATES))
+
+
+def dropped(outputs, looks=5, **options):
+    return losers(ScoredSweep(outputs, AnalysisOptions(**options), only_deciding=True), looks)
+
+
+def widths(**options):
+    return [cell.settings["beam_size"] for cell in dropped(GRID, **options)]
+
+
+def test_it_looks_ever_more_rarely_and_only_between_documents():
+    assert looks([1] * 300) == [50, 75, 113, 170]
+    assert looks([30] * 20) == [300, 450]
+    assert looks([1] * 60) == looks([100] * 12) == []
+
+
+def test_losers_go_unless_the_answer_needs_them():
+    assert widths() == widths(metrics=("ter",)) == [2, 3, 6]
+    assert widths(baseline="beam_size=2") == [3, 6]  # and the cheapest stays
+    assert widths(compare=(("beam_size=3", "beam_size=6"),)) == [2]
+    assert widths(margin=30) == [2, 6]
+    assert widths(max_cost=3.5) == [2, 6]
+
+
+def test_a_leader_with_mostly_cut_outputs_eliminates_nothing():
+    cells = [
+        replace(cell, measures=cell.measures | {"cut": 150 * (width(cell.search) in (4, 5))})
+        for cell in GRID.cells
+    ]
+    assert [cell.lost_to for cell in dropped(replace(GRID, cells=cells))] == ["beam_size=3"] * 2
+
+
+def test_more_looks_need_more_evidence():
+    few, many = (dropped(GRID, looks)[0] for looks in (1, 20))
+    assert few.behind == many.behind > few.at_least > many.at_least
+
+
+def test_equally_good_cells_are_seldom_dropped():
+    references, lost = REFERENCES[:60], 0
+    for trial in range(20):
+        cells = {str(n): spoil(references, 0.3, seed=20 * trial + n) for n in range(20)}
+        lost += len(dropped(sweep_of(references, cells), looks=1, margin=0))
+    assert lost / 400 <= 0.05
+
+
+def test_nothing_is_claimed_that_a_dropped_cell_contradicts():
+    def advice(lost):
+        cells = [GRID.cells[place] for place in (0, 3)]
+        return summarize(ScoredSweep(replace(GRID, cells=cells, dropped=lost), AnalysisOptions()))
+
+    alone, raced = advice([]), advice(dropped(GRID))
+    for claim in ("largest value tried", "best cheaper choice"):
+        assert claim in " ".join(answer(View(alone)))
+        assert claim not in " ".join(answer(View(raced)))
+    assert raced.comparisons[0].joint_low < alone.comparisons[0].joint_low
