@@ -96,10 +96,14 @@ class ReplicateFamily(Family):
     scores: MeanScores
 
     def __init__(
-        self, scores: MeanScores, search: Sequence[int] | np.ndarray, planned: Sequence[Contrast]
+        self,
+        scores: MeanScores,
+        search: Sequence[int] | np.ndarray,
+        planned: Sequence[Contrast],
+        dropped: int = 0,
     ) -> None:
         self._spreads: dict[Contrast, tuple[float, float, int]] = {}
-        super().__init__(scores, search, planned)
+        super().__init__(scores, search, planned, dropped)
         distinct = {self._test(each): each for each in planned if self._test(each)}
         ratios = [
             self._spreads[each][1] / error**2
