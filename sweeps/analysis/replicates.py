@@ -186,7 +186,7 @@ class ReplicateFamily(Family):
             delta=found.delta,
             seed_se=found.seed_se,
             replicate_se=found.replicate_se,
-            se=self.errors(contrast)[0],
+            se=math.sqrt(self._measured[contrast].se ** 2 + excess),
             ci_low=found.delta - alone,
             ci_high=found.delta + alone,
             joint_low=found.delta - joint,
