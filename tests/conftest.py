@@ -1,4 +1,10 @@
+import os
+from shutil import which
+
 import pytest
+
+if not which("nvidia-smi"):  # before anything imports Triton, which reads it then
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @pytest.fixture(autouse=True)
@@ -21,3 +27,22 @@ def tiny_model(tmp_path_factory):
     from tests.decoding.models.tiny import save_tiny_model
 
     return save_tiny_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture
+def gpu_kernels():
+    """As in a new process: none has been checked, and none has failed."""
+    from decoding.kernels.devices import kernels_for
+    from decoding.kernels.gpu.checked import checked_on
+
+    for cached in checked_on, kernels_for:
+        cached.cache_clear()
+    yield
+    for cached in checked_on, kernels_for:
+        cached.cache_clear()
+
+
+@pytest.fixture
+def plain_forms(monkeypatch, gpu_kernels):
+    """Triton's interpreter is slow."""
+    monkeypatch.setenv("DECODING_SWEEP_TRITON", "0")

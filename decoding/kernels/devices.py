@@ -14,6 +14,7 @@ from decoding.kernels.block_attention import Spans
 from decoding.kernels.gpu import linear as gpu_linear
 from decoding.kernels.gpu import plain
 from decoding.kernels.gpu import summary as gpu_summary
+from decoding.kernels.gpu.checked import checked_on
 from decoding.kernels.linear import Wide, make_linear
 from decoding.kernels.norm import Norm
 from decoding.kernels.products import Linear
@@ -73,17 +74,18 @@ def _on_cpu() -> Kernels:
 
 
 def _on_gpu(device: str) -> Kernels:
+    checked = checked_on(device).kernel
     return Kernels(
         is_cpu=False,
         activation_types=gpu_linear.HALVES,
         linear=partial(gpu_linear.make_linear, device),
         projection=partial(gpu_linear.Whole, device),
         activations=plain.ACTIVATIONS,
-        normalize=plain.normalize,
-        rotate=plain.rotate,
+        normalize=checked("normalize"),
+        rotate=checked("rotate"),
         put_rows=plain.put_rows,
-        attend=plain.attend,
-        attend_to_block=plain.attend_to_block,
-        attend_within=attend_within,
-        summarize=partial(gpu_summary.summarize, plain.best_tokens),
+        attend=checked("attend"),
+        attend_to_block=checked("attend_to_block"),
+        attend_within=checked("attend_within"),
+        summarize=partial(gpu_summary.summarize, checked("best_tokens")),
     )

@@ -39,7 +39,7 @@ class Builder:
         # A residual stream that is never normalized grows large, and would drown small updates.
         self.stream = torch.float32 if weights.norm_first else self.narrow
         self.held = self.narrow if weights.encoder else _HELD[precision]
-        self.parameters = 0  # of the layers built so far
+        self.parameters = self.widest = 0  # of the layers built so far
         self._embeddings: dict[tuple[int, torch.Size], Tensor] = {}
 
     def own(self, tensor: Tensor) -> Tensor:
@@ -59,7 +59,10 @@ class Builder:
         weight = torch.cat([part.weight for part in parts]) if parts[1:] else parts[0].weight
         biases = [torch.zeros(len(p.weight)) if p.bias is None else p.bias for p in parts]
         bias = torch.cat(biases) if any(part.bias is not None for part in parts) else None
-        self.parameters += weight.numel()
+        self.parameters, self.widest = (
+            self.parameters + weight.numel(),
+            max(self.widest, len(weight)),
+        )
         return self.kernels.linear(weight, bias, precision or self.precision)
 
     def norm(self, norm: Affine | None, dtype: torch.dtype | None = None) -> Function:
@@ -160,6 +163,10 @@ class PackedStack:
         self.heads, self.key_heads = stack.heads, self.layers[0].key_heads
         self.head_width = self.layers[0].head_width
         self.query_width = self.heads * self.head_width
+        # For a token in a layer: the stream and what is made from it, and three wide activations.
+        self.bytes_in_passing = (
+            16 * self.embedding.shape[1] + 3 * build.narrow.itemsize * build.widest
+        )
         rotaries = {layer.rotary for layer in self.layers if layer.rotary}
         self.frequencies = {rotary: build.own(rotary.frequencies) for rotary in rotaries}
 

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from decoding.kernels.gpu.turns import scratch_bytes
 from decoding.kernels.memory import to_device
 from decoding.kernels.source_attention import Sources
 from decoding.protocol import Deferred, Footprint, Indices, Source
-from decoding.transformer.cache import Cache
+from decoding.transformer.cache import SPARE, Cache
 from decoding.transformer.layers import Attend, Builder, PackedStack
 from decoding.transformer.prompts import Beginnings, Tokens, read_prompts, share
 from decoding.transformer.weights import TransformerWeights
@@ -40,6 +41,7 @@ class TransformerNetwork:
         bias = self.decoder.relative_bias
         self.bias_by_distance = bias[: len(bias) // 2 + 1].flip(0).contiguous()
         self.no_bias = torch.zeros(1, self.decoder.heads, device=device)
+        self.score_bytes = build.narrow.itemsize
         self.beginnings = Beginnings()
         self.weight_bytes = _BYTES[precision] * (
             build.parameters + weights.projection.weight.numel()
@@ -73,6 +75,9 @@ class TransformerNetwork:
         own = 0.3 * length  # a beam's rows share most of their ancestors
         shared = len(source.tokens) - covered + length - own
         in_passing = 4 * 3 * self.projection.tile  # a tile of scores, and what is made from it
+        if not self.kernels.is_cpu:
+            in_passing = self.score_bytes * self.vocabulary + self.decoder.bytes_in_passing
+            per_token = int(SPARE * per_token)
         return Footprint(per_token * shared, per_token * own + in_passing, 4 * self.vocabulary)
 
     def new_batch(self) -> "TransformerBatch":
@@ -176,7 +181,8 @@ class TransformerBatch:
     def _groups(self, lengths: list[int], entries: Indices) -> Iterator[tuple[slice, Tensor]]:
         """Consecutive sources with enough tokens for one run, and the entries for those tokens."""
         device, bounds = self.network.device, [0, *accumulate(lengths)]
-        tokens = 768 if self.network.kernels.is_cpu else 16_384
+        stack = self.network.encoder or self.network.decoder
+        tokens = 768 if stack.kernels.is_cpu else max(scratch_bytes() // stack.bytes_in_passing, 1)
         for _, run in groupby(range(len(lengths)), key=lambda index: bounds[index + 1] // tokens):
             members = list(run)
             first, end = members[0], members[-1] + 1

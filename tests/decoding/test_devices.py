@@ -37,7 +37,7 @@ class OnDevice(torch.Tensor):
 
 
 @pytest.fixture
-def stand_in(monkeypatch):
+def stand_in(monkeypatch, plain_forms):
     def is_cuda(place):
         return isinstance(place, OnDevice) or place in ("cuda:0", CUDA)
 

@@ -15,6 +15,7 @@ from decoding.kernels.attention import Attended, Heads, Reach
 from decoding.kernels.block_attention import Spans, attend_in_runs
 from decoding.kernels.gpu.turns import scratch_bytes
 from decoding.kernels.norm import Norm
+from decoding.kernels.source_attention import attend_within as attend_within
 
 # The best k tokens lie in the k groups with the highest maxima, so only those are searched.
 _GROUP = 64
@@ -113,8 +114,11 @@ def _best_tokens(scores: Tensor, size: int) -> Tensor:
     values = scores.gather(1, tokens).float()
     # One kernel, where `logsumexp` makes four passes.
     log_sums = scores.log_softmax(1, dtype=torch.float32).gather(1, tokens[:, :1]).neg_()
-    log_sums.masked_fill_(values[:, :1] == -torch.inf, 0)
-    return torch.cat([values, values[:, :1], log_sums, tokens.float()], dim=1)
+    unused = values == -torch.inf
+    log_sums.masked_fill_(unused[:, :1], 0)
+    return torch.cat(
+        [values, values[:, :1], log_sums, tokens.float().masked_fill_(unused, 0)], dim=1
+    )
 
 
 def _places_of_best(values: Tensor, numbers: Tensor, size: int) -> Tensor:

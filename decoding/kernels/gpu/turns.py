@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-_SCRATCH_SHARE, _MOST_SCRATCH = 1 / 8, 2**30
+_SCRATCH_SHARE, _MOST_SCRATCH = 1 / 16, 2**30
 
 _current: ContextVar["Turns | None"] = ContextVar("turns", default=None)
 
@@ -24,9 +24,9 @@ class Turns:
     def __init__(self, device: str, memory_mb: float | None) -> None:
         memory = memory_mb * 2**20 if memory_mb else _free_bytes(device) / 2
         self.device, self.host = torch.device(device), Lock()
-        # Of the budget, for what an operation holds in passing. Only one runs at a time.
+        # Set aside twice: for a run of sources being read, and for an operation within it.
         self.scratch = min(_SCRATCH_SHARE * memory, _MOST_SCRATCH)
-        self.for_batches = memory - self.scratch
+        self.for_batches = memory - 2 * self.scratch
 
     @contextmanager
     def taken(self) -> Iterator[None]:

@@ -20,7 +20,7 @@ from decoding.kernels.summary import ranked
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded(plain_forms):
     torch.manual_seed(0)
 
 
