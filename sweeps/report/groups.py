@@ -25,11 +25,11 @@ def describe_groups(view: View) -> list[str]:
         others = [row for row in rows if row.cell != view.baseline.name]
         cells = [view.cell(name) for name in dict.fromkeys(row.cell for row in others)]
         if cells:
-            cell = view.use if view.use in cells else max(cells, key=view.merit)
-            own = [row for row in others if cell and row.cell == cell.name]
+            cell = max(cells, key=lambda cell: (cell is view.use, view.merit(cell)))
+            own = [row for row in others if row.cell == cell.name]
             own.sort(key=lambda row: (row.verdict != "worse", row.verdict != "better"))
             name = view.labels.called(view.index[own[0].cell], view.index[view.baseline.name])
-            opening = f"{name} against the baseline"
+            opening = f"{name} against the baseline (unclear unless marked)"
             figures = [view.signed(r.delta) + f" ({r.verdict})" * bool(r.sign) for r in own]
         else:
             own, opening = rows, view.label()

@@ -37,6 +37,8 @@ def ranking_table(view: View, rows: int, width: int) -> tuple[list[str], int]:
     if by_axes:
         values = {axis: [axis_value(view, cell, axis) for cell in cells] for axis in view.grid.axes}
         names = [TextColumn(axis, texts, is_text=True) for axis, texts in values.items()]
+    elif lists_values(view):
+        names = [TextColumn("cell", [_values(view, cell) for cell in cells], is_text=True)]
     else:
         names = [TextColumn("cell", [printable(_name(view, cell)) for cell in cells], is_text=True)]
 
@@ -59,6 +61,18 @@ def has_axis_columns(view: View) -> bool:
     """Whether there is room for a column for each swept key."""
     columns = [TextColumn(axis, values) for axis, values in view.labels.values.items()]
     return view.labels.follow_axes and _width(columns) <= _LABEL_WIDTH
+
+
+def lists_values(view: View) -> bool:
+    """In a sample of a grid, any two cells differ in most keys: their values say more."""
+    is_sparse = view.labels.follow_axes and 2 * len(view.cells) < view.grid.combinations
+    return is_sparse and all(cell_len(_values(view, cell)) <= _LABEL_WIDTH for cell in view.cells)
+
+
+def _values(view: View, cell: CellSummary) -> str:
+    place = view.index[cell.name]
+    values = (view.labels.value(place, axis) for axis in view.grid.axes)
+    return printable(" ".join([f"#{place + 1}", *values]))
 
 
 def leading_cells(view: View, rows: int, near_first: bool = False) -> list[CellSummary]:

@@ -18,7 +18,7 @@ from sweeps.report.advice import answer, describe_keys, difference
 from sweeps.report.alpha import answer_alpha
 from sweeps.report.groups import describe_groups
 from sweeps.report.labels import numbered
-from sweeps.report.ranking import has_axis_columns, ranking_table
+from sweeps.report.ranking import has_axis_columns, lists_values, ranking_table
 from sweeps.report.replicates import replicate_lines
 from sweeps.report.scope import describe_method, describe_scope
 from sweeps.report.view import View
@@ -122,7 +122,8 @@ def _spelled_out(view: View) -> str:
     cell = view.use or view.best
     place = view.index[cell.name]
     if view.labels.follow_axes and not has_axis_columns(view):
-        return f"Rows show how they differ from {numbered(place)}: {view.labels.short(place)}"
+        rows = "list values in the order of" if lists_values(view) else "show how they differ from"
+        return f"Rows {rows} {numbered(place)}: {view.labels.short(place)}"
     return ""
 
 
