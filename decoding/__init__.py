@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from decoding.ctc.settings import CtcSettings
 from decoding.errors import InputError
 from decoding.outputs import Hypothesis, Output
 from decoding.presets import PRESETS, resolve
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "PRESETS",
+    "CtcSettings",
     "Decoded",
     "Hypothesis",
     "InputError",

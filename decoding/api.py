@@ -3,13 +3,17 @@
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, cast
 
+from decoding.ctc.model import CtcModel
+from decoding.ctc.settings import AnySettings, CtcSettings
 from decoding.engine.sampling import stream_of
 from decoding.engine.walker import Job
 from decoding.engine.workers import run
+from decoding.errors import InputError
 from decoding.mbr import Consensus
-from decoding.outputs import Hypothesis, Output
+from decoding.outputs import Finished, Hypothesis, Output
 from decoding.protocol import Columns, Model, Source, TokenRules
 from decoding.settings import Settings
 
@@ -23,16 +27,10 @@ class Decoded(NamedTuple):
         return [[output.best.text for output in cell] for cell in self.outputs]
 
 
-class Finished(NamedTuple):
-    index: int  # type: ignore[assignment]  # the source's place in the input
-    outputs: list[Output]  # one per cell
-    model_rows: int
-
-
 def decode(
     model: Model,
-    sentences: Sequence[str],
-    settings: Sequence[Settings],
+    sentences: Sequence[Any],
+    settings: Sequence[AnySettings],
     *,
     columns: Columns | None = None,
     workers: int | None = None,
@@ -54,22 +52,34 @@ def decode(
 def decode_sources(
     model: Model,
     sources: Sequence[Source],
-    settings: Sequence[Settings],
+    settings: Sequence[AnySettings],
     *,
     workers: int | None = None,
     memory_mb: float | None = None,
     in_order: bool = False,
     until: Callable[[], bool] = lambda: False,
+    keep_frames: Path | None = None,
+    reuse_frames: bool = True,
 ) -> Generator[Finished, None, None]:
     """As `decode`, but yields each sentence as it ends, in any order.
 
     With `in_order` the first sources end first, or nearly so. `until` is asked before every step,
     perhaps by another thread: once it says so, the sentences in flight are given up.
+    A CTC model's output is left in the folder `keep_frames`, and taken from there if it can be.
     """
     if not sources or not settings:
         return
-    searches = _Searches(settings, model.rules)
-    if any(cell.stop_at for cell in settings):
+    kind = CtcSettings if isinstance(model, CtcModel) else Settings
+    if not all(isinstance(cell, kind) for cell in settings):
+        raise InputError(f"This model is decoded under {kind.__name__}.")
+    cells = cast(Sequence[Any], settings)
+    if isinstance(model, CtcModel):
+        from decoding.ctc.running import run_ctc
+
+        yield from run_ctc(model.network, sources, cells, workers, until, keep_frames, reuse_frames)
+        return
+    searches = _Searches(cells, model.rules)
+    if any(cell.stop_at for cell in cells):
         model.tokenizer.spelling()  # now, since a tokenizer is for one thread at a time
     groups = run(model, sources, searches.searched, workers, memory_mb, in_order, until)
     with closing(groups):

@@ -25,3 +25,11 @@ class Output(NamedTuple):
     @property
     def best(self) -> Hypothesis:
         return self.n_best[0]
+
+
+class Finished(NamedTuple):
+    """One sentence under every cell."""
+
+    index: int  # type: ignore[assignment]  # the source's place in the input
+    outputs: list[Output]  # one per cell
+    model_rows: int

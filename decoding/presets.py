@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
+from decoding.ctc.settings import CTC_ONLY_KEYS, kind_of
 from decoding.errors import InputError
 from decoding.settings import Settings
 
@@ -52,24 +53,43 @@ PRESETS: dict[str, dict[str, Any]] = {
         "stop": "safe",
         "at_limit": "fallback",
     },
+    "pyctcdecode": {"endings": "apart", "empty_word": True},
 }
 
 
 def resolve(
     preset: str | None = None, checkpoint: Mapping[str, Any] | None = None, **keys: Any
-) -> Settings:
+) -> Any:
     """Settings from explicit keys, over a preset, over a checkpoint's own, over the defaults.
 
-    `checkpoint` is a loaded model's `generation`.
+    `checkpoint` is a loaded model's `generation`. A CTC model's gives `CtcSettings`, and so does,
+    without one, a preset or a key that only they have.
     """
     if preset is not None and preset not in PRESETS:
         raise InputError(f"preset={preset} is not one of {', '.join(PRESETS)}.")
-    known = [field.name for field in fields(Settings)]
+    known = [*(field.name for field in fields(Settings)), *CTC_ONLY_KEYS]
     for key in keys.keys() - known:
         close = difflib.get_close_matches(key, known, n=1)
         raise InputError(f"Unknown key {key}." + (f" Did you mean {close[0]}?" if close else ""))
+    rules = PRESETS.get(preset or "", {})
+    kind = kind_of([*rules, *keys] if checkpoint is None else checkpoint)
+    own = {field.name for field in fields(kind)}
+    if not own.issuperset(rules):
+        raise _does_not_apply(f"preset={preset}", kind)
+    for key in (key for key in keys if key not in own):
+        raise _does_not_apply(key, kind)
     if keys.keys() & RELATIVE_LIMIT_KEYS:
         keys = {"max_len": None} | keys  # or a preset's fixed limit would hide them
     asked = {key: value for key, value in (checkpoint or {}).items() if key not in PRESETS}
-    rules = PRESETS.get(preset or "", {}) | (checkpoint or {}).get(preset or "", {})
-    return Settings(**{**asked, **rules, **keys})
+    return kind(**{**asked, **rules, **(checkpoint or {}).get(preset or "", {}), **keys})
+
+
+def _does_not_apply(what: str, kind: type) -> InputError:
+    if kind is Settings:
+        return InputError(f"{what} applies only to a CTC model, and this sweep has another kind.")
+    remedy = f"It takes {', '.join(field.name for field in fields(kind))}."
+    if what == "alpha":
+        remedy = "The language model's weight is lm_weight."
+    elif what.startswith("preset="):
+        remedy = "Use preset=pyctcdecode or preset=none."
+    return InputError(f"{what} does not apply to CTC search. {remedy}")

@@ -1,0 +1,1 @@
+"""Searching the frames of a CTC model, with or without a word n-gram model."""

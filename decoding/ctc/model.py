@@ -1,0 +1,56 @@
+"""All that the search knows of a CTC model, and its output kept on disk."""
+
+import zipfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from decoding.audio import AudioSource
+from decoding.cache import replacing
+from decoding.ctc.labels import Labels
+from decoding.errors import InputError
+from decoding.hashes import fingerprint
+from decoding.protocol import Model
+
+Frames = NDArray[np.float32]  # log-probabilities, [frame, label]
+
+_FLOOR = np.float32(np.log(1e-15))  # as in pyctcdecode. It also keeps every sum finite
+
+
+@dataclass(frozen=True)
+class Acoustics:
+    labels: Labels
+    run: Callable[[AudioSource], Frames]
+    made_from: str  # everything but the clip that decides its frames
+
+    def frames(self, source: AudioSource, kept: Path | None = None, reuse: bool = True) -> Frames:
+        """From the folder `kept`, or else computed and left there."""
+        if kept is None:
+            return self._computed(source)
+        path = kept / self.made_from[:16] / f"{fingerprint(self.made_from, source.identity)}.npz"
+        if reuse:
+            damaged = OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile
+            with suppress(*damaged), np.load(path) as saved:  # a zip file has a checksum
+                return saved["frames"]
+        frames = self._computed(source)
+        with suppress(OSError), replacing(path) as file:  # a cluster's node may not reach it
+            np.savez(file, frames=frames)
+        return frames
+
+    def _computed(self, source: AudioSource) -> Frames:
+        frames = np.maximum(self.run(source), _FLOOR, order="C")
+        if np.isnan(frames).any():
+            raise InputError(
+                f"The model's scores for {source.clip} are not numbers. "
+                "Check its weights, or try precision=fp32."
+            )
+        return frames
+
+
+@dataclass(frozen=True)
+class CtcModel(Model):
+    network: Acoustics  # type: ignore[assignment]  # it scores frames, and never joins the tree

@@ -1,0 +1,102 @@
+"""A word n-gram model. Its index is kept in the user's cache, and mapped from there."""
+
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from decoding.cache import UNAVAILABLE, cache_folder, replacing
+from decoding.ctc.arpa import END, START, UNKNOWN, Arpa, read_arpa
+from decoding.ctc.tables import ENTRY, Keys, holds, key_of, log10_after
+from decoding.errors import InputError
+
+_FORMAT = 1
+_HEADER_BYTES = 4_096
+
+
+class NGrams:
+    def __init__(self, path: Path, arpa: Arpa) -> None:
+        self.path = path
+        self.digest, self.counts, self._words, self.ngrams, self.beginnings = arpa
+        # numba compiles anew for arrays that differ only in this, and mapped ones are read-only.
+        self.ngrams.flags.writeable = self.beginnings.flags.writeable = False
+
+    @property
+    def order(self) -> int:
+        return len(self.counts)
+
+    def sample(self, count: int) -> list[str]:
+        """About this many of its words, from all through its list."""
+        words = self._words.split()
+        chosen = words[:: max(len(words) // count, 1)]
+        return [word.decode() for word in chosen if word not in (START, END)]
+
+    def knows(self, word: bytes) -> bool:
+        return word != UNKNOWN and holds(self.ngrams, key_of(word))
+
+    def knows_beginning(self, letters: bytes) -> bool:
+        return holds(self.beginnings, key_of(letters))
+
+    def log10(self, before: Sequence[bytes], word: bytes) -> float:
+        """The word's log10 probability after these, which are the first of a sentence."""
+        return log10_after(self.ngrams, self.context(before), self._key(word))
+
+    def context(self, before: Sequence[bytes]) -> Keys:
+        context = np.zeros(self.order - 1, np.uint64)
+        latest = [START, *before][::-1][: len(context)]
+        context[: len(latest)] = [self._key(word) for word in latest]
+        return context
+
+    def _key(self, word: bytes) -> np.uint64:
+        return key_of(word if self.knows(word) else UNKNOWN)
+
+
+def open_ngrams(name: str) -> NGrams:
+    path = Path(name).expanduser().absolute()
+    try:
+        found = path.stat()
+        return _open(path, f"{_FORMAT} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}")
+    except OSError as error:
+        raise InputError(f"Cannot read lm={name}: {error.strerror}.") from error
+
+
+@lru_cache(maxsize=64)
+def _open(path: Path, stamp: str) -> NGrams:
+    """`stamp` changes with the file. A path has one index, so that old ones do not pile up."""
+    with suppress(*UNAVAILABLE, ValueError, TypeError):
+        return NGrams(path, _mapped(_index_of(path), stamp))
+    arpa = read_arpa(path)
+    with suppress(*UNAVAILABLE, ValueError):  # losing the index costs only time
+        _save(arpa, _index_of(path), stamp)
+        arpa = _mapped(_index_of(path), stamp)
+    return NGrams(path, arpa)
+
+
+def _index_of(path: Path) -> Path:
+    return cache_folder() / "ngrams" / hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
+
+
+def _save(arpa: Arpa, index: Path, stamp: str) -> None:
+    sizes = len(arpa.ngrams), len(arpa.beginnings), len(arpa.words)
+    with replacing(index) as file:
+        header = json.dumps([stamp, arpa.digest, arpa.counts, *sizes])
+        file.write(header.encode().ljust(_HEADER_BYTES))
+        file.writelines([arpa.ngrams.data, arpa.beginnings.data, arpa.words])
+        file.flush()
+        os.fsync(file.fileno())  # it has no checksum, which would take a pass over all of it
+
+
+def _mapped(index: Path, stamp: str) -> Arpa:
+    """Raises a ValueError if it is stale or cut off."""
+    whole = np.asarray(np.memmap(index, np.uint8, "r"))
+    made_from, digest, counts, *sizes = json.loads(whole[:_HEADER_BYTES].tobytes())
+    ends = np.cumsum([_HEADER_BYTES, *np.multiply(sizes, [ENTRY.itemsize, ENTRY.itemsize, 1])])
+    if made_from != stamp or ends[-1] != len(whole):
+        raise ValueError(index)
+    _, ngrams, beginnings, words = np.split(whole, ends[:-1])
+    return Arpa(digest, counts, words.tobytes(), ngrams.view(ENTRY), beginnings.view(ENTRY))

@@ -1,0 +1,156 @@
+"""Hugging Face's CTC models. The weights, and transformers, load only when a clip needs them."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any, cast
+
+import numpy as np
+import torch
+
+from decoding.audio import AudioSource, audio_sources
+from decoding.ctc.labels import Labels
+from decoding.ctc.model import Acoustics, CtcModel, Frames
+from decoding.errors import InputError
+from decoding.hashes import file_hash, fingerprint
+from decoding.models.checkpoint import Checkpoint
+from decoding.models.files import is_out_of_memory
+from decoding.models.options import DTYPES, LoadOptions
+from decoding.models.spelling import from_backend, from_names
+from decoding.notes import Note
+from decoding.protocol import Columns, Source, Spelling, TokenRules
+
+_LONGEST_SECONDS = 300  # attention's time grows with the square of it
+_SHORTEST_SECONDS = 0.1  # less is padded with silence: convolutions need a whole window
+_UNKNOWN = "⁇"  # how pyctcdecode and NeMo write the unknown label
+
+
+def load_ctc(checkpoint: Checkpoint, options: LoadOptions) -> CtcModel:
+    _check(checkpoint, options)
+    processing = [file_hash(path) for path in checkpoint.processor_files()]
+    content = fingerprint(checkpoint.hashes, processing)
+    network = _Network(checkpoint, options)
+    note = Note("ctc labels", content, version("transformers"))
+    if (found := note.read()) is None:
+        network.parts  # noqa: B018  # so that a bad checkpoint is refused now, and gets no note
+        note.write(found := _read_labels(checkpoint))
+    labels = Labels(tuple(map(bytes.fromhex, found["pieces"])), found["blank"])
+
+    architecture = checkpoint.config["model_type"]
+    description = f"{architecture}, CTC with {len(labels.pieces):,} labels"
+    if language := found["language"]:
+        description += f", with its adapter for {language}"
+    device = options.device.partition(":")[0]
+    return CtcModel(
+        Acoustics(labels, network, fingerprint(content, options.precision, device)),
+        _Clips(options.truncate),
+        TokenRules((labels.blank,)),
+        {"lm": None},  # a key of CtcSettings, which tells `resolve` the kind of search
+        description,
+        fingerprint(content, labels),
+        (checkpoint.adapter or checkpoint).revision,
+        preset="pyctcdecode",
+        framing={
+            "kind": "ctc",
+            "architecture": architecture,
+            "model": checkpoint.location,
+            "adapter": checkpoint.adapter and checkpoint.adapter.location,
+            "labels": [piece.decode(errors="replace") for piece in labels.pieces],
+            "seconds": [_SHORTEST_SECONDS, _LONGEST_SECONDS],
+        },
+        reads_audio=True,
+    )
+
+
+def _check(checkpoint: Checkpoint, options: LoadOptions) -> None:
+    options.require_precision("a CTC model", *DTYPES)
+    if options.prompt is not None:
+        raise InputError(f"{checkpoint.name} is a CTC model, which takes no prompt.")
+    if len(set((options.langs or "").split("-"))) > 1:
+        raise InputError(
+            f"langs={options.langs} asks for a translation, and a CTC model only transcribes. "
+            "Name the language that it writes."
+        )
+    if not checkpoint.processor_files():
+        raise InputError(
+            f"{checkpoint.name} has no preprocessor_config.json. Add the one that it was trained "
+            f"with: AutoProcessor.from_pretrained(BASE).save_pretrained({str(checkpoint.folder)!r})"
+        )
+
+
+def _read_labels(checkpoint: Checkpoint) -> dict[str, Any]:
+    """As JSON: what each label adds to a text, by its tokenizer's own rules."""
+    from decoding.models.original import open_tokenizer, text_config
+
+    tokenizer, config = open_tokenizer(checkpoint.tokenizer_home), text_config(checkpoint)
+
+    def join(names: list[str]) -> str:
+        return tokenizer.convert_tokens_to_string(names, group_tokens=False)["text"]
+
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    spelled = (from_backend(backend) if backend else from_names(tokenizer.get_vocab(), join)).pieces
+    size = config["vocab_size"]
+    pieces = [re.sub(rb"\s", b" ", piece) for piece in spelled[:size]]
+    pieces += [b"<%d>" % label for label in range(len(pieces), size)]
+    if tokenizer.unk_token_id in range(size):
+        has_word_pieces = any(piece[:1] == b" " and piece.strip() for piece in pieces)
+        pieces[tokenizer.unk_token_id] = (f" {_UNKNOWN} " if has_word_pieces else _UNKNOWN).encode()
+    blanks = [each for each in (tokenizer.pad_token_id, config["pad_token_id"]) if each is not None]
+    if not blanks or blanks[0] >= size:
+        raise InputError(
+            f"The tokenizer of {checkpoint.name} has no padding token among the model's {size:,} "
+            "labels, and that is CTC's blank. Add the tokenizer that it was trained with."
+        )
+    pieces[blanks[0]] = b""
+    language = getattr(tokenizer, "target_lang", None)
+    return {"pieces": [piece.hex() for piece in pieces], "blank": blanks[0], "language": language}
+
+
+class _Network:
+    def __init__(self, checkpoint: Checkpoint, options: LoadOptions) -> None:
+        self._checkpoint = checkpoint
+        self._device, self._dtype = options.device, DTYPES[options.precision]
+
+    @cached_property
+    def parts(self) -> tuple[Any, Any]:
+        from decoding.models.original import open_feature_extractor, open_model
+
+        extractor = open_feature_extractor(self._checkpoint)
+        return extractor, open_model(self._checkpoint, self._dtype).to(self._device)
+
+    def __call__(self, source: AudioSource) -> Frames:
+        extractor, model = self.parts
+        rate = extractor.sampling_rate
+        samples = source.samples(rate)
+        samples = np.pad(samples, (0, max(round(_SHORTEST_SECONDS * rate) - len(samples), 0)))
+        inputs = extractor(samples, sampling_rate=rate, return_tensors="pt")
+        try:
+            with torch.inference_mode():
+                logits = model(**inputs.to(self._device, self._dtype)).logits[0]
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise InputError(f"Memory ran out on {source.clip}. Split it.") from error
+        return logits.float().log_softmax(-1).cpu().numpy()
+
+
+class _Clips:
+    """Stands where a text model's tokenizer does. An output's tokens are its text's bytes."""
+
+    def __init__(self, truncate: bool) -> None:
+        self._truncate = truncate
+
+    def encode(self, sentences: Sequence[Any], columns: Columns | None = None) -> list[Source]:
+        sources = audio_sources(sentences, _LONGEST_SECONDS, self._truncate)
+        return [replace(source, length=round(100 * source.seconds)) for source in sources]
+
+    def decode(self, outputs: Sequence[Sequence[int]]) -> list[str]:
+        return [bytes(tokens).decode(errors="replace") for tokens in outputs]
+
+    def spell(self, source: Source) -> str:
+        return str(cast(AudioSource, source).clip)
+
+    def spelling(self) -> Spelling:
+        return Spelling([bytes([byte]) for byte in range(256)], drops_first_space=False)
