@@ -53,6 +53,8 @@ class Trace:
 
 def trace(model: Model, sentence: str, settings: Settings, pruned: int = 3) -> Trace:
     """`pruned` is how many of each step's pruned candidates to keep."""
+    if not isinstance(settings, Settings):
+        raise InputError("A trace follows a search by tokens, and CTC search goes by frames.")
     if settings.strategy not in ("greedy", "beam", "diverse"):
         raise InputError(
             f"A trace follows greedy, beam or diverse search, not {settings.strategy}."

@@ -11,7 +11,8 @@ from typing import Any
 
 import msgspec
 
-from decoding import InputError, Settings
+from decoding import InputError
+from decoding.ctc.settings import AnySettings, kind_of
 from decoding.prompts import SOURCE
 from sweeps.records import CellOutputs, Corpus, SweepOutputs
 from sweeps.saved_scores import saved_scorers
@@ -223,9 +224,10 @@ def read_folder(folder: Path | str) -> SweepOutputs:
     )
 
 
-def search_of(cell: CellSummary) -> Settings | None:
+def search_of(cell: CellSummary) -> AnySettings | None:
     """The search behind one of a summary's cells; None for another toolkit's file."""
     settings = cell.settings
     if "strategy" not in settings:
         return None
-    return Settings(**{f.name: settings[f.name] for f in fields(Settings) if f.name in settings})
+    kind = kind_of(settings)
+    return kind(**{f.name: settings[f.name] for f in fields(kind) if f.name in settings})

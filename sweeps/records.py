@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NotRequired, TypedDict
 
-from decoding import Settings
 from decoding.clips import Clip
+from decoding.ctc.settings import AnySettings
 from decoding.languages import translates
 from sweeps.scorers import Scorer
 
@@ -51,7 +51,7 @@ class CellOutputs:
     name: str  # the swept keys and their values: "beam_size=5 alpha=0.6"
     settings: dict[str, Any]  # every resolved key, as JSON values: model, preset, search keys
     hypotheses: list[str]  # as scored: one per decoded line, with no line breaks
-    search: Settings | None = None  # None for another toolkit's files
+    search: AnySettings | None = None  # None for another toolkit's files
     same_as: str | None = None  # an earlier cell that is the same search, decoded once
     # Counted while decoding: rows_alone, cut, and where they apply proved, search_errors, ...
     measures: dict[str, float] = field(default_factory=dict)
@@ -70,6 +70,13 @@ class DroppedCell:
     at_least: float  # what that gap is shown to exceed
 
 
+class NGramInfo(TypedDict):
+    path: str  # absolute
+    digest: str
+    counts: list[int]  # by order
+    known_share: float  # of the references' words
+
+
 class ModelInfo(TypedDict):
     name: str
     description: NotRequired[str]
@@ -78,6 +85,7 @@ class ModelInfo(TypedDict):
     preset: NotRequired[str | None]  # its own toolkit's
     prompt: NotRequired[str | None]  # as the user gave it
     framing: NotRequired[dict[str, Any]]  # `Model.framing`
+    ngrams: NotRequired[dict[str, NGramInfo]]  # for each value of `lm`
 
 
 class Provenance(TypedDict, total=False):

@@ -24,6 +24,7 @@ SMALL_FILES = (
     *("config.json", "generation_config.json", "*token*.json", "*vocab*.json", "*vocab*.txt"),
     *("merges.txt", "*.model", "*.spm", "*.codes", "chat_template.*"),
 )
+PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")  # for audio
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 # Their older configurations may not say that they have an encoder.
@@ -70,6 +71,10 @@ class Checkpoint:
     def is_whisper(self) -> bool:
         return self.config.get("model_type") == "whisper"
 
+    @property
+    def is_ctc(self) -> bool:
+        return any(name.endswith("ForCTC") for name in self.config.get("architectures") or ())
+
     @cached_property
     def tokenizer_home(self) -> "Checkpoint":
         """An adapter may come with a tokenizer, such as one with another chat template."""
@@ -98,6 +103,9 @@ class Checkpoint:
 
     def small_files(self) -> list[Path]:
         return sorted({path for pattern in SMALL_FILES for path in self.folder.glob(pattern)})
+
+    def processor_files(self) -> list[Path]:
+        return [self.folder / file for file in PROCESSOR_FILES if self.has(file)]
 
     def check_small_files(self) -> None:
         for path in self.small_files():

@@ -10,6 +10,7 @@ from decoding.errors import InputError
 from decoding.models.checkpoint import (
     ADAPTER_CONFIG,
     ADAPTER_WEIGHTS,
+    PROCESSOR_FILES,
     SMALL_FILES,
     WEIGHT_FILES,
     Checkpoint,
@@ -59,7 +60,8 @@ def _cached(repo: str, revision: str) -> Path | None:
     # None means never asked for; the cache also remembers a file that the model does not have.
     generation = hub.try_to_load_from_cache(repo, _GENERATION, revision=revision)
     has_generation = generation is not None or hub.constants.HF_HUB_OFFLINE
-    is_whole = has_weights and has_generation and cached.has_vocabulary()
+    has_rest = cached.processor_files() if cached.is_ctc else has_generation
+    is_whole = has_weights and has_rest and cached.has_vocabulary()
     return cached.folder if is_whole and not _has_adapter(repo, cached.folder.name) else None
 
 
@@ -87,9 +89,12 @@ def _download(repo: str, revision: str) -> Path:
             repo, revision=commit, allow_patterns=list(patterns), ignore_patterns=nested
         )
 
-    with suppress(errors.RemoteEntryNotFoundError):
+    try:
         hub.hf_hub_download(repo, _GENERATION, revision=commit)
-    download(*SMALL_FILES, ADAPTER_CONFIG)
+    except errors.HfHubHTTPError as error:
+        if error.response.status_code != 404:  # a mirror may not say which kind of 404
+            raise
+    download(*SMALL_FILES, *PROCESSOR_FILES, ADAPTER_CONFIG)
     Note("adapter", repo, commit).write(fetched.has(ADAPTER_CONFIG))
     for file in WEIGHT_FILES:
         download(file, f"{file}.index.json", file.replace(".", "-*-of-*."))

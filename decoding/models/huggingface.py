@@ -9,6 +9,7 @@ from decoding.hashes import fingerprint
 from decoding.models.adapters import base_with_adapter
 from decoding.models.agreement import CheckedVocabulary
 from decoding.models.checkpoint import ADAPTER_CONFIG, WEIGHT_FILES, Checkpoint
+from decoding.models.ctc import load_ctc
 from decoding.models.families import open_network
 from decoding.models.framing import frame_decoder_only, frame_encoder_decoder
 from decoding.models.generation import read_generation
@@ -26,6 +27,8 @@ def load_huggingface(
     if checkpoint.has(ADAPTER_CONFIG):
         checkpoint = base_with_adapter(checkpoint)
     _check_folder(checkpoint)
+    if checkpoint.is_ctc:
+        return load_ctc(checkpoint, options)
     if not checkpoint.has_encoder:
         _check_language_model(checkpoint)
     if not checkpoint.is_whisper:

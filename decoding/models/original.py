@@ -36,6 +36,18 @@ def open_tokenizer(checkpoint: Checkpoint) -> Any:
         ) from error
 
 
+def open_feature_extractor(checkpoint: Checkpoint) -> Any:
+    try:
+        with _quiet():
+            return transformers.AutoFeatureExtractor.from_pretrained(
+                checkpoint.folder, trust_remote_code=False
+            )
+    except Exception as error:  # some need a package of their own, such as librosa
+        raise InputError(
+            f"The feature extractor of {checkpoint.name} did not load ({summary(error)})."
+        ) from error
+
+
 def text_config(checkpoint: Checkpoint) -> dict[str, Any]:
     """A language model's configuration, with defaults filled in and old keys brought up to date."""
     return _config(checkpoint).get_text_config().to_dict()
@@ -138,6 +150,8 @@ def _open_base(checkpoint: Checkpoint, dtype: torch.dtype, **options: Any) -> An
         kind = transformers.AutoModelForSeq2SeqLM
     if checkpoint.is_whisper:
         kind = transformers.AutoModelForSpeechSeq2Seq
+    if checkpoint.is_ctc:
+        kind = transformers.AutoModelForCTC
     try:
         with quiet(), _without_adapter(checkpoint) as folder:
             model, report = kind.from_pretrained(
@@ -158,7 +172,8 @@ def _open_base(checkpoint: Checkpoint, dtype: torch.dtype, **options: Any) -> An
         ) from error
     # transformers computes sinusoidal tables, and fills any other gap with random numbers.
     tables = [name for name, part in model.named_modules() if "Sinusoidal" in type(part).__name__]
-    if missing := set(report["missing_keys"]) - {f"{name}.weight" for name in tables}:
+    needed = {key for key in report["missing_keys"] if "masked_spec_embed" not in key}  # training's
+    if missing := needed - {f"{name}.weight" for name in tables}:
         advice = "Save or download the whole model again."
         if wrapped := [key for key in report["unexpected_keys"] if key.endswith(tuple(missing))]:
             advice = (

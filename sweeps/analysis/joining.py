@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 from typing import cast
 
 from decoding import Settings
+from decoding.ctc.settings import CTC_ONLY_KEYS
 from sweeps.records import CellOutputs, Provenance, SweepOutputs
 from sweeps.scorers import joined_scorers
 from sweeps.spelling import spelled, unique_names
@@ -93,6 +94,7 @@ def _joint_axes(sweeps: list[SweepOutputs]) -> list[str]:
         "truncate",
         "postprocess",
         *(field.name for field in fields(Settings)),
+        *CTC_ONLY_KEYS,
     )
     keys = [axis for sweep in sweeps for axis in sweep.axes]
     keys += [*causes, *(key for key in effects if kinds(*causes, key) > kinds(*causes))]

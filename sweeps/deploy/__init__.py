@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sweeps.deploy.expressing import express
 from sweeps.deploy.script import generation_config, script
+from sweeps.deploy.toolkits import Target
 from sweeps.folder import write_file
 from sweeps.summary import CellSummary, Summary
 
@@ -28,7 +29,7 @@ def write_deployment(
         if run.parent.is_dir() and not any(run.parent.iterdir()):
             run.parent.rmdir()
         return None
-    if target.preset == "transformers":
+    if isinstance(target, Target) and target.preset == "transformers":
         write_file(config, generation_config(target))
     write_file(run, script(target, cell.name, note))
     return run

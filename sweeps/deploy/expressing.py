@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import asdict, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
-from decoding import Settings, resolve
+from decoding import CtcSettings, Settings, resolve
 from decoding.importing import import_folder
-from sweeps.deploy.toolkits import ANY_TOOLKIT, CTRANSLATE2_CONVERTS, TOOLKITS, Target
+from sweeps.deploy.ctc import CtcTarget
+from sweeps.deploy.toolkits import ANY_TOOLKIT, CTRANSLATE2_CONVERTS, TOOLKITS, Deployed, Target
 from sweeps.folder import search_of
 from sweeps.records import ModelInfo
 from sweeps.spelling import printable, spelled
@@ -16,7 +17,7 @@ from sweeps.summary import CellSummary, Summary
 
 
 class Expression(NamedTuple):
-    target: Target | None  # None if there can be no script
+    target: Deployed | None  # None if there can be no script
     caveat: str
 
 
@@ -29,6 +30,8 @@ def express(summary: Summary, cell: CellSummary) -> Expression:
     record, *others = _records(summary, cell)
     if any(other.get("fingerprint") != record.get("fingerprint") for other in others):
         return _no_script("the model or the prompt changed between these sweeps. Give one folder.")
+    if isinstance(search, CtcSettings):
+        return _express_ctc(summary, cell, search.canonical())
     preset, own = settings.get("preset") or "none", record.get("preset")
     model = record.get("framing", {})
     advice = f" Tune under preset={own}." if own in TOOLKITS else ""
@@ -42,23 +45,44 @@ def express(summary: Summary, cell: CellSummary) -> Expression:
     if model["kind"] != toolkit.loads or (preset == "ctranslate2" and not _converts(record)):
         return _no_script(f"{toolkit.name} cannot load this model.{advice}")
 
-    target = Target(
-        preset,
-        search.canonical(),
-        {**model, "truncate": settings["truncate"]},
-        record.get("fingerprint") or "",
-        settings["precision"],
-        settings["device"],
-        postprocess := settings.get("postprocess"),
-        summary.provenance.get("postprocess_folders", {}).get(postprocess or "")
-        or str(import_folder(postprocess or "")),
-    )
+    target = Target(**_deployed(summary, cell, record), search=search.canonical())
     if lost := _inexpressible(target):
         more = " and more" * (len(lost) > 2)
         return _no_script(f"{toolkit.name} has no setting for {', '.join(lost[:2])}{more}.")
-    if difference := _difference(target):
-        return Expression(target, f"Deployed outputs can differ: {difference}.")
-    return Expression(target, "")
+    return _script(target, _difference(target))
+
+
+def _express_ctc(summary: Summary, cell: CellSummary, search: CtcSettings) -> Expression:
+    if cell.settings.get("preset") != "pyctcdecode":
+        return _no_script("preset=none is no toolkit's search. Tune under preset=pyctcdecode.")
+    records = _records(summary, cell)
+    lms = [each["ngrams"][search.lm] for each in records if search.lm in each.get("ngrams", {})]
+    if len({lm["digest"] for lm in lms}) > 1:
+        return _no_script(f"lm={search.lm} changed between these sweeps. Give one folder.")
+    deployed = _deployed(summary, cell, records[0])
+    target = CtcTarget(**deployed, search=search, lm=lms[0] if lms else None)
+    if obstacle := target.obstacle():
+        return _no_script(obstacle)
+    return _script(target, target.difference())
+
+
+def _deployed(summary: Summary, cell: CellSummary, record: ModelInfo) -> dict[str, Any]:
+    """The fields of `Deployed`."""
+    settings, postprocess = cell.settings, cell.settings.get("postprocess")
+    folder = summary.provenance.get("postprocess_folders", {}).get(postprocess or "")
+    return {
+        "preset": settings["preset"],
+        "model": {**record["framing"], "truncate": settings["truncate"]},
+        "fingerprint": record.get("fingerprint") or "",
+        "precision": settings["precision"],
+        "device": settings["device"],
+        "postprocess": postprocess,
+        "postprocess_folder": folder or str(import_folder(postprocess or "")),
+    }
+
+
+def _script(target: Deployed, difference: str) -> Expression:
+    return Expression(target, f"Deployed outputs can differ: {difference}." * bool(difference))
 
 
 def _no_script(reason: str) -> Expression:

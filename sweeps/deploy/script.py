@@ -6,7 +6,8 @@ from typing import Any
 
 from decoding.prompts import PLACEHOLDER
 from decoding.settings import MAX_LENGTH
-from sweeps.deploy.toolkits import TOOLKITS, Target
+from sweeps.deploy.ctc import CtcTarget
+from sweeps.deploy.toolkits import TOOLKITS, Deployed, Target
 from sweeps.spelling import printable
 
 _BATCH_SIZE = 32  # sentences
@@ -18,7 +19,14 @@ _RELATIVE_LIMITS = (
 )
 
 
-def script(target: Target, name: str, caveat: str) -> str:
+def script(target: Deployed, name: str, caveat: str) -> str:
+    if isinstance(target, CtcTarget):
+        return render(target.preset, target, name, caveat, **target.variables())
+    assert isinstance(target, Target)
+    return _text_script(target, name, caveat)
+
+
+def render(template: str, target: Deployed, name: str, caveat: str, **variables: Any) -> str:
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     environment = Environment(
@@ -30,23 +38,33 @@ def script(target: Target, name: str, caveat: str) -> str:
     )
     # Users' text enters the code only through these two.
     environment.filters |= {"literal": _literal, "comment": printable}
+    module, _, function = (target.postprocess or "").rpartition(":")
+    return environment.get_template(f"{template}.py.jinja").render(
+        name=name,
+        caveat=caveat,
+        target=target,
+        model=target.model,
+        module=module.removesuffix(".py").replace("\\", "/").rpartition("/")[2],
+        function_name=function,
+        **variables,
+    )
+
+
+def _text_script(target: Target, name: str, caveat: str) -> str:
     toolkit, search, model = TOOLKITS[target.preset], target.search, target.model
     width = search.beam_size if search.strategy == "beam" else 1
     # A language model cannot continue nothing.
     can_be_empty = not (model["has_encoder"] or model["before"] or target.has_prompt)
-    module, _, function = (target.postprocess or "").rpartition(":")
-    return environment.get_template(f"{target.preset}.py.jinja").render(
-        name=name,
-        caveat=caveat,
-        target=target,
-        model=model,
+    return render(
+        target.preset,
+        target,
+        name,
+        caveat,
         toolkit=toolkit.name,
         dtype=toolkit.precisions[target.precision],
         prompt=target.parts if "columns" in model else PLACEHOLDER.join(target.parts[::2]),
         columns=model.get("columns", []),
         stops=list(search.stop_strings),
-        module=module.removesuffix(".py").replace("\\", "/").rpartition("/")[2],
-        function_name=function,
         arguments=toolkit.arguments(target),
         batch_size=max(1, min(_BATCH_SIZE, _BATCH_ROWS // width)),
         capacity=_capacity(target),

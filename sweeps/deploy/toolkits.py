@@ -11,17 +11,23 @@ Arguments = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Target:
-    """A cell, as its script needs it."""
+class Deployed:
+    """A cell, as any script needs it."""
 
     preset: str
-    search: Settings  # canonical
     model: Mapping[str, Any]  # its `framing`
     fingerprint: str
     precision: str
     device: str
     postprocess: str | None
     postprocess_folder: str  # where the sweep imported it from
+
+
+@dataclass(frozen=True)
+class Target(Deployed):
+    """A cell of a search by tokens."""
+
+    search: Settings  # canonical
 
     @property
     def parts(self) -> list[str]:
@@ -117,20 +123,20 @@ ANY_TOOLKIT = (
 _MINIMUM = ("min_len", "min_len_ratio")
 _REPETITION = ("repetition_penalty", "no_repeat_ngram_size")
 _EARLY_STOPPING = {"heuristic": False, "count": True, "safe": "never"}
-_FLOATS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
+FLOATS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 
 TOOLKITS = {
     "transformers": Toolkit(
         "transformers",
         "huggingface",
-        _FLOATS,
+        FLOATS,
         (*_MINIMUM, *_REPETITION, "stop", "renormalize", "top_p", "min_p", "epsilon", "stop_at"),
         _transformers,
     ),
     "ctranslate2": Toolkit(
         "CTranslate2",
         "huggingface",
-        _FLOATS | {"int8": "int8"},
+        FLOATS | {"int8": "int8"},
         (*_MINIMUM, *_REPETITION, "patience", "top_p"),
         _ctranslate2,
     ),

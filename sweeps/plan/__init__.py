@@ -8,7 +8,8 @@ from hydra.core.config_loader import ConfigLoader
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from decoding import InputError, Settings, resolve
+from decoding import InputError, resolve
+from decoding.ctc.settings import AnySettings
 from decoding.prompts import Prompt
 from sweeps.options import AnalysisOptions
 from sweeps.plan.keys import (
@@ -46,7 +47,7 @@ class Cell:
 
     def search(
         self, checkpoint: Mapping[str, Any] | None = None, own: str | None = None
-    ) -> Settings:
+    ) -> AnySettings:
         values = self.point.values
         given = {key: values[key] for key in SEARCH_KEYS if key in values}
         return resolve(self.preset(own), checkpoint, **given)

@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING, OmegaConf
 
-from decoding import PRESETS, InputError, Settings, keys
+from decoding import PRESETS, CtcSettings, InputError, Settings, keys
+from decoding.ctc.settings import CTC_ONLY_KEYS
 from decoding.keys import key, matching, one_of, several, text
 from decoding.load_keys import LoadKeys
 from decoding.prompts import PLACEHOLDER, Prompt, checked_prompt, placeholders
@@ -165,6 +166,7 @@ _KINDS = (
     ModelKeys,
     DataKeys,
     _PresetKey,
+    CtcSettings,  # of a key that both have, the later counts
     Settings,
     GridKeys,
     _PostprocessKey,
@@ -175,13 +177,14 @@ DECLARED = {declared.name: declared for kind in _KINDS for declared in fields(ki
 _DEFAULTS = {name: value for kind in _KINDS for name, value in asdict(kind()).items()}
 
 MODEL_KEYS = ("model", *_names(LoadKeys))
-SEARCH_KEYS = _names(Settings)
+SEARCH_KEYS = (*_names(Settings), *CTC_ONLY_KEYS)
 GRID_KEYS = _names(GridKeys)
 RUN_KEYS = _names(RunKeys)
 _SECTIONS = {
     "Model": MODEL_KEYS,
     "Test set": _names(DataKeys),
-    "Search (a preset or the checkpoint may set other defaults)": ("preset", *SEARCH_KEYS),
+    "Search (a preset or the checkpoint may set other defaults)": ("preset", *_names(Settings)),
+    "CTC search (also strategy, beam_size=100, n_best and prune_margin=10)": CTC_ONLY_KEYS,
     "Grid": GRID_KEYS,
     "Analysis": ("postprocess", *_names(AnalysisOptions)),
     "Run": RUN_KEYS,

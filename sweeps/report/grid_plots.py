@@ -179,7 +179,7 @@ def heat_map(view: View, *axes: str) -> Drawing:
     set_ticks(panel, [each + 0.5 for each in range(len(columns))], names(across))
     panel.set_yticks(np.arange(len(rows)) + 0.5, names(down))
     panel.set(xlabel=across, ylabel=down, ylim=(len(rows), 0), frame_on=False)
-    caption = "The two keys that matter most. A stronger colour is better."
+    caption = "A stronger colour is better."
     return Drawing("heat-map", f"{across} × {down}", caption, figure)
 
 

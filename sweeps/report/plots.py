@@ -33,13 +33,15 @@ def _drawings(view: View) -> Iterator[Drawing]:
         yield replicate_plot(view)
     if finding := leading_finding(view):
         yield alpha_plot(view, finding)
-    if view.baseline.cost:
+    if len({cell.cost for cell in view.cells}) > 1:
         yield cost_plot(view)
     axes = _by_effect(view)
     if not view.labels.follow_axes:
         yield cells_plot(view)
     yield from (axis_plot(view, axis, axes) for axis in axes)
-    if len(axes) > 1:
+    if {"lm_weight", "word_bonus"} <= set(axes):  # each one's best value depends on the other
+        yield heat_map(view, "word_bonus", "lm_weight")
+    elif len(axes) > 1:
         yield heat_map(view, *axes[:2])
     yield from (scatter_plot(view, axis) for axis in view.grid.axes if axis not in axes)
     for number, rows in enumerate(rows_by_column(view).values(), 1):

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable
 
+from decoding import CtcSettings, Settings
 from sweeps.metrics import ERROR_RATES
 from sweeps.report.partial import describe_race
 from sweeps.report.replicates import describe_replicates
 from sweeps.report.view import View
-from sweeps.spelling import counted, spelled
+from sweeps.spelling import counted, described_ngrams, spelled
 
 _RULES = ("penalty", "finished", "stop", "normalize")
+_NGRAM_WEIGHTS = ("lm_weight", "word_bonus", "unknown_penalty")
+_CTC_PRUNING = ("prune_margin", "label_threshold")
 
 
 def describe_scope(view: View) -> list[tuple[str, str]]:
@@ -25,6 +28,7 @@ def describe_scope(view: View) -> list[tuple[str, str]]:
         ("Outputs", _treatment(view)),
         ("Race", describe_race(view)),
     ]
+    lines += [("lm", text) for text in _ngrams(view)]
     return [(heading, text) for heading, text in lines if text]
 
 
@@ -55,7 +59,8 @@ def describe_equal_cells(view: View) -> list[str]:
             f"The {len(view.cells):,} cells are {counted(len(view.distinct_cells), 'search')}: "
             "cells that differ only in keys that their search ignores were decoded once."
         )
-    rules = _distinct(search.finished for search in view.searches if search.finished != "stay")
+    by_tokens = [search for search in view.searches if isinstance(search, Settings)]
+    rules = _distinct(search.finished for search in by_tokens if search.finished != "stay")
     if rules and "normalize" in view.grid.axes:
         notes.append(
             f"normalize cannot matter under finished={rules}: all candidates of a step have one "
@@ -86,6 +91,12 @@ def _coverage(view: View) -> str:
     return text * (view.grid.has_holes and not view.summary.dropped)  # a race has its own line
 
 
+def _ngrams(view: View) -> list[str]:
+    models = view.summary.provenance.get("models", [])
+    lms = {name: lm for model in models for name, lm in model.get("ngrams", {}).items()}
+    return [f"{n}, {described_ngrams(lm['counts'], lm['known_share'])}" for n, lm in lms.items()]
+
+
 def _treatment(view: View) -> str:
     """What stands between the model's text and the scored one, unless the table shows it."""
     return " ".join(
@@ -102,17 +113,21 @@ def _rules(view: View) -> str:
     presets = _distinct(spelled(cell.settings.get("preset") or "none") for cell in view.cells)
 
     def values(*keys: str) -> str:
-        fixed = [key for key in keys if key not in view.grid.axes]
-        return " ".join(
-            f"{key}={_distinct(spelled(getattr(each, key)) for each in view.searches)}"
-            for key in fixed
-        )
+        held = {
+            key: _distinct(spelled(getattr(s, key)) for s in view.searches if hasattr(s, key))
+            for key in keys
+            if key not in view.grid.axes
+        }
+        return " ".join(f"{key}={text}" for key, text in held.items() if text)
 
     strategies = {search.strategy for search in view.searches}
     if not strategies & {"beam", "diverse", "exact"}:
         return f"preset={presets} {values('strategy')}".strip()
     chief = values(*["strategy"] * (strategies != {"beam"}), "beam_size", "alpha")
-    text = " ".join(filter(None, [f"preset={presets}", values(*_RULES), chief]))
+    by_frames = [search for search in view.searches if isinstance(search, CtcSettings)]
+    has_lm = any(search.lm for search in by_frames)
+    ctc = values(*(_NGRAM_WEIGHTS if has_lm else ["lm"]), *_CTC_PRUNING) if by_frames else ""
+    text = " ".join(filter(None, [f"preset={presets}", values(*_RULES), chief, ctc]))
     models = view.summary.provenance.get("models", [])
     own = _distinct(preset for model in models if (preset := model.get("preset")))
     if own and presets == "none":

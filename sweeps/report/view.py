@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from decoding import Settings
+from decoding.ctc.settings import AnySettings
 from sweeps.analysis.grid import Grid
 from sweeps.folder import search_of
 from sweeps.metrics import LENGTH, full_names
@@ -37,7 +37,7 @@ class View:
         return [name for name in self.summary.metrics if name in asked or self.main == "bleu"]
 
     @cached_property
-    def searches(self) -> list[Settings]:
+    def searches(self) -> list[AnySettings]:
         return [search for cell in self.distinct_cells if (search := search_of(cell))]
 
     @cached_property

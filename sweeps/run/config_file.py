@@ -34,7 +34,7 @@ def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
     config: dict[str, Any] = {"defaults": ["config", "_self_"]}
     for key in (key for key in ALL_KEYS if key not in left_out):
         # A swept column is laid over the others.
-        if key == "columns" or all(cell[key] == cells[0][key] for cell in cells):
+        if key == "columns" or all(key in cell and cell[key] == cells[0][key] for cell in cells):
             config[key] = escaped(cells[0][key])
         elif key in first.unresolved:
             config[key] = first.unresolved[key]

@@ -9,9 +9,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import decoding
-from decoding import InputError, Settings
+from decoding import InputError
+from decoding.ctc.settings import AnySettings
 from decoding.protocol import Model, Source
 from sweeps.plan.keys import ModelKeys, RunKeys
+from sweeps.run.ctc import frames_folder, refuse_changed_ngrams
 from sweeps.run.entries import Entry, pack
 
 
@@ -21,7 +23,7 @@ class Task:
 
     model: ModelKeys
     fingerprint: str | None
-    searches: dict[str, Settings]
+    searches: dict[str, AnySettings]
     sources: dict[str, Source]  # in the order of the shuffle
 
 
@@ -74,6 +76,7 @@ def decode_task(
     model: Model, task: Task, run: RunKeys, until: Callable[[], bool] = lambda: False
 ) -> Generator[Done, None, None]:
     sources, searches = list(task.sources), " ".join(task.searches)
+    refuse_changed_ngrams(task.searches)
     before = time.perf_counter()
     stream = decoding.decode_sources(
         model,
@@ -81,6 +84,8 @@ def decode_task(
         list(task.searches.values()),
         workers=run.workers,
         memory_mb=run.memory_mb,
+        keep_frames=frames_folder(run),
+        reuse_frames=run.reuse,
         in_order=True,
         until=until,
     )

@@ -4,10 +4,12 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from decoding import Settings
+from decoding import CtcSettings, Settings
+from decoding.ctc.settings import AnySettings
 from decoding.protocol import Model, Source
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.plan.keys import ModelKeys
+from sweeps.run.ctc import ctc_search_key
 from sweeps.run.decode import quantizer_of
 from sweeps.run.store import key_of
 
@@ -27,8 +29,10 @@ def source_keys(model: Model, keys: ModelKeys, sources: Sequence[Source]) -> lis
     return [key_of(scope, s.identity, s.length, s.context, s.room) for s in sources]
 
 
-def search_key(settings: Settings) -> str:
+def search_key(settings: AnySettings) -> str:
     """Any other setting counts only when off its default, so that adding one changes no key."""
+    if isinstance(settings, CtcSettings):
+        return ctc_search_key(settings)
     values = asdict(settings.canonical())
     return key_of({k: v for k, v in values.items() if k in _ALWAYS_KEYED or v != _DEFAULTS[k]})
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sweeps.plan import label
 from sweeps.run.parts import LoadedPart
 from sweeps.run.workload import Workload
-from sweeps.spelling import counted, printable, spelled
+from sweeps.spelling import counted, described_ngrams, printable, spelled
 
 _MOST_SHOWN = 4  # test sets, and inputs of each
 _LONGEST_TEXT = 300
@@ -48,7 +48,11 @@ def _test_set_rows(part: LoadedPart, in_full: bool) -> list[tuple[str, str]]:
     if len(inputs) > _MOST_SHOWN:
         rows.append(("", f"and {counted(len(inputs) - _MOST_SHOWN, 'more input')}"))
     reference = next((each[0] for each in corpus.references if each[0].strip()), "(empty)")
-    return [*rows, ("Reference:", _short(reference))]
+    rows.append(("Reference:", _short(reference)))
+    lms = {name: lm for work in part.workloads for name, lm in work.about.get("ngrams", {}).items()}
+    for name, lm in lms.items():
+        rows.append(("lm:", f"{name}, {described_ngrams(lm['counts'], lm['known_share'])}"))
+    return rows
 
 
 def _short(text: str) -> str:

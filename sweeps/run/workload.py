@@ -15,6 +15,7 @@ from sweeps.data.speech import inputs_for
 from sweeps.plan import Cell
 from sweeps.plan.keys import ModelKeys
 from sweeps.records import Corpus, ModelInfo
+from sweeps.run.ctc import checked_ngrams
 from sweeps.run.decode import Done, Task
 from sweeps.run.identity import search_key, source_keys
 from sweeps.run.store import Store
@@ -47,6 +48,8 @@ class Workload:
         self.searches = {self.search_of[name]: settings for name, settings in searched.items()}
 
         inputs = inputs_for(keys.model, model.reads_audio, corpus)
+        if ngrams := checked_ngrams(model, searched.values(), corpus):
+            self.about["ngrams"] = ngrams
         started = time.perf_counter()
         try:
             sources = model.tokenizer.encode(inputs, corpus.columns)

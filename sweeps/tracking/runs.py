@@ -27,6 +27,7 @@ _NO_CHANGE = dict.fromkeys(
 ) | {"p": 1, "p_holm": 1}
 _CONFIRMED = ("score", "delta", "se", "ci_low", "ci_high", "p", "shared")
 _OPTIONAL_NUMBERS = {field.name for field in fields(Settings) if type(None) in get_args(field.type)}
+_OPTIONAL_NUMBERS |= {"label_threshold"}
 # Any later option counts only if it is set, so that a sweep keeps its name across versions.
 _FIRST_OPTIONS = "metrics tokenize lowercase baseline compare margin max_cost detect report".split()  # noqa: SIM905
 _LONGEST_NAME, _LONGEST_VALUE = 250, 6_000  # MLflow's limits

@@ -1,0 +1,71 @@
+"""A script that runs a CTC cell in pyctcdecode, and whether that gives the cell's outputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from decoding import PRESETS, CtcSettings
+from sweeps.deploy.toolkits import FLOATS, Deployed
+from sweeps.records import NGramInfo
+from sweeps.spelling import spelled
+
+_WORD_START = "▁"
+_KENLM_ORDERS = range(2, 7)  # as it is usually compiled
+_NO_LIMIT = -1e9
+
+
+@dataclass(frozen=True)
+class CtcTarget(Deployed):
+    search: CtcSettings  # canonical
+    lm: NGramInfo | None
+
+    @property
+    def labels(self) -> list[str]:
+        """As pyctcdecode wants them."""
+        labels = self.model["labels"]
+        if not any(label.startswith(" ") and label.strip() for label in labels):
+            return labels
+        return [label.replace(" ", _WORD_START) for label in labels]
+
+    def obstacle(self) -> str:
+        """Why there can be no script, if so."""
+        search, labels = self.search, self.labels
+        if search.strategy == "beam":
+            for key, value in PRESETS[self.preset].items():
+                if getattr(search, key) != value and (search.lm or key != "empty_word"):
+                    return f"pyctcdecode has no setting for {key}={spelled(getattr(search, key))}."
+        if self.lm and (order := len(self.lm["counts"])) not in _KENLM_ORDERS:
+            return f"KenLM, which pyctcdecode calls, takes no {order}-gram model."
+        if self.model["adapter"]:
+            return "the model has an adapter. Save the result of merge_and_unload, and tune that."
+        # It lacks pieces that are part of a character, or that end a word.
+        odd = (label for label in self.model["labels"] if "\ufffd" in label or " " in label[1:])
+        if set(odd) - {" ⁇ "} or len(set(labels)) < len(labels):
+            return "pyctcdecode cannot spell this model's labels."
+        return ""
+
+    def difference(self) -> str:
+        if self.precision != "fp32":
+            return f"rounding at precision={self.precision} depends on the machine"
+        # After such a piece it starts a word in the next hypothesis that it extends, whichever.
+        if self.search.strategy == "beam" and _WORD_START in self.labels:
+            return "pyctcdecode can split a word where a frame offers a space as a piece"
+        return ""
+
+    def variables(self) -> Mapping[str, Any]:
+        search = self.search
+        margin, threshold = search.prune_margin, search.label_threshold
+        return {
+            "toolkit": "pyctcdecode",
+            "dtype": FLOATS[self.precision],
+            "scoring": {
+                "alpha": search.lm_weight,
+                "beta": search.word_bonus,
+                "unk_score_offset": 0 - search.unknown_penalty,
+            },
+            "pruning": {
+                "beam_width": search.beam_size,
+                "beam_prune_logp": _NO_LIMIT if margin is None else 0 - margin,
+                "token_min_logp": _NO_LIMIT if threshold is None else threshold,
+            },
+        }
