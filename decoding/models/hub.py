@@ -92,7 +92,8 @@ def _download(repo: str, revision: str) -> Path:
     try:
         hub.hf_hub_download(repo, _GENERATION, revision=commit)
     except errors.HfHubHTTPError as error:
-        if error.response.status_code != 404:  # a mirror may not say which kind of 404
+        is_absent = isinstance(error, errors.RemoteEntryNotFoundError)
+        if not (is_absent or error.response.status_code == 404):  # a mirror may give no reason
             raise
     download(*SMALL_FILES, *PROCESSOR_FILES, ADAPTER_CONFIG)
     Note("adapter", repo, commit).write(fetched.has(ADAPTER_CONFIG))

@@ -53,6 +53,7 @@ def cells():
     found = {
         f"preset={preset},strategy={strategy}": resolve(preset, strategy=strategy, **usual)
         for preset in (None, *PRESETS)
+        if isinstance(resolve(preset), Settings)
         for strategy in STRATEGIES
     }
     for label in OTHERS.split():
