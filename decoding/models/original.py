@@ -38,7 +38,7 @@ def open_tokenizer(checkpoint: Checkpoint) -> Any:
 
 def open_feature_extractor(checkpoint: Checkpoint) -> Any:
     try:
-        with _quiet():
+        with quiet():
             return transformers.AutoFeatureExtractor.from_pretrained(
                 checkpoint.folder, trust_remote_code=False
             )
