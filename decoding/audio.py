@@ -26,6 +26,7 @@ _BLOCK = 2**18  # frames read at a time
 # libsndfile reads what is left of a WAV or an Ogg file, and says so only in its log.
 _WAV_SIZES = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.M)
 _UNKNOWN_WAV_SIZE = 0x7FFF0000  # or more: what a program writes that cannot seek back
+_MP3_TAGS = 2_048  # bytes that may follow the sound
 _CUT_OGG = re.compile(r"lacks an end-of-stream bit|ended unexpectedly|Junk after the last page")
 
 
@@ -105,8 +106,11 @@ def audio_sources(
 def _opened(clip: Clip) -> Iterator[Any]:
     soundfile = speech_package("soundfile")
     try:
-        Path(clip.path).open("rb").close()  # libsndfile would not say why it cannot
-        with soundfile.SoundFile(os.fsencode(clip.path)) as file:
+        # Opened here, since libsndfile would not say why it cannot.
+        with (
+            Path(clip.path).open("rb") as stream,
+            soundfile.SoundFile(stream.fileno(), closefd=False) as file,
+        ):
             yield file
     except OSError as error:
         raise InputError(f"Cannot read {clip.path}: {error.strerror}.") from None
@@ -145,9 +149,16 @@ def _readable_frames(file: Any, clip: Clip, frames: range, digest: str) -> int:
         if not count:
             raise InputError(f"{clip} holds no sound: it has no samples.")
         if count < len(frames) - file.samplerate / 2:  # an MP3 states its length only roughly
-            raise InputError(f"{clip.path} is cut short or damaged. Copy it again.")
+            raise InputError(f"{clip.path} is cut short or damaged. Copy it again, or convert it.")
+        if file.format == "MP3" and frames.stop == file.frames and _unread_bytes(file) > _MP3_TAGS:
+            raise InputError(f"{clip.path} misstates its length. Convert it to WAV or FLAC.")
         note.write(count)
     return count
+
+
+def _unread_bytes(file: Any) -> int:
+    """Without a header, an MP3's length is guessed from its first frame, and no more is read."""
+    return os.fstat(file.name).st_size - os.lseek(file.name, 0, os.SEEK_CUR)
 
 
 def _blocks(file: Any, frames: range) -> Iterator[NDArray[np.float32]]:

@@ -46,3 +46,10 @@ def gpu_kernels():
 def plain_forms(monkeypatch, gpu_kernels):
     """Triton's interpreter is slow."""
     monkeypatch.setenv("DECODING_SWEEP_TRITON", "0")
+
+
+@pytest.fixture(scope="session")
+def tiny_whisper(tmp_path_factory):
+    from tests.decoding.models.tiny_whisper import save_tiny_whisper
+
+    return save_tiny_whisper(tmp_path_factory.mktemp("whisper"))

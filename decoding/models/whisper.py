@@ -49,8 +49,8 @@ def frame_whisper(
         positions=config["max_target_positions"],
         embeddings=config["vocab_size"],
     )
-    # Each toolkit's own limit. CTranslate2 leaves the EOS out of a length only for Whisper.
-    own_rules = {"max_len": config["max_target_positions"] // 2, "length_offset": -1}
+    # Each toolkit's own limit. For Whisper alone, CTranslate2 leaves the EOS out of a length.
+    own_rules = {"max_len": config["max_target_positions"] // 2, "length_offset": -1, "min_len": 0}
     settings = generation.settings | {"max_len": _room(frame)}
     return frame, replace(generation, settings=settings, by_preset={"ctranslate2": own_rules})
 
@@ -86,12 +86,12 @@ def whisper_framing(checkpoint: Checkpoint, frame: Frame, generation: Generation
         "mel_bins": checkpoint.config["num_mel_bins"],
         "longest_seconds": longest_seconds(frame),
         "tokens_a_second": TOKENS_A_SECOND,
-        "room": _room(frame),
+        "positions": _room(frame),
     }
 
 
-def longest_seconds(frame: Frame) -> float:
-    return frame.source_limit * math.prod(STRIDES) * HOP / RATE
+def longest_seconds(frame: Frame) -> int:
+    return frame.source_limit * math.prod(STRIDES) * HOP // RATE
 
 
 def _room(frame: Frame) -> int:

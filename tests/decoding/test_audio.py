@@ -73,6 +73,17 @@ def test_a_file_that_was_cut_short_is_refused(tmp_path, kind):
         audio_sources([path], 30)
 
 
+def test_an_mp3_without_its_header_is_never_read_in_part(tmp_path):
+    path, loud = tmp_path / "a.mp3", np.random.default_rng(0).uniform(-0.9, 0.9, 8_000)
+    soundfile.write(
+        path, np.r_[loud, np.zeros(300_000)], 16_000, bitrate_mode="VARIABLE", compression_level=0.1
+    )
+    content = path.read_bytes()
+    path.write_bytes(content[content.index(content[:2], 100) :])
+    with pytest.raises(InputError, match=r"a\.mp3 misstates its length"):
+        audio_sources([path], 30)
+
+
 def test_a_wav_from_a_pipe_states_no_length(tmp_path):
     path = noise(tmp_path / "a.wav")
     content = path.read_bytes()
