@@ -16,13 +16,16 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec import structs
 
 from decoding import InputError
 from sweeps.analysis import check_options
 from sweeps.analysis.grid import find_cell
 from sweeps.analysis.joining import pair_up
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.regrouping import as_studies, saved_study
+from sweeps.analysis.study import score
 from sweeps.analysis.summary import summarize
 from sweeps.command import plain_errors
 from sweeps.data.systems import File, from_files
@@ -33,26 +36,38 @@ from sweeps.folder import (
     file_stem,
     read_folder,
     read_summary,
+    replicate_folders,
     summary_paths,
+    texts_key,
 )
 from sweeps.metrics import full_names
 from sweeps.options import HELP, AnalysisOptions, checked_values
 from sweeps.postprocess import postprocessed
 from sweeps.publish import Publisher
-from sweeps.records import SweepOutputs
+from sweeps.records import Study, SweepOutputs
 from sweeps.report.flat import flat_records
 from sweeps.report.view import View
 from sweeps.scorers import is_command, runs_code
-from sweeps.summary import Summary
+from sweeps.spelling import has_settings
+from sweeps.summary import Confirmation, Summary
 from sweeps.tracking import experiment_folders
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-# A test set's outputs and how to analyse them, or a summary whose texts are not at hand.
-Subject = tuple[SweepOutputs, AnalysisOptions] | Summary
-
 _FILE_KEYS = ("src", "docs", "langs", "seeds", "sentences", "columns")
+
+
+class Analysis(NamedTuple):
+    outputs: SweepOutputs | Study
+    options: AnalysisOptions
+    confirmation: Confirmation | None  # its sweep's, which stays true of the cells that it names
+
+    def confirmed(self, summary: Summary) -> Summary:
+        return structs.replace(summary, confirmation=self.confirmation)
+
+
+Subject = Analysis | Summary  # the summary if its texts are not at hand
 
 
 def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
@@ -67,7 +82,7 @@ def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
     subjects = _read(folders, **arguments)
     for subject, test_set in zip(subjects, _test_set_names(subjects), strict=True):
         if not isinstance(subject, Summary):
-            sweep = ScoredSweep(*subject)
+            sweep = score(subject.outputs, subject.options)
             if sweep.failures:
                 raise InputError(" ".join(sweep.failures.values()))
             for note in sweep.unscored.values():
@@ -91,10 +106,10 @@ def main(arguments: list[str] | None = None) -> None:
         names = _test_set_names(subjects)
         folders = [out / name if out and len(subjects) > 1 else out for name in names]
         for subject, folder in zip(subjects, folders, strict=True):
-            _refuse_overwriting(subject, folder)
-            cells = subject.cells if isinstance(subject, Summary) else subject[0].cells
+            held = subject if isinstance(subject, Summary) else subject.outputs
+            _refuse_overwriting(held, folder)
             for cell in wanted:
-                find_cell(cell, [(each.name, each.settings) for each in cells])
+                find_cell(cell, [(each.name, each.settings) for each in held.cells])
         is_one_sweep = len(paths) == len(subjects) == 1 and Path(paths[0], SUMMARY).exists()
         if wanted and not (out or is_one_sweep):
             raise InputError("--deploy needs --out, unless it is given one sweep's folder.")
@@ -107,7 +122,10 @@ def main(arguments: list[str] | None = None) -> None:
                     publisher.present(subject, folder, given.get("report", True), title)
                     summary = subject
                 else:
-                    summary = publisher.analyse(*subject, folder, title)
+                    confirm = subject.confirmed if subject.confirmation else None
+                    summary = publisher.analyse(
+                        subject.outputs, subject.options, folder, title, confirm
+                    )
                 for cell in wanted:
                     publisher.deploy(summary, cell, folder or Path(paths[0]))
 
@@ -132,6 +150,9 @@ def _read(
     about_files = {key: keys.pop(key) for key in _FILE_KEYS if key in keys}
     if "metrics" in keys:
         keys["metrics"] = tuple(n for names in _listed(keys["metrics"]) for n in names.split(","))
+    if "average_over" in keys:
+        named = (name for names in _listed(keys["average_over"]) for name in names.split(","))
+        keys["average_over"] = [name for name in named if name != "none"]
     keys = checked_values(**keys)
     if bool(ref) != bool(hyp) or not (folders or experiment or hyp):
         raise InputError("Give sweep folders, --experiment, or both --ref and --hyp.")
@@ -140,23 +161,34 @@ def _read(
     if about_files and not hyp:
         raise InputError(f"--{next(iter(about_files))} is only for --ref and --hyp files.")
 
-    sweeps, summaries, stored = [], [], []
+    stored: list[tuple[SweepOutputs | Study, Summary]] = []
+    by_key: dict[str, SweepOutputs] = {}
+    summaries, studies = [], []
     with ExitStack() as scratch:
         logged = []
         if experiment:
             logged = scratch.enter_context(experiment_folders(experiment, tracking_uri))
-        for path in (path for each in (*folders, *logged) for path in summary_paths(Path(each))):
-            summary = read_summary(path)
+        paths = [path for each in (*folders, *logged) for path in summary_paths(Path(each))]
+        # Replicates first, so that their study finds them.
+        below = [each / SUMMARY for path in paths for each in replicate_folders(path)]
+        found = {path: read_summary(path) for path in (*below, *paths)}
+        averaged = {each.name for summary in found.values() for each in summary.replicates}
+        for path, summary in sorted(found.items(), key=lambda each: bool(each[1].replicates)):
             if (path.parent / "hypotheses").is_dir():
-                sweeps.append(_processed_anew(read_folder(path.parent), postprocess))
-                stored.append((sweeps[-1], summary.options))
+                saved = read_folder(path.parent)
+                by_key[texts_key(saved)] = anew = _processed_anew(saved, postprocess)
+                stored.append((anew, summary))
+            elif study := saved_study(summary, by_key):
+                studies.append(study)
+                stored.append((study, summary))
             elif postprocess or keys.keys() - {"report"}:
                 name = f"A sweep of {experiment!r}" if path.parent in logged else path
                 raise InputError(
                     f"{name} comes without its outputs, so it can only be shown as it is."
                 )
-            else:
+            elif summary.provenance.get("replicate") not in averaged:
                 summaries.append(summary)
+    sweeps = [outputs for outputs, _ in stored if isinstance(outputs, SweepOutputs)]
     if hyp:
         sources, groups = about_files.pop("src", None), keys.get("breakdown", ())
         files = from_files(
@@ -165,14 +197,31 @@ def _read(
         sweeps.append(_processed_anew(files, postprocess))
 
     subjects: list[Subject] = []
-    for outputs in pair_up(sweeps):
+    for outputs in _grouped(sweeps, studies, keys.get("average_over")):
         options = replace(_stored_options(outputs, stored, keys.get("metrics")), **keys)
+        own = next((saved for each, saved in stored if each is outputs and not postprocess), None)
         if "metrics" in keys:  # only then may code be run
             outputs = _with_commands(outputs, options, store)
-        cells = [(cell.name, cell.settings) for cell in outputs.cells]
-        check_options(options, outputs.corpus, cells)
-        subjects.append((outputs, options))
+        for each in _sweeps_of(outputs):
+            check_options(options, each.corpus, [(cell.name, cell.settings) for cell in each.cells])
+        subjects.append(Analysis(outputs, options, own.confirmation if own else None))
     return [*subjects, *summaries]
+
+
+def _grouped(
+    sweeps: list[SweepOutputs], studies: list[Study], average_over: Sequence[str] | None
+) -> Sequence[SweepOutputs | Study]:
+    """Studies stay as they were run, unless the user says what to average over."""
+    if average_over is not None:
+        return as_studies(sweeps, average_over) if average_over else pair_up(sweeps)
+    members = {id(each) for study in studies for each in _sweeps_of(study)}
+    return [*studies, *pair_up([sweep for sweep in sweeps if id(sweep) not in members])]
+
+
+def _sweeps_of(outputs: SweepOutputs | Study) -> list[SweepOutputs]:
+    return (
+        [each.outputs for each in outputs.replicates] if isinstance(outputs, Study) else [outputs]
+    )
 
 
 def _processed_anew(outputs: SweepOutputs, postprocess: str | None) -> SweepOutputs:
@@ -198,8 +247,8 @@ def _processed_anew(outputs: SweepOutputs, postprocess: str | None) -> SweepOutp
 
 
 def _with_commands(
-    outputs: SweepOutputs, options: AnalysisOptions, store: File | None
-) -> SweepOutputs:
+    outputs: SweepOutputs | Study, options: AnalysisOptions, store: File | None
+) -> SweepOutputs | Study:
     """The metrics that the user named, in place of a folder's saved scores."""
     scorers = {}
     if any(map(is_command, options.metrics)):
@@ -209,20 +258,26 @@ def _with_commands(
         usual = Path(str(RunKeys.store))
         path = Path(store).expanduser() if store else usual if usual.exists() else None
         scorers = command_scorers(options, outputs.corpus, path)
-    return replace(outputs, corpus=replace(outputs.corpus, scorers=scorers))
+    sweeps = [replace(s, corpus=replace(s.corpus, scorers=scorers)) for s in _sweeps_of(outputs)]
+    if isinstance(outputs, SweepOutputs):
+        return sweeps[0]
+    return Study([replace(r, outputs=s) for r, s in zip(outputs.replicates, sweeps, strict=True)])
 
 
 def _stored_options(
-    outputs: SweepOutputs,
-    stored: list[tuple[SweepOutputs, AnalysisOptions]],
+    outputs: SweepOutputs | Study,
+    stored: list[tuple[SweepOutputs | Study, Summary]],
     metrics: Sequence[str] | None,
 ) -> AnalysisOptions:
     """The options that a sweep ran with, except the command that its folder names."""
-    for sweep, saved in stored:
+    for sweep, summary in sorted(stored, key=lambda each: each[0] is not outputs):
         if sweep.corpus.references == outputs.corpus.references:
+            saved = summary.options
             keys = {field.name for field in fields(AnalysisOptions)} - {"comet", "report"}
             if sweep is not outputs:  # joined with others, its cells have new names
-                keys -= {"baseline", "compare"}
+                keys -= {"compare"} if _keeps_baseline(outputs, saved) else {"baseline", "compare"}
+            if not isinstance(outputs, Study):
+                keys -= {"average_over"}
             before, after = (full_names(each)[:1] for each in (saved.metrics, metrics or ()))
             if after and after != before and any(map(runs_code, before + after)):  # other units
                 keys -= {"margin", "detect"}
@@ -230,8 +285,18 @@ def _stored_options(
     return AnalysisOptions()
 
 
-def _refuse_overwriting(subject: Subject, folder: Path | None) -> None:
+def _keeps_baseline(outputs: SweepOutputs | Study, saved: AnalysisOptions) -> bool:
+    """Whether sweeps that are now averaged all have the baseline's settings."""
+    return isinstance(outputs, Study) and all(
+        any(has_settings(cell.settings, saved.baseline or "") for cell in each.cells)
+        for each in _sweeps_of(outputs)
+    )
+
+
+def _refuse_overwriting(subject: Summary | SweepOutputs | Study, folder: Path | None) -> None:
     """A folder may be analysed again, but outputs in it are never replaced or orphaned."""
+    for each in subject.replicates if isinstance(subject, Study) else ():
+        _refuse_overwriting(each.outputs, folder and folder / each.folder)
     held_paths = [folder / name for name in WRITTEN if (folder / name).exists()] if folder else []
     if not (folder and held_paths):
         return
@@ -241,18 +306,22 @@ def _refuse_overwriting(subject: Subject, folder: Path | None) -> None:
         raise InputError(f"{held_paths[0]} would be overwritten. Choose a new folder for --out.")
     if isinstance(subject, Summary) and read_summary(folder) == subject:
         return
-    if not isinstance(subject, Summary) and (folder / "hypotheses").is_dir():
+    if isinstance(subject, Study):
+        held_keys = [each.key for each in read_summary(folder).replicates]
+        if held_keys == list(map(texts_key, _sweeps_of(subject))):
+            return
+    if isinstance(subject, SweepOutputs) and (folder / "hypotheses").is_dir():
         held = read_folder(folder).cells
         if all("file" in cell.settings for cell in held):  # copies of the user's files
             return
-        if [cell.hypotheses for cell in held] == [cell.hypotheses for cell in subject[0].cells]:
+        if [cell.hypotheses for cell in held] == [cell.hypotheses for cell in subject.cells]:
             return
     raise InputError(f"{folder} holds another sweep. Choose a new folder for --out.")
 
 
 def _test_set_names(subjects: list[Subject]) -> list[str]:
     names = [
-        subject.data.name if isinstance(subject, Summary) else subject[0].corpus.name
+        subject.data.name if isinstance(subject, Summary) else subject.outputs.corpus.name
         for subject in subjects
     ]
     stems = [file_stem(name) or "data" for name in names]
@@ -302,6 +371,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--baseline", metavar="CELL", help="a name, or settings such as beam_size=5")
     add("--compare", action="append", nargs=2, metavar="CELL", help="a further pair; repeatable")
     add("--breakdown", action="extend", nargs="+", metavar="COLUMN", help="such as domain")
+    add("--average-over", action="extend", nargs="+", metavar="KEY", help="model, data or none")
     add("--lowercase", action=argparse.BooleanOptionalAction, help=HELP["lowercase"])
     for key in ("margin", "max_cost", "detect"):
         add(f"--{key.replace('_', '-')}", type=float, metavar="X", help=HELP[key])

@@ -138,9 +138,9 @@ def summary_paths(path: Path) -> list[Path]:
     )
 
 
-def replicate_folders(folder: Path) -> list[Path]:
-    """Those of a study's replicates that are at hand."""
-    named = (inside(folder, each.folder) for each in read_summary(folder).replicates)
+def replicate_folders(path: Path) -> list[Path]:
+    """Of the replicates that this summary file names, those that are at hand."""
+    named = (inside(path.parent, each.folder) for each in read_summary(path).replicates)
     return [each for each in named if (each / SUMMARY).exists()]
 
 

@@ -1,7 +1,7 @@
 """Values and users' text, as people read them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from os.path import commonprefix
 from typing import Any
 
@@ -29,6 +29,10 @@ def natural_order(text: str) -> tuple[list[Any], str]:
     """A key for sorting, under which the numbers in a text count by their size."""
     parts = re.split(r"(\d{1,100})", text)
     return [int(part) if place % 2 else part for place, part in enumerate(parts)], text
+
+
+def label(values: Mapping[str, Any], keys: Iterable[str]) -> str:
+    return " ".join(f"{key}={spelled(values[key])}" for key in keys)
 
 
 def counted(count: int, noun: str) -> str:

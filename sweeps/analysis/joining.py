@@ -15,7 +15,7 @@ def pair_up(sweeps: Sequence[SweepOutputs]) -> list[SweepOutputs]:
     """Join the sweeps that have the same sentences and references. No others can be paired."""
     groups: list[list[SweepOutputs]] = []
     for sweep in sweeps:
-        group = next((each for each in groups if _same_text(each[0], sweep)), None)
+        group = next((each for each in groups if same_text(each[0], sweep)), None)
         if group:
             group.append(sweep)
         else:
@@ -23,7 +23,7 @@ def pair_up(sweeps: Sequence[SweepOutputs]) -> list[SweepOutputs]:
     return [_join(group) if len(group) > 1 else group[0] for group in groups]
 
 
-def _same_text(first: SweepOutputs, second: SweepOutputs) -> bool:
+def same_text(first: SweepOutputs, second: SweepOutputs) -> bool:
     a, b = first.corpus, second.corpus
     return (
         a.references == b.references

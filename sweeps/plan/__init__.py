@@ -1,6 +1,6 @@
 """Plan a sweep: all that can be known, and refused, without reading data or loading a model."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +27,7 @@ from sweeps.plan.keys import (
 from sweeps.plan.points import Point, expand
 from sweeps.plan.prompts import prompt_files
 from sweeps.plan.replicates import replicate_keys
-from sweeps.spelling import shortened, spelled
+from sweeps.spelling import label, shortened, spelled
 
 _LONGEST_PROMPT = 40  # that a cell's name spells out
 
@@ -105,10 +105,6 @@ def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) ->
     files = prompt_files((point.values["prompt"] for point in points), saved)
     parts = [_part(own, outer, inner, files) for own in by_part.values()]
     return Plan(parts, pick(RunKeys, first), axes, fixed, files, is_cross, averaged)
-
-
-def label(values: Mapping[str, Any], keys: Iterable[str]) -> str:
-    return " ".join(f"{key}={spelled(values[key])}" for key in keys)
 
 
 def _is_possible(point: Point) -> bool:

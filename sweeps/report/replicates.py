@@ -11,7 +11,6 @@ from sweeps.summary import CellSummary, ReplicateSummary
 
 _MOST_LINES = 6
 _NAME_WIDTH = 44
-_EXPECTED = {"model", "langs"}  # the settings in which replicates differ by design
 
 
 def describe_replicates(view: View) -> str:
@@ -21,7 +20,8 @@ def describe_replicates(view: View) -> str:
     models, sets = (len({getattr(each, key) for each in replicates}) for key in ("model", "data"))
     kinds = [counted(models, "model")] * (models > 1) + [counted(sets, "test set")] * (sets > 1)
     text = f"{len(replicates)} replicates: {' on '.join(kinds)}"
-    others = [key for key in replicates[0].settings if key not in _EXPECTED]
+    first = replicates[0]
+    others = [key for key in first.settings if key != "langs" and f"{key}=" not in first.name]
     return text + f". They also differ in {', '.join(others)}" * bool(others)
 
 

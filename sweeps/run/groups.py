@@ -8,12 +8,12 @@ from typing import Any
 from decoding import InputError
 from sweeps.analysis.study import check_replicates
 from sweeps.folder import subfolders
-from sweeps.plan import Plan, label
+from sweeps.plan import Plan
 from sweeps.plan.keys import RunKeys
 from sweeps.plan.replicates import names_data
 from sweeps.records import Replicate, Study, SweepOutputs
 from sweeps.run.parts import LoadedPart
-from sweeps.spelling import spelled
+from sweeps.spelling import label, spelled
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from sweeps.plan import label
 from sweeps.run.parts import LoadedPart
 from sweeps.run.workload import Workload
-from sweeps.spelling import counted, described_ngrams, printable, spelled
+from sweeps.spelling import counted, described_ngrams, label, printable, spelled
 
 _MOST_SHOWN = 4  # test sets, and inputs of each
 _LONGEST_TEXT = 300
@@ -21,9 +20,11 @@ def what_was_read(parts: Sequence[LoadedPart], in_full: bool = False) -> str:
         lines.append(f"{work.keys.model}: {_short(work.about['description'])}")
         if work.fingerprint is None:
             lines.append("It has no fingerprint, so its outputs are neither stored nor reused.")
-    for part in parts[:_MOST_SHOWN]:
-        lines += [f"{title:11}{text}" for title, text in _test_set_rows(part, in_full)]
-    if hidden := parts[_MOST_SHOWN:]:
+    # Replicates that differ only in their model mostly read the same.
+    test_sets = list(dict.fromkeys(tuple(_test_set_rows(part, in_full)) for part in parts))
+    for rows in test_sets[:_MOST_SHOWN]:
+        lines += [f"{title:11}{text}" for title, text in rows]
+    if hidden := test_sets[_MOST_SHOWN:]:
         lines.append(f"Not shown: {counted(len(hidden), 'more test set')}.")
     return "\n".join(map(printable, lines))
 

@@ -23,7 +23,7 @@ from sweeps.tracking.runs import (
 
 def write_folder(connection: Connection, folder: Path, name: str, texts: bool | None) -> list[str]:
     """A sweep, after any replicates of which it is the mean."""
-    below = replicate_folders(folder)
+    below = replicate_folders(folder / SUMMARY)
     for each in below:
         _write_sweep(connection, each, name, texts)
     lines = _write_sweep(connection, folder, name, texts)
