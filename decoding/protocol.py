@@ -12,6 +12,8 @@ from decoding.errors import InputError
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from decoding.kernels.summary import Summary
+
 Indices = NDArray[np.int64]
 Columns = Mapping[str, Sequence[str]]  # for each of a prompt's {names}, a text for each sentence
 
@@ -86,13 +88,23 @@ class Footprint(NamedTuple):
 
 
 class Deferred(Protocol):
-    """A step's scores, computed on request. A row that is never requested can be no parent."""
+    """A step's scores, computed on request. A row that is never requested can be no parent.
+
+    Under a wide beam, a few rows are requested twice.
+    """
 
     @property
     def shape(self) -> tuple[int, int]: ...
 
     def tiles(self, rows: Indices) -> Iterator["Tensor"]:
         """These rows' scores, in the vocabulary's order: on a CPU, a few thousand at a time."""
+
+
+@runtime_checkable
+class Summarizing(Deferred, Protocol):
+    """Scores whose summary costs less than their tiles."""
+
+    def summarize(self, rows: Indices, named: Indices, size: int) -> "Summary": ...
 
 
 _Scores = TypeVar("_Scores", bound="Tensor | Deferred", covariant=True)

@@ -9,11 +9,10 @@ import torch
 from decoding.engine.exact import MAX_LEVEL
 from decoding.engine.order import first_batch
 from decoding.engine.sampling import stream_of
-from decoding.engine.scoring import summary_suffices
 from decoding.engine.walk import Walk
 from decoding.engine.walker import Job
 from decoding.errors import InputError
-from decoding.protocol import Footprint, Model, Source, TokenRules
+from decoding.protocol import Footprint, Model, Source
 from decoding.settings import Settings
 
 # Admitting only once this much of the batch is free gives the encoder batches too.
@@ -33,7 +32,7 @@ class Demand:
         self.rows = min(sum(widths), 1.25 * max(widths, default=0)) + sum(draws.values())
         budgets = [cell.exact_budget for cell in cells if cell.strategy == "exact"]
         self.exact_rows = min(max(budgets, default=0) / 8, MAX_LEVEL)
-        self.copies_of_scores = max(_copies_of_scores(cell, model.rules) for cell in cells)
+        self.copies_of_scores = max(map(_copies_of_scores, cells))
 
     def footprint(self, source: Source) -> Footprint:
         limits = [cell.length_limits(source.length, source.room) for cell in self.limits]
@@ -43,10 +42,10 @@ class Demand:
         return Footprint(shared, per_row + self.copies_of_scores * scores)
 
 
-def _copies_of_scores(cell: Settings, rules: TokenRules) -> int:
+def _copies_of_scores(cell: Settings) -> int:
     if cell.strategy == "sample":
         return 5  # as they come, its own rows, their weights, and two in passing
-    return 0 if summary_suffices(cell, rules) else 2
+    return 2 if cell.strategy == "exact" else 0
 
 
 def run_jobs(

@@ -21,6 +21,7 @@ from decoding.settings import Settings
 
 _RAW = Settings(alpha=0)
 _BOTTOM = 0.13  # of the gap between a beam's worst and best scores; only speed depends on it
+_FIRST_SHORTLIST = 32  # few rows place more tokens in a beam, however wide
 
 Status = Literal["kept", "finished", "cut", "carried", "pruned"]
 # Told after each step of every candidate's raw score and status, by its tokens.
@@ -37,6 +38,11 @@ class _Search(NamedTuple):
     diversity_penalty: float
     normalization: int
 
+    @property
+    def needs_all_rows(self) -> bool:
+        """`collect` accepts every row's EOS, and a group's ranks wait on earlier groups."""
+        return self.rule == "collect" or len(self.widths) > 1
+
 
 class BeamWalker(Walker):
     def __init__(self, cells: Cells, constraints: Constraints, watcher: Watcher | None) -> None:
@@ -52,12 +58,8 @@ class BeamWalker(Walker):
 
         widest = max(sum(search.widths) for search in sharing)
         most_ending = widest * layout.candidates_per_place
-        # How many of each row's best tokens it reads, and one more for a trace to show.
-        self.shortlist = max(widest + 1, *(search.expand_top or 0 for search in sharing))
-        if self.endings.has_strings:  # unlike EOS, the tokens that complete one use up places
-            refilled = [sum(s.widths) for s in sharing if s.rule in ("refill", "collect")]
-            reach = max(refilled, default=0) * layout.candidates_per_place
-            self.shortlist = max(self.shortlist, reach)
+        self._shortlists, firsts = np.array(list(map(self._shortlists_of, sharing))).T
+        self.shortlist, self.first_shortlist = int(self._shortlists.max()), int(firsts.max())
         self._length_terms = np.zeros((0, 0, 2))
         slots = len(self.tree.sizes)
         self.state = beam_step.State(
@@ -105,9 +107,18 @@ class BeamWalker(Walker):
         """By row: whether it could place a candidate among those that `scores` already offer."""
         floors = np.full(self.state.searches.shape, -np.inf)
         if len(rows := np.unique(self.live_rows())):
-            step = self._step(*self.constrained(scores, rows))
-            beam_step.find_floors(self.layout, self.state, step, self._scratch, floors)
+            floors = self._floors(*self.constrained(scores, rows))
         return self._rows_reaching(floors)
+
+    def needs_more(self, scores: Scores, size: int) -> NDArray[np.bool_]:
+        """By row: whether a token after its `size` best, which `scores` has, could get a place."""
+        if self.shortlist <= size or not len(rows := np.unique(self.live_rows())):
+            return np.zeros(len(scores.values), bool)
+        own, score_of_row = self.constrained(scores, rows)
+        own = Scores(own.logprobs(), True, own.tokens)
+        ceilings = own.values.numpy()[:, -1 - size : -1].min(axis=1)[score_of_row]
+        floors = np.maximum(self._floors(own, score_of_row), np.finfo(float).min)
+        return self._rows_reaching(np.where(self._shortlists > size, floors, np.inf), ceilings)
 
     def advance(self, scores: Scores, score_of_row: Indices) -> tuple[Indices, Indices]:
         step, zeros = self._step(scores, score_of_row), np.zeros_like(score_of_row)
@@ -136,11 +147,17 @@ class BeamWalker(Walker):
             for index, start, end, count in zip(self._order, starts, ends, rows, strict=True)
         }
 
+    def _floors(self, scores: Scores, score_of_row: Indices) -> NDArray:
+        floors = np.full(self.state.searches.shape, -np.inf)
+        step = self._step(scores, score_of_row)
+        beam_step.find_floors(self.layout, self.state, step, self._scratch, floors)
+        return floors
+
     def _step(self, scores: Scores, score_of_row: Indices) -> beam_step.Step:
         if (tokens := scores.tokens) is None:
             rows, vocabulary = scores.values.shape
             size, kernels = min(self.shortlist, vocabulary), self.constraints.kernels
-            tokens, values = kernels.summarize([scores.values], rows, self.eos, size)
+            tokens, values = kernels.summarize([scores.values], np.tile(self.eos, (rows, 1)), size)
             scores = Scores(torch.from_numpy(values), scores.normalized, tokens)
         tokens, logprobs = ranked(tokens, scores.logprobs().numpy())
         if (highest := tokens.max()) >= len(self._scratch.times_chosen):
@@ -177,11 +194,12 @@ class BeamWalker(Walker):
             fates[node, token] = score, "cut" if cut else "finished"
         watcher(dict(zip(self.tree.spell(0, fates), fates.values(), strict=True)))
 
-    def _rows_reaching(self, floors: NDArray) -> NDArray[np.bool_]:
-        """`floors` are raw scores, [slot, search]."""
+    def _rows_reaching(self, floors: NDArray, gains: NDArray | None = None) -> NDArray[np.bool_]:
+        """`floors` are raw scores, [slot, search]. `gains` are added to each row's own."""
         beams, reaching = self.state.beams, np.zeros(len(self.tree.slot_of_row), bool)
-        floors = floors.repeat(np.diff(self._starts, append=beams.shape[1]), axis=1)
-        reaching[beams["row"][beams["live"] & (beams["score"] >= floors)]] = True
+        floors = floors.repeat(np.diff(self._starts, append=beams.shape[1]), axis=1)[beams["live"]]
+        rows, scores = self.live_rows(), beams["score"][beams["live"]]
+        reaching[rows[scores + (0 if gains is None else gains[rows]) >= floors]] = True
         return reaching
 
     def _of_live(self, field: str) -> Indices:
@@ -201,6 +219,16 @@ class BeamWalker(Walker):
             self._normalization(cell if cell.normalize == "pruning" else _RAW),
         )
 
+    def _shortlists_of(self, search: _Search) -> tuple[int, int]:
+        """How many of a row's best tokens it can read, and how many it asks for at first."""
+        width, has_strings = sum(search.widths), self.endings.has_strings
+        most = max(width + 1, search.expand_top or 0)  # one more than it takes, for a trace to show
+        if has_strings and search.rule in ("refill", "collect"):  # unlike EOS, they use up places
+            most = max(most, width * self.layout.candidates_per_place)
+        if search.needs_all_rows or has_strings or self._watcher:
+            return most, most
+        return most, min(most, max(_FIRST_SHORTLIST, search.expand_top or 0))
+
     def _lay_out(self, sharing: dict[_Search, list[int]]) -> beam_step.Layout:
         per_place = self.constraints.rules.candidates_per_place
         searches = [
@@ -213,8 +241,7 @@ class BeamWalker(Walker):
                 search.diversity_penalty,
                 search.normalization,
                 sum(search.widths) * per_place,
-                # `collect` accepts every row's EOS, and a group's ranks wait on earlier groups.
-                search.rule == "collect" or len(search.widths) > 1,
+                search.needs_all_rows,
             )
             for search, groups, cells in zip(
                 sharing,

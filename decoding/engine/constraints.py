@@ -46,6 +46,20 @@ class Constraints:
             logprobs[forced_rows, scores.column(token)] = cost
         return scores._replace(normalized=True)
 
+    def repeats(self) -> tuple[Indices, Indices]:
+        """(row, token) for each score that `apply` changes because of what the row holds."""
+        history = self._history(np.arange(len(self.tree.history)))
+        if self.settings.repetition_penalty != 1:
+            return _seen(history)
+        return _repeated_ngram_ends(history, self.settings.no_repeat_ngram_size)
+
+    def _history(self, rows: Indices) -> NDArray[np.int32]:
+        history = self.tree.history[rows]
+        if self.settings.repeat_scope == "output":
+            depths = self.tree.depths[self.tree.slot_of_row[rows]]
+            history[np.arange(history.shape[1], 0, -1) > depths[:, None]] = NOTHING
+        return history
+
     def _forced(
         self, scores: Scores, slots: Indices, depths: Indices
     ) -> list[tuple[Indices, int, Tensor | float]]:
@@ -64,34 +78,36 @@ class Constraints:
         self, scores: Scores, rows: Indices, depths: Indices, too_short: Indices
     ) -> Scores:
         settings, rules = self.settings, self.rules
-        penalty, ngram = settings.repetition_penalty, settings.no_repeat_ngram_size
         if not (len(too_short) or rules.banned or rules.banned_first or settings.reads_history):
             return scores
         values = scores.values if settings.constrain == "logits" else scores.logprobs()
-        if settings.reads_history:
-            history = self.tree.history[rows]
-            if settings.repeat_scope == "output":
-                history[np.arange(history.shape[1], 0, -1) > depths[:, None]] = NOTHING
-        if penalty != 1:
-            seen = history != NOTHING
-            places = np.nonzero(seen)[0], history[seen]
+        if (penalty := settings.repetition_penalty) != 1:
+            places = scores.places(*_seen(self._history(rows)))
             values[places] = torch.where(
                 (before := values[places]) < 0, before * penalty, before / penalty
             )
-        if 0 < ngram <= self.tree.history.shape[1]:
-            values[_repeated_ngram_ends(history, ngram)] = -torch.inf
+        if ngram := settings.no_repeat_ngram_size:
+            values[scores.places(*_repeated_ngram_ends(self._history(rows), ngram))] = -torch.inf
         for token in rules.eos if len(too_short) else ():
             values[too_short, scores.column(token)] = -torch.inf
         for token in rules.banned_first:
             values[np.flatnonzero(depths == 0), scores.column(token)] = -torch.inf
         if rules.banned:
-            values[:, list(map(scores.column, rules.banned))] = -torch.inf
+            banned = np.array(rules.banned)
+            values[:, scores.places(np.zeros_like(banned), banned)[1]] = -torch.inf
         normalized = settings.constrain == "logprobs" and not settings.renormalize
         return scores._replace(normalized=normalized)
 
 
+def _seen(history: NDArray[np.int32]) -> tuple[NDArray, NDArray]:
+    seen = history != NOTHING
+    return np.nonzero(seen)[0], history[seen]
+
+
 def _repeated_ngram_ends(history: NDArray[np.int32], size: int) -> tuple[NDArray, NDArray]:
     """(rows, tokens) that would complete an n-gram already in the row."""
+    if size > history.shape[1]:
+        return _seen(history[:, :0])
     ngrams = sliding_window_view(history, size, axis=1)  # [rows, places, size]
     begun = ngrams[:, -1:, 1:]
     repeats = (ngrams[:, :, :-1] == begun).all(axis=2) & (ngrams[:, :, 0] != NOTHING)

@@ -1,9 +1,10 @@
 """Asking the model for no more than the walkers need: which rows, and how much of each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from decoding.engine.beam import BeamWalker
@@ -12,20 +13,13 @@ from decoding.engine.walker import Walker
 from decoding.errors import InputError
 from decoding.kernels.devices import kernels_for
 from decoding.kernels.memory import large_buffer
-from decoding.kernels.summary import blank_summary
-from decoding.protocol import Deferred, Indices, Network, TokenRules
-from decoding.settings import Settings
+from decoding.kernels.summary import Summary, blank_summary, padded
+from decoding.protocol import Deferred, Indices, Network, Summarizing
 
 # On a CPU: with more rows in one run of the model, its activations would leave the cache.
 _ROWS_A_RUN = 1_024
 # With fewer doubtful rows, running the model again costs more than is spared.
 _WORTH_A_SECOND_RUN = 96
-_MOST_SPECIAL = 64  # a long list of banned tokens is cheaper to apply to whole scores
-
-
-def summary_suffices(cell: Settings, rules: TokenRules) -> bool:
-    is_beam = cell.strategy not in ("sample", "exact")
-    return is_beam and not cell.reads_history and len(rules.special) <= _MOST_SPECIAL
 
 
 class Scorer:
@@ -33,11 +27,7 @@ class Scorer:
         self.network, self.kernels = network, kernels_for(network.device)
         self.beams = [walker for walker in walkers if isinstance(walker, BeamWalker)]
         self.special = walkers[0].constraints.rules.special
-        self.summarizes = all(
-            summary_suffices(cell, walker.constraints.rules)
-            for walker in walkers
-            for cell in walker.cells.values()
-        )
+        self.summarizes = len(self.beams) == len(walkers)
         self._buffer = torch.zeros(0)  # reused: fresh scores would cost a tenth in page faults
 
     def score(self, step: Tensor | Deferred) -> tuple[Scores, Indices]:
@@ -60,9 +50,9 @@ class Scorer:
         rows, vocabulary = step.shape
         if rows > len(self._buffer):
             self._buffer = large_buffer((rows + rows // 4, vocabulary), self.network.device)
-        for run, tiles in self._runs(step, np.arange(rows)):
+        for run in self._runs(np.arange(rows)):
             start = 0
-            for tile in tiles:
+            for tile in step.tiles(run):
                 self._buffer[run[0] : run[-1] + 1, start : start + tile.shape[1]] = tile
                 start += tile.shape[1]
         return self._buffer[:rows]
@@ -71,33 +61,61 @@ class Scorer:
         """Scores only fall, so a row already below all of its beams' next members is not needed.
 
         The rows at the bottom of their beams wait until the others have shown whether that is so.
+        In the same way, a wide beam reads far down only the few rows that turn out to deserve it.
         """
-        (rows, vocabulary), special = step.shape, self.special
-        size = min(max(beam.shortlist for beam in self.beams), vocabulary)
-        tokens, values = blank_summary(rows, special, size)
-        scores = Scores(torch.from_numpy(values), self.network.returns_logprobs, tokens)
-
-        def fill(chosen: Indices) -> None:
-            for run, tiles in self._runs(step, chosen):
-                tokens[run], values[run] = self.kernels.summarize(tiles, len(run), special, size)
-
-        waiting = np.zeros(rows, bool)
+        (rows, vocabulary), beams = step.shape, self.beams
+        named, waiting = self._named(rows, vocabulary), np.zeros(rows, bool)
+        size = full_size = min(max(beam.shortlist for beam in beams), vocabulary)
         if self.kernels.is_cpu and not isinstance(step, Tensor):  # a GPU would synchronize again
-            waiting = ~np.any([beam.likely_needs() for beam in self.beams], axis=0)
-            waiting &= waiting.sum() >= _WORTH_A_SECOND_RUN
-        fill(np.flatnonzero(~waiting))
+            size = min(max(beam.first_shortlist for beam in beams), vocabulary)
+            if rows > _WORTH_A_SECOND_RUN:
+                waiting = ~np.any([beam.likely_needs() for beam in beams], axis=0)
+                waiting &= waiting.sum() >= _WORTH_A_SECOND_RUN
+        summary = blank_summary(named, size)
+        scores = self._fill(summary, step, named, ~waiting)
         if waiting.any():
-            needed = np.any([beam.could_need(scores) for beam in self.beams], axis=0)
-            fill(np.flatnonzero(waiting & needed))
-            waiting &= ~needed
+            needed = waiting & np.any([beam.could_need(scores) for beam in beams], axis=0)
+            scores, waiting = self._fill(summary, step, named, needed), waiting & ~needed
+        if size < full_size:
+            needed = np.any([beam.needs_more(scores, size) for beam in beams], axis=0)
+            if needed.any():
+                scores = self._fill(padded(summary, full_size - size), step, named, needed)
         return scores, np.flatnonzero(waiting)
 
-    def _runs(
-        self, step: Tensor | Deferred, rows: Indices
-    ) -> Iterator[tuple[Indices, Iterator[Tensor]]]:
-        """Some of the rows at a time, and their tiles of scores."""
+    def _fill(
+        self, summary: Summary, step: Tensor | Deferred, named: Indices, chosen: NDArray[np.bool_]
+    ) -> Scores:
+        tokens, values = summary
+        size = tokens.shape[1] - named.shape[1]
         if isinstance(step, Tensor):
-            yield rows, iter([step])
-        elif len(rows):
-            count = -(-len(rows) // _ROWS_A_RUN) if self.kernels.is_cpu else 1
-            yield from ((run, step.tiles(run)) for run in np.array_split(rows, count))
+            tokens, values = self.kernels.summarize([step], named, size)
+        else:
+            for run in self._runs(np.flatnonzero(chosen)):
+                tokens[run], values[run] = (
+                    step.summarize(run, named[run], size)
+                    if isinstance(step, Summarizing)
+                    else self.kernels.summarize(step.tiles(run), named[run], size)
+                )
+        return Scores(torch.from_numpy(values), self.network.returns_logprobs, tokens)
+
+    def _named(self, rows: int, vocabulary: int) -> Indices:
+        """For each row, the special tokens and then any that would be a repeat. -1 fills it up."""
+        special = np.broadcast_to(self.special, (rows, len(self.special)))
+        repeats = [
+            beam.constraints.repeats()
+            for beam in self.beams
+            if beam.constraints.settings.reads_history
+        ]
+        if not repeats:
+            return special.copy()
+        owners, tokens = map(np.concatenate, zip(*repeats, strict=True))
+        others = ~np.isin(tokens, self.special)
+        owners, tokens = np.divmod(np.unique((owners * vocabulary + tokens)[others]), vocabulary)
+        places = np.arange(len(owners)) - np.searchsorted(owners, owners)
+        own = np.full((rows, places.max(initial=-1) + 1), -1)
+        own[owners, places] = tokens
+        return np.hstack([special, own])
+
+    def _runs(self, rows: Indices) -> list[Indices]:
+        count = -(-len(rows) // _ROWS_A_RUN) if self.kernels.is_cpu else 1
+        return np.array_split(rows, count) if len(rows) else []

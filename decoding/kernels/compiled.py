@@ -11,7 +11,8 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import overload
+from llvmlite import ir
+from numba.extending import intrinsic, overload
 
 # Sums may be reordered, which lets them use vector instructions. Infinities keep their meaning.
 _REORDERING = {"reassoc", "contract", "nsz", "arcp"}
@@ -101,7 +102,7 @@ def capped(x: np.float32, cap: np.float32) -> np.float32:
 
 
 def widened(value: Any) -> np.float32:
-    """A float32, or a bfloat16 that is given by its bits, as a float32. Only in compiled loops."""
+    """A number from `memory.as_array` as a float32. Only in compiled loops."""
     raise NotImplementedError
 
 
@@ -109,4 +110,14 @@ def widened(value: Any) -> np.float32:
 def _widened(value):  # type: ignore[no-untyped-def]  # numba wants the signature of its result
     if value == numba.int16:
         return lambda value: np.int32(np.int32(value) << 16).view(np.float32)
+    if value == numba.uint16:
+        return lambda value: _from_half(value)
     return lambda value: value
+
+
+@intrinsic
+def _from_half(_context, _bits):  # type: ignore[no-untyped-def]
+    def emit(_context, builder, _signature, arguments):  # type: ignore[no-untyped-def]
+        return builder.fpext(builder.bitcast(arguments[0], ir.HalfType()), ir.FloatType())
+
+    return numba.float32(numba.uint16), emit

@@ -20,6 +20,7 @@ from decoding.kernels.norm import Norm
 from decoding.kernels.products import Linear
 from decoding.kernels.source_attention import Sources, attend_within
 from decoding.kernels.summary import Summary
+from decoding.protocol import Indices
 
 # To PyTorch this is the CPU, and to us a GPU: tests and benchmarks run the GPU's code on it.
 REHEARSAL = "cpu:0"
@@ -48,7 +49,7 @@ class Kernels:
     attend: Callable[[Tensor, Tensor, Reach, Tensor, Heads], Attended]
     attend_to_block: Callable[[Tensor, Tensor, Spans, Heads], Attended]
     attend_within: Callable[[Tensor, Sources, Heads], Tensor]
-    summarize: Callable[[Iterable[Tensor], int, tuple[int, ...], int], Summary]
+    summarize: Callable[[Iterable[Tensor], Indices, int], Summary]
 
 
 @cache

@@ -38,6 +38,7 @@ class _Unsigned(Linear):
     ) -> None:
         levels, scales = quantize.symmetric(weight, highest_level)
         self.scales, self.zeros = scales[:, 0], torch.zeros(len(weight), dtype=torch.int64)
+        self.steps = self.scales
         self.sums = (levels.sum(dim=1) * self.scales).numpy()
         self.bias = (torch.zeros(len(weight)) if bias is None else bias).contiguous().numpy()
         self.emulation = None if native else Plain(levels, None)
@@ -48,6 +49,11 @@ class _Unsigned(Linear):
     def convert(self, inputs: Tensor) -> tuple[Tensor, NDArray]:
         levels, ranges = quantize.unsigned(inputs)
         return in_few_shapes(levels), ranges
+
+    def convert_unbiased(self, inputs: Tensor) -> tuple[tuple[Tensor, NDArray], NDArray]:
+        levels, ranges = self.convert(inputs)
+        quantize.unbias(inputs.numpy(), levels.numpy(), ranges)
+        return (levels, ranges), ranges[:, 1]
 
     def multiply(self, inputs: tuple[Tensor, NDArray]) -> Tensor:
         levels, ranges = inputs
@@ -83,6 +89,10 @@ def quantizer(device: str) -> str:
         return _ON_ANY_DEVICE
     native = (name for name, level in _HIGHEST_LEVELS.items() if _is_native(level))
     return _adopted or next(native, _ON_ANY_DEVICE)
+
+
+def is_fast() -> bool:
+    return any(map(_is_native, _HIGHEST_LEVELS.values()))
 
 
 @contextmanager

@@ -5,6 +5,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+_BITS = {torch.bfloat16: torch.int16, torch.float16: torch.uint16}
+
 
 def to_device(array: NDArray, device: str | torch.device) -> Tensor:
     tensor = torch.from_numpy(array)
@@ -14,8 +16,8 @@ def to_device(array: NDArray, device: str | torch.device) -> Tensor:
 
 
 def as_array(tensor: Tensor) -> NDArray:
-    """The same memory. NumPy has no bfloat16, so that comes as its bits."""
-    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+    """The same memory. numba has no 16-bit floats, so those come as their bits."""
+    return tensor.view(_BITS.get(tensor.dtype, tensor.dtype)).numpy()
 
 
 def large_buffer(shape: tuple[int, ...], device: str, dtype: torch.dtype = torch.float32) -> Tensor:

@@ -38,3 +38,14 @@ def restore(products: NDArray, ranges: NDArray, sums: NDArray, bias: NDArray) ->
         low, step = ranges[row, 0], ranges[row, 1]
         for i in range(len(sums)):
             products[row, i] = products[row, i] * step + low * sums[i] + bias[i]
+
+
+@vectorized
+def unbias(rows: NDArray, levels: NDArray, ranges: NDArray) -> None:
+    for row in range(len(rows)):
+        low, step = ranges[row, 0], ranges[row, 1]
+        exact = rounded = np.float32(1e-30)
+        for i in range(rows.shape[1]):
+            exact += rows[row, i] * rows[row, i]
+            rounded += rows[row, i] * (np.float32(levels[row, i]) * step + low)
+        ranges[row, 0], ranges[row, 1] = low * exact / rounded, step * exact / rounded

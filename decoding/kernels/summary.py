@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from decoding.kernels.compiled import compiled, exp, vectorized
+from decoding.protocol import Indices
 
 # The best k tokens lie in the k groups with the highest maxima, so only those are searched.
 _GROUP = 64
@@ -16,30 +17,46 @@ _GROUP = 64
 class Summary(NamedTuple):
     """A small vocabulary for each row, with the same softmax as the whole one.
 
-    First come the special tokens, then the best others in any order. The last column of `values`
-    stands for all the rest together. Unused places hold minus infinity.
+    First come the *named* tokens, which a constraint may act on, then the best others in any
+    order. The last column of `values` stands for all the rest together. Unused places hold minus
+    infinity.
     """
 
-    tokens: NDArray[np.int64]  # [rows, special + size]
-    values: NDArray[np.float64]  # [rows, special + size + 1]
+    tokens: NDArray[np.int64]  # [rows, named + size]
+    values: NDArray[np.float64]  # [rows, named + size + 1]
 
 
-def blank_summary(rows: int, special: tuple[int, ...] | NDArray, size: int) -> Summary:
-    tokens = np.zeros((rows, len(special) + size), np.int64)
-    tokens[:, : len(special)] = special
-    return Summary(tokens, np.full((rows, len(special) + size + 1), -np.inf))
+def blank_summary(named: Indices, size: int) -> Summary:
+    tokens = np.zeros((len(named), named.shape[1] + size), np.int64)
+    tokens[:, : named.shape[1]] = named
+    return Summary(tokens, np.full((len(named), tokens.shape[1] + 1), -np.inf))
 
 
-def summarize(tiles: Iterable[Tensor], rows: int, special: tuple[int, ...], size: int) -> Summary:
+def padded(summary: Summary, places: int) -> Summary:
+    """With room for more of the best tokens."""
+    tokens, values = summary
+    wider = blank_summary(tokens, places)
+    wider.values[:, : tokens.shape[1]], wider.values[:, -1] = values[:, :-1], values[:, -1]
+    return wider
+
+
+def summarize(tiles: Iterable[Tensor], named: Indices, size: int) -> Summary:
     """`tiles` are [rows, some tokens], in the vocabulary's order. They are overwritten.
 
-    Of equal scores the lower token is kept, which `torch.topk` does not promise.
+    `named` has distinct tokens for each row, and -1 in unused places. Of equal scores the lower
+    token is kept, which `torch.topk` does not promise.
     """
-    return with_the_rest_apart(_gather(tiles, rows, np.array(special), size), size)
+    tokens, values = blank_summary(named, size)
+    totals, maxima, first_token = np.zeros(len(named)), np.empty(_GROUP, np.float32), 0
+    for tile in tiles:
+        _absorb(tile.contiguous().numpy(), first_token, size, tokens, values, totals, maxima)
+        first_token += tile.shape[1]
+    values[:, -1] += np.log(np.maximum(totals, 1))
+    return with_the_rest_apart(Summary(tokens, values), size)
 
 
 def with_the_rest_apart(summary: Summary, size: int) -> Summary:
-    """So far the last column sums all but the special tokens. Take the `size` best out of it."""
+    """So far the last column sums all but the named tokens. Take the `size` best out of it."""
     best, others = summary.values[:, -1 - size : -1], summary.values[:, -1]
     with np.errstate(divide="ignore", invalid="ignore"):
         others += np.log1p(-np.fmin(np.exp(best - others[:, None]).sum(axis=1), 1))
@@ -53,21 +70,11 @@ def ranked(tokens: NDArray, values: NDArray) -> tuple[NDArray, NDArray]:
     return tokens, values
 
 
-def _gather(tiles: Iterable[Tensor], rows: int, special: NDArray, size: int) -> Summary:
-    tokens, values = blank_summary(rows, special, size)
-    totals, maxima, first_token = np.zeros(rows), np.empty(_GROUP, np.float32), 0
-    for tile in tiles:
-        _absorb(tile.contiguous().numpy(), first_token, special, tokens, values, totals, maxima)
-        first_token += tile.shape[1]
-    values[:, -1] += np.log(np.maximum(totals, 1))
-    return Summary(tokens, values)
-
-
 @compiled
 def _absorb(
     tile: NDArray,
     first_token: int,
-    special: NDArray,
+    size: int,
     tokens: NDArray,
     values: NDArray,
     totals: NDArray,
@@ -76,11 +83,11 @@ def _absorb(
     """The last of `values` is the highest score so far, and the unit of the softmax's `totals`."""
     for row in range(len(tile)):
         scores = tile[row]
-        for place, token in enumerate(special):
+        for place, token in enumerate(tokens[row, :-size]):
             if 0 <= token - first_token < len(scores):
                 values[row, place] = scores[token - first_token]
                 scores[token - first_token] = -np.inf
-        best, best_tokens = values[row, len(special) : -1], tokens[row, len(special) :]
+        best, best_tokens = values[row, -1 - size : -1], tokens[row, -size:]
         highest = _keep_best(scores, first_token, best, best_tokens, maxima)
         if highest > values[row, -1]:
             totals[row] *= np.exp(values[row, -1] - highest)
@@ -138,7 +145,13 @@ def _kth_highest(maxima: NDArray, k: int) -> float:
 def _sort(tokens: NDArray, values: NDArray) -> None:
     """Each row, by heapsort."""
     for row in range(len(tokens)):
-        heap, own = values[row], tokens[row]
+        heap, own, used = values[row], tokens[row], 0
+        for place in range(len(heap)):  # under a wide beam, most rows leave most places unused
+            if heap[place] > -np.inf:
+                value, token = heap[place], own[place]
+                heap[place], own[place] = heap[used], own[used]
+                heap[used], own[used], used = value, token, used + 1
+        heap = heap[:used]
         for place in range(len(heap) // 2 - 1, -1, -1):
             _sink(heap, own, place, heap[place], own[place])
         for last in range(len(heap) - 1, 0, -1):

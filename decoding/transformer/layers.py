@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from decoding.kernels import screening
 from decoding.kernels.attention import Heads
-from decoding.kernels.devices import kernels_for
+from decoding.kernels.devices import Projection, kernels_for
 from decoding.kernels.memory import take_rows, to_device
 from decoding.kernels.norm import Norm
 from decoding.kernels.products import Linear
@@ -64,6 +65,13 @@ class Builder:
             max(self.widest, len(weight)),
         )
         return self.kernels.linear(weight, bias, precision or self.precision)
+
+    def projection(self) -> Projection:
+        weight, bias = self.weights.projection.weight, self.weights.projection.bias
+        plain = self.kernels.is_cpu and self.precision == "fp32" and not self.weights.projection_cap
+        if plain and screening.pays(weight):
+            return screening.Screened(self.embedding(weight), bias)
+        return self.kernels.projection(weight, bias, self.precision)
 
     def norm(self, norm: Affine | None, dtype: torch.dtype | None = None) -> Function:
         dtype = dtype or self.narrow

@@ -11,7 +11,9 @@ from torch import Tensor
 
 from decoding.kernels.gpu.turns import scratch_bytes
 from decoding.kernels.memory import to_device
+from decoding.kernels.screening import Screened
 from decoding.kernels.source_attention import Sources
+from decoding.kernels.summary import Summary
 from decoding.protocol import Deferred, Footprint, Indices, Source
 from decoding.transformer.cache import SPARE, Cache
 from decoding.transformer.layers import Attend, Builder, PackedStack
@@ -30,9 +32,7 @@ class TransformerNetwork:
         self.device, self.kernels = device, build.kernels
         self.encoder = PackedStack(weights.encoder, build) if weights.encoder else None
         self.decoder = PackedStack(weights.decoder, build)
-        self.projection = self.kernels.projection(
-            weights.projection.weight, weights.projection.bias, precision
-        )
+        self.projection = build.projection()
         self.projection_scale, self.projection_cap = (
             weights.projection_scale,
             weights.projection_cap,
@@ -142,6 +142,16 @@ class TransformerBatch:
 
     @torch.inference_mode()
     def tiles(self, rows: Indices) -> Iterator[Tensor]:
+        tiles, cap = self.network.projection.tiles(self._hidden(rows)), self.network.projection_cap
+        return (tile.div_(cap).tanh_().mul_(cap) for tile in tiles) if cap else tiles
+
+    @torch.inference_mode()
+    def summarize(self, rows: Indices, named: Indices, size: int) -> Summary:
+        if isinstance(projection := self.network.projection, Screened):
+            return projection.summarize(self._hidden(rows), named, size)
+        return self.network.kernels.summarize(self.tiles(rows), named, size)
+
+    def _hidden(self, rows: Indices) -> Tensor:
         network, outputs, decoder = self.network, self.outputs, self.network.decoder
         attend = network.kernels.attend
         ancestors, has = outputs.reach(rows), self.has_beginning[rows]
@@ -157,9 +167,7 @@ class TransformerBatch:
 
         across = self.source_attention(rows) if network.encoder else None
         hidden = decoder.run(self.inputs[rows], positions, attend_self, across)
-        tiles = network.projection.tiles(hidden.mul_(network.projection_scale))
-        cap = network.projection_cap
-        return (tile.div_(cap).tanh_().mul_(cap) for tile in tiles) if cap else tiles
+        return hidden.mul_(network.projection_scale)
 
     def source_attention(self, rows: Indices) -> Attend:
         network, tokens = self.network, self.sources.reach(rows)

@@ -9,23 +9,23 @@ from torch import Tensor
 from decoding.kernels.gpu.turns import to_host
 from decoding.kernels.memory import to_device
 from decoding.kernels.summary import Summary, with_the_rest_apart
+from decoding.protocol import Indices
 
 
 def summarize(
     best_tokens: Callable[[Tensor, int], Tensor],
     tiles: Iterable[Tensor],
-    rows: int,
-    special: tuple[int, ...],
+    named: Indices,
     size: int,
 ) -> Summary:
     [scores] = tiles
-    named = np.array(special, np.int64)
-    columns = to_device(named, scores.device).expand(rows, -1)
+    columns = to_device(np.where(named < 0, named[:, :1], named), scores.device)
     of_named = scores.gather(1, columns)
     scores.scatter_(1, columns, -torch.inf)
     table = to_host(torch.cat([of_named.float(), best_tokens(scores, size)], dim=1))
     values, log_sums, best = np.split(table, [-size - 1, -size], axis=1)
     values = values.astype(np.float64)
     values[:, -1] += log_sums[:, 0]
-    tokens = np.hstack([np.broadcast_to(named, of_named.shape), best.astype(np.int64)])
+    values[:, : named.shape[1]][named < 0] = -np.inf
+    tokens = np.hstack([named, best.astype(np.int64)])
     return with_the_rest_apart(Summary(tokens, values), size)

@@ -1,12 +1,11 @@
 """Sparing the model the rows that cannot matter."""
 
 import random
-from dataclasses import replace
 
 import pytest
 
 from decoding import Settings, decode, load_model
-from decoding.engine import scoring
+from decoding.engine import beam, scoring
 from decoding.protocol import TokenRules
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 from tests.decoding.toys import Toy, ToyBatch, by_reference, random_settings, random_toy, tokens_of
@@ -24,9 +23,8 @@ class DeferringBatch(ToyBatch):
         return self
 
     def tiles(self, rows):
-        assert not set(rows) & set(self.requested)
+        self.toy.scored.extend(self.rows[row] for row in rows if row not in self.requested)
         self.requested += list(rows)
-        self.toy.scored.extend(self.rows[row] for row in rows)
         return iter(self.scores[list(rows)].split(4, dim=1))
 
 
@@ -39,14 +37,13 @@ def always_in_two_runs(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(120))
-def test_random_grids_still_equal_the_reference(seed):
+def test_random_grids_still_equal_the_reference(monkeypatch, seed):
+    monkeypatch.setattr(beam, "_FIRST_SHORTLIST", 1 + seed % 3)
     rng, ties = random.Random(seed), seed % 2 == 0
     eos = rng.choice([(0,), (0,), (0, 3)])
     rules = TokenRules(eos, rng.choice([(), (1,)]), rng.choice([None, 0]), rng.choice([(), (4,)]))
     toy = random_toy(seed, rng.choice([6, 9, 14]), ties, rules=rules)
     grid = [random_settings(rng, exact_arithmetic=ties) for _ in range(rng.choice([1, 1, 3]))]
-    if seed % 8:  # the rest keep constraints that need whole scores
-        grid = [replace(cell, no_repeat_ngram_size=0, repetition_penalty=1) for cell in grid]
     sentences = ["1", "22", "3141", "5", "89"]
     decoded = decode(toy.model, sentences, grid, memory_mb=rng.choice([0.02, 100]))
     assert decoded.model_rows == len(toy.scored)

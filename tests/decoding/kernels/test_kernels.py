@@ -42,7 +42,7 @@ def test_a_summary_ranks_as_a_stable_sort_and_keeps_the_softmax(device, tile, vo
     scores[0, 1], scores[1, : vocabulary - 2] = 60, -torch.inf
     special = (1, vocabulary - 1)
     tiles = [each.clone() for each in scores.split(tile, dim=1)]
-    tokens, values = kernels_for(device).summarize(tiles, len(scores), special, size)
+    tokens, values = kernels_for(device).summarize(tiles, np.tile(special, (12, 1)), size)
     assert (values[:, :2] == scores[:, special].numpy()).all()
 
     best, order = scores.sort(descending=True, stable=True)
