@@ -12,6 +12,8 @@ from typing import Any, NamedTuple
 
 import torch
 
+from decoding.models.options import DTYPES
+
 
 class Translations(NamedTuple):
     texts: list[str]
@@ -165,7 +167,8 @@ class Transformers(HubPeer):
         if self.is_lm:
             kind, self.tokenizer.padding_side = transformers.AutoModelForCausalLM, "left"
             self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
-        self.model = kind.from_pretrained(model, dtype=torch.float32).to(self.device)
+        self.model = kind.from_pretrained(model, dtype=DTYPES.get(self.precision, torch.float32))
+        self.model.to(self.device)
         if self.static:
             self.cache = transformers.DynamicCache(config=self.model.config)
             static = torch.tensor([self.static], device=self.device)

@@ -1,0 +1,1 @@
+"""Checks and measurements of the code for GPUs. They import nothing of `sweeps`."""
