@@ -1,10 +1,11 @@
 """All that the search knows of a CTC model, and its output kept on disk."""
 
-import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,9 +34,9 @@ class Acoustics:
             return self._computed(source)
         path = kept / self.made_from[:16] / f"{fingerprint(self.made_from, source.identity)}.npz"
         if reuse:
-            damaged = OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile
-            with suppress(*damaged), np.load(path) as saved:  # a zip file has a checksum
-                return saved["frames"]
+            # A zip file has a checksum, and each kind of damage to it has an error of its own.
+            with suppress(Exception), ZipFile(path) as saved:
+                return np.load(BytesIO(saved.read("frames.npy")))
         frames = self._computed(source)
         with suppress(OSError), replacing(path) as file:  # a cluster's node may not reach it
             np.savez(file, frames=frames)

@@ -14,6 +14,12 @@ _KENLM_ORDERS = range(2, 7)  # as it is usually compiled
 _NO_LIMIT = -1e9
 
 
+def pyctcdecode_labels(labels: list[str]) -> list[str]:
+    if not any(label.startswith(" ") and label.strip() for label in labels):
+        return labels
+    return [label.replace(" ", _WORD_START) for label in labels]
+
+
 @dataclass(frozen=True)
 class CtcTarget(Deployed):
     search: CtcSettings  # canonical
@@ -21,11 +27,7 @@ class CtcTarget(Deployed):
 
     @property
     def labels(self) -> list[str]:
-        """As pyctcdecode wants them."""
-        labels = self.model["labels"]
-        if not any(label.startswith(" ") and label.strip() for label in labels):
-            return labels
-        return [label.replace(" ", _WORD_START) for label in labels]
+        return pyctcdecode_labels(self.model["labels"])
 
     def obstacle(self) -> str:
         """Why there can be no script, if so."""
