@@ -29,7 +29,7 @@ def write_deployment(
         if run.parent.is_dir() and not any(run.parent.iterdir()):
             run.parent.rmdir()
         return None
-    if isinstance(target, Target) and target.preset == "transformers":
+    if isinstance(target, Target) and target.preset == "transformers" and not target.is_whisper:
         write_file(config, generation_config(target))
     write_file(run, script(target, cell.name, note))
     return run

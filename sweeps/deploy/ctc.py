@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from decoding import PRESETS, CtcSettings
-from sweeps.deploy.toolkits import FLOATS, Deployed
+from sweeps.deploy.toolkits import FLOATS, HAS_ADAPTER, Deployed
 from sweeps.records import NGramInfo
 from sweeps.spelling import spelled
 
@@ -39,7 +39,7 @@ class CtcTarget(Deployed):
         if self.lm and (order := len(self.lm["counts"])) not in _KENLM_ORDERS:
             return f"KenLM, which pyctcdecode calls, takes no {order}-gram model."
         if self.model["adapter"]:
-            return "the model has an adapter. Save the result of merge_and_unload, and tune that."
+            return HAS_ADAPTER
         # It lacks pieces that are part of a character, or that end a word.
         odd = (label for label in self.model["labels"] if "\ufffd" in label or " " in label[1:])
         if set(odd) - {" ⁇ "} or len(set(labels)) < len(labels):

@@ -9,7 +9,15 @@ from msgspec import structs
 from decoding import CtcSettings, Settings, resolve
 from decoding.importing import import_folder
 from sweeps.deploy.ctc import CtcTarget
-from sweeps.deploy.toolkits import ANY_TOOLKIT, CTRANSLATE2_CONVERTS, TOOLKITS, Deployed, Target
+from sweeps.deploy.toolkits import (
+    ANY_TOOLKIT,
+    CTRANSLATE2_CONVERTS,
+    HAS_ADAPTER,
+    NOT_FOR_WHISPER,
+    TOOLKITS,
+    Deployed,
+    Target,
+)
 from sweeps.folder import search_of
 from sweeps.records import ModelInfo
 from sweeps.spelling import printable, spelled
@@ -46,6 +54,8 @@ def express(summary: Summary, cell: CellSummary) -> Expression:
         return _no_script(f"{toolkit.name} cannot load this model.{advice}")
 
     target = Target(**_deployed(summary, cell, record), search=search.canonical())
+    if target.is_whisper and model["adapter"]:
+        return _no_script(HAS_ADAPTER)
     if lost := _inexpressible(target):
         more = " and more" * (len(lost) > 2)
         return _no_script(f"{toolkit.name} has no setting for {', '.join(lost[:2])}{more}.")
@@ -115,7 +125,9 @@ def _inexpressible(target: Target) -> list[str]:
         given["stop_at"] = search.stop_at
     if target.preset == "ctranslate2":
         given["blank_source"] = "skip"
-    nearest = resolve(target.preset, **given).canonical()
+    if target.is_whisper:
+        given = {k: v for k, v in given.items() if k not in NOT_FOR_WHISPER[target.preset]}
+    nearest = resolve(target.preset, target.model.get("by_preset"), **given).canonical()
     if nearest.strategy != search.strategy:
         return ["width_one=beam"]
     wanted, got = (asdict(_for_model(each, target)) for each in (search, nearest))
@@ -126,7 +138,8 @@ def _inexpressible(target: Target) -> list[str]:
 def _for_model(search: Settings, target: Target) -> Settings:
     """A canonical form, less the keys that cannot change this model's best output."""
     is_beam = search.strategy == "beam"
-    bans = target.model["banned"] or search.min_len or search.min_len_ratio or search.reads_history
+    bans = target.model["banned"] or target.model.get("banned_first")
+    bans = bans or search.min_len or search.min_len_ratio or search.reads_history
     search = replace(search, n_best=1)
     if target.model["forced_last"] is None or (not is_beam and search.forced_eos == "scored"):
         search = replace(search, forced_eos="free")

@@ -23,7 +23,7 @@ def script(target: Deployed, name: str, caveat: str) -> str:
     if isinstance(target, CtcTarget):
         return render(target.preset, target, name, caveat, **target.variables())
     assert isinstance(target, Target)
-    return _text_script(target, name, caveat)
+    return _token_script(target, name, caveat)
 
 
 def render(template: str, target: Deployed, name: str, caveat: str, **variables: Any) -> str:
@@ -50,13 +50,13 @@ def render(template: str, target: Deployed, name: str, caveat: str, **variables:
     )
 
 
-def _text_script(target: Target, name: str, caveat: str) -> str:
+def _token_script(target: Target, name: str, caveat: str) -> str:
     toolkit, search, model = TOOLKITS[target.preset], target.search, target.model
     width = search.beam_size if search.strategy == "beam" else 1
     # A language model cannot continue nothing.
     can_be_empty = not (model["has_encoder"] or model["before"] or target.has_prompt)
     return render(
-        target.preset,
+        "whisper-" * target.is_whisper + target.preset,
         target,
         name,
         caveat,
@@ -124,7 +124,7 @@ def _longest(target: Target) -> str:
     _, most = search.length_limits(_capacity(target))
     if most == MAX_LENGTH and not (positions and positions <= MAX_LENGTH):
         caps.append(str(MAX_LENGTH))
-    if positions and model["has_encoder"] and most >= positions:
+    if positions and model["has_encoder"] and most > positions:
         caps.append(str(positions))
     if positions and not model["has_encoder"]:
         caps.append(f"{positions + 1} - len(tokens)")

@@ -8,6 +8,8 @@ from decoding import Settings
 from decoding.prompts import PLACEHOLDER, split_template
 
 Arguments = dict[str, Any]
+# Why a speech model can have no script.
+HAS_ADAPTER = "the model has an adapter. Save the result of merge_and_unload, and tune that."
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Target(Deployed):
         return split_template(self.model["template"], self.model.get("columns", ()))
 
     @property
+    def is_whisper(self) -> bool:
+        return self.model["architecture"] == "whisper"
+
+    @property
     def has_prompt(self) -> bool:
         return self.model["template"] != PLACEHOLDER
 
@@ -48,7 +54,7 @@ class Target(Deployed):
         model = self.model
         names_language = not set(model["before"]).isdisjoint(model.get("hidden", ()))
         has_words = bool("".join(self.parts[::2]).strip())
-        return model["has_encoder"] and not (has_words or names_language)
+        return model["has_encoder"] and not (has_words or names_language or self.is_whisper)
 
 
 def _transformers(target: Target) -> Arguments:
@@ -143,9 +149,13 @@ TOOLKITS = {
     "torchlingo": Toolkit("TorchLingo", "torchlingo", {"fp32": "float32"}, (), _torchlingo),
 }
 
+# The keys that a toolkit's script for Whisper cannot set, though its script for text can.
+NOT_FOR_WHISPER = {"transformers": ("stop_at",), "ctranslate2": (*_MINIMUM, "top_p", "stop_at")}
+
 # The `model_type`s that CTranslate2 4.9 converts.
 CTRANSLATE2_CONVERTS = {
     *("bart", "m2m_100", "marian", "mbart", "mt5", "pegasus", "t5", "t5gemma", "t5gemma2", "umt5"),
+    "whisper",
     *("bloom", "codegen", "falcon", "gpt2", "gpt_bigcode", "gpt_neox", "gptj", "llama", "mistral"),
     *("gemma", "gemma2", "gemma3", "gemma3_text", "gemma4", "gemma4_text", "mpt", "opt", "phi"),
     *("gemma4_unified", "gemma4_unified_text", "phi3", "qwen2", "qwen3", "qwen3_5", "qwen3_5_text"),

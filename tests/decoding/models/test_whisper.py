@@ -88,13 +88,13 @@ def test_every_strategy_shares_one_run_of_the_encoder(tiny_whisper, paths):
     assert decode(model, paths[:2], grid[-1:]).texts[0] == decode(model, paths[:2], grid).texts[-1]
 
 
-def test_a_gpus_code_gives_the_same(tiny_whisper, paths):
+def test_a_gpus_code_gives_the_same(tiny_whisper, paths, plain_forms):
     cpu, gpu = (load_model(tiny_whisper, langs="en", device=each) for each in ("cpu", REHEARSAL))
     assert best_tokens(gpu, paths[:2], None) == best_tokens(cpu, paths[:2], None)
 
 
 @pytest.mark.parametrize(("device", "precision"), [("cpu", "int8"), (REHEARSAL, "bf16")])
-def test_narrow_precisions_score_about_alike(tiny_whisper, paths, device, precision):
+def test_narrow_precisions_score_about_alike(tiny_whisper, paths, plain_forms, device, precision):
     def first_score(**options):
         model = load_model(tiny_whisper, langs="en", **options)
         [[output]] = decode(model, paths[:1], [resolve(None, beam_size=1, max_len=1)]).outputs
