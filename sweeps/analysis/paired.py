@@ -24,7 +24,7 @@ UNSEEN_SENTENCES = 0.7
 UNSEEN_ANSWERS = 1.5  # the rule of three: no disagreement in n questions allows a rate of 3 / n
 
 _LEAST_AGREEMENT = 0.25  # so that equal changes to every sentence still have an interval
-_FEWEST_TO_RESAMPLE = 10  # units
+FEWEST_TO_RESAMPLE = 10  # units
 _MOST_TO_RESAMPLE = 4_096  # more units are first added up in this many groups
 _BLOCK_VALUES = 2_000_000
 _CRITICAL = -round(LEVEL * RESAMPLES)  # its place among sorted resamples
@@ -61,7 +61,7 @@ class Family:
         self.scores = scores
         self._search = np.array(search)  # [cell]: equal where cells are one search
         self._degrees = scores.units - 1
-        self._resamples = scores.units >= _FEWEST_TO_RESAMPLE
+        self._resamples = scores.units >= FEWEST_TO_RESAMPLE
         self._measured: dict[Contrast, _Measured] = {}
         self._largest = np.sort(self._measure(planned))  # [resample]: the largest |t|
         self._planned = {self._test(contrast) for contrast in planned}
@@ -80,13 +80,6 @@ class Family:
         """The jackknife's standard error, and the allowance for unseen sentences."""
         self.estimates([contrast])
         return self._measured[contrast].se, self._measured[contrast].allowance
-
-    def reach(self, contrasts: Sequence[Contrast], level: float) -> np.ndarray:
-        """Half the width of each one's joint interval, at a level other than the usual."""
-        resampled = float(self._largest[-max(round(level * RESAMPLES), 1)])
-        tests = 1 if self._resamples else max(self.tests, 1)
-        critical = max(resampled, student(self._degrees, tests * LEVEL / level))
-        return critical * np.array([math.hypot(*self.errors(each)) for each in contrasts])
 
     def _estimate(self, contrast: Contrast) -> Estimate:
         delta, seed_se, se, allowance, critical, p = self._measured[contrast]
@@ -141,8 +134,7 @@ class Family:
 
             critical = p = np.zeros(len(block))
             if self._resamples:
-                # With the whole allowance, resamples would hide the run-ons that were seen.
-                t = _resampled_t(influences, allowance / 2)  # [contrast, resample]
+                t = abs(resampled_t(influences, allowance))  # [contrast, resample]
                 largest = np.maximum(largest, t.max(axis=0))
                 observed = abs(deltas) / np.maximum(np.hypot(se, allowance), 1e-300)
                 p = (t >= observed[:, None]).mean(axis=1)
@@ -187,8 +179,9 @@ def _cancels(terms: np.ndarray) -> np.ndarray:
     return ((a == b) & (c == d)) | ((a == c) & (b == d))
 
 
-def _resampled_t(influences: np.ndarray, allowance: np.ndarray) -> np.ndarray:
+def resampled_t(influences: np.ndarray, allowance: np.ndarray) -> np.ndarray:
     """[contrast, unit] -> [contrast, resample]"""
+    allowance = allowance / 2  # with all of it, resamples would hide the run-ons that were seen
     if influences.shape[1] > _MOST_TO_RESAMPLE:
         edges = np.linspace(0, influences.shape[1], _MOST_TO_RESAMPLE, endpoint=False)
         influences = np.add.reduceat(influences, edges.astype(int), axis=1)
@@ -199,7 +192,7 @@ def _resampled_t(influences: np.ndarray, allowance: np.ndarray) -> np.ndarray:
     variances = (scaled * scaled) @ _counts(units) - shifts * shifts / units
     variances += ((allowance[:, None] / size) ** 2).astype(np.float32)
     # A resample that misses the one unit that differs would otherwise have an infinite t.
-    return abs(shifts) * math.sqrt(1 - 1 / units) / np.sqrt(np.maximum(variances, 1e-4))
+    return shifts * math.sqrt(1 - 1 / units) / np.sqrt(np.maximum(variances, 1e-4))
 
 
 @lru_cache(maxsize=2)

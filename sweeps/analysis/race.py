@@ -5,13 +5,22 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from sweeps.analysis.paired import LEVEL, Family
+from sweeps.analysis.paired import (
+    FEWEST_TO_RESAMPLE,
+    LEVEL,
+    RESAMPLES,
+    Family,
+    blocks,
+    combined,
+    resampled_t,
+    student,
+)
 from sweeps.analysis.recommendation import EQUAL_COST, margin_of, relative_costs
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.validity import is_broken
 from sweeps.records import DroppedCell
 
-_FIRST_LOOK, _FEWEST_UNITS = 50, 10
+_FIRST_LOOK = 50
 _GROWTH = 1.5
 _LAST_SHARE = 0.75  # a later look would cost more than it can save
 
@@ -20,7 +29,7 @@ def looks(units: Sequence[int]) -> list[int]:
     """After how many sentences to look, given the size of each unit in the shuffle's order."""
     found: list[int] = []
     last = _LAST_SHARE * sum(units)
-    for end in list(accumulate(units))[_FEWEST_UNITS - 1 :]:
+    for end in list(accumulate(units))[FEWEST_TO_RESAMPLE - 1 :]:
         if (_GROWTH * found[-1] if found else _FIRST_LOOK) <= end <= last:
             found.append(end)
     return found
@@ -29,13 +38,11 @@ def looks(units: Sequence[int]) -> list[int]:
 def losers(sweep: ScoredSweep, looks: int) -> list[DroppedCell]:
     """The cells that are shown, at one of so many looks, to trail the leader beyond the margin."""
     leader = _leader(sweep)
-    if leader is None:
+    if leader is None or sweep.design.units < FEWEST_TO_RESAMPLE:
         return []
     margin, kept = margin_of(sweep) or 0, _kept_searches(sweep)
-    pairs = [(cell, leader) for cell in range(len(sweep.cells))]
-    family = Family(sweep.main, sweep.search, pairs)
     leads = sweep.merit[leader] - sweep.merit
-    least = leads - family.reach(pairs, 2 * LEVEL / looks)
+    least = leads - _most_overstated(sweep, leader, looks)
     return [
         DroppedCell(
             name=sweep.names[cell],
@@ -48,6 +55,25 @@ def losers(sweep: ScoredSweep, looks: int) -> list[DroppedCell]:
         for cell in np.flatnonzero(least > margin)
         if sweep.search[cell] not in kept
     ]
+
+
+def _most_overstated(sweep: ScoredSweep, leader: int, looks: int) -> np.ndarray:
+    """[cell]: how much of the leader's lead chance can explain, for all cells and looks together.
+
+    Only one tail counts. Where a cell runs on now and then, the long tail is the other one.
+    """
+    scores, pairs = sweep.main, [(cell, leader) for cell in range(len(sweep.cells))]
+    family = Family(scores, sweep.search, pairs)
+    errors = np.array([family.errors(pair) for pair in pairs])  # [cell, se or allowance]
+    largest = np.zeros(RESAMPLES)
+    for block in blocks(pairs, scores):
+        cells = np.array(block).T
+        influences = combined(scores.influences[scores.system[cells]]) * scores.metric.direction
+        t = resampled_t(influences, errors[cells[0], 1])  # [cell, resample]
+        largest = np.maximum(largest, t.max(axis=0))
+    resampled = np.quantile(largest, 1 - LEVEL / looks, method="higher")
+    critical = max(resampled, student(scores.units - 1, looks / 2))
+    return critical * np.hypot(*errors.T)
 
 
 def _leader(sweep: ScoredSweep) -> int | None:

@@ -58,7 +58,7 @@ def claim(folder: Path, config: str, identity: str) -> None:
         shelf = _numbered(folder, EARLIER)
         for path in earlier:
             path.rename(shelf / path.name)
-        print(f"{folder} held another sweep's results, which are now in {shelf}.")
+        print(f"{folder} held earlier results, which are now in {shelf}.")
     write_file(folder / CONFIG, f"{header}\n{config}")
 
 
