@@ -142,7 +142,9 @@ class _Searches:
     def outputs(self, job: Job, texts: dict[tuple[int, ...], str]) -> list[Output]:
         def spelled(n_best: Sequence[Hypothesis], cell: Settings) -> tuple[Hypothesis, ...]:
             whole = tuple(
-                Hypothesis(tokens, score, cell.normalized(score, len(tokens)), cut, texts[tokens])
+                Hypothesis(
+                    tokens, score, cell.normalized(score, len(tokens), cut), cut, texts[tokens]
+                )
                 for tokens, score, _, cut, _ in n_best
             )
             if not cell.stop_at:

@@ -48,7 +48,8 @@ def search(
     if is_greedy or (has_one and settings.finished in ("stay", "retire", "shrink")):
         settings = replace(settings, constrain=settings.greedy_constrain or settings.constrain)
     if is_greedy:
-        scoring = {key: getattr(settings, key) for key in ("alpha", "penalty", "length_offset")}
+        keys = ("alpha", "penalty", "length_offset", "cut_offset")
+        scoring = {key: getattr(settings, key) for key in keys}
         settings = replace(settings.constraints(), beam_size=1, **scoring)
     return Search(next_logprobs, settings, rules, source, spelling).run()
 
@@ -106,8 +107,10 @@ class Search:
                 break
 
         pool = finished | cut if settings.at_limit == "compete" or not finished else finished
-        best = sorted(pool, key=lambda path: (-self.normalized(path), path.tokens))
-        n_best = [Hypothesis(*path, self.normalized(path), path in cut) for path in best]
+        best = sorted(pool, key=lambda path: (-self.normalized(path, path in cut), path.tokens))
+        n_best = [
+            Hypothesis(*path, self.normalized(path, path in cut), path in cut) for path in best
+        ]
         return Output(tuple(n_best[: settings.n_best]) or (DEAD_END,), rows)
 
     def advance(self, beam: Beam, chosen: Counter[int], first: bool) -> list[Path]:
@@ -148,7 +151,8 @@ class Search:
             return scores[n - 1] if n <= len(scores) else -math.inf
 
         # Raw scores only fall, and the penalty is monotonic: one of these two lengths is the best.
-        bound = max(settings.normalized(best_live, each) for each in (length + 1, self.longest))
+        lengths = length + 1, self.longest + settings.cut_offset
+        bound = max(settings.normalized(best_live, each) for each in lengths)
         if bound < nth_best(settings.n_best):
             return True  # under any rule, since running on would not change the answer
         if settings.stop_on_top and settings.alpha == 0:
@@ -200,8 +204,8 @@ class Search:
             scores = [score - total for score in scores]
         return scores
 
-    def normalized(self, path: Path) -> float:
-        return self.settings.normalized(path.score, len(path.tokens))
+    def normalized(self, path: Path, cut: bool = False) -> float:
+        return self.settings.normalized(path.score, len(path.tokens), cut)
 
     def ends(self, path: Path) -> bool:
         return path.tokens[-1] in self.rules.eos or any(

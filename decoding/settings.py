@@ -41,6 +41,7 @@ class Settings(CheckedKeys):
     alpha: float = key(0.6, "Strength of the length penalty", (-20, 20))
     penalty: Literal["gnmt", "power", "reward"] = key("gnmt", "Its formula. Or power, reward")
     length_offset: int = key(0, "Added to the length in that formula", (-4, 100))
+    cut_offset: int = key(0, "1: an output cut by the limit counts the EOS that it lacks", (0, 1))
     normalize: Literal["final", "pruning"] = key("final", "pruning: apply it at every step too")
 
     # Finished hypotheses, stopping and pruning.
@@ -99,9 +100,9 @@ class Settings(CheckedKeys):
         if self.max_len is not None and self.min_len > self.max_len:
             raise InputError(f"min_len={self.min_len} is above max_len={self.max_len}.")
 
-    def normalized(self, score: float, length: int) -> float:
+    def normalized(self, score: float, length: int, cut: bool = False) -> float:
         """The score by which finished hypotheses compete. `length` counts the EOS."""
-        divisor, bonus = self.length_terms(length)
+        divisor, bonus = self.length_terms(length + cut * self.cut_offset)
         return score / divisor + bonus
 
     def length_terms(self, length: int) -> tuple[float, float]:
@@ -186,7 +187,7 @@ class Settings(CheckedKeys):
         if cell.strategy in ("greedy", "sample", "mbr"):
             values["alpha"] = 0.0  # reported scores are raw
         if values["alpha"] == 0:
-            ignore("penalty", "length_offset", "normalize")
+            ignore("penalty", "length_offset", "cut_offset", "normalize")
         else:
             ignore("stop_on_top")
         if cell.finished != "stay":
@@ -240,7 +241,7 @@ _CONSTRAINTS = (
     "stop_at",
     "stop_scope",
 )
-_NORMALIZATION = ("alpha", "penalty", "length_offset", "at_limit")
+_NORMALIZATION = ("alpha", "penalty", "length_offset", "cut_offset", "at_limit")
 _BEAM = (
     *_NORMALIZATION,
     *("beam_size", "n_best", "normalize", "finished", "stop", "patience", "stop_on_top"),

@@ -68,7 +68,7 @@ def trace(model: Model, sentence: str, settings: Settings, pruned: int = 3) -> T
         steps.append([])
         for tokens, text in zip(shown, model.tokenizer.decode(shown), strict=True):
             score, status = fates[tokens]
-            normalized = settings.normalized(score, len(tokens))
+            normalized = settings.normalized(score, len(tokens), status == "cut")
             steps[-1].append(Candidate(tokens, score, normalized, status, text))
 
     job = Job(0, model.tokenizer.encode([sentence])[0])
@@ -78,7 +78,7 @@ def trace(model: Model, sentence: str, settings: Settings, pruned: int = 3) -> T
 
     best = job.outputs[0].best
     winner = best._replace(
-        normalized=settings.normalized(best.score, len(best.tokens)),
+        normalized=settings.normalized(best.score, len(best.tokens), best.cut),
         text=model.tokenizer.decode([best.tokens])[0],
     )
     winner = without_stop_string(winner, settings, model.rules)

@@ -37,7 +37,7 @@ class CtcSettings(CheckedKeys):
 
     skips_blanks = False  # no clip is a blank line
 
-    def normalized(self, score: float, length: int) -> float:
+    def normalized(self, score: float, length: int, cut: bool = False) -> float:
         """Every hypothesis covers all the frames, so scores compete as they are."""
         return score
 

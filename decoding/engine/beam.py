@@ -85,7 +85,7 @@ class BeamWalker(Walker):
         roots = slots[:, None], self.layout.groups["start"]
         state.beams["row"][roots], state.beams["live"][roots] = rows[:, None], True
 
-        longest = int(self.constraints.longest[slots].max())
+        longest = int(self.constraints.longest[slots].max()) + 1  # with any `cut_offset`
         if longest >= self._length_terms.shape[1]:
             self._length_terms = np.array(
                 [[n.length_terms(i) for i in range(longest + 1)] for n in self._normalizations]
@@ -260,6 +260,7 @@ class BeamWalker(Walker):
                 beam_step.TOP if cell.stop_on_top else beam_step.STOPS[cell.stop],
                 cell.finish_count,
                 cell.at_limit == "compete",
+                cell.cut_offset,
                 self._normalization(cell),
             )
             for cell, span in zip(ordered, _spans(pooled), strict=True)

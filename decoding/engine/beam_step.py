@@ -56,6 +56,7 @@ CELL = _struct(
     stop=int,
     finish_count=int,
     cut_competes=bool,
+    cut_offset=int,
     normalization=int,
 )
 PROGRESS = _struct(running=bool, top_ended=bool, finished=int, rows=int)
@@ -297,7 +298,8 @@ def _pool(
     for hypothesis in accepted:
         if not hypothesis.cut or cell.cut_competes or progress.finished == 0:
             terms = step.length_terms[cell.normalization]
-            hypothesis.rank = _normalized(hypothesis.score, hypothesis.length, terms)
+            length = hypothesis.length + hypothesis.cut * cell.cut_offset
+            hypothesis.rank = _normalized(hypothesis.score, length, terms)
             _insert(pool, hypothesis, step.nodes[slot])
 
 
@@ -309,7 +311,8 @@ def _stops(
         return True
     length, terms = step.depths[slot] + 1, step.length_terms[cell.normalization]
     soonest = _normalized(best_live, length + 1, terms)
-    if max(soonest, _normalized(best_live, step.longest[slot], terms)) < pool[cell.n_best - 1].rank:
+    latest = _normalized(best_live, step.longest[slot] + cell.cut_offset, terms)
+    if max(soonest, latest) < pool[cell.n_best - 1].rank:
         return True  # whatever the rule, running on could not change the answer
     if cell.stop == COUNT:
         return progress.finished >= cell.finish_count

@@ -112,7 +112,7 @@ class ExactWalker(Walker):
         """The raw score below which a prefix cannot win, however it goes on."""
         if self._is_last_resort(best):
             return -np.inf
-        terms = map(self.settings.length_terms, (length + 1, longest))
+        terms = map(self.settings.length_terms, (length + 1, longest + self.settings.cut_offset))
         return min((best.normalized - bonus) * divisor for divisor, bonus in terms)
 
     def _offer(
@@ -130,7 +130,9 @@ class ExactWalker(Walker):
         if (score := float(scores[winner])) > -np.inf:
             node = int(self.tree.node_of_row[sentence.rows[winner]])
             [tokens] = self.tree.spell(slot, [(node, int(last[winner]))])
-            challenger = Hypothesis(tokens, score, self.settings.normalized(score, length), cut)
+            challenger = Hypothesis(
+                tokens, score, self.settings.normalized(score, length, cut), cut
+            )
             sentence.best = min(
                 sentence.best,
                 challenger,

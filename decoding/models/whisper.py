@@ -50,7 +50,8 @@ def frame_whisper(
         embeddings=config["vocab_size"],
     )
     # Each toolkit's own limit. For Whisper alone, CTranslate2 leaves the EOS out of a length.
-    own_rules = {"max_len": config["max_target_positions"] // 2, "length_offset": -1, "min_len": 0}
+    own_rules = {"max_len": config["max_target_positions"] // 2, "min_len": 0}
+    own_rules |= {"length_offset": -1, "cut_offset": 1}
     settings = generation.settings | {"max_len": _room(frame)}
     return frame, replace(generation, settings=settings, by_preset={"ctranslate2": own_rules})
 

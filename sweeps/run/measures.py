@@ -60,7 +60,9 @@ class Measures:
 def _is_search_error(cell: Settings, found: StoredHypothesis, best: StoredHypothesis) -> bool:
     if found.tokens == best.tokens:
         return False
-    reached, possible = (cell.normalized(one.score, len(one.tokens)) for one in (found, best))
+    reached, possible = (
+        cell.normalized(one.score, len(one.tokens), one.cut) for one in (found, best)
+    )
     return reached < possible - _SCORE_TOLERANCE
 
 

@@ -68,7 +68,7 @@ def _write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None
                 "rank": rank,
                 "text": text,
                 "score": score,
-                "normalized": search.normalized(score, len(tokens)),
+                "normalized": search.normalized(score, len(tokens), cut),
                 "length": len(tokens),
                 "cut": cut,
             }

@@ -122,7 +122,10 @@ def enumerated(toy, settings, sentence="1"):
         if length == settings.max_len and settings.at_limit == "compete":
             ended = paths
         if length > settings.min_len:
-            found += [(settings.normalized(score, length), tokens) for tokens, score in ended]
+            found += [
+                (settings.normalized(score, length, not ends(tokens)), tokens)
+                for tokens, score in ended
+            ]
     return sorted(found, key=lambda each: (-each[0], each[1]))
 
 
@@ -148,6 +151,7 @@ def random_settings(rng, exact_arithmetic=False):
     rare = {
         "n_best": [2, 5],
         "length_offset": [-1, 1],
+        "cut_offset": [1],
         "patience": [0.1, 0.5, 2.5],
         "stop_on_top": [True],
         "width_one": ["greedy"],

@@ -33,6 +33,7 @@ def test_each_cell_of_a_random_grid_equals_the_reference(seed):
         forced_first=rng.choice([(), (), (1,)]),
         banned=rng.choice([(), (), (4,)]),
     )
+    rules = replace(rules, banned_first=(0, 2) * (seed % 3 == 0))
     rules = replace(rules, forced_last=rng.choice([None, rules.eos[0]]))
     toy = random_toy(seed, rng.choice([5, 6, 9]), ties, rules=rules, admits_midway=seed % 5 > 0)
     grid = [random_settings(rng, exact_arithmetic=ties) for _ in range(8)]
