@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
@@ -196,3 +197,5 @@ class Model:
     # The weights that a later load can take over, by what they were made from.
     lends: Mapping[object, Any] = field(default_factory=dict, repr=False)
     reads_audio: bool = False
+    # While these files and folders stay as they are, or absent, its name loads the same model.
+    origins: tuple[Path, ...] = ()  # none if that cannot be known

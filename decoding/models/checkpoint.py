@@ -51,6 +51,14 @@ class Checkpoint:
         name = self.name.partition("@")[0] if self.revision else str(self.folder.resolve())
         return {"name": name, "revision": self.revision}
 
+    @property
+    def origins(self) -> tuple[Path, ...]:
+        """Its files, and what decides that its name means these: a local folder beats a hub id."""
+        paths = [Path(self.name).expanduser(), self.folder, *self.weight_files()]
+        if self.revision:
+            paths.append(self.folder.parents[1] / "refs" / (self.name.partition("@")[2] or "main"))
+        return (*dict.fromkeys(paths), *(self.adapter.origins if self.adapter else ()))
+
     def has(self, file: str) -> bool:
         return (self.folder / file).is_file()
 

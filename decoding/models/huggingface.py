@@ -82,6 +82,7 @@ def load_huggingface(
             **(whisper_framing(checkpoint, frame, generation) if checkpoint.is_whisper else {}),
         },
         lends={made_from: opened},
+        origins=checkpoint.origins,
         reads_audio=checkpoint.is_whisper,
     )
 

@@ -63,6 +63,7 @@ def load_torchlingo(path: Path, pieces: list[Path], options: LoadOptions) -> Mod
         description=description,
         fingerprint=fingerprint([file_hash(file) for file in (path, *pieces)], frame),
         preset="torchlingo",
+        origins=(path, *pieces, path.with_suffix(".model")),
         framing={
             "kind": "torchlingo",
             "architecture": "lstm" if isinstance(network, LstmNetwork) else "transformer",

@@ -1,5 +1,6 @@
 """Carry out a plan: read, decode what the store lacks, then hand over to analysis and tracking."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,17 +11,19 @@ from sweeps.plan import Cell, Plan
 from sweeps.plan.keys import ModelKeys, RunKeys
 from sweeps.run import destination
 from sweeps.run.confirming import Confirming
-from sweeps.run.decode import Models, gpu_count
+from sweeps.run.decode import Models
 from sweeps.run.estimate import time_needed
 from sweeps.run.groups import check_groups, groups_of
 from sweeps.run.launching import Launcher, recover_shards
 from sweeps.run.pace import Pace
 from sweeps.run.parts import LoadedPart, load_part
 from sweeps.run.preview import dry_run_report, what_was_read
+from sweeps.run.reading import Reader
 from sweeps.run.results import publish_parts
 from sweeps.run.rounds import Rounds
 from sweeps.run.scores import command_scorers
 from sweeps.run.store import Store
+from sweeps.run.unchanged import auto_device
 from sweeps.run.workload import Workload
 
 
@@ -61,7 +64,7 @@ def _dry_run(
     store: Store,
 ) -> None:
     models = Models()
-    workloads = _prepare(parts, models, launcher, confirming.parts)
+    workloads = _prepare(parts, run, models, launcher, confirming.parts)
     _reuse(workloads, run, store)
     print(what_was_read(parts, in_full=True), *confirming.preview(), sep="\n")
     print(dry_run_report(parts), "", sep="\n", flush=True)
@@ -83,7 +86,7 @@ def _decode(
     if run.tracking:
         tracking.prepare()
     models = Models()
-    workloads = _prepare(parts, models, launcher, confirming.parts)
+    workloads = _prepare(parts, run, models, launcher, confirming.parts)
     print(what_was_read(parts), *confirming.preview(), sep="\n", flush=True)
     if run.reuse:
         recover_shards(store)
@@ -112,23 +115,26 @@ def _decode_chosen(
 ) -> None:
     models = Models()
     with Store(path) as store:
-        workloads = _prepare(parts, models, launcher)
+        workloads = _prepare(parts, run, models, launcher)
         _reuse(workloads, run, store)
         Rounds(parts, workloads, replace(run, race=False), models, launcher, store, pace).decode()
 
 
 def _prepare(
     parts: Sequence[LoadedPart],
+    run: RunKeys,
     models: Models,
     launcher: Launcher | None,
     later: Sequence[LoadedPart] = (),
 ) -> list[Workload]:
     """Load every model and tokenize for it, so that none can fail after hours of decoding.
 
+    One that has read these sentences before, and has not changed, waits until it is needed.
     The `later` parts are checked too, and get no work yet.
     """
     parts = [*parts, *later]
-    auto = launcher.device() if launcher else "cuda" if gpu_count() else "cpu"
+    auto = launcher.device() if launcher else auto_device()
+    since_ns = time.time_ns() if run.store and run.reuse else None
     wanted: dict[ModelKeys, dict[int, list[Cell]]] = {}
     for index, part in enumerate(parts):
         for cell in part.planned.cells:
@@ -140,10 +146,11 @@ def _prepare(
     for keys in reversed(wanted):  # so that the first to decode is still loaded
         # With a launcher the workers decode, and this machine may have no GPU.
         on_cpu = replace(keys, device="cpu", precision=keys.precision.replace("fp16", "fp32"))
-        workloads[:0] = [
-            parts[index].add_workload(keys, models.load(on_cpu if launcher else keys), cells)
-            for index, cells in wanted[keys].items()
-        ]
+        load = partial(models.load, on_cpu if launcher else keys)
+        for index, cells in reversed(wanted[keys].items()):
+            part = parts[index]
+            reader = Reader(keys, load, part.corpus, part.lines, since_ns)
+            workloads.insert(0, part.add_workload(reader, cells))
     for part in parts:
         part.check_named_cells()
     waiting = {work for part in later for work in part.workloads}

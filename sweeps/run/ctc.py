@@ -1,6 +1,6 @@
 """What a sweep of a CTC model adds: n-gram models known by their content, and kept frames."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 
@@ -32,11 +32,11 @@ def refuse_changed_ngrams(searches: Mapping[str, AnySettings]) -> None:
 
 
 def checked_ngrams(
-    model: Model, searches: Iterable[AnySettings], corpus: Corpus
+    load: Callable[[], Model], searches: Iterable[AnySettings], corpus: Corpus
 ) -> dict[str, NGramInfo]:
     """The n-gram models that these searches use. Refuses one that does not fit."""
     names = [each.lm for each in searches if isinstance(each, CtcSettings) and each.lm]
-    return {name: _checked(name, model, corpus) for name in dict.fromkeys(names)}
+    return {name: _checked(name, load(), corpus) for name in dict.fromkeys(names)}
 
 
 def _checked(name: str, model: Model, corpus: Corpus) -> NGramInfo:

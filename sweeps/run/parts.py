@@ -14,16 +14,16 @@ import numpy as np
 
 from decoding import InputError, Settings
 from decoding.prompts import column_names
-from decoding.protocol import Indices, Model
+from decoding.protocol import Indices
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.analysis import check_options
 from sweeps.data import load_corpus
 from sweeps.plan import Cell, Part
-from sweeps.plan.keys import ModelKeys
 from sweeps.postprocess import load_postprocess, postprocessed
 from sweeps.records import CellOutputs, Corpus, DroppedCell, ModelInfo, SweepOutputs
-from sweeps.run.decode import Task, device_name
+from sweeps.run.decode import Task
 from sweeps.run.measures import Measures
+from sweeps.run.reading import Reader
 from sweeps.run.store import key_of
 from sweeps.run.workload import Workload
 from sweeps.seeds import shuffled_units, split_evenly, split_seeds
@@ -51,8 +51,8 @@ class LoadedPart:
     def workloads(self) -> list[Workload]:
         return list(dict.fromkeys(self.workload_of[cell.name] for cell in self.planned.cells))
 
-    def add_workload(self, keys: ModelKeys, model: Model, cells: list[Cell]) -> Workload:
-        work = Workload(keys, model, cells, self.corpus, self.lines)
+    def add_workload(self, reader: Reader, cells: list[Cell]) -> Workload:
+        work = Workload(reader, cells, self.corpus)
         self.workload_of |= dict.fromkeys(work.cells, work)
         return work
 
@@ -155,9 +155,7 @@ class LoadedPart:
                 "models": self._models(),
                 "data_hash": key_of(corpus.sources, corpus.references, corpus.docs, *columns),
                 "versions": _versions(),
-                "device": ", ".join(
-                    dict.fromkeys(device_name(work.keys.device) for work in workloads)
-                ),
+                "device": ", ".join(dict.fromkeys(work.device for work in workloads)),
             },
             unfinished=self.unfinished,
             dropped=list(self.dropped.values()),

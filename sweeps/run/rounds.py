@@ -46,7 +46,7 @@ class Rounds:
                     self._take_turn(goals, progress)
 
     def _tasks_left(self) -> list[Task]:
-        return [task for work, part in self._part_of.items() for task in part.tasks(work)]
+        return [task for work in self.workloads for task in self._part_of[work].tasks(work)]
 
     def _next_goals(self, stops: dict[LoadedPart, int]) -> dict[Workload, int]:
         """How much of the shuffle each is to finish next: the same for all, as far as they may."""

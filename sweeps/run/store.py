@@ -75,6 +75,18 @@ class Store:
             )
             yield from selecting.result()
 
+    def has_unsealed(self, sources: Sequence[str]) -> bool:
+        """Whether any of their entries is of format 1, which has no checksum."""
+        query = (
+            "SELECT 1 FROM outputs WHERE source IN (SELECT value FROM json_each(?))"
+            " AND record LIKE '[%'"
+        )
+
+        def find() -> bool:
+            return bool(self._db.execute(query, [json.dumps(sources)]).fetchone())
+
+        return self._thread.submit(self._transact, "DEFERRED", find).result()
+
     def _raise_if_a_commit_failed(self) -> None:
         while self._commits and self._commits[0].done():
             self._commits.popleft().result()

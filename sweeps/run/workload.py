@@ -1,6 +1,5 @@
 """What each model has to decode, keyed by everything that can change an output."""
 
-import time
 from array import array
 from collections.abc import Container, Iterable, Sequence
 from copy import copy
@@ -8,16 +7,13 @@ from copy import copy
 import numpy as np
 from numpy.typing import NDArray
 
-from decoding import InputError
-from decoding.errors import SourceTooLong
-from decoding.protocol import Indices, Model
-from sweeps.data.speech import inputs_for
+from decoding.protocol import Indices
 from sweeps.plan import Cell
-from sweeps.plan.keys import ModelKeys
-from sweeps.records import Corpus, ModelInfo
+from sweeps.records import Corpus
 from sweeps.run.ctc import checked_ngrams
 from sweeps.run.decode import Done, Task
-from sweeps.run.identity import search_key, source_keys
+from sweeps.run.identity import search_key
+from sweeps.run.reading import Reader
 from sweeps.run.store import Store
 from sweeps.run.table import OutputTable, StoredHypothesis
 
@@ -25,47 +21,27 @@ from sweeps.run.table import OutputTable, StoredHypothesis
 class Workload:
     """The cells of one part of the sweep that share a model. It keeps no hold on the weights."""
 
-    def __init__(
-        self, keys: ModelKeys, model: Model, cells: Sequence[Cell], corpus: Corpus, lines: list[int]
-    ) -> None:
-        self.keys = keys
-        self.fingerprint = model.fingerprint
-        # The store checks texts with it. A user's own tokenizer may be the model itself.
-        self._tokenizer = None if model.framing.get("kind") == "custom" else model.tokenizer
-        self.about: ModelInfo = {
-            "name": keys.model,
-            "description": model.description,
-            "fingerprint": model.fingerprint,
-            "revision": model.revision,
-            "preset": model.preset,
-            "framing": dict(model.framing),
-        }
+    def __init__(self, reader: Reader, cells: Sequence[Cell], corpus: Corpus) -> None:
+        self.keys, self._reader, reading = reader.keys, reader, reader.reading
+        self.about, self.device = reading.about.copy(), reading.device
+        self.fingerprint, own = self.about["fingerprint"], self.about["preset"]
 
-        self.presets = {cell.name: cell.preset(model.preset) for cell in cells}
-        self.cells = {cell.name: cell.search(model.generation, model.preset) for cell in cells}
+        self.presets = {cell.name: cell.preset(own) for cell in cells}
+        self.cells = {cell.name: cell.search(reading.generation, own) for cell in cells}
         searched = {name: settings.searched() for name, settings in self.cells.items()}
         self.search_of = {name: search_key(settings) for name, settings in searched.items()}
         self.searches = {self.search_of[name]: settings for name, settings in searched.items()}
 
-        inputs = inputs_for(keys.model, model.reads_audio, corpus)
-        if ngrams := checked_ngrams(model, searched.values(), corpus):
+        if ngrams := checked_ngrams(reader.load, searched.values(), corpus):
             self.about["ngrams"] = ngrams
-        started = time.perf_counter()
-        try:
-            sources = model.tokenizer.encode(inputs, corpus.columns)
-        except SourceTooLong as error:
-            line = lines[error.index]
-            raise InputError(f"Line {line:,} of {corpus.name} {error.reason}") from None
-        self.seconds = time.perf_counter() - started
-        self.model_rows = 0
-        self.first_input = model.tokenizer.spell(sources[0])
-        self._is_truncated = np.array([source.truncated for source in sources])  # by line
+        self.seconds, self.model_rows = reader.seconds, 0
+        self.first_input = reading.first_input
+        self._is_truncated = np.array(reading.truncated)  # by line
 
-        line_keys = source_keys(model, keys, sources)
-        self.sources = dict(zip(line_keys, sources, strict=True))  # repeats are decoded once
-        self.table = OutputTable(self.searches, self.sources)
-        self.source_of_line = np.array([self.table.sources[key] for key in line_keys])
-        self._is_blank = np.array([source.blank for source in self.sources.values()])
+        is_blank = dict(zip(reading.keys, reading.blank, strict=True))  # repeats are decoded once
+        self.table = OutputTable(self.searches, is_blank)
+        self.source_of_line = np.array([self.table.sources[key] for key in reading.keys])
+        self._is_blank = np.array(list(is_blank.values()))
         self._empty = len(self.table.n_bests)  # the output of a source that is skipped
         self.table.n_bests.append([StoredHypothesis(array("i"), 0.0, False, "")])
 
@@ -81,7 +57,10 @@ class Workload:
         return view
 
     def reuse(self, store: Store, sources: Iterable[str] | None = None) -> None:
-        for entry in store.read(list(sources or self.sources), self._tokenizer):
+        keys, reader = list(sources or self.table.sources), self._reader
+        if not reader.has_loaded and store.has_unsealed(keys):
+            reader.sources()  # only its tokenizer can vouch for those
+        for entry in store.read(keys, reader.tokenizer):
             self.table.add(entry)
 
     def is_finished(self, dropped: Container[str]) -> NDArray[np.bool_]:
@@ -91,7 +70,7 @@ class Workload:
     def tasks(self, places: Indices, dropped: Container[str]) -> list[Task]:
         """What is left to decode of these lines, in their order."""
         groups: dict[bytes, Task] = {}
-        keys, lacking = list(self.sources), self._lacking(dropped)
+        keys, lacking = list(self.table.sources), self._lacking(dropped)
         numbers = self.source_of_line[places]
         for number in dict.fromkeys(numbers[lacking.any(axis=0)[numbers]].tolist()):
             key, absent = keys[number], lacking[:, number]
@@ -100,7 +79,7 @@ class Workload:
                 wanted = zip(self.searches.items(), absent, strict=True)
                 searches = dict(search for search, is_absent in wanted if is_absent)
                 groups[pattern] = Task(self.keys, self.fingerprint, searches, {})
-            groups[pattern].sources[key] = self.sources[key]
+            groups[pattern].sources[key] = self._reader.sources()[key]
         return list(groups.values())
 
     def receive(self, done: Done, store: Store) -> None:

@@ -23,6 +23,7 @@ def texts(outputs):
 def change_models(monkeypatch, change):
     load = decoding.load_model
     monkeypatch.setattr(decoding, "load_model", lambda *a, **k: change(load(*a, **k)), False)
+    monkeypatch.setattr("sweeps.run.reading.surroundings", lambda: "our code has changed")
 
 
 def test_a_sweep_gives_the_librarys_outputs(sweep, sources, tiny_model, capsys):

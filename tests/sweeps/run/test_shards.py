@@ -22,6 +22,7 @@ def test_worker_processes_give_the_outputs_of_a_single_one(sweep, launcher):
 def test_int8_workers_round_as_the_launching_process_does(sweep, monkeypatch):
     def on_another_cpu(folder):
         monkeypatch.setattr(int8, "_is_native", lambda _: False)
+        monkeypatch.setattr("sweeps.run.reading.cpu_features", lambda: "others")
         decode_shard(folder)
 
     def layer(weight, bias, device):
