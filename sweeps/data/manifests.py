@@ -43,7 +43,8 @@ def find_layout(table: Table, request: Request, direction: Direction) -> Layout 
     source = min(audio, key=lambda i: not _named([table.names[i]], _AUDIO))
     found = {"src": [source], "docs": _named(table.names, *_SPEAKER)}
     if "ref" in request.roles:
-        is_pair = not any(table.names) and len(table.names) == 2
+        # A first row that names no recording is a header, though not a known one.
+        is_pair = table.names == ["", ""] and is_audio(table.sample(source)[0])
         found["ref"] = (
             [1 - source] if is_pair else _reference(table.names, translates(request.langs))
         )

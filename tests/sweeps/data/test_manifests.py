@@ -126,6 +126,7 @@ def test_faults_in_kaldis_files(file, lines, message):
     ("lines", "langs", "message"),
     [
         (["path,text", "1.wav,a", ",b"], None, "Line 3 names no audio file"),
+        (["file_name,speaker_id", "1.wav,a", "2.wav,b"], None, "no column is called text"),
         (["path,text,offset", "1.wav,a,-1"], None, "the offset '-1'"),
         (["path,text,locale", "1.wav,a,de"], "en", "spoken language as German"),
         (['{"audio_filepath": "1.wav", "duration": 2}'], None, "columns.ref=N"),
