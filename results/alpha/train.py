@@ -3,9 +3,9 @@
     python results/alpha/train.py MULTI30K_FOLDER OUT_FOLDER weak stronger lstm
 
 Each name gives OUT_FOLDER/NAME.pt, which holds its own vocabularies. `--seed N` changes the first
-weights and the order of the batches. MULTI30K_FOLDER holds
-these files of github.com/multi30k/dataset (Elliott, Frank, Sima'an and Specia 2016), with XX
-as en and de, and N as 1 and 2:
+weights and the order of the batches. MULTI30K_FOLDER holds these files of
+github.com/multi30k/dataset (Elliott, Frank, Sima'an and Specia 2016), with XX as en and de, and N
+as 1 and 2:
 
     train.XX            data/task1/raw/train.XX.gz, unpacked: translations
     comparable.N.XX.gz  data/task2/raw/train.N.XX.gz: independent captions of the same images

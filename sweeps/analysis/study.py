@@ -72,7 +72,7 @@ class ScoredStudy(ScoredSweep):
         return super().beats(pairs, least) or any(self.family.is_unanimous(p, least) for p in pairs)
 
     def line(self, sentence: int) -> str:
-        return f"{self._lines[sentence]}, {self.members[self._factors[0, sentence]][0].name}"
+        return f"{self._lines[sentence]} of replicate {self._factors[0, sentence] + 1}"
 
 
 def score(outputs: SweepOutputs | Study, options: AnalysisOptions) -> ScoredSweep:

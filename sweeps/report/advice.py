@@ -15,6 +15,11 @@ RULE = (
     "cells of about equal cost that is the best score, or the baseline if it is level with that."
 )
 _ALL_DROPPED = "Every other setting was shown to lose, and was dropped."
+REPLICATE_RULE = (
+    " A cell is also beaten by one that leads it by more than the margin in every replicate, if "
+    "the choice of sentences cannot explain the lead."
+)
+_CONFIRMED = {"better": "Confirmed", "worse": "It did worse"}
 
 
 def answer(view: View) -> list[str]:
@@ -60,18 +65,14 @@ def describe_confirmation(view: View) -> str:
         return (
             f"The confirmation on {found.data} was of another analysis, which chose {found.cell}."
         )
-    result = f"it scores {view.score(found.score)} {view.label()}"
-    if found.cell != found.baseline:
-        result = f"it gives {difference(view, found)}"
+    opening = _CONFIRMED.get(found.verdict, "No difference shown")
+    text = f"{opening} on {found.data}: {difference(view, found)}."
+    if found.cell == found.baseline:
+        text = f"On {found.data} it scores {view.score(found.score)} {view.label()}."
     if found.shared == found.sentences:
-        return f"On {found.data} {result}, which confirms nothing: it was tuned on every sentence."
-    outcome = {"better": ", which confirms it", "worse": ", so the choice did not hold"}
-    unclear = ", which shows no difference" * (found.cell != found.baseline)
-    shared = f" The two sets share {found.shared:,} of its {found.sentences:,} sentences."
-    return (
-        f"On {found.data} {result}{outcome.get(found.verdict, unclear)}. Publish that figure."
-        + shared * bool(found.shared)
-    )
+        return f"{found.data} can confirm nothing: it shares all its {found.shared:,} sentences."
+    shared = f", noting that {found.shared:,} of its {found.sentences:,} sentences were tuned on"
+    return f"{text} Publish that figure{shared * bool(found.shared)}."
 
 
 def describe_keys(view: View) -> list[str]:

@@ -38,7 +38,7 @@ def render_page(view: View, sweep: ScoredSweep | None, plots: list[Plot], can_de
     return environment.from_string(asset("page.html")).render(
         view=view,
         answer=advice.answer(view),
-        rule=advice.RULE,
+        rule=advice.RULE + advice.REPLICATE_RULE * bool(view.summary.replicates),
         can_deploy=can_deploy,
         alpha=answer_alpha(view),
         keys=advice.describe_keys(view),

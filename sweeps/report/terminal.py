@@ -52,6 +52,7 @@ def result_lines(view: View, outputs: SweepOutputs | None) -> list[str]:
         *_wrapped(_counts(view), 2),
         *(line for text in describe_groups(view)[:_BREAKDOWNS] for line in _wrapped(text, 2)),
     ]
+    below += _wrapped(_second_set(view), 2)
     if replicates := replicate_lines(view):
         below += ["", *replicates]
     if alpha := answer_alpha(view):
@@ -139,6 +140,18 @@ def _requested_pairs(view: View) -> list[str]:
             return [*lines, f"See tables/comparisons.csv for {counted(left, 'more pair')}."]
         lines += own
     return lines
+
+
+def _second_set(view: View) -> str:
+    """The scores behind the answer's confirmation."""
+    found = view.summary.confirmation
+    if not found or found.cell == found.baseline:
+        return ""
+    after, before = (view.score(each, found.metric) for each in (found.score, found.baseline_score))
+    return (
+        f"On the {found.sentences:,} sentences of {found.data}, {found.cell} scores {after} and "
+        f"{found.baseline} {before} in {found.metric}."
+    )
 
 
 def _counts(view: View) -> str:
