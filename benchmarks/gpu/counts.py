@@ -167,7 +167,9 @@ def main() -> None:
                 batch, rows = batch_in_mid_search(network), np.arange(SENTENCES * WIDTH)
                 vars(counter).update(operators=0, bytes=0, peak=0, held=0)
                 with counter:
-                    network.kernels.summarize(batch.tiles(rows), len(rows), (2,), WIDTH + 1)
+                    network.kernels.summarize(
+                        batch.tiles(rows), np.full((len(rows), 1), 2), WIDTH + 1
+                    )
             figures = counter.operators, f"{counter.bytes / 1e9:.1f}", counter.synchronizations
             print(f"| {shape}", form, *figures, f"{counter.peak / 1e6:,.0f} |", sep=" | ")
         operators, touched = least(network, batch)

@@ -14,18 +14,17 @@ from typing import Any
 import decoding
 from decoding.api import warm_up
 from decoding.kernels.devices import REHEARSAL
-from decoding.kernels.gpu import plain
+from decoding.kernels.gpu import plain, summary
 from decoding.kernels.products import Linear
 from decoding.transformer.cache import Cache
 from decoding.transformer.layers import PackedStack
 
 _ON_DEVICE = [
-    (PackedStack, "transform"),
-    (PackedStack, "_embed"),
+    (PackedStack, "run"),
     (Linear, "__call__"),
     (Cache, "write"),
     (Cache, "_grow"),
-    (plain, "best_tokens"),
+    (summary, "_table"),
     (plain, "normalize"),
 ]
 

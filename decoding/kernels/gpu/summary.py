@@ -18,14 +18,21 @@ def summarize(
     named: Indices,
     size: int,
 ) -> Summary:
-    [scores] = tiles
-    columns = to_device(np.where(named < 0, named[:, :1], named), scores.device)
-    of_named = scores.gather(1, columns)
-    scores.scatter_(1, columns, -torch.inf)
-    table = to_host(torch.cat([of_named.float(), best_tokens(scores, size)], dim=1))
+    table = to_host(_table(best_tokens, tiles, np.where(named < 0, named[:, :1], named), size))
     values, log_sums, best = np.split(table, [-size - 1, -size], axis=1)
     values = values.astype(np.float64)
     values[:, -1] += log_sums[:, 0]
     values[:, : named.shape[1]][named < 0] = -np.inf
     tokens = np.hstack([named, best.astype(np.int64)])
     return with_the_rest_apart(Summary(tokens, values), size)
+
+
+def _table(
+    best_tokens: Callable[[Tensor, int], Tensor], tiles: Iterable[Tensor], named: Indices, size: int
+) -> Tensor:
+    """The scores are freed on return, so the other batch's step can use the same memory."""
+    [scores] = tiles
+    columns = to_device(named, scores.device)
+    of_named = scores.gather(1, columns)
+    scores.scatter_(1, columns, -torch.inf)
+    return torch.cat([of_named.float(), best_tokens(scores, size)], dim=1)
