@@ -20,7 +20,7 @@ def _is_text(kind: Any) -> bool:
 
 # Hydra's grammar rejects `données.txt`, `~/a` and `epoch=3.pt`, and turns `2024.10` into 2024.1.
 _TEXT_KEYS = {*COLUMN_KEYS, *(name for name in DECLARED if _is_text(DECLARED[name].type))}
-_ALREADY_GRAMMAR = re.compile(r"""['"]|\[.*['"]|(choice|sort|shuffle|str)\(""")
+_ALREADY_GRAMMAR = re.compile(r"""(null,)?['"]|\[.*['"]|(choice|sort|shuffle|str)\(""")
 _ITEM = re.compile(r"(?:\$\{[^}]*\}|[^,])+")
 _LIST_ITEM = re.compile(r"(?:\$\{[^}]*\}|[^,\[\]])+")
 _QUOTED = r"""'(?:\\.|[^'])+'|"(?:\\.|[^"])+\""""

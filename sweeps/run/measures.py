@@ -41,13 +41,14 @@ class Measures:
         }
         if cell.strategy == "exact":
             measures["proved_share"] = float(work.proved(name).mean())
-        optima = self._optima.get(cell.objective()) if self._optima else None
-        if optima is not None and (proved := optima >= 0).any():
-            errors = sum(
-                _is_search_error(cell, self._n_bests[found][0], self._n_bests[best][0])
-                for found, best in zip(choices[proved], optima[proved], strict=True)
-            )
-            measures["search_error_rate"] = errors / int(proved.sum())
+        if self._optima and isinstance(cell, Settings):
+            optima = self._optima.get(cell.objective())
+            if optima is not None and (proved := optima >= 0).any():
+                errors = sum(
+                    _is_search_error(cell, self._n_bests[found][0], self._n_bests[best][0])
+                    for found, best in zip(choices[proved], optima[proved], strict=True)
+                )
+                measures["search_error_rate"] = errors / int(proved.sum())
         if cell.n_best > 1:
             measures["distinct_ngrams"] = float(self._distinct_shares[choices].mean())
         return measures

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from decoding import InputError, Settings
+from decoding import InputError
+from decoding.ctc.settings import AnySettings
 from decoding.prompts import column_names
 from decoding.protocol import Indices
 from decoding.settings import SEMANTICS_VERSION
@@ -115,7 +116,7 @@ class LoadedPart:
 
     def same_as(self) -> dict[str, str | None]:
         """For each cell, the earlier one that is the same search, if any."""
-        first: dict[tuple[Workload, Settings, str | None], str] = {}
+        first: dict[tuple[Workload, AnySettings, str | None], str] = {}
         found = {}
         for cell in self.running:
             name, work = cell.name, self.workload_of[cell.name]

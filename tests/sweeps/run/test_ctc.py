@@ -72,7 +72,8 @@ def save_parakeet(folder):
     backend.decoder = decoders.Metaspace()
     special = {"unk_token": "<unk>", "pad_token": "<pad>"}
     transformers.ParakeetTokenizer(tokenizer_object=backend, **special).save_pretrained(folder)
-    transformers.SeamlessM4TFeatureExtractor(stride=1).save_pretrained(folder)  # needs no librosa
+    # Parakeet's own extractor needs librosa. This one stacks two frames into its 80 features.
+    transformers.SeamlessM4TFeatureExtractor(num_mel_bins=40).save_pretrained(folder)
     encoder = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     encoder |= {"intermediate_size": 16, "subsampling_conv_channels": 4}
     config = transformers.ParakeetCTCConfig(vocab_size=7, pad_token_id=6, encoder_config=encoder)
