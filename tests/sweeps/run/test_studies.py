@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from sweeps import analyze
+from sweeps.analysis.scored import ScoredSweep
 from sweeps.folder import read_folder, read_summary
 from sweeps.run.pace import Pace
 from sweeps.run.rounds import Rounds
@@ -15,13 +16,14 @@ METRIC = """
 def liked(hypothesis, references, source):
     return 1 + sum(map(ord, hypothesis)) % 7
 """
-GRID = "beam_size=1,2,3 metrics=[judge.py:liked] src=null ref=null max_len=30 min_len=1"
+GRID = "beam_size=1,2,3 metrics=[judge.py:liked] src=null ref=null"
 
 
 @pytest.fixture
 def study(sweep, sources, tiny_model, monkeypatch):
     """Runs a sweep on tables made of the sources, and returns its summary."""
     monkeypatch.delitem(sys.modules, "judge", raising=False)  # an earlier test's
+    monkeypatch.setattr(ScoredSweep, "count", lambda *_: 0)  # nor does it ever end an output
     Path("judge.py").write_text(METRIC)
     for name, lines in {"a": sources[:6], "b": sources[4:]}.items():
         Path(f"{name}.tsv").write_text("src\tref\n" + "".join(f"{s}\t{s}\n" for s in lines))
@@ -87,7 +89,7 @@ def test_confirming_runs_two_cells_and_never_chooses(study, capsys):
     whole = study(f"data=b.tsv baseline={baseline}")
     assert whole.against_baseline()[use][whole.main].delta == found.delta
     assert outputs in [cell.hypotheses for cell in read_folder("o").cells]
-    assert Path("o/earlier/confirm").exists() and not Path("o/confirm").exists()
+    assert Path("o/earlier_2/confirm").exists() and not Path("o/confirm").exists()
 
 
 def test_an_unfinished_study_is_provisional_and_spends_no_second_test_set(study, monkeypatch):
