@@ -24,5 +24,6 @@ class Labels:
     @cached_property
     def characters(self) -> frozenset[str]:
         """Those of ordinary labels: the letters of <s> do not make a model write lower case."""
-        ordinary = (piece for piece in self.pieces if piece[:1] + piece[-1:] not in (b"<>", b"[]"))
+        pieces = map(bytes.strip, self.pieces)
+        ordinary = (piece for piece in pieces if piece[:1] + piece[-1:] not in (b"<>", b"[]"))
         return frozenset(b" ".join(ordinary).decode(errors="ignore"))

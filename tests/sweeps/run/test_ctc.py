@@ -78,10 +78,11 @@ def save_parakeet(folder):
     encoder |= {"intermediate_size": 16, "subsampling_conv_channels": 4}
     config = transformers.ParakeetCTCConfig(vocab_size=7, pad_token_id=6, encoder_config=encoder)
     torch.manual_seed(0)
-    model = transformers.ParakeetForCTC(config)
-    for weight in model.parameters():  # as they start, every frame would get one label
-        if weight.dim() > 1:
-            torch.nn.init.normal_(weight, std=weight[0].numel() ** -0.5)
+    model = transformers.ParakeetForCTC(config).eval().requires_grad_(False)
+    # As it starts, every frame would get one label.
+    for weight in (weight for weight in model.parameters() if weight.dim() > 1):
+        torch.nn.init.normal_(weight, std=weight[0].numel() ** -0.5)
+    model.ctc_head.bias -= model(torch.randn(1, 400, 80)).logits[0].mean(0)
     model.save_pretrained(folder)
     return folder
 
