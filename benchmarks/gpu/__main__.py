@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
 
@@ -18,13 +19,14 @@ from decoding import InputError, load_model
 from decoding.kernels.devices import REHEARSAL
 from decoding.kernels.gpu.checked import checked_on
 from decoding.protocol import Model
-from tests.decoding.models import tiny
+from tests.decoding.models import tiny, tiny_whisper
 
 TARGET = 10
-_FAMILIES = (*tiny.FAST_FAMILIES, *tiny.LANGUAGE_MODELS, *tiny.GENERAL_FAMILIES)
+_FAMILIES = (*tiny.FAST_FAMILIES, *tiny.LANGUAGE_MODELS, *tiny.GENERAL_FAMILIES, "whisper")
 # Nothing new starts after this many seconds, which leaves a minute of the eight to end in.
 _LAST_START = 420
 _RANDOM_TOKENS = 32  # a random model never ends an output
+_SHARED_PROMPT = "Say this again, in German: {source} ="  # long enough to be stored once
 Load = Callable[[str, str], Model]  # from a device and a precision
 
 
@@ -62,24 +64,26 @@ class _Run:
         print(f"\n| Model | Outputs equal to the CPU's, fp32 | Error of scores, {self.half} | |")
         print("|---|---|---|---|")
         self._check(self.arguments.model, self.given, self.sentences[:16])
-        for family in self.arguments.families:
-            if self._has_time_for(family):
-                folder = tiny.save_tiny_model(self.folder / family, family)
-                # Long enough to be a shared beginning.
-                load = _loader(str(folder), "Say this again, in German: {source} =", "en-de")
-                self._check(family, load, tiny.SENTENCES)
+        for family in filter(self._has_time_for, self.arguments.families):
+            (folder := self.folder / family).mkdir()
+            if family == "whisper":
+                tiny_whisper.save_tiny_whisper(folder)
+                clips = tiny_whisper.save_recordings(self.folder)
+                self._check(family, _loader(str(folder), None, "en"), clips)
+            else:
+                tiny.save_tiny_model(folder, family)
+                self._check(family, _loader(str(folder), _SHARED_PROMPT, "en-de"), tiny.SENTENCES)
 
     def time(self) -> list[float]:
         print(
-            "\n| Model | Precision | Sentences | Ours, s | transformers, s | Its batch sizes",
-            end="",
+            "\n| Model | Precision | Sentences | Ours, s | transformers, s | Its batch sizes "
+            "| Equal outputs | Peak, MB | Budget, MB | Ratio |\n" + "|---" * 10 + "|"
         )
-        print(" | Equal outputs | Peak, MB | Budget, MB | Ratio |\n" + "|---" * 10 + "|")
         ratios, runs = [], 2 * (1 + len(self.arguments.shapes))
         for name, folder, prompt, max_len in self._timed_models():
-            for precision in filter(
-                lambda p: self._has_time_for(f"{name} in {p}"), (self.half, "fp32")
-            ):
+            for precision in self.half, "fp32":
+                if not self._has_time_for(f"{name} in {precision}"):
+                    continue
                 # The other half of a run's share goes on making and loading models.
                 seconds = (_LAST_START - self._elapsed()) / (runs - len(ratios)) / 2
                 gc.collect()
@@ -97,11 +101,13 @@ class _Run:
         run = partial(timing.five_widths, model, self.sentences, arguments.max_len, self.memory_mb)
         run()
         with torch.profiler.profile() as profiler:
+            start = time.perf_counter()
             run()
+            seconds = time.perf_counter() - start
         table = profiler.key_averages().table("self_device_time_total", row_limit=12)
-        print(f"\n{arguments.model} in {self.half}:\n{table}")
+        print(f"\n{arguments.model} in {self.half}, {seconds:.2f} s under the profiler:\n{table}")
 
-    def _check(self, name: str, load: Load, sentences: Sequence[str]) -> None:
+    def _check(self, name: str, load: Load, sentences: Sequence[Any]) -> None:
         is_right, figures = outputs.check(load, sentences, self.device, self.half)
         print(f"| {name} | {figures} | {'right' if is_right else 'WRONG'} |", flush=True)
         if not is_right:
@@ -146,7 +152,7 @@ class _Run:
         return time.monotonic() - self.start
 
 
-def _loader(name: str, prompt: str, langs: str | None = None) -> Load:
+def _loader(name: str, prompt: str | None, langs: str | None = None) -> Load:
     return lambda device, precision: load_model(
         name, langs=langs, prompt=prompt, device=device, precision=precision
     )
@@ -159,8 +165,7 @@ def main(words: Sequence[str] | None = None) -> int:
         card = "A CPU, at toy size" if arguments.toy else torch.cuda.get_device_name()
         print(f"{card}, PyTorch {torch.__version__}")
         run.check()
-        if not arguments.toy:
-            run.profile()
+        run.profile()
         ratios = run.time()
     kernels = checked_on(run.device)
     if not (kernels.uses_triton or arguments.toy):

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -43,8 +43,11 @@ def _bytes(tree: Any) -> int:
 class Counter(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
-        self.operators = self.bytes = self.synchronizations = self.held = self.peak = 0
         self._is_fused = False
+        self.start()
+
+    def start(self) -> None:
+        self.operators = self.bytes = self.synchronizations = self.held = self.peak = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = func.overloadpacket.__name__, kwargs or {}
@@ -130,7 +133,9 @@ def batch_in_mid_search(network: TransformerNetwork) -> Any:
 
 
 def least(network: TransformerNetwork, batch: Any) -> tuple[int, int]:
-    """Operators if each product and attention were one, and bytes if each were read once."""
+    """Operators if only products and attention were launched, and bytes if only weights and
+    cached entries were read, once each.
+    """
     decoder, caches = network.decoder, (batch.outputs, batch.sources)
     entries = sum(len(np.unique(cache.entries)) for cache in caches)
     entries += 0 if network.encoder else PROMPT
@@ -152,7 +157,28 @@ def _counting(fused: bool) -> Iterator[Counter]:
         yield counter
 
 
+class Step(NamedTuple):
+    operators: int
+    bytes: int
+    synchronizations: int
+    peak: int  # bytes held in passing
+    budgeted: float  # for those
+    least: tuple[int, int]
+
+
 @torch.inference_mode()
+def count(shape: str, precision: str, fused: bool) -> Step:
+    with _counting(fused) as counter:
+        network = network_of(shape, precision)
+        batch, rows = batch_in_mid_search(network), np.arange(SENTENCES * WIDTH)
+        counter.start()
+        with counter:
+            network.kernels.summarize(batch.tiles(rows), np.full((len(rows), 1), 2), WIDTH + 1)
+        figures = counter.operators, counter.bytes, counter.synchronizations, counter.peak
+        budgeted = len(rows) * network.footprint(Source((), 0), 0).per_row
+        return Step(*figures, budgeted, least(network, batch))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.gpu.counts", description=__doc__)
     parser.add_argument("--precision", default="bf16")
@@ -162,17 +188,10 @@ def main() -> None:
     print("|---" * 6 + "|")
     for shape in arguments.shapes:
         for form in "plain", "Triton":
-            with _counting(form == "Triton") as counter:
-                network = network_of(shape, arguments.precision)
-                batch, rows = batch_in_mid_search(network), np.arange(SENTENCES * WIDTH)
-                vars(counter).update(operators=0, bytes=0, peak=0, held=0)
-                with counter:
-                    network.kernels.summarize(
-                        batch.tiles(rows), np.full((len(rows), 1), 2), WIDTH + 1
-                    )
-            figures = counter.operators, f"{counter.bytes / 1e9:.1f}", counter.synchronizations
-            print(f"| {shape}", form, *figures, f"{counter.peak / 1e6:,.0f} |", sep=" | ")
-        operators, touched = least(network, batch)
+            step = count(shape, arguments.precision, form == "Triton")
+            figures = step.operators, f"{step.bytes / 1e9:.1f}", step.synchronizations
+            print(f"| {shape}", form, *figures, f"{step.peak / 1e6:,.0f} |", sep=" | ")
+        operators, touched = step.least
         print(f"| {shape} | the least | {operators} | {touched / 1e9:.1f} | 1 | |")
 
 

@@ -2,7 +2,8 @@
 
 import gc
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import torch
@@ -12,7 +13,7 @@ from benchmarks.peers import Transformers, Tuning
 from decoding.protocol import Model
 
 WIDTHS, _ALPHA = (1, 2, 3, 5, 10), 0.6
-_SHARES = (1, 2, 4, 8, 16, 32)  # the peer's batch is the sentences over one of these
+_Run = tuple[float, int, list[str]]  # seconds, batch size and texts
 _Result = TypeVar("_Result")
 
 
@@ -47,8 +48,8 @@ def compare(
     pilot = sentences[: max(len(sentences) // 8, 1)]
     peer.tune(Tuning(len(pilot), torch.get_num_threads()))
     peer.translate(pilot[:2], 2, _ALPHA, 2)
-    # The five widths take about twice the widest, at two or three batch sizes.
-    each = 5 * _at_best(peer, pilot, max(WIDTHS), max_len, tries=1)[0] / len(pilot)
+    # The five widths take about twice the widest, and each runs three or four times.
+    each = 7 * next(_by_batch_size(peer, pilot, max(WIDTHS), max_len))[0] / len(pilot)
     sentences = sentences[: max(int(seconds / each), len(pilot))]
     times, sizes, expected = zip(
         *(_at_best(peer, sentences, w, max_len) for w in WIDTHS), strict=True
@@ -67,21 +68,28 @@ def compare(
     return Comparison(len(sentences), ours, sum(times), list(sizes), sum(equal) / len(equal), peak)
 
 
-def _at_best(
-    peer: Transformers, sentences: Sequence[str], width: int, max_len: int, tries: int = 6
-) -> tuple[float, int, list[str]]:
-    """Seconds, batch size and texts. Halves the batch until it fits, and then while that helps."""
-    runs: list[tuple[float, int, list[str]]] = []
-    for size in dict.fromkeys(-(-len(sentences) // share) for share in _SHARES):
-        peer.tune(Tuning(size, torch.get_num_threads()))
+def _at_best(peer: Transformers, sentences: Sequence[str], width: int, max_len: int) -> _Run:
+    """Halves the batch while that helps. The best runs again, now that its shapes are known."""
+    runs: list[_Run] = []
+    for run in _by_batch_size(peer, sentences, width, max_len):
+        runs.append(run)
+        if run > min(runs):
+            break
+    return min([*runs, *islice(_by_batch_size(peer, sentences, width, max_len, min(runs)[1]), 1)])
+
+
+def _by_batch_size(
+    peer: Transformers, sentences: Sequence[str], width: int, max_len: int, size: int = 0
+) -> Iterator[_Run]:
+    """From `size`, or all the sentences, down by halves. Batches that do not fit are left out."""
+    largest = size or len(sentences)
+    for halvings in range(largest.bit_length()):
+        peer.tune(Tuning(size := -(-largest // 2**halvings), torch.get_num_threads()))
         try:
             seconds, result = _timed(lambda: peer.translate(sentences, width, _ALPHA, max_len))
         except torch.OutOfMemoryError:
             continue
-        runs.append((seconds, size, result.texts))
-        if len(runs) == tries or seconds > min(runs)[0]:
-            break
-    return min(runs)
+        yield seconds, size, result.texts
 
 
 def _timed(work: Callable[[], _Result]) -> tuple[float, _Result]:

@@ -12,7 +12,7 @@ from decoding.engine.admission import Demand, run_jobs
 from decoding.engine.order import starting_order
 from decoding.engine.walker import Job
 from decoding.kernels.devices import kernels_for
-from decoding.kernels.gpu.turns import Turns, library_settings
+from decoding.kernels.gpu.turns import Turns
 from decoding.kernels.memory import keep_freed_memory
 from decoding.protocol import Model, PreparingNetwork, Source
 from decoding.settings import Settings
@@ -44,8 +44,8 @@ def run(
     keep_freed_memory()
     default_threads = torch.get_num_threads()
     cores = cores or default_threads
-    device = model.network.device
-    turns = None if kernels_for(device).is_cpu else Turns(device, memory_mb)
+    kernels = kernels_for(model.network.device)
+    turns = None if kernels.is_cpu else Turns(model.network.device, memory_mb)
     rows, turn = (_GPU_ROWS, turns.taken) if turns else (_CPU_ROWS, nullcontext)
     if any(cell.strategy == "sample" for cell in cells):
         rows //= 4  # its many passes over whole scores are faster in the cache
@@ -70,7 +70,7 @@ def run(
             results.put(error)
 
     with ExitStack() as ending:
-        ending.enter_context(library_settings() if turns else nullcontext())
+        ending.enter_context(kernels.settings())
         ending.callback(torch.set_num_threads, default_threads)
         with turn():
             model = _prepared(model, sources, cores)

@@ -1,6 +1,7 @@
 """The one place that chooses each kernel, and each size of work, by device."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Protocol
@@ -15,6 +16,7 @@ from decoding.kernels.gpu import linear as gpu_linear
 from decoding.kernels.gpu import plain
 from decoding.kernels.gpu import summary as gpu_summary
 from decoding.kernels.gpu.checked import checked_on
+from decoding.kernels.gpu.turns import library_settings
 from decoding.kernels.linear import Wide, make_linear
 from decoding.kernels.norm import Norm
 from decoding.kernels.products import Linear
@@ -39,6 +41,7 @@ class Kernels:
     """The CPU's form of each operation says what it does."""
 
     is_cpu: bool
+    settings: Callable[[], AbstractContextManager]  # PyTorch's, for while a model runs
     activation_types: Mapping[str, torch.dtype]  # by precision, if not float32
     linear: Callable[[Tensor, Tensor | None, str], Linear]  # of a weight, a bias and a precision
     projection: Callable[[Tensor, Tensor | None, str], Projection]
@@ -60,6 +63,7 @@ def kernels_for(device: str) -> Kernels:
 def _on_cpu() -> Kernels:
     return Kernels(
         is_cpu=True,
+        settings=nullcontext,
         activation_types={},
         linear=make_linear,
         projection=Wide,
@@ -78,6 +82,7 @@ def _on_gpu(device: str) -> Kernels:
     checked = checked_on(device).kernel
     return Kernels(
         is_cpu=False,
+        settings=library_settings,
         activation_types=gpu_linear.HALVES,
         linear=partial(gpu_linear.make_linear, device),
         projection=partial(gpu_linear.Whole, device),

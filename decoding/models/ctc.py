@@ -15,6 +15,7 @@ from decoding.ctc.labels import Labels
 from decoding.ctc.model import Acoustics, CtcModel, Frames
 from decoding.errors import InputError
 from decoding.hashes import file_hash, fingerprint
+from decoding.kernels.devices import kernels_for
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.files import is_out_of_memory
 from decoding.models.options import DTYPES, LoadOptions
@@ -127,7 +128,7 @@ class _Network:
         samples = np.pad(samples, (0, max(round(_SHORTEST_SECONDS * rate) - len(samples), 0)))
         inputs = extractor(samples, sampling_rate=rate, return_tensors="pt")
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(), kernels_for(self._device).settings():
                 logits = model(**inputs.to(self._device, self._dtype)).logits[0]
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):

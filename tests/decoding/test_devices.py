@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from decoding import Settings, decode, load_model
 from decoding.engine.walk import Walk
+from decoding.models.options import checked_options
 from tests.decoding.models.stepping import load
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 from tests.decoding.toys import tokens_of
@@ -100,3 +101,10 @@ def test_a_beam_sweep_waits_for_the_device_once_a_step(tmp_path, request, monkey
     monkeypatch.setattr(OnDevice, "synchronizations", 0)
     decode(model, SENTENCES, GRIDS["beams"])
     assert OnDevice.synchronizations == len(steps) > 0
+
+
+@pytest.mark.parametrize("name", ["auto", "cuda"])
+def test_the_current_gpu_is_named_at_load(stand_in, monkeypatch, name):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 2)
+    assert checked_options(None, None, name, "fp16", False).device == "cuda:2"

@@ -98,11 +98,11 @@ class Checked:
                 return plain_form(first, *others)
             expected = plain_form(first, *others)
             self.comparisons += 1
-            if _agree(trial, found, expected):
-                self._compared[kind] = work
-            else:
+            if not _agree(trial, found, expected):
                 self._give_up(name, "disagreed with plain PyTorch")
-            return expected if trial.overwrites or not self.uses_triton else found
+                return expected
+            self._compared[kind] = work
+            return first.copy_(found) if trial.overwrites else found  # rounded as later calls are
 
         return call
 

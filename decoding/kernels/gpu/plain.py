@@ -86,7 +86,7 @@ def attend_to_block(queries: Tensor, block: Tensor, spans: Spans, heads: Heads) 
         scores.copy_(masked.softmax(dim=3)).masked_fill_(unseen, 0)
         return masked.logsumexp(dim=3)
 
-    size = _rows_that_fit(16 * heads.count * (block.shape[2] + block.shape[3]))
+    size = _rows_that_fit(20 * heads.count * (block.shape[2] + block.shape[3]))
     mixed, log_sums = attend_in_runs(queries.float(), block, spans, heads, softmax, size)
     return Attended(mixed.to(queries.dtype), log_sums)
 
@@ -97,7 +97,7 @@ def best_tokens(scores: Tensor, size: int) -> Tensor:
     A row holds its best scores from the highest down, that highest again, the logarithm of the
     softmax's sum in units of it, and the best scores' tokens. Of equals, the lower token is first.
     """
-    per_row = 8 * scores.shape[1] + 40 * _GROUP * (size + 1)
+    per_row = 10 * scores.shape[1] + 40 * _GROUP * (size + 1)
     return torch.cat([_best_tokens(piece, size) for [piece] in _pieces(per_row, scores)])
 
 

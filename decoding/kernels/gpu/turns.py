@@ -23,7 +23,7 @@ _current: ContextVar["Turns | None"] = ContextVar("turns", default=None)
 class Turns:
     def __init__(self, device: str, memory_mb: float | None) -> None:
         memory = memory_mb * 2**20 if memory_mb else _free_bytes(device) / 2
-        self.device, self.host = torch.device(device), Lock()
+        self.device, self._host, self._next = torch.device(device), Lock(), Lock()
         # Set aside twice: for a run of sources being read, and for an operation within it.
         self.scratch = min(_SCRATCH_SHARE * memory, _MOST_SCRATCH)
         self.for_batches = memory - 2 * self.scratch
@@ -31,12 +31,21 @@ class Turns:
     @contextmanager
     def taken(self) -> Iterator[None]:
         """The calling thread has the host, except while it waits in `to_host`."""
+        self.take()
         before = _current.set(self)
         try:
-            with self.host, _as_current(self.device):
+            with _as_current(self.device):
                 yield
         finally:
             _current.reset(before)
+            self.give_up()
+
+    def take(self) -> None:
+        with self._next:  # or the batch that has just had a turn could take the next one too
+            self._host.acquire()
+
+    def give_up(self) -> None:
+        self._host.release()
 
 
 def scratch_bytes() -> float:
@@ -85,9 +94,9 @@ def _as_current(device: torch.device) -> AbstractContextManager:
 @contextmanager
 def _turn_given_up() -> Iterator[None]:
     if turns := _current.get():
-        turns.host.release()
+        turns.give_up()
     try:
         yield
     finally:
         if turns:
-            turns.host.acquire()
+            turns.take()
