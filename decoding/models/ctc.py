@@ -98,15 +98,16 @@ def _read_labels(checkpoint: Checkpoint) -> dict[str, Any]:
     if tokenizer.unk_token_id in range(size):
         has_word_pieces = any(piece[:1] == b" " and piece.strip() for piece in pieces)
         pieces[tokenizer.unk_token_id] = (f" {_UNKNOWN} " if has_word_pieces else _UNKNOWN).encode()
-    blanks = [each for each in (tokenizer.pad_token_id, config["pad_token_id"]) if each is not None]
-    if not blanks or blanks[0] >= size:
+    stated = config.get("blank_token_id"), tokenizer.pad_token_id, config.get("pad_token_id")
+    blank = next((label for label in stated if label is not None), size)
+    if blank >= size:
         raise InputError(
             f"The tokenizer of {checkpoint.name} has no padding token among the model's {size:,} "
             "labels, and that is CTC's blank. Add the tokenizer that it was trained with."
         )
-    pieces[blanks[0]] = b""
+    pieces[blank] = b""
     language = getattr(tokenizer, "target_lang", None)
-    return {"pieces": [piece.hex() for piece in pieces], "blank": blanks[0], "language": language}
+    return {"pieces": [piece.hex() for piece in pieces], "blank": blank, "language": language}
 
 
 class _Network:

@@ -103,6 +103,12 @@ def test_greedy_search_gives_transformers_text(folder, tmp_path, has_pieces):
         decoding.decode(model, [clip], [Settings()])
 
 
+def test_a_configuration_may_name_another_blank_than_the_padding(folder, tmp_path):
+    config = shutil.copytree(folder, tmp_path / "copy") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"blank_token_id": 3}))
+    assert decoding.load_model(config).network.labels.blank == 3
+
+
 def test_the_model_runs_once_for_any_number_of_grids(speak, heard, monkeypatch):
     first = texts(speak("lm=lm.arpa lm_weight=0,1"))
     assert len(heard) == 4 and first[0] != first[1]
