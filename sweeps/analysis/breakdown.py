@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import asdict
 
-from sweeps.analysis.paired import LEVEL
 from sweeps.analysis.scored import ScoredSweep, verdict_of
 from sweeps.metrics.ngrams import lengths
 from sweeps.metrics.tokenizer import special_script
@@ -104,12 +103,8 @@ def _measured(
     """
     scores = sweep.main.subset(cells, sentences)
     pairs = [(0, i) for i in range(len(cells))]
-    family = sweep.family_kind(scores, sweep.search[cells], pairs)
+    family = sweep.family_kind(scores, sweep.search[cells], pairs, together=together)
     estimates = family.estimates(pairs)
-    if together > 1 and scores.units > 1:
-        for each, reach in zip(estimates, family.reach(pairs, LEVEL / together), strict=True):
-            each.joint_low, each.joint_high = each.delta - float(reach), each.delta + float(reach)
-            each.p_holm = min((each.p_holm or 0) * together, 1.0)
     ratios = sweep.for_lengths.subset(cells, sentences).length_ratios()
     return zip(cells, scores.whole.tolist(), ratios.tolist(), estimates, strict=True)
 

@@ -49,6 +49,7 @@ class Family:
     `planned` contrasts are those fixed before the scores are known. Any other may have been
     picked for its result, so its interval answers for every pair of systems. The cells that
     outlasted a race were picked too, so their intervals also answer for the `dropped` ones.
+    Joint intervals hold across `together` such families, by Bonferroni's rule.
     """
 
     def __init__(
@@ -57,8 +58,9 @@ class Family:
         search: Sequence[int] | np.ndarray,
         planned: Sequence[Contrast],
         dropped: int = 0,
+        together: int = 1,
     ) -> None:
-        self.scores = scores
+        self.scores, self._together = scores, together
         self._search = np.array(search)  # [cell]: equal where cells are one search
         self._degrees = scores.units - 1
         self._resamples = scores.units >= FEWEST_TO_RESAMPLE
@@ -93,7 +95,8 @@ class Family:
         bonferroni = max(1 if self._resamples else self.tests, self._entrants)
         if self._test(contrast) not in self._planned:
             bonferroni = self._all_pairs
-        joint = max(alone, float(self._largest[_CRITICAL]), student(self._degrees, bonferroni))
+        resampled = float(self._largest[min(round(_CRITICAL / self._together), -1)])
+        joint = max(alone, resampled, student(self._degrees, bonferroni * self._together))
         as_large = 1 - int(self._largest.searchsorted(t)) / RESAMPLES
         return Estimate(
             delta=delta,
@@ -104,7 +107,7 @@ class Family:
             joint_low=delta - joint * error,
             joint_high=delta + joint * error,
             p=p,
-            p_holm=min(max(p, as_large, bonferroni * student_p), 1.0),
+            p_holm=min(max(p, self._together * max(as_large, bonferroni * student_p)), 1.0),
         )
 
     def _test(self, contrast: Contrast) -> frozenset[tuple[int, int]]:

@@ -101,9 +101,10 @@ class ReplicateFamily(Family):
         search: Sequence[int] | np.ndarray,
         planned: Sequence[Contrast],
         dropped: int = 0,
+        together: int = 1,
     ) -> None:
         self._spreads: dict[Contrast, tuple[float, float, int]] = {}
-        super().__init__(scores, search, planned, dropped)
+        super().__init__(scores, search, planned, dropped, together)
         distinct = {self._test(each): each for each in planned if self._test(each)}
         ratios = [
             self._spreads[each][1] / error**2
@@ -116,16 +117,6 @@ class ReplicateFamily(Family):
     def errors(self, contrast: Contrast) -> tuple[float, float]:
         se, allowance = super().errors(contrast)
         return math.sqrt(se**2 + self._spreads[contrast][1]), allowance
-
-    def reach(self, contrasts: Sequence[Contrast], level: float) -> np.ndarray:
-        widths = super().reach(contrasts, level)
-        for number, found in enumerate(self.estimates(contrasts)):
-            _, excess, degrees = self._spreads[contrasts[number]]
-            between = student(degrees, LEVEL / level) * math.sqrt(excess)
-            widths[number] = math.hypot(
-                max(widths[number], found.as_gain(1)[2] - found.delta), between
-            )
-        return widths
 
     def _measure(self, contrasts: Sequence[Contrast]) -> np.ndarray:
         """Also remember the spread, its excess and its degrees of freedom, by the grouping that
@@ -172,7 +163,7 @@ class ReplicateFamily(Family):
         # Half-widths add in quadrature, as in Banerjee's (1961) interval for two unequal variances.
         alone, joint = found.ci_high - found.delta, found.joint_high - found.delta
         tests = self.tests if self._test(contrast) in self._planned else self._all_pairs
-        plausible = spread * degrees / chdtri(degrees, 1 - LEVEL / max(tests, 1))
+        plausible = spread * degrees / chdtri(degrees, 1 - LEVEL / max(tests, 1) / self._together)
         ratio = max(excess, min(self._usual_ratio * error**2, plausible)) / (error**2 or 1)
         for_many = (joint**2 - alone**2) * (1 + ratio)
         alone = math.sqrt(alone**2 + student(degrees, 1) ** 2 * excess)

@@ -63,7 +63,8 @@ def describe_confirmation(view: View) -> str:
         and (found.metric, found.signature) == (view.main, about and about.signature)
     ):
         return (
-            f"The confirmation on {found.data} was of another analysis, which chose {found.cell}."
+            f"The confirmation on {found.data} is not for this choice, baseline and metric: "
+            "repeat the sweep with them."
         )
     opening = _CONFIRMED.get(found.verdict, "No difference shown")
     text = f"{opening} on {found.data}: {difference(view, found)}."
