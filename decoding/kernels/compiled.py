@@ -5,31 +5,29 @@ import stat
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, overload
 
 # Sums may be reordered, which lets them use vector instructions. Infinities keep their meaning.
 _REORDERING = {"reassoc", "contract", "nsz", "arcp"}
 
 
-def _compiler(**options: Any) -> Any:
-    # Without the GIL, so that worker threads run side by side.
-    njit: Any = partial(numba.njit, nogil=True, error_model="numpy", **options)
-
-    def compile_on_first_call(function: Callable[..., Any]) -> Any:
+def _compiler(decorator: Callable[..., Any]) -> Any:
+    def compile_and_keep(function: Callable[..., Any]) -> Any:
         with suppress(RuntimeError):  # neither the package's folder nor the user's can be written
-            return njit(function, cache=True)
+            return decorator(cache=True)(function)
         with suppress(RuntimeError, OSError), _caching_in_a_temporary_folder():
-            return njit(function, cache=True)
-        return njit(function)
+            return decorator(cache=True)(function)
+        return decorator()(function)
 
-    return compile_on_first_call
+    return compile_and_keep
 
 
 @contextmanager
@@ -68,9 +66,23 @@ def _runtime_switch() -> dict[str, bool]:
 
 
 _WITHOUT_RUNTIME = _runtime_switch()
-compiled = _compiler(**_WITHOUT_RUNTIME)
-vectorized = _compiler(**_WITHOUT_RUNTIME, fastmath=_REORDERING)
-vectorized_allocating = _compiler(fastmath=_REORDERING)
+_njit = partial(numba.njit, nogil=True, error_model="numpy")  # worker threads run side by side
+compiled = _compiler(partial(_njit, **_WITHOUT_RUNTIME))
+vectorized = _compiler(partial(_njit, **_WITHOUT_RUNTIME, fastmath=_REORDERING))
+vectorized_allocating = _compiler(partial(_njit, fastmath=_REORDERING))
+
+
+def c_function(signature: Any) -> Any:
+    return _compiler(partial(numba.cfunc, signature, error_model="numpy", **_WITHOUT_RUNTIME))
+
+
+@cache
+def cpu_has(feature: str) -> bool:
+    """Of the processor that numba compiles for, by LLVM's name."""
+    config: Any = numba.config
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return f"+{feature}" in features.split(",")
+
 
 _f = np.float32
 

@@ -1,4 +1,4 @@
-"""Rounding rows to 8 bits, and undoing their scales after an integer product."""
+"""Rounding rows to 8 bits."""
 
 import numpy as np
 import torch
@@ -9,39 +9,53 @@ from decoding.kernels.compiled import vectorized
 
 
 def symmetric(rows: Tensor, highest_level: int) -> tuple[Tensor, Tensor]:
-    """Whole-numbered levels and scales [rows, 1] whose product is close to `rows`."""
-    scales = rows.abs().amax(dim=1, keepdim=True).clamp(min=1e-30) / highest_level
-    return (rows / scales).round(), scales
+    """Whole-numbered levels and steps [rows, 1] whose product is close to `rows`."""
+    steps = rows.abs().amax(dim=1, keepdim=True).clamp(min=1e-30) / highest_level
+    return (rows / steps).round_(), steps
 
 
-def unsigned(rows: Tensor) -> tuple[Tensor, NDArray]:
-    """Levels from 0 to 255, and [rows, 2]: each row's lowest value and the step between levels."""
-    ranges = np.empty((len(rows), 2), np.float32)
-    levels = torch.empty(rows.shape, dtype=torch.uint8)
-    _to_levels(rows.numpy(), rows.amin(1).numpy(), rows.amax(1).numpy(), ranges, levels.numpy())
+def unsigned(rows: Tensor, balance: NDArray) -> tuple[Tensor, Tensor]:
+    """Of `(rows - balance[0]) * balance[1]`: levels from 0 to 255, and each row's range.
+
+    The levels come four to an int32. A range is the lowest level's value and the step between
+    levels. Zero is always a level, or the many inputs near it would all err the same way.
+    """
+    count, width = rows.shape
+    levels, ranges = torch.empty(count, -(-width // 4), dtype=torch.int32), torch.empty(count, 2)
+    scratch = np.empty(width, np.float32)
+    _to_levels(
+        rows.contiguous().numpy(), balance, scratch, levels.numpy().view(np.uint8), ranges.numpy()
+    )
     return levels, ranges
 
 
 @vectorized
-def _to_levels(rows: NDArray, lows: NDArray, highs: NDArray, ranges: NDArray, out: NDArray) -> None:
+def _to_levels(
+    rows: NDArray, balance: NDArray, values: NDArray, levels: NDArray, ranges: NDArray
+) -> None:
     for row in range(len(rows)):
-        low, step = lows[row], np.float32(max((highs[row] - lows[row]) / 255, 1e-30))
-        ranges[row, 0], ranges[row, 1] = low, step
-        for i in range(rows.shape[1]):
-            out[row, i] = np.int32((rows[row, i] - low) / step + np.float32(0.5))
+        # As integers, the bits of floats of one sign are in the order of their magnitudes. Unlike
+        # floats, those are compared in vectors, and they pass NaN on.
+        positive, negative = np.int32(0), np.uint32(2**31)
+        for i in range(len(values)):
+            values[i] = value = np.float32((rows[row, i] - balance[0, i]) * balance[1, i])
+            positive = max(positive, value.view(np.int32))
+            negative = max(negative, value.view(np.uint32))
+        low, high = np.uint32(negative).view(np.float32), np.int32(positive).view(np.float32)
+        step = np.float32((high - low) / 254 + 1e-30)  # one level is left for moving onto zero
+        zero = np.float32(np.ceil(-low / step))
+        ranges[row, 0], ranges[row, 1] = -zero * step, step
+        for i in range(len(values)):
+            levels[row, i] = np.int32(values[i] / step + (zero + np.float32(0.5)))
+
+
+def remove_bias(rows: Tensor, levels: Tensor, ranges: Tensor) -> None:
+    """Rescale each range so that the row's rounding error has no part along the row itself."""
+    _rescale(rows.numpy(), levels.numpy().view(np.uint8), ranges.numpy())
 
 
 @vectorized
-def restore(products: NDArray, ranges: NDArray, sums: NDArray, bias: NDArray) -> None:
-    """In place. `sums` has each output's sum of weights."""
-    for row in range(len(products)):
-        low, step = ranges[row, 0], ranges[row, 1]
-        for i in range(len(sums)):
-            products[row, i] = products[row, i] * step + low * sums[i] + bias[i]
-
-
-@vectorized
-def unbias(rows: NDArray, levels: NDArray, ranges: NDArray) -> None:
+def _rescale(rows: NDArray, levels: NDArray, ranges: NDArray) -> None:
     for row in range(len(rows)):
         low, step = ranges[row, 0], ranges[row, 1]
         exact = rounded = np.float32(1e-30)

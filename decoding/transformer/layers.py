@@ -1,13 +1,14 @@
 """A Transformer's weights, fused and packed for one device and precision."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from decoding.kernels import screening
+from decoding.kernels import int8, screening
 from decoding.kernels.attention import Heads
 from decoding.kernels.devices import Projection, kernels_for
 from decoding.kernels.memory import take_rows, to_device
@@ -40,6 +41,7 @@ class Builder:
         # A residual stream that is never normalized grows large, and would drown small updates.
         self.stream = torch.float32 if weights.norm_first else self.narrow
         self.held = self.narrow if weights.encoder else _HELD[precision]
+        self.calibrates = precision == "int8" and not weights.convolutions  # it has no audio to try
         self.parameters = self.widest = 0  # of the layers built so far
         self._embeddings: dict[tuple[int, torch.Size], Tensor] = {}
 
@@ -57,21 +59,20 @@ class Builder:
 
     def linear(self, *parts: Affine, precision: str | None = None) -> Linear:
         """One layer whose outputs are those of `parts`, side by side."""
-        weight = torch.cat([part.weight for part in parts]) if parts[1:] else parts[0].weight
-        biases = [torch.zeros(len(p.weight)) if p.bias is None else p.bias for p in parts]
-        bias = torch.cat(biases) if any(part.bias is not None for part in parts) else None
-        self.parameters, self.widest = (
-            self.parameters + weight.numel(),
-            max(self.widest, len(weight)),
-        )
-        return self.kernels.linear(weight, bias, precision or self.precision)
+        self.parameters += sum(part.weight.numel() for part in parts)
+        self.widest = max(self.widest, sum(len(part.weight) for part in parts))
+        if self.calibrates:
+            return int8.Calibrated(partial(_side_by_side, parts), self.device)
+        return self.kernels.linear(*_side_by_side(parts), precision or self.precision)
 
     def projection(self) -> Projection:
+        """Under int8 it stays float32, whose errors would count the most, and is screened."""
         weight, bias = self.weights.projection.weight, self.weights.projection.bias
-        plain = self.kernels.is_cpu and self.precision == "fp32" and not self.weights.projection_cap
+        precision = "fp32" if self.precision == "int8" else self.precision
+        plain = self.kernels.is_cpu and precision == "fp32" and not self.weights.projection_cap
         if plain and screening.pays(weight):
             return screening.Screened(self.embedding(weight), bias)
-        return self.kernels.projection(weight, bias, self.precision)
+        return self.kernels.projection(weight, bias, precision)
 
     def norm(self, norm: Affine | None, dtype: torch.dtype | None = None) -> Function:
         dtype = dtype or self.narrow
@@ -100,6 +101,12 @@ class Builder:
             return lambda hidden: activation(up(hidden)), down
         gate = self.linear(block.gate)
         return lambda hidden: activation(up(hidden)).mul_(gate(hidden)), down
+
+
+def _side_by_side(parts: Sequence[Affine]) -> tuple[Tensor, Tensor | None]:
+    weight = torch.cat([part.weight for part in parts]) if parts[1:] else parts[0].weight
+    biases = [torch.zeros(len(p.weight)) if p.bias is None else p.bias for p in parts]
+    return weight, torch.cat(biases) if any(part.bias is not None for part in parts) else None
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,19 @@ class TransformerNetwork:
         self.weight_bytes = _BYTES[precision] * (
             build.parameters + weights.projection.weight.numel()
         )
+        if build.calibrates:
+            self._calibrate()
+
+    def _calibrate(self) -> None:
+        """Show every layer typical inputs. Random tokens serve as well as sentences do."""
+        stacks = [stack for stack in (self.encoder, self.decoder) if stack]
+        tokens = min(len(stack.embedding) for stack in stacks)
+        length = min([12] + [len(each.positions) for each in stacks if each.positions is not None])
+        # Vocabularies list their commonest tokens first, so draw by Zipf's law.
+        draws = (tokens ** np.random.default_rng(0).random((8, length))).astype(int).tolist()
+        sources = [Source(tuple(each), length, tuple(reversed(each))) for each in draws]
+        nothing = np.zeros(0, np.int64)
+        self.new_batch().step(nothing, nothing, sources)
 
     def for_sources(self, sources: Sequence[Source]) -> "TransformerNetwork":
         """The beginnings are also kept for the next call, which will often have the same."""

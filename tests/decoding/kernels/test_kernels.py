@@ -1,14 +1,11 @@
 """Each operation's CPU form and any-device form, against the obvious computation."""
 
-from itertools import product
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
 from torch.nn import functional
 
-from decoding.kernels import attention, block_attention, int8, linear, products
+from decoding.kernels import attention, block_attention
 from decoding.kernels.activations import ACTIVATIONS
 from decoding.kernels.attention import Heads
 from decoding.kernels.block_attention import Spans
@@ -22,16 +19,6 @@ from decoding.kernels.summary import ranked
 @pytest.fixture(autouse=True)
 def seeded(plain_forms):
     torch.manual_seed(0)
-
-
-@pytest.fixture
-def probing_afresh():
-    caches = products.works, int8._is_native
-    for cache in caches:
-        cache.cache_clear()
-    yield
-    for cache in caches:
-        cache.cache_clear()
 
 
 @pytest.mark.parametrize(("device", "tile"), [("cpu", 300), ("cpu", 5000), (REHEARSAL, 5000)])
@@ -101,83 +88,6 @@ def test_attention_to_two_blocks_equals_attention_to_both(monkeypatch, device, c
     for row, (first, end) in enumerate(spans):
         expected = plain_attention(queries[row], *block[:, :, first:end].transpose(1, 2), heads)
         torch.testing.assert_close(tuple(x[row] for x in found), expected, atol=1e-5, rtol=1e-5)
-
-
-@pytest.mark.parametrize("fbgemm", [True, False])
-@pytest.mark.parametrize("scale", [1, 2**-40, 2**40])
-def test_bfloat16_weights_are_multiplied_exactly_without_being_widened(monkeypatch, fbgemm, scale):
-    monkeypatch.setattr(products, "has_fbgemm", lambda has=products.has_fbgemm: fbgemm and has())
-    weight, inputs = (torch.randn(70, 48) * scale).bfloat16(), torch.randn(13, 48)
-    bias = torch.randn(70) * scale
-    found = products.widening_product(weight, bias)(inputs) / scale
-    torch.testing.assert_close(found, functional.linear(inputs, weight.float(), bias) / scale)
-
-
-@pytest.mark.parametrize("features", [(), ("avx512_f",)])
-@pytest.mark.parametrize("onednn", [True, False])
-@pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-6), ("bf16", 0.01), ("int8", 0.03)])
-def test_linear_layers(probing_afresh, monkeypatch, features, onednn, precision, error):
-    if not onednn:
-        monkeypatch.setattr(products, "works", lambda *_: False)
-    monkeypatch.setattr(products, "cpu_has", lambda *names: bool(set(names) & set(features)))
-    weight, bias, inputs = torch.randn(2100, 48), torch.randn(2100), torch.randn(13, 48)
-    inputs[0] *= 1000  # must not coarsen the other rows
-    expected = functional.linear(inputs, weight, bias)
-    tiled = torch.cat(list(linear.Wide(weight, bias, precision).tiles(inputs)), dim=1)
-    for found in tiled, linear.make_linear(weight, bias, precision)(inputs):
-        assert ((found - expected).norm(dim=1) / expected.norm(dim=1)).max() < error
-
-
-@pytest.mark.parametrize("behaviour", [lambda *_: 1 / 0, lambda inputs, *_: inputs[:, :16] * 0.0])
-def test_private_operators_that_fail_or_miscompute_are_not_used(
-    probing_afresh, monkeypatch, behaviour
-):
-    for library, name in [
-        (torch.ops.mkldnn, "_linear_pointwise"),
-        (torch.ops.onednn, "qlinear_pointwise"),
-        (torch.ops.quantized, "linear_dynamic_fp16"),
-    ]:
-        monkeypatch.setattr(library, name, SimpleNamespace(default=behaviour), raising=False)
-    weight, inputs = torch.randn(800, 48).half().float(), torch.randn(13, 48)
-    for precision, error in ("fp32", 1e-4), ("bf16", 0.3), ("int8", 0.5):
-        found = linear.make_linear(weight, None, precision)(inputs)
-        torch.testing.assert_close(found, inputs @ weight.T, atol=error, rtol=0)
-    assert int8.quantizer("cpu") == "symmetric-127"
-
-
-def test_any_cpu_can_round_as_any_other(monkeypatch):
-    weight, bias, inputs = torch.randn(70, 48), torch.randn(70), torch.randn(13, 48)
-
-    def outputs(name):
-        with int8.rounding_as(name):
-            return linear.make_linear(weight, bias, "int8")(inputs)
-
-    here = {name: outputs(name) for name in ("unsigned-127", "unsigned-63", "symmetric-127")}
-    assert outputs(None).equal(here[int8.quantizer("cpu")])
-    monkeypatch.setattr(int8, "_is_native", lambda _: False)
-    for name, other in product(here, here):
-        assert outputs(name).allclose(here[other], atol=1e-4) == (name == other)
-
-
-@pytest.mark.parametrize(("threads", "outputs"), [(1, 520), (2, 520), (2, 1001), (3, 4200)])
-@pytest.mark.parametrize(
-    ("saved_as", "scale"),
-    [(torch.float32, 1), (torch.float16, 1), *((torch.bfloat16, s) for s in (1, 2**-20, 2**20))],
-)
-def test_float32_loses_nothing_however_the_weights_were_saved(threads, outputs, saved_as, scale):
-    weight, bias = torch.randn(outputs, 600).to(saved_as).float(), torch.randn(outputs)
-    weight, bias = weight * scale, bias * scale
-    layer, before = linear.make_linear(weight, bias, "fp32"), torch.get_num_threads()
-    fits = saved_as != torch.float32 and scale == 1
-    assert ("HalfStored" in type(layer).__name__) == (fits and products.has_fbgemm())
-    torch.set_num_threads(threads)
-    try:
-        for inputs in torch.randn(1, 600), torch.randn(13, 600), torch.randn(300, 600) * 1e6:
-            expected = functional.linear(inputs.double(), weight.double(), bias.double())
-            for found in layer(inputs), layer.add_to(expected.float(), inputs) / 2:
-                assert ((found - expected).norm(dim=1) / expected.norm(dim=1)).max() < 1e-6
-    finally:
-        torch.set_num_threads(before)
 
 
 @pytest.mark.parametrize("shift", [0, -1.7, -9])

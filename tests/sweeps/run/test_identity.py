@@ -64,7 +64,7 @@ def test_a_new_setting_counts_only_off_its_default(monkeypatch):
 
 def test_no_two_quantizers_share_outputs_nor_does_an_unknown_one():
     keys = {RELEASED_SOURCE_KEYS["int8"]}
-    for name in "unsigned-127", "unsigned-63", "symmetric-127":
+    for name in "balanced-127", "balanced-63", "balanced-symmetric":
         with int8.rounding_as(name):
             keys.add(source_key(precision="int8"))
     assert len(keys) == 4

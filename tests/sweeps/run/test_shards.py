@@ -21,16 +21,16 @@ def test_worker_processes_give_the_outputs_of_a_single_one(sweep, launcher):
 
 def test_int8_workers_round_as_the_launching_process_does(sweep, monkeypatch):
     def on_another_cpu(folder):
-        monkeypatch.setattr(int8, "_is_native", lambda _: False)
+        monkeypatch.setattr(int8, "highest_level", lambda: 0)
         monkeypatch.setattr("sweeps.run.reading.cpu_features", lambda: "others")
         decode_shard(folder)
 
-    def layer(weight, bias, device):
+    def layer(weight, bias, device, sample=None):
         used.append(int8.quantizer(device))
-        return make_layer(weight, bias, device)
+        return make_layer(weight, bias, device, sample)
 
     decode_shard, make_layer, used = shards.decode_shard, int8.make_layer, []
-    if (here := int8.quantizer("cpu")) == "symmetric-127":
+    if (here := int8.quantizer("cpu")) == "balanced-symmetric":
         pytest.skip("This CPU has only one quantizer.")
     monkeypatch.setattr(shards, "decode_shard", on_another_cpu)
     monkeypatch.setattr(int8, "make_layer", layer)

@@ -1,0 +1,83 @@
+"""Weights laid out for `microkernel`, and the threads that run it."""
+
+import ctypes
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from decoding.kernels import microkernel
+from decoding.kernels.microkernel import INT8, INT8_TO_FIXED, OUTPUTS, PANEL
+
+_Job = ctypes.c_int64 * (OUTPUTS + 1)
+_WORTH_A_THREAD = 2**19  # multiplications
+
+
+class Panels:
+    """`weight` is [outputs, depth], and `columns` [1 or 3, outputs], as a job describes them."""
+
+    def __init__(self, kind: int, weight: Tensor, columns: Tensor) -> None:
+        self.outputs, self.depth = weight.shape
+        missing = -self.outputs % PANEL
+        weight = functional.pad(weight, (0, 0, 0, missing)) if missing else weight
+        self.weight = _copied(weight.unflatten(0, (-1, PANEL)).transpose(1, 2))
+        columns = functional.pad(columns.float(), (0, missing))
+        self.columns = _copied(columns.unflatten(1, (-1, PANEL)).transpose(0, 1))
+        self.panels, self.kind = len(self.weight), kind
+        self.reads = torch.int32 if kind >= INT8 else torch.float32
+        self.writes = torch.int16 if kind == INT8_TO_FIXED else torch.float32
+        microkernel.kernel(kind)
+
+    def multiply(self, inputs: Tensor, ranges: Tensor | None = None) -> Tensor:
+        outputs = self.multiply_padded(inputs, ranges)
+        return outputs[:, : self.outputs].contiguous() if self.outputs % PANEL else outputs
+
+    def multiply_padded(self, inputs: Tensor, ranges: Tensor | None = None) -> Tensor:
+        outputs = torch.empty(inputs.shape[0], self.panels * PANEL, dtype=self.writes)
+        self._run(outputs, False, inputs, ranges)
+        return outputs
+
+    def add_to(self, total: Tensor, inputs: Tensor, ranges: Tensor | None = None) -> Tensor:
+        fits = total.shape == (inputs.shape[0], self.panels * PANEL) and total.dtype == self.writes
+        if not (fits and total.is_contiguous()):
+            return total.add_(self.multiply(inputs, ranges))
+        self._run(total, True, inputs, ranges)
+        return total
+
+    def _run(self, outputs: Tensor, adds: bool, inputs: Tensor, ranges: Tensor | None) -> None:
+        rows, depth = inputs.shape
+        if depth != self.depth or inputs.dtype != self.reads or not inputs.is_cpu:
+            raise ValueError(f"Cannot multiply {inputs.dtype} {inputs.shape} by these weights.")
+        if not rows:
+            return
+        inputs, kernel = inputs.contiguous(), microkernel.kernel(self.kind).ctypes
+        # Few rows take as long as several, since the weights must be read.
+        work = max(rows, 8) * depth * self.outputs
+        threads = min(torch.get_num_threads(), work // _WORTH_A_THREAD + 1)
+        job = _Job(
+            *(0, threads, adds, rows, depth, self.panels),
+            *(inputs.data_ptr(), self.weight.data_ptr(), self.columns.data_ptr()),
+            *(0 if ranges is None else ranges.data_ptr(), outputs.data_ptr()),
+        )
+        if threads == 1:
+            kernel(job)
+        else:
+            _team()(kernel, job, torch.get_num_threads(), 0)
+
+
+def _copied(tensor: Tensor) -> Tensor:
+    return tensor.clone(memory_format=torch.contiguous_format)
+
+
+@cache
+def _team() -> Callable[[Any, Any, int, int], object]:
+    """Calls a function in several threads: PyTorch's own if it can, as they wait by spinning."""
+    if team := getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None):
+        team.argtypes, team.restype = [ctypes.c_void_p] * 2 + [ctypes.c_uint] * 2, None
+        return team
+    pool = ThreadPoolExecutor()
+    return lambda function, job, threads, _flags: list(pool.map(function, [job] * threads))
