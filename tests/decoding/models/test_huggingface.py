@@ -9,6 +9,7 @@ from safetensors.torch import load_file, save_file
 
 import decoding
 from decoding import InputError
+from decoding.kernels.devices import REHEARSAL
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.huggingface import load_huggingface
 from decoding.models.options import checked_options
@@ -111,8 +112,7 @@ def test_t5_under_fp16_survives_large_products(edited):
     tensors = load_file(path)
     tensors["encoder.block.0.layer.1.DenseReluDense.wo.weight"] *= 1e5
     save_file(tensors, path, metadata={"format": "pt"})
-    # Users are refused fp16 on a CPU, where it has the same roundings and no gain.
-    options = replace(checked_options(None, None, "cpu", "fp32", False), precision="fp16")
+    options = replace(checked_options(None, None, REHEARSAL, "fp32", False), precision="fp16")
     model = load_huggingface(Checkpoint("t5", path.parent), options)
     assert 1e-4 < error_against_original(path.parent, model) < 0.1
     assert model.fingerprint != released_fingerprint(path.parent)
