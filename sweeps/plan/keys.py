@@ -174,7 +174,7 @@ _KINDS = (
     RunKeys,
 )
 DECLARED = {declared.name: declared for kind in _KINDS for declared in fields(kind)}
-_DEFAULTS = {name: value for kind in _KINDS for name, value in asdict(kind()).items()}
+DEFAULTS = {name: value for kind in _KINDS for name, value in asdict(kind()).items()}
 
 MODEL_KEYS = ("model", *_names(LoadKeys))
 SEARCH_KEYS = (*_names(Settings), *CTC_ONLY_KEYS)
@@ -230,7 +230,7 @@ def register_keys() -> None:
     Search keys start as missing, so that a value shows that someone gave it: only then does it
     beat the preset and the checkpoint.
     """
-    node = {name: MISSING if name in SEARCH_KEYS else _DEFAULTS[name] for name in ALL_KEYS}
+    node = {name: MISSING if name in SEARCH_KEYS else DEFAULTS[name] for name in ALL_KEYS}
     ConfigStore.instance().store(name="library_keys", node=node, provider="decoding-sweep")
     OmegaConf.register_new_resolver("key_help", _key_help, replace=True)
 
@@ -241,6 +241,6 @@ def _key_help() -> str:
         lines += ["", f"== {title} =="]
         for name in names:
             lines.append(
-                f"{f'{name}={spelled(_DEFAULTS[name])}':24}  {DECLARED[name].metadata['help']}"
+                f"{f'{name}={spelled(DEFAULTS[name])}':24}  {DECLARED[name].metadata['help']}"
             )
     return "\n".join([*lines[1:], ""])

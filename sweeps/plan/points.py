@@ -24,6 +24,7 @@ from sweeps.plan.keys import (
     ALL_KEYS,
     AUTO,
     COLUMN_KEYS,
+    DEFAULTS,
     GRID_KEYS,
     PART_KEYS,
     SEARCH_KEYS,
@@ -46,7 +47,7 @@ from sweeps.spelling import spelled
 
 
 class Point(NamedTuple):
-    swept: Place  # its value on each axis. A listed cell may leave a search key to the preset
+    swept: Place  # its value on each axis. A listed cell may lack some
     values: dict[str, Any]  # every key, except the search keys that nobody gave
     unresolved: dict[str, Any]  # as written, the keys that may follow a swept one
 
@@ -91,6 +92,10 @@ def expand(
         for key in keys_of(each)
     }
 
+    # At its default, such a key would only lengthen the names of the cells that leave it out.
+    optional = {key for key in keys_of(listed) if not all(key in place for place in listed)}
+    optional = optional & DEFAULTS.keys() - {"model", *PART_KEYS, *SEARCH_KEYS}
+
     @cache
     def base_with(*chosen: str) -> _Base:
         composed = loader.load_sweep_config(config, [*fixed, *chosen]) if chosen else shared
@@ -111,7 +116,8 @@ def expand(
         # Where a listed cell leaves a key out, it has the value that it would have anyway.
         columns = {key: values["columns"].get(key.partition(".")[2]) for key in COLUMN_KEYS}
         given = values | columns | {"preset": values["preset"] or "none"} | unescaped(place)
-        return Point({key: given[key] for key in axes if key in given}, values, base.unresolved)
+        said = (k for k in axes if k in given and not (k in optional and given[k] == DEFAULTS[k]))
+        return Point({key: given[key] for key in said}, values, base.unresolved)
 
     if grid.random_cells:
         first = point({key: value for each in dimensions for key, value in each[0].items()}).values

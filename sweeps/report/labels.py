@@ -6,6 +6,7 @@ from sweeps.analysis.grid import Grid
 from sweeps.spelling import shortened, spelled
 
 _NAME_WIDTH = 56  # in a sentence
+_KEYS_WIDTH = 26  # that a table has columns for
 
 
 class Labels:
@@ -16,6 +17,9 @@ class Labels:
         self.values = {axis: shortened(list(map(spelled, grid.values[axis]))) for axis in grid.axes}
         # Files, and joined sweeps that repeat a setting, are not told apart by the axes.
         self.follow_axes = bool(grid.axes) and all(grid.move(c, {}) == c for c in range(len(names)))
+        # Listed cells that each set a few of many keys are best known by those few.
+        if len(" ".join(grid.axes)) > _KEYS_WIDTH:
+            self.follow_axes &= all(f"{axis}=" in name for axis in grid.axes for name in names)
         self._short_names = [] if self.follow_axes else shortened(names)
 
     def value(self, cell: int, axis: str) -> str:

@@ -43,7 +43,8 @@ def _drawings(view: View) -> Iterator[Drawing]:
         yield heat_map(view, "word_bonus", "lm_weight")
     elif len(axes) > 1:
         yield heat_map(view, *axes[:2])
-    yield from (scatter_plot(view, axis) for axis in view.grid.axes if axis not in axes)
+    if view.labels.follow_axes:
+        yield from (scatter_plot(view, axis) for axis in view.grid.axes if axis not in axes)
     for number, rows in enumerate(rows_by_column(view).values(), 1):
         yield group_plot(view, number, rows)
     if len({row.cell for row in view.summary.by_source_length.rows}) > 1:

@@ -23,8 +23,8 @@ def test_listed_cells_are_crossed_with_the_swept_keys(plan):
     (part,) = plan("-cd", ".", "-cn", "mine", "min_len=0,2").parts
     assert [cell.name for cell in part.cells[1:]] == [
         "beam_size=5 alpha=1 preset=textbook prompt=Pay ${alpha}: {source} min_len=2",
-        "beam_size=3 preset=auto prompt=null min_len=0",
-        "beam_size=3 preset=auto prompt=null min_len=2",
+        "beam_size=3 min_len=0",
+        "beam_size=3 min_len=2",
     ]
     found = [(c.search().n_best, c.search({"alpha": 2}).alpha, c.preset()) for c in part.cells]
     assert found[1:3] == [(5, 1, "textbook"), (3, 2, None)]
