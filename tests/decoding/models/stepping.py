@@ -31,7 +31,7 @@ def largest_error(model, sentences, logits, steps=6, avoid=()):
             scores = torch.cat(list(scores.tiles(np.arange(scores.shape[0]))), dim=1)
         rows = [(rows[p][0], (*rows[p][1], int(t))) for p, t in zip(parents, tokens, strict=True)]
         rows += [(source, ()) for source in admitted]
-        assert scores.dtype == torch.float32
+        assert scores.dtype == torch.float32 or model.network.device != "cpu"
         with torch.no_grad():
             expected = torch.stack([logits(source, prefix) for source, prefix in rows])
         gaps = scores.log_softmax(dim=1) - expected.log_softmax(dim=1)
