@@ -33,7 +33,7 @@ def _drawings(view: View) -> Iterator[Drawing]:
         yield replicate_plot(view)
     if finding := leading_finding(view):
         yield alpha_plot(view, finding)
-    if len({cell.cost for cell in view.cells}) > 1:
+    if view.costs_differ:
         yield cost_plot(view)
     axes = _by_effect(view)
     if not view.labels.follow_axes:

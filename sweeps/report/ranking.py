@@ -60,7 +60,8 @@ def aligned(columns: Sequence[TextColumn]) -> list[str]:
 def has_axis_columns(view: View) -> bool:
     """Whether there is room for a column for each swept key."""
     columns = [TextColumn(axis, values) for axis, values in view.labels.values.items()]
-    return view.labels.follow_axes and _width(columns) <= _LABEL_WIDTH
+    room = _LABEL_WIDTH + len("  cost") * (bool(view.baseline.cost) and not view.costs_differ)
+    return view.labels.follow_axes and _width(columns) <= room
 
 
 def lists_values(view: View) -> bool:
@@ -132,7 +133,7 @@ def _comparison_columns(view: View, cells: Sequence[CellSummary]) -> list[TextCo
         columns.append(
             TextColumn(view.spread_heading, each(lambda row: view.score(view.spread(row))))
         )
-    if view.baseline.cost:
+    if view.costs_differ:
         columns.append(TextColumn("cost", [f"{cell.cost:.1f}×" for cell in cells]))
     return [*columns, TextColumn("verdict", list(map(str.__add__, verdicts, marks)), is_text=True)]
 

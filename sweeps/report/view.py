@@ -37,6 +37,11 @@ class View:
         return [name for name in self.summary.metrics if name in asked or self.main == "bleu"]
 
     @cached_property
+    def costs_differ(self) -> bool:
+        """Not for files, nor for a CTC model, all of whose cells need the same frames."""
+        return len({cell.cost for cell in self.cells}) > 1
+
+    @cached_property
     def searches(self) -> list[AnySettings]:
         return [search for cell in self.distinct_cells if (search := search_of(cell))]
 
