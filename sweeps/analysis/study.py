@@ -155,10 +155,11 @@ def _differing_keys(sweeps: Sequence[SweepOutputs]) -> list[str]:
 def _stacked(sweeps: Sequence[ScoredSweep], differing: Sequence[str]) -> SweepOutputs:
     outputs = [sweep.outputs for sweep in sweeps]
     starts = list(accumulate((len(each.lines) for each in outputs), initial=0))
-    seed_lines: list[list[int]] = [[] for _ in range(max(len(o.seed_lines) for o in outputs))]
+    # Every seed needs sentences of every replicate, and one that was cut short may have fewer.
+    seed_lines: list[list[int]] = [[] for _ in range(min(len(o.seed_lines) for o in outputs))]
     for start, sweep in zip(starts, sweeps, strict=False):
         for line, seed in enumerate(sweep.design.seed.tolist(), start + 1):
-            seed_lines[seed].append(line)
+            seed_lines[seed % len(seed_lines)].append(line)
 
     cells, first_of = [], dict[tuple[int, ...], str]()
     for place, name in enumerate(sweeps[0].names):

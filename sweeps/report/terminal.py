@@ -145,12 +145,12 @@ def _requested_pairs(view: View) -> list[str]:
 def _second_set(view: View) -> str:
     """The scores behind the answer's confirmation."""
     found = view.summary.confirmation
-    if not found or found.cell == found.baseline:
+    if not found or found.cell == found.baseline or found.metric != view.main:
         return ""
-    after, before = (view.score(each, found.metric) for each in (found.score, found.baseline_score))
+    after, before = (view.score(each) for each in (found.score, found.baseline_score))
     return (
-        f"On the {found.sentences:,} sentences of {found.data}, {found.cell} scores {after} and "
-        f"{found.baseline} {before} in {found.metric}."
+        f"On the {found.sentences:,} sentences of {found.data}, {found.cell} scores {after} "
+        f"{view.label()} and {found.baseline} scores {before}."
     )
 
 

@@ -11,6 +11,7 @@ from sweeps.folder import CONFIRM, write_summary
 from sweeps.options import AnalysisOptions
 from sweeps.plan import Cell
 from sweeps.plan.keys import DataKeys
+from sweeps.plan.replicates import names_data
 from sweeps.publish import Publisher
 from sweeps.records import Corpus
 from sweeps.run.groups import Group
@@ -103,10 +104,11 @@ class Confirming:
 def _second_group(group: Group) -> Group:
     """Replicates that differ only in the test set that they were tuned on confirm as one."""
     found: dict[str, tuple[dict[str, object], LoadedPart]] = {}
+    pairs = {part.corpus.langs for part in group.parts}
     for place, part in zip(group.places, group.parts, strict=True):
         if confirm := part.planned.data.confirm:
-            own = {key: place[key] for key in ("model", "langs") if key in place}
-            own["data"] = confirm
+            own = {k: v for k, v in place.items() if not names_data(k) and k != "confirm"}
+            own |= {"data": confirm} | ({"langs": part.corpus.langs} if len(pairs) > 1 else {})
             if spelled(own) not in found:
                 found[spelled(own)] = own, _load_second(part, confirm)
         elif any(other.planned.data.confirm for other in group.parts):

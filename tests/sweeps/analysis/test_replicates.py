@@ -104,6 +104,15 @@ def test_each_language_keeps_its_tokenizer():
     assert all(f"tok:{name}" in summary.metrics["bleu"].signature for name in ("13a", "zh"))
 
 
+def test_replicates_may_differ_in_their_documents_and_seeds():
+    whole, cut = replicate(0, 0.1), replicate(0, 0.1, data=1, size=6)
+    corpus = replace(cut.outputs.corpus, docs=list("aaabbb"))
+    outputs = replace(cut.outputs, corpus=corpus, seed_lines=[[1, 2, 3], [4, 5, 6]])
+    summary = summary_of(whole, replace(cut, outputs=outputs))
+    assert len(summary.seed_lines) == len(summary.cells[0].per_seed["bleu"]) == 2
+    assert summary.units.count == 152
+
+
 def test_a_replicate_with_meaningless_scores_is_named():
     sound, broken = replicate(0, 0.1), replicate(1, 0.1)
     cells = [replace(cell, hypotheses=[""] * 150) for cell in broken.outputs.cells]
