@@ -30,5 +30,5 @@ if __name__ == "__main__":
         for grid in GRIDS
         for values in itertools.product(*grid.values())
     ]
-    config = {"defaults": ["config", "_self_"], "preset": "none", "cells": cells}
+    config = {"defaults": ["config", "_self_"], "preset": None, "cells": cells}
     print(yaml.safe_dump(config, sort_keys=False, default_flow_style=None))
