@@ -4,7 +4,9 @@ python -m benchmarks.race FOLDER --replays 200
 """
 
 import argparse
+from collections import defaultdict
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -24,8 +26,10 @@ class Sample(ScoredSweep):
     """
 
     def __init__(self, whole: ScoredSweep, places: list[int], dropped: list[DroppedCell]) -> None:
+        pick = itemgetter(*places)
+
         def chosen(texts: list[str]) -> list[str]:
-            return [texts[place] for place in places]
+            return list(pick(texts))
 
         outputs, corpus, gone = whole.outputs, whole.outputs.corpus, {c.name for c in dropped}
         self._whole, self._places = whole, places
@@ -64,47 +68,44 @@ class Sample(ScoredSweep):
         return metric.name
 
 
-def replay(whole: ScoredSweep, seed: int) -> Sample:
-    """What is left at the end of a race."""
+def replay(whole: ScoredSweep, seed: int) -> list[DroppedCell]:
     unit = whole.design.unit
     rank = np.random.default_rng(seed).permutation(whole.design.units)[unit]
     order, ends = np.argsort(rank, kind="stable").tolist(), looks(np.bincount(rank).tolist())
     dropped: list[DroppedCell] = []
     for end in ends:
         dropped = dropped + losers(Sample(whole, sorted(order[:end]), dropped), len(ends))
-    return Sample(whole, sorted(order), dropped)
+    return dropped
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a complete sweep, without a race")
     parser.add_argument("--replays", type=int, default=200)
+    parser.add_argument("--advised", type=int, default=40, help="replays that also recommend")
     given = parser.parse_args()
 
     whole = ScoredSweep(read_folder(given.folder), read_summary(given.folder).options, True)
     merit, margin = dict(zip(whole.names, whole.merit, strict=True)), margin_of(whole) or 0
-    use, best, sentences = recommend(whole).use, whole.merit.max(), len(whole.outputs.lines)
-    rows = []
+    use, sentences = recommend(whole).use, len(whole.outputs.lines)
+    winners = {name for name in merit if merit[name] >= whole.merit.max() - margin}
+    found: dict[str, list[float]] = defaultdict(list)
     for seed in range(given.replays):
-        left = replay(whole, seed)
-        dropped, own = left.outputs.dropped, recommend(left).use
-        decoded = len(left.cells) + sum(cell.dropped_after for cell in dropped) / sentences
-        rows.append(
-            {
-                "top score within the margin of the full grid's": left.merit.max() >= best - margin,
-                "recommended cell within the margin of the full grid's": merit[own]
-                >= merit[use] - margin,
-                "the same recommended cell": own == use,
-                "any cell within the margin of the top dropped": any(
-                    merit[cell.name] >= best - margin for cell in dropped
-                ),
-                "cells left": len(left.cells) / len(whole.cells),
-                "outputs decoded": decoded / len(whole.cells),
-            }
-        )
-    print(f"{given.replays} replays of {len(whole.cells):,} cells on {sentences:,} sentences")
-    for name in rows[0]:
-        print(f"{np.mean([row[name] for row in rows]):7.1%}  {name}")
+        dropped = replay(whole, seed)
+        gone = {cell.name for cell in dropped}
+        spared = sum(1 - cell.dropped_after / sentences for cell in dropped)
+        found["the top score is within the margin of the full grid's"].append(bool(winners - gone))
+        found["no cell within the margin of it is dropped"].append(winners.isdisjoint(gone))
+        found["the full grid's recommended cell is not dropped"].append(use not in gone)
+        found["cells dropped"].append(len(gone) / len(merit))
+        found["outputs spared"].append(spared / len(merit))
+        if seed < given.advised:  # which takes longer than the race itself
+            own = recommend(Sample(whole, list(range(sentences)), dropped)).use
+            found["the same cell is recommended"].append(own == use)
+            found["or one within the margin of it"].append(merit[own] >= merit[use] - margin)
+    print(f"{len(merit):,} cells on {sentences:,} sentences")
+    for name, values in found.items():
+        print(f"{np.mean(values):7.1%} in {len(values)} replays: {name}")
 
 
 if __name__ == "__main__":

@@ -124,16 +124,8 @@ class Family:
         scores, largest = self.scores, np.zeros(RESAMPLES)
         for block in blocks(contrasts, scores):
             cells = np.array(block).T  # [term, contrast]
-            systems = scores.system[cells]
             deltas, by_seed = combined(scores.whole[cells]), combined(scores.by_seed[cells])
-            influences = combined(scores.influences[systems])  # [contrast, unit]
-            se = np.linalg.norm(influences, axis=1)
-            outcomes, unseen = scores.index[systems], UNSEEN_SENTENCES  # [term, contrast, sentence]
-            if scores.is_coarse:  # two wrong answers agree, whatever their words
-                outcomes, unseen = scores.statistics[0][outcomes], UNSEEN_ANSWERS
-            agreement = np.maximum(_cancels(outcomes).mean(axis=1), _LEAST_AGREEMENT)
-            allowance = agreement * unseen * scores.span / scores.sources
-            allowance[_cancels(self._search[cells])] = 0
+            influences, se, allowance = spread(scores, self._search, cells)
 
             critical = p = np.zeros(len(block))
             if self._resamples:
@@ -147,6 +139,21 @@ class Family:
             rows = map(_Measured, deltas.tolist(), seed_se, *figures)
             self._measured.update(zip(block, rows, strict=True))
         return largest
+
+
+def spread(
+    scores: CellScores, search: np.ndarray, cells: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """[term, contrast] -> influences [contrast, unit], standard errors, and allowances."""
+    systems = scores.system[cells]
+    influences = combined(scores.influences[systems])
+    outcomes, unseen = scores.index[systems], UNSEEN_SENTENCES  # [term, contrast, sentence]
+    if scores.is_coarse:  # two wrong answers agree, whatever their words
+        outcomes, unseen = scores.statistics[0][outcomes], UNSEEN_ANSWERS
+    agreement = np.maximum(_cancels(outcomes).mean(axis=1), _LEAST_AGREEMENT)
+    allowance = agreement * unseen * scores.span / scores.sources
+    allowance[_cancels(search[cells])] = 0
+    return influences, np.linalg.norm(influences, axis=1), allowance
 
 
 def blocks(contrasts: Sequence[Contrast], scores: CellScores) -> Iterator[Sequence[Contrast]]:

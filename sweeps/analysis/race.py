@@ -9,10 +9,9 @@ from sweeps.analysis.paired import (
     FEWEST_TO_RESAMPLE,
     LEVEL,
     RESAMPLES,
-    Family,
     blocks,
-    combined,
     resampled_t,
+    spread,
     student,
 )
 from sweeps.analysis.recommendation import EQUAL_COST, margin_of, relative_costs
@@ -63,17 +62,15 @@ def _most_overstated(sweep: ScoredSweep, leader: int, looks: int) -> np.ndarray:
     Only one tail counts. Where a cell runs on now and then, the long tail is the other one.
     """
     scores, pairs = sweep.main, [(cell, leader) for cell in range(len(sweep.cells))]
-    family = Family(scores, sweep.search, pairs)
-    errors = np.array([family.errors(pair) for pair in pairs])  # [cell, se or allowance]
-    largest = np.zeros(RESAMPLES)
+    errors, largest = [], np.zeros(RESAMPLES)
     for block in blocks(pairs, scores):
-        cells = np.array(block).T
-        influences = combined(scores.influences[scores.system[cells]]) * scores.metric.direction
-        t = resampled_t(influences, errors[cells[0], 1])  # [cell, resample]
+        influences, se, allowance = spread(scores, sweep.search, np.array(block).T)
+        t = resampled_t(influences * scores.metric.direction, allowance)  # [cell, resample]
         largest = np.maximum(largest, t.max(axis=0))
+        errors.append(np.hypot(se, allowance))
     resampled = np.quantile(largest, 1 - LEVEL / looks, method="higher")
     critical = max(resampled, student(scores.units - 1, looks / 2))
-    return critical * np.hypot(*errors.T)
+    return critical * np.concatenate(errors)
 
 
 def _leader(sweep: ScoredSweep) -> int | None:
