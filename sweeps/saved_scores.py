@@ -1,8 +1,10 @@
 """Scores of users' metrics and of COMET in a sweep's folder: analysing it again runs no code."""
 
 import json
+import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
@@ -11,12 +13,13 @@ from sweeps.scorers import COMET, Judged, Scorer, is_users, runs_code
 from sweeps.summary import Summary
 
 SCORES = "hypotheses/scores.jsonl"
+_Finite = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
 
 
 class _Sentence(msgspec.Struct):
     source: str | None
     references: tuple[str, ...]
-    scores: dict[str, dict[str, float]]  # [metric][hypothesis]
+    scores: dict[str, dict[str, _Finite]]  # [metric][hypothesis]
 
 
 def encode_scores(scores: Mapping[str, Mapping[Judged, float]]) -> str:

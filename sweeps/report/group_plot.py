@@ -37,7 +37,7 @@ def group_plot(view: View, number: int, rows: list[GroupScore]) -> Drawing:
     # A tiny group's bars would squeeze all the others.
     reaches = [bar_length(row) for row in rows if row.cell != view.baseline.name] or [0]
     if limit := max(abs(row.delta) for row in rows) + 2 * float(np.median(reaches)):
-        gains.set_xlim(np.clip(gains.get_xlim(), -1.05 * limit, 1.05 * limit))
+        gains.set_xlim(*np.clip(gains.get_xlim(), -1.05 * limit, 1.05 * limit))
     gains.axvline(0, color=GREY, linewidth=0.8)
     for panel, label in ((scores, axis_label(view)), (gains, f"change in {axis_label(view)}")):
         panel.set(xlabel=label, yticks=[], ylim=(len(groups) - 0.5, -0.5))

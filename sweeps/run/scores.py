@@ -83,7 +83,7 @@ class _KeptScores:
 def _trial(corpus: Corpus) -> list[Judged]:
     """A right, a half and a wrong output, from the test set, whose kind of text it expects."""
     references = references_by_sentence(corpus)
-    line = next(i for i, each in enumerate(references) if each[0].strip())
+    line = next((i for i, each in enumerate(references) if each[0].strip()), 0)
     right, source = references[line][0], corpus.sources[line] if corpus.sources else None
     texts = right, right[: len(right) // 2 + 1], references[line - 1][0]
     return [Judged(text, tuple(references[line]), source) for text in texts]

@@ -13,8 +13,10 @@ from decoding.notes import Note
 from sweeps.run.decode import gpu_count
 
 # Of the variables that choose the hub's cache, the GPUs, and the CPU's instructions.
-_VARIABLES = ("HF_", "HUGGINGFACE", "TRANSFORMERS_", "XDG_CACHE", "HOME", "DECODING_SWEEP")
-_VARIABLES += ("CUDA_", "HIP_", "ROCR_", "NVIDIA_", "ATEN_", "ONEDNN_", "DNNL_")
+_VARIABLES = (
+    *("HF_", "HUGGINGFACE", "TRANSFORMERS_", "XDG_CACHE", "HOME", "DECODING_SWEEP"),
+    *("CUDA_", "HIP_", "ROCR_", "NVIDIA_", "ATEN_", "ONEDNN_", "DNNL_"),
+)
 _GPU_FILES = ("nvidia*", "nvgpu", "kfd", "dxg")  # in /dev
 _SECOND = 10**9
 
