@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
+import transformers
 
 from benchmarks.gpu import outputs, timing
 from benchmarks.gpu.shapes import SHAPES, random_model, save_with_tokenizer
@@ -137,6 +138,8 @@ class _Run:
             sep=" | ",
             flush=True,
         )
+        if not found.is_fast:
+            self.faults.append(f"{name} is not on the fast decoder")
         if peak and peak > self.memory_mb:
             self.faults.append(f"{name} in {precision} passed its memory budget")
         if ratio < TARGET and not self.arguments.toy:
@@ -160,6 +163,7 @@ def _loader(name: str, prompt: str | None, langs: str | None = None) -> Load:
 
 def main(words: Sequence[str] | None = None) -> int:
     arguments = _arguments(words)
+    transformers.logging.disable_progress_bar()
     with TemporaryDirectory() as folder:
         run = _Run(arguments, Path(folder))
         card = "A CPU, at toy size" if arguments.toy else torch.cuda.get_device_name()

@@ -19,7 +19,6 @@ def _encoder_decoder(width: int, layers: int, vocabulary: int, activation: str) 
         "vocab_size": vocabulary,
         "activation_function": activation,
         "scale_embedding": True,
-        "decoder_start_token_id": 1,
         "forced_eos_token_id": None,
     }
 
@@ -51,6 +50,7 @@ def random_model(shape: str, device: str, toy: bool = False) -> Any:
             for key, size in sizes.items()
         }
     ids = {f"{name}_token_id": list(_SPECIAL).index(name) for name in ("bos", "pad", "eos")}
+    ids["decoder_start_token_id"] = ids["eos_token_id"]
     config = transformers.AutoConfig.for_model(kind, **sizes, **ids)
     auto = transformers.AutoModelForCausalLM
     torch.manual_seed(0)

@@ -11,6 +11,7 @@ import torch
 import decoding
 from benchmarks.peers import Transformers, Tuning
 from decoding.protocol import Model
+from decoding.transformer.network import TransformerNetwork
 
 WIDTHS, _ALPHA = (1, 2, 3, 5, 10), 0.6
 _Run = tuple[float, int, list[str]]  # seconds, batch size and texts
@@ -23,6 +24,7 @@ class Comparison(NamedTuple):
     theirs: float
     batch_sizes: list[int]  # theirs, by width
     equal: float  # the share of outputs
+    is_fast: bool  # on the fast decoder, and not the general adapter
     peak_mb: float | None  # ours, beyond the weights; only a GPU tells
 
 
@@ -65,7 +67,8 @@ def compare(
     equal = [
         a == b for cells in zip(found, expected, strict=True) for a, b in zip(*cells, strict=True)
     ]
-    return Comparison(len(sentences), ours, sum(times), list(sizes), sum(equal) / len(equal), peak)
+    is_fast, share = isinstance(model.network, TransformerNetwork), sum(equal) / len(equal)
+    return Comparison(len(sentences), ours, sum(times), list(sizes), share, is_fast, peak)
 
 
 def _at_best(peer: Transformers, sentences: Sequence[str], width: int, max_len: int) -> _Run:
