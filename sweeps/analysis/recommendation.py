@@ -171,12 +171,17 @@ def _held_out(sweep: ScoredSweep) -> HeldOut | None:
     return HeldOut(float(gains.mean()), standard_error(gains), [sweep.names[c] for c in chosen])
 
 
+def _ends(axis: str) -> tuple[int | None, ...]:
+    """The values beyond which nobody would look. A negative word bonus is often the best."""
+    return () if axis == "word_bonus" else (0, _NATURAL_ENDS.get(axis))
+
+
 def _edges(sweep: ScoredSweep, use: int) -> list[Edge]:
     """Axes on which this cell has the last value tried, and the score was still rising there."""
     grid, edges = sweep.grid, []
     for axis in filter(grid.is_numeric, grid.axes):
         line, value = grid.line(use, axis), grid.value(use, axis)
-        if len(line) < 2 or axis == "sampling_seed" or value in (0, _NATURAL_ENDS.get(axis)):
+        if len(line) < 2 or axis == "sampling_seed" or value in _ends(axis):
             continue
         dropped = (cell.settings.get(axis) for cell in sweep.outputs.dropped)
         tried = [*grid.values[axis], *filter(is_number, dropped)]  # the line may have holes

@@ -1,5 +1,6 @@
 """The answer, in plain words."""
 
+from decoding import CtcSettings
 from sweeps.analysis.recommendation import EQUAL_COST
 from sweeps.deploy import caveat
 from sweeps.folder import search_of
@@ -214,6 +215,8 @@ def _cheaper(view: View, found: Recommendation, use: CellSummary) -> str:
             return ""
         if use.cost > EQUAL_COST:
             return "Cheaper settings give mostly empty or cut outputs."
+        if isinstance(search_of(use), CtcSettings):
+            return "Cost counts the acoustic model, not the search."
         return "Nothing tried is much cheaper."
     if (
         found.next_cheaper.cell == view.baseline.name
