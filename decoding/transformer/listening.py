@@ -50,14 +50,14 @@ class ListeningNetwork(TransformerNetwork):
 
     def listen(self, source: Any) -> Blocks:
         """`source` has `samples`, as an `AudioSource` does."""
-        assert self.encoder
+        assert self.encoder and self.encoder.positions is not None
         encoder, decoder = self.encoder, self.decoder
         frames = self.positions * STRIDES[-1]
         hidden = log_mel(source.samples(RATE), self.bins, frames).to(self.device)
         for convolution, stride in zip(self.convolutions, STRIDES, strict=True):
             windows = functional.pad(hidden, (0, 0, 1, 1)).unfold(0, 3, stride)  # [frames, in, 3]
             hidden = functional.gelu(convolution(windows.flatten(1)))
-        hidden = encoder.embedding_norm(hidden + encoder.positions)
+        hidden = encoder.embedding_norm(hidden + self.encoder.positions)
         attend = self.attention_within(Sources([self.positions], encoder.relative_bias))
         encoded = encoder.transform(hidden, encoder.layers[0].project(hidden), attend)
         return [
@@ -88,13 +88,12 @@ class ListeningBatch(TransformerBatch):
         def attend(layer: int, queries: Tensor) -> Tensor:
             heads = decoder.layers[layer].heads
             by_head = queries.unflatten(1, (heads.count, -1)).transpose(0, 1)[None]
+            by_clip = by_head.tensor_split(starts[1:].tolist(), 2)  # [1, heads, rows, width]
             mixed = [
                 functional.scaled_dot_product_attention(
-                    own, *block[layer][:, None], scale=heads.scale
+                    own, block[layer][:1], block[layer][1:], scale=heads.scale
                 )
-                for own, block in zip(
-                    by_head.tensor_split(starts[1:].tolist(), 2), blocks, strict=True
-                )
+                for own, block in zip(by_clip, blocks, strict=True)
             ]
             return torch.cat(mixed, dim=2)[0].transpose(0, 1).flatten(1)
 

@@ -12,7 +12,7 @@ from decoding import InputError
 from decoding.clips import Clip
 from decoding.languages import translates
 from sweeps.data import names as naming
-from sweeps.data.columns import Layout, Request, find_columns, positions
+from sweeps.data.columns import Column, Layout, Request, find_columns, positions
 from sweeps.data.languages import field_language
 from sweeps.data.tables import Direction, Row, Table
 
@@ -48,7 +48,9 @@ def find_layout(table: Table, request: Request, direction: Direction) -> Layout 
         found["ref"] = (
             [1 - source] if is_pair else _reference(table.names, translates(request.langs))
         )
-    chosen = {role: [i + 1 for i in columns] for role, columns in found.items() if columns}
+    chosen: dict[str, list[Column]] = {
+        role: [i + 1 for i in columns] for role, columns in found.items() if columns
+    }
     if "ref" in request.roles and "ref" not in chosen | request.chosen:
         raise InputError(
             "It lists recordings, and no column is called text, sentence or transcript. "
@@ -62,13 +64,12 @@ def languages(table: Table, layout: Layout) -> Direction:
     columns = _named(table.names, *_LANGUAGE)
     stated = {field_language(row.cell(i)) for i in columns for row in table.rows}
     is_transcribed = layout.get("ref") == _named(table.names, *_TRANSCRIPT)
-    is_translated = bool(_named(table.names, "targetlang"))
-    return stated.pop() if len(stated) == 1 and is_transcribed > is_translated else None, None
+    is_transcribed &= not _named(table.names, "targetlang")  # NeMo's `text` may be a translation
+    return stated.pop() if len(stated) == 1 and is_transcribed else None, None
 
 
 def clips(manifest: Path, table: Table, column: int) -> tuple[list[str], list[Clip]]:
     """Each row's name and clip. An `offset` means `duration` seconds from there, as in NeMo."""
-
     offsets, durations = _named(table.names, "offset"), _named(table.names, "duration")
     names = [" ".join((row.cell(column) or "").strip().splitlines()) for row in table.rows]
     for row in (row for row, name in zip(table.rows, names, strict=True) if not name):
@@ -78,6 +79,13 @@ def clips(manifest: Path, table: Table, column: int) -> tuple[list[str], list[Cl
         start = _seconds(table, row, offsets)
         length = None if start is None else _seconds(table, row, durations)
         found.append(Clip(path, start or 0.0, (start or 0.0) + length if length else None))
+    for start in (
+        _named(table.names, "(start|begin)(time)?") if len(set(found)) < len(found) else ()
+    ):
+        raise InputError(
+            f"Its rows name parts of one recording by {table.label(start)!r}, whose unit is not "
+            "known. Give the columns offset and duration, in seconds."
+        )
     if _named(table.names, "audiobytes") and not Path(found[0].path).is_file():
         raise InputError("Its audio is stored inside it. Save each recording as a file.")
     return [str(clip._replace(path=name)) for clip, name in zip(found, names, strict=True)], found
@@ -113,7 +121,7 @@ def _is_text(table: Table, request: Request, direction: Direction, audio: list[i
         layout = find_columns(table, request, direction)
     except InputError:
         return False
-    return len(request.roles) > 1 and layout["src"][0] not in audio
+    return layout["src"][0] not in audio
 
 
 def _reference(names: Sequence[str], translates: bool) -> list[int]:

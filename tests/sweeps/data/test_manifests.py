@@ -91,6 +91,7 @@ def test_plain_lists_and_tables_without_a_header():
 def test_a_table_with_two_texts_is_speech_only_if_asked():
     file = save("covost.tsv", ["path\tsentence\ttranslation", "1.mp3\tGuten Tag\tGood day"])
     assert load_corpus(file, langs="de-en").sources == ["Guten Tag"]
+    assert load_corpus(src=file, ref=save("ref.txt", "a")).sources == ["Guten Tag"]
     heard = load_corpus(file, langs="de")
     assert (heard.sources, heard.references) == (["1.mp3"], [["Guten Tag"]])
     translated = load_corpus(file, langs="de-en", columns={"src": "path"})
@@ -127,6 +128,7 @@ def test_faults_in_kaldis_files(file, lines, message):
     [
         (["path,text", "1.wav,a", ",b"], None, "Line 3 names no audio file"),
         (["file_name,speaker_id", "1.wav,a", "2.wav,b"], None, "no column is called text"),
+        (["path,text,start,end", "1.wav,a,0,2", "1.wav,b,2,5"], None, "offset and duration"),
         (["path,text,offset", "1.wav,a,-1"], None, "the offset '-1'"),
         (["path,text,locale", "1.wav,a,de"], "en", "spoken language as German"),
         (['{"audio_filepath": "1.wav", "duration": 2}'], None, "columns.ref=N"),
