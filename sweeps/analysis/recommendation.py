@@ -28,6 +28,8 @@ _NATURAL_ENDS = dict.fromkeys(
 
 def relative_costs(sweep: ScoredSweep) -> list[float] | None:
     """Each cell's model rows, as a multiple of the cheapest cell's. Files have no cost."""
+    if len({type(cell.search) for cell in sweep.cells}) > 1:
+        return None  # a CTC model's frames are no measure of a decoder's steps
     rows = [cell.measures.get("rows_alone", 0) for cell in sweep.cells]
     cheapest = min(rows)
     return [each / cheapest for each in rows] if cheapest else None

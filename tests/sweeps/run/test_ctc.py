@@ -4,6 +4,7 @@ import itertools
 import json
 import runpy
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,10 +16,13 @@ import decoding
 from decoding import CtcSettings, InputError, Settings, resolve
 from decoding.ctc.settings import CTC_ONLY_KEYS
 from decoding.models import ctc
+from sweeps.analysis.recommendation import relative_costs
+from sweeps.analysis.scored import ScoredSweep
 from sweeps.analyze import analyze
 from sweeps.cli import main
 from sweeps.deploy import caveat, write_deployment
 from sweeps.folder import read_folder, read_summary
+from sweeps.options import AnalysisOptions
 from sweeps.tracking.runs import cell_runs
 from tests.decoding.ctc.toys import save_arpa, save_noise, save_wav2vec2
 
@@ -154,6 +158,14 @@ def test_a_folder_has_only_ctcs_keys_and_repeats_itself(speak):
     assert texts("again") == texts(out)
     analyze(out, report=False)
     assert read_summary(out).provenance == summary.provenance
+
+
+def test_only_cells_of_one_kind_have_costs(speak):
+    outputs = read_folder(speak("beam_size=1,50"))
+    first, second = outputs.cells
+    assert relative_costs(ScoredSweep(outputs, AnalysisOptions())) == [1, 1]
+    mixed = replace(outputs, cells=[first, replace(second, search=Settings())])
+    assert relative_costs(ScoredSweep(mixed, AnalysisOptions())) is None
 
 
 def test_a_text_sweep_has_none_of_ctcs_keys(sweep):
