@@ -33,7 +33,9 @@ class Grid:
             check_case(open_ngrams(name), labels)
         self._longest_piece = max(map(len, labels.pieces))
 
-    def search(self, frames: Frames, until: Callable[[], bool] = bool) -> list[Ranked] | None:
+    def search(
+        self, frames: Frames, until: Callable[[], bool] = lambda: False
+    ) -> list[Ranked] | None:
         """For each cell, from finite scores. None if `until` said so before the last search."""
         thresholds = {search.threshold for search in self._searches}
         offers = {threshold: _offers(frames, threshold) for threshold in thresholds}
