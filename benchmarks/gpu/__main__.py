@@ -80,7 +80,8 @@ class _Run:
             "\n| Model | Precision | Sentences | Ours, s | transformers, s | Its batch sizes "
             "| Equal outputs | Peak, MB | Budget, MB | Ratio |\n" + "|---" * 10 + "|"
         )
-        ratios, runs = [], 2 * (1 + len(self.arguments.shapes))
+        ratios: list[float] = []
+        runs = 2 * (1 + len(self.arguments.shapes))
         for name, folder, prompt, max_len in self._timed_models():
             for precision in self.half, "fp32":
                 if not self._has_time_for(f"{name} in {precision}"):

@@ -127,8 +127,8 @@ def batch_in_mid_search(network: TransformerNetwork) -> Any:
     batch.step(sentences[:0], sentences[:0], sources)
     for depth in range(DEPTH - 1):
         parents = sentences * WIDTH + random.integers(WIDTH, size=len(sentences))
-        tokens = random.integers(4, 9_000, len(sentences))
-        batch.step(np.sort(parents) if depth else sentences, tokens, [])
+        chosen = random.integers(4, 9_000, len(sentences))
+        batch.step(np.sort(parents) if depth else sentences, chosen, [])
     return batch
 
 
