@@ -5,6 +5,7 @@ The rule: use the cheapest cell that no other is shown to beat by more than the 
 
 import math
 from statistics import median
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -186,7 +187,8 @@ def _edges(sweep: ScoredSweep, use: int) -> list[Edge]:
         if len(line) < 2 or axis == "sampling_seed" or value in _ends(axis):
             continue
         dropped = (cell.settings.get(axis) for cell in sweep.outputs.dropped)
-        tried = [*grid.values[axis], *filter(is_number, dropped)]  # the line may have holes
+        # The line may have holes.
+        tried: list[Any] = [*grid.values[axis], *filter(is_number, dropped)]
         sides = {"smallest": (*line[:2], min(tried)), "largest": (*line[:-3:-1], max(tried))}
         for side, (end, inner, furthest) in sides.items():
             if end == use and value == furthest and sweep.merit[inner] < sweep.merit[use]:
