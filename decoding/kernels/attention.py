@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from decoding.kernels.compiled import capped, compiled, exp, vectorized_allocating, widened
-from decoding.kernels.memory import as_array
+from decoding.kernels.memory import as_array, empty
 
 
 class Reach(NamedTuple):
@@ -56,11 +56,11 @@ def attend(queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, heads: He
     bias     [distances, heads], by how far back an entry is; the last row serves all beyond
     """
     key_heads, width = cache.shape[2:]
-    mixed = torch.empty(len(queries), heads.count * width)
-    log_sums = torch.empty(len(queries), heads.count)
+    mixed = empty(queries.shape[0], heads.count * width)
+    log_sums = empty(queries.shape[0], heads.count)
     _kernel(heads.count, key_heads, width)(
         queries.numpy(),
-        as_array(cache.flatten(1)),
+        as_array(cache).reshape(-1, 2 * key_heads * width),
         reach.entries.numpy(),
         reach.lengths.numpy(),
         bias.numpy(),

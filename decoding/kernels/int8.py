@@ -14,6 +14,7 @@ from decoding.kernels import microkernel, quantize
 from decoding.kernels.compiled import cpu_has
 from decoding.kernels.panels import Panels
 from decoding.kernels.products import Linear, Plain
+from decoding.kernels.vectors import HAS_VNNI
 
 # The names are part of the store's keys: a change to a quantizer's rounding needs a new name.
 _HIGHEST_LEVELS = {"balanced-127": 127, "balanced-63": 63}
@@ -71,7 +72,7 @@ def quantizer(device: str) -> str:
 
 def highest_level() -> int:
     """Of the weights that this CPU multiplies as integers, or 0 if it does not."""
-    return 127 if microkernel.HAS_VNNI else 63 if cpu_has("avx2") else 0
+    return 127 if HAS_VNNI else 63 if cpu_has("avx2") else 0
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Getting arrays onto the device, and into place there."""
 
+import math
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -10,6 +12,8 @@ _BITS = {torch.bfloat16: torch.int16, torch.float16: torch.uint16}
 
 def to_device(array: NDArray, device: str | torch.device) -> Tensor:
     tensor = torch.from_numpy(array)
+    if device == "cpu":
+        return tensor
     if str(device).startswith("cuda"):  # from other memory, a copy may wait for the queued work
         tensor = tensor.pin_memory()
     return tensor.to(device, non_blocking=True)
@@ -17,13 +21,21 @@ def to_device(array: NDArray, device: str | torch.device) -> Tensor:
 
 def as_array(tensor: Tensor) -> NDArray:
     """The same memory. numba has no 16-bit floats, so those come as their bits."""
-    return tensor.view(_BITS.get(tensor.dtype, tensor.dtype)).numpy()
+    return (tensor.view(_BITS[tensor.dtype]) if tensor.dtype in _BITS else tensor).numpy()
+
+
+def empty(rows: int, columns: int, dtype: type = np.float32) -> Tensor:
+    """On the CPU. `torch.empty` lets go of the GIL, and getting that back can take far longer."""
+    return torch.from_numpy(np.empty((rows, columns), dtype))
 
 
 def large_buffer(shape: tuple[int, ...], device: str, dtype: torch.dtype = torch.float32) -> Tensor:
     """Uninitialized. NumPy asks for huge pages, which are far cheaper to touch first."""
     if device == "cpu":
-        return torch.from_numpy(np.empty(shape, f"i{dtype.itemsize}")).view(dtype)
+        size = math.prod(shape) * dtype.itemsize
+        spare = np.empty(size + 64, np.uint8)
+        start = -spare.ctypes.data % 64  # so that no vector straddles two lines of the cache
+        return torch.from_numpy(spare[start : start + size]).view(dtype).view(shape)
     return torch.empty(shape, device=device, dtype=dtype)
 
 

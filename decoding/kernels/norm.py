@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from decoding.kernels.compiled import vectorized
+from decoding.kernels.memory import empty
 
 
 class Norm(NamedTuple):
@@ -20,7 +21,7 @@ class Norm(NamedTuple):
 
 def normalize(hidden: Tensor, norm: Norm) -> Tensor:
     weight, bias, epsilon, centered, _ = norm
-    out = torch.empty_like(hidden)
+    out = empty(*hidden.shape)
     _normalize(hidden.numpy(), weight.numpy(), bias.numpy(), epsilon, centered, out.numpy())
     return out
 

@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from decoding.kernels import microkernel
+from decoding.kernels.memory import empty
 from decoding.kernels.microkernel import INT8, INT8_TO_FIXED, OUTPUTS, PANEL
 
 _Job = ctypes.c_int64 * (OUTPUTS + 1)
@@ -22,27 +24,25 @@ class Panels:
 
     def __init__(self, kind: int, weight: Tensor, columns: Tensor) -> None:
         self.outputs, self.depth = weight.shape
-        missing = -self.outputs % PANEL
-        weight = functional.pad(weight, (0, 0, 0, missing)) if missing else weight
-        self.weight = _copied(weight.unflatten(0, (-1, PANEL)).transpose(1, 2))
-        columns = functional.pad(columns.float(), (0, missing))
-        self.columns = _copied(columns.unflatten(1, (-1, PANEL)).transpose(0, 1))
-        self.panels, self.kind = len(self.weight), kind
+        self.weight, self.columns = in_panels(weight, PANEL), in_panels(columns.T.float(), PANEL)
+        self.panels = len(self.weight)
         self.reads = torch.int32 if kind >= INT8 else torch.float32
-        self.writes = torch.int16 if kind == INT8_TO_FIXED else torch.float32
-        microkernel.kernel(kind)
+        self.writes = np.int16 if kind == INT8_TO_FIXED else np.float32
+        self.kernel = microkernel.kernel(kind).ctypes
 
     def multiply(self, inputs: Tensor, ranges: Tensor | None = None) -> Tensor:
         outputs = self.multiply_padded(inputs, ranges)
         return outputs[:, : self.outputs].contiguous() if self.outputs % PANEL else outputs
 
     def multiply_padded(self, inputs: Tensor, ranges: Tensor | None = None) -> Tensor:
-        outputs = torch.empty(inputs.shape[0], self.panels * PANEL, dtype=self.writes)
+        outputs = empty(inputs.shape[0], self.panels * PANEL, self.writes)
         self._run(outputs, False, inputs, ranges)
         return outputs
 
     def add_to(self, total: Tensor, inputs: Tensor, ranges: Tensor | None = None) -> Tensor:
-        fits = total.shape == (inputs.shape[0], self.panels * PANEL) and total.dtype == self.writes
+        fits = (
+            total.shape == (inputs.shape[0], self.panels * PANEL) and total.dtype == torch.float32
+        )
         if not (fits and total.is_contiguous()):
             return total.add_(self.multiply(inputs, ranges))
         self._run(total, True, inputs, ranges)
@@ -54,7 +54,7 @@ class Panels:
             raise ValueError(f"Cannot multiply {inputs.dtype} {inputs.shape} by these weights.")
         if not rows:
             return
-        inputs, kernel = inputs.contiguous(), microkernel.kernel(self.kind).ctypes
+        inputs = inputs.contiguous()
         # Few rows take as long as several, since the weights must be read.
         work = max(rows, 8) * depth * self.outputs
         threads = min(torch.get_num_threads(), work // _WORTH_A_THREAD + 1)
@@ -64,13 +64,16 @@ class Panels:
             *(0 if ranges is None else ranges.data_ptr(), outputs.data_ptr()),
         )
         if threads == 1:
-            kernel(job)
+            self.kernel(job)
         else:
-            _team()(kernel, job, torch.get_num_threads(), 0)
+            _team()(self.kernel, job, torch.get_num_threads(), 0)
 
 
-def _copied(tensor: Tensor) -> Tensor:
-    return tensor.clone(memory_format=torch.contiguous_format)
+def in_panels(weight: Tensor, size: int) -> Tensor:
+    """A copy of [outputs, depth] as [panels, depth, size], filled up with zeros."""
+    if missing := -len(weight) % size:
+        weight = functional.pad(weight, (0, 0, 0, missing))
+    return weight.unflatten(0, (-1, size)).mT.clone(memory_format=torch.contiguous_format)
 
 
 @cache

@@ -43,6 +43,8 @@ def float_product(weight: Tensor, bias: Tensor | None) -> Linear:
 
 def narrowest(weight: Tensor) -> Tensor:
     """In 16 bits, which halves the reading, if that changes less than float32's own rounding."""
+    if not cpu_has("f16c"):
+        return weight.float()
     for dtype in (torch.float16, torch.bfloat16) if weight.dtype == torch.float32 else ():
         if all(
             (part.to(dtype).float().sub_(part).norm(dim=1) <= 2**-24 * part.norm(dim=1)).all()

@@ -1,11 +1,11 @@
 """Rounding rows to 8 bits."""
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from decoding.kernels.compiled import vectorized
+from decoding.kernels.memory import empty
 
 
 def symmetric(rows: Tensor, highest_level: int) -> tuple[Tensor, Tensor]:
@@ -21,7 +21,7 @@ def unsigned(rows: Tensor, balance: NDArray) -> tuple[Tensor, Tensor]:
     levels. Zero is always a level, or the many inputs near it would all err the same way.
     """
     count, width = rows.shape
-    levels, ranges = torch.empty(count, -(-width // 4), dtype=torch.int32), torch.empty(count, 2)
+    levels, ranges = empty(count, -(-width // 4), np.int32), empty(count, 2)
     scratch = np.empty(width, np.float32)
     _to_levels(
         rows.contiguous().numpy(), balance, scratch, levels.numpy().view(np.uint8), ranges.numpy()

@@ -24,6 +24,7 @@ from decoding.protocol import Indices
 _SMALLEST = 4_096  # tokens in a vocabulary that is worth it
 _MOST = 1 / 4  # of the vocabulary: with more to compute again, the plain product is faster
 _BYTES = 2**24  # of rough scores at a time
+_CACHED = 2**18  # bytes of weights at a time
 
 
 def pays(weight: Tensor) -> bool:
@@ -71,12 +72,11 @@ class Screened:
 
     def _exact(self, hidden: Tensor, named: Indices, size: int, chosen: Shortlists) -> Summary:
         rows, first = named.shape
-        pairs = np.empty((chosen.counts.sum(), 3), np.int32)
-        _by_token(chosen.tokens, chosen.counts, np.zeros(len(self.weight) + 1, np.int32), pairs)
         # In whole vectors, so that the longest row does not change how the others are summed.
         room = (max(chosen.counts.max(), first) // 128 + 1) * 128
         exact = np.full((rows, room), -np.inf, np.float32)
-        _recompute(hidden.numpy(), as_array(self.weight), self.bias.numpy(), pairs, exact)
+        layer, done = (as_array(self.weight), self.bias.numpy()), np.zeros(rows, np.int64)
+        _recompute(hidden.numpy(), *layer, chosen.tokens, chosen.counts, first, done, exact)
         in_front = np.where(named < 0, -1, np.arange(first))
         exact[:, :first][named < 0] = -np.inf
         columns, values = summarize([torch.from_numpy(exact)], in_front, size)
@@ -85,28 +85,26 @@ class Screened:
         return Summary(tokens, values)
 
 
-@compiled
-def _by_token(chosen: NDArray, counts: NDArray, starts: NDArray, pairs: NDArray) -> None:
-    """Sorts (token, row, place) by counting, so that a token's weights are fetched only once."""
-    for row, count in enumerate(counts):
-        for token in chosen[row, :count]:
-            starts[token + 1] += 1
-    for token in range(1, len(starts)):
-        starts[token] += starts[token - 1]
-    for row, count in enumerate(counts):
-        for place, token in enumerate(chosen[row, :count]):
-            pair = pairs[starts[token]]
-            pair[0], pair[1], pair[2] = token, row, place
-            starts[token] += 1
-
-
 @vectorized
 def _recompute(
-    hidden: NDArray, weight: NDArray, bias: NDArray, pairs: NDArray, out: NDArray
+    hidden: NDArray,
+    weight: NDArray,
+    bias: NDArray,
+    tokens: NDArray,
+    counts: NDArray,
+    first: int,
+    done: NDArray,
+    out: NDArray,
 ) -> None:
-    for pair in range(len(pairs)):
-        token, row, place = pairs[pair, 0], pairs[pair, 1], pairs[pair, 2]
-        state, own, product = hidden[row], weight[token], np.float32(0)
-        for i in range(len(state)):
-            product += state[i] * widened(own[i])
-        out[row, place] = product + bias[token]
+    """A stretch of the vocabulary at a time, whose weights stay in the cache from row to row."""
+    stretch = max(_CACHED // (weight.shape[1] * weight.itemsize), 1)
+    for end in range(stretch, len(weight) + stretch, stretch):
+        for row in range(len(hidden)):
+            state, place = hidden[row], done[row]
+            while place < counts[row] and (place < first or tokens[row, place] < end):
+                own, product = weight[tokens[row, place]], np.float32(0)
+                for i in range(len(state)):
+                    product += state[i] * widened(own[i])
+                out[row, place] = product + bias[tokens[row, place]]
+                place += 1
+            done[row] = place

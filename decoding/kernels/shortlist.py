@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from decoding.kernels.compiled import compiled, exp, vectorized
 from decoding.kernels.microkernel import FIXED_POINT
+from decoding.kernels.vectors import list_above
 from decoding.kernels.whitening import Rough
 from decoding.protocol import Indices
 
@@ -29,11 +30,9 @@ def shortlists(rough: Rough, vocabulary: int, named: Indices, size: int, most: i
     """Each holds a row's `size` best tokens, and has at most `most` besides the named ones."""
     rows, first = named.shape
     found = Shortlists(
-        np.empty((rows, first + most + 8), np.int32), np.zeros(rows, np.int64), np.zeros(rows)
+        np.empty((rows, first + most), np.int32), np.zeros(rows, np.int64), np.zeros(rows)
     )
-    masses, flags = np.empty(vocabulary, np.float32), np.zeros(-(-vocabulary // 8), np.uint64)
-    scratch = masses, flags.view(np.uint8), flags
-    _choose(*rough, named, max(size, _FEWEST), most, *scratch, *found)
+    _choose(*rough, named, max(size, _FEWEST), most, np.empty(vocabulary, np.float32), *found)
     return found
 
 
@@ -48,8 +47,6 @@ def _choose(
     wanted: int,
     most: int,
     masses: NDArray,
-    flags: NDArray,
-    eight_flags: NDArray,
     tokens: NDArray,
     counts: NDArray,
     rest: NDArray,
@@ -69,20 +66,15 @@ def _choose(
             continue
         # Errors that average zero in a score raise its exponential.
         unit = highest / FIXED_POINT + offsets[row] - error**2 / 2
-        rest[row] = math.log(_flag(masses, floor, flags)) + unit
-        for word in range(len(eight_flags)):
-            if eight_flags[word]:
-                for token in range(8 * word, 8 * word + 8):  # no branch: it would be mispredicted
-                    tokens[row, count] = token
-                    count += flags[token]
-        counts[row] = count
+        rest[row] = math.log(_sum_to(masses, floor)) + unit
+        counts[row] = list_above(masses, floor, tokens[row], count)
 
 
 @compiled
 def _floor(
     masses: NDArray, crowds: NDArray, wanted: int, margin: float, allowed: float, most: int
 ) -> np.float32:
-    """The mass from which on tokens are recomputed, or 0 if that would be more than `most`.
+    """The mass above which tokens are recomputed, or 0 if that would be more than `most`.
 
     `wanted` masses must be `margin` times it, and the lower ones' squares sum to `allowed` at most.
     """
@@ -90,7 +82,7 @@ def _floor(
     while floor > 2 * math.exp(-_DEPTH):
         above, clear, squares = _tally(masses, np.float32(floor), np.float32(floor * margin))
         for place, token in enumerate(crowds[0]):
-            squares += crowds[1, place] * masses[token] ** 2 * (masses[token] < floor)
+            squares += crowds[1, place] * masses[token] ** 2 * (masses[token] <= floor)
         if above > most:
             break
         if clear >= wanted and squares <= allowed:
@@ -121,22 +113,20 @@ def _exponentiate(scores: NDArray, highest: int, masses: NDArray) -> float:
 
 @vectorized
 def _tally(masses: NDArray, floor: np.float32, high: np.float32) -> tuple[int, int, float]:
-    """How many masses reach `floor`, how many reach `high`, and the others' sum of squares."""
+    """How many masses exceed `floor`, how many exceed `high`, and the others' sum of squares."""
     above = clear = np.int32(0)
     squares = np.float32(0)
     for i in range(len(masses)):
         mass = masses[i]
-        above, clear = np.int32(above + (mass >= floor)), np.int32(clear + (mass >= high))
-        low = np.float32(0) if mass >= floor else mass
+        above, clear = np.int32(above + (mass > floor)), np.int32(clear + (mass > high))
+        low = np.float32(0) if mass > floor else mass
         squares += low * low
     return int(above), int(clear), float(squares)
 
 
 @vectorized
-def _flag(masses: NDArray, floor: np.float32, flags: NDArray) -> float:
-    """Marks those that reach `floor`, and sums the others."""
+def _sum_to(masses: NDArray, floor: np.float32) -> float:
     total = np.float32(0)
     for i in range(len(masses)):
-        flags[i] = masses[i] >= floor
-        total += np.float32(0) if masses[i] >= floor else masses[i]
+        total += np.float32(0) if masses[i] > floor else masses[i]
     return float(total)

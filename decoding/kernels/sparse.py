@@ -6,55 +6,62 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from decoding.kernels.compiled import compiled
-from decoding.kernels.linear import make_linear
-from decoding.kernels.products import Linear
+from decoding.kernels.memory import as_array, empty
+from decoding.kernels.panels import in_panels
+from decoding.kernels.products import Linear, float_product, narrowest
+from decoding.kernels.vectors import LANES, add_products, list_above, load, store
 
-_DENSEST = 0.12  # beyond this share of active inputs, the dense product is faster on some CPUs
+_DENSEST = 0.2  # beyond this share of active inputs, the dense product is faster
+_PANEL = 8 * LANES  # outputs, whose weights stay in the cache from row to row
 
 
 class AfterRelu(Linear):
     """Float32, on a CPU."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        self.by_input = weight.T.clone(memory_format=torch.contiguous_format).float()
-        self.bias = None if bias is None else bias.clone().float()
+        self.outputs, self.panels = len(weight), in_panels(narrowest(weight), _PANEL)
+        self.bias = torch.zeros(len(self.panels) * _PANEL)
+        if bias is not None:
+            self.bias[: len(bias)] = bias
 
     @cached_property
     def dense(self) -> Linear:
         """Packed only if some input needs it."""
-        return make_linear(self.by_input.T, self.bias, "fp32")
+        weight = self.panels.transpose(1, 2).flatten(0, 1)
+        return float_product(weight[: self.outputs], self.bias[: self.outputs])
 
     def multiply(self, inputs: Tensor) -> Tensor:
-        room = int(inputs.numel() * _DENSEST) + inputs.shape[1]
-        columns, values = np.empty(room, np.int32), np.empty(room, np.float32)
-        starts = np.empty(len(inputs), np.int32)
-        count = _gather_positive(inputs.numpy(), starts, columns, values)
-        if count < 0:
+        (rows, width), array = inputs.shape, inputs.numpy()
+        room = int(rows * width * _DENSEST) + width
+        places, starts = np.empty(room, np.int32), np.empty(rows + 1, np.int32)
+        if not _find_positive(array, starts, places):
             return self.dense(inputs.relu_())
-        outputs = functional.embedding_bag(
-            torch.from_numpy(columns[:count]),
-            self.by_input,
-            torch.from_numpy(starts),
-            mode="sum",
-            per_sample_weights=torch.from_numpy(values[:count]),
-        )
-        return outputs if self.bias is None else outputs.add_(self.bias)
+        outputs = empty(rows, self.bias.shape[0])
+        _multiply(array, starts, places, as_array(self.panels), self.bias.numpy(), outputs.numpy())
+        return outputs[:, : self.outputs] if self.outputs % _PANEL else outputs
 
 
 @compiled
-def _gather_positive(inputs: NDArray, starts: NDArray, columns: NDArray, values: NDArray) -> int:
-    """How many inputs are positive, or -1 if they do not fit."""
-    count = np.uint64(0)
+def _find_positive(inputs: NDArray, starts: NDArray, places: NDArray) -> bool:
+    """Lists each row's positive inputs. Returns whether there was room."""
+    starts[0] = 0
     for row in range(len(inputs)):
-        if count + inputs.shape[1] > len(values):
-            return -1
-        starts[row] = count
-        for column in range(inputs.shape[1]):  # no branch: it would be mispredicted
-            columns[count] = column
-            count += np.uint64(not inputs[row, column] <= 0)  # NaN is passed on
-        for place in range(starts[row], np.int64(count)):
-            values[place] = inputs[row, columns[place]]
-    return np.int64(count).item()
+        if starts[row] + inputs.shape[1] > len(places):
+            return False
+        starts[row + 1] = list_above(inputs[row], 0, places, np.int64(starts[row]))
+    return True
+
+
+@compiled
+def _multiply(
+    inputs: NDArray, starts: NDArray, places: NDArray, panels: NDArray, bias: NDArray, out: NDArray
+) -> None:
+    for panel in range(len(panels)):
+        for row in range(len(inputs)):
+            total, own = load(bias, panel * _PANEL, _PANEL), inputs[row]
+            for place in places[starts[row] : starts[row + 1]]:
+                weights = load(panels, (panel * len(own) + place) * _PANEL, _PANEL)
+                total = add_products(total, own[place], weights)
+            store(out, row * out.shape[1] + panel * _PANEL, total)

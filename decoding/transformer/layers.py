@@ -13,7 +13,7 @@ from decoding.kernels.attention import Heads
 from decoding.kernels.devices import Projection, kernels_for
 from decoding.kernels.memory import take_rows, to_device
 from decoding.kernels.norm import Norm
-from decoding.kernels.products import Linear
+from decoding.kernels.products import Linear, narrowest
 from decoding.kernels.sparse import AfterRelu
 from decoding.protocol import Indices
 from decoding.transformer.weights import (
@@ -54,6 +54,7 @@ class Builder:
         key = table.data_ptr(), table.shape
         if key not in self._embeddings:
             narrow = table.to(self.held) if table.itemsize > self.held.itemsize else table
+            narrow = narrowest(narrow) if narrow.dtype == torch.float32 else narrow
             self._embeddings[key] = narrow.to(self.device, copy=narrow is table)
         return self._embeddings[key]
 

@@ -1,0 +1,203 @@
+"""Vectors of a fixed length for numba's loops, which then keep them in registers.
+
+numba vectorizes a simple loop by itself, but holds no vector from one pass of an outer loop to the
+next. A vector may be longer than a register. All of this works only in compiled loops.
+"""
+
+import operator
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import NDArray
+
+from decoding.kernels.compiled import cpu_has, inlined
+
+LANES = 16 if cpu_has("avx512bw") else 8 if cpu_has("avx") else 4  # floats in a register
+HAS_VNNI = cpu_has("avx512vnni" if LANES == 16 else "avxvnni")
+
+_i8, _i16, _i32, _f32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
+_primitive = intrinsic(prefer_literal=True)  # its arguments are numba's types of the call's
+
+
+class Vector(types.Type):
+    def __init__(self, size: int, of_integers: bool = False) -> None:
+        self.size, self.of_integers = size, of_integers
+        super().__init__(f"Vector({size}, {of_integers})")
+
+    @property
+    def compiled(self) -> Any:
+        return ir.VectorType(_i32 if self.of_integers else _f32, self.size)
+
+
+@register_model(Vector)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.compiled)
+
+
+@_primitive
+def pointer(_: Any, address: Any, dtype: Any) -> Any:
+    result = types.CPointer(dtype.instance_type)
+    return result(address, dtype), lambda c, b, _, x: b.inttoptr(x[0], c.get_value_type(result))
+
+
+@_primitive
+def zeros(_: Any, size: Any, dtype: Any) -> Any:
+    result = Vector(size.literal_value, dtype.instance_type == numba.int32)
+    return result(size, dtype), lambda *_: result.compiled(None)
+
+
+@_primitive
+def load(_: Any, source: Any, start: Any, size: Any) -> Any:
+    """From a pointer, or a contiguous array read as flat. Widens as `compiled.widened` does."""
+    result = Vector(size.literal_value, source.dtype == numba.int32)
+    stored = {numba.uint16: ir.HalfType(), numba.int16: _i16}.get(source.dtype)
+
+    def emit(context: Any, b: Any, _: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(stored or result.compiled.element, result.size)
+        values = b.load(_at(context, b, source, *arguments[:2], kind), align=2)
+        if source.dtype == numba.int16:
+            bits = Vector(result.size, True).compiled
+            return b.bitcast(b.shl(b.zext(values, bits), bits(16)), result.compiled)
+        return b.fpext(values, result.compiled) if stored else values
+
+    return result(source, numba.int64, size), emit
+
+
+@_primitive
+def store(_: Any, target: Any, start: Any, vector: Any) -> Any:
+    """As int16, values are rounded, and clamped to ±32,767. NaN becomes the highest."""
+
+    def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
+        values = arguments[2]
+        if target.dtype == numba.int16:
+            for comparison, limit in ("<", values.type(32_767.0)), (">", values.type(-32_767.0)):
+                values = b.select(b.fcmp_ordered(comparison, values, limit), values, limit)
+            values = _call(b, f"llvm.rint.v{vector.size}f32", values.type, values)
+            values = b.fptosi(values, Vector(vector.size, True).compiled)
+            values = b.trunc(values, ir.VectorType(_i16, vector.size))
+        b.store(values, _at(context, b, target, *arguments[:2], values.type), align=2)
+
+    return numba.void(target, numba.int64, vector), emit
+
+
+@_primitive
+def prefetch(_: Any, source: Any, place: Any) -> Any:
+    """Start fetching that place into the second-level cache. It need not exist."""
+
+    def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
+        address = _at(context, b, source, *arguments, _i8)
+        _call(b, "llvm.prefetch.p0", ir.VoidType(), address, _i32(0), _i32(2), _i32(1))
+
+    return numba.void(source, numba.int64), emit
+
+
+@_primitive
+def _mask_above(_: Any, vector: Any, floor: Any) -> Any:
+    def emit(_: Any, b: Any, __: Any, arguments: Any) -> Any:
+        above = b.fcmp_unordered(">", arguments[0], _spread(b, arguments[1], 64))
+        return b.bitcast(above, ir.IntType(64))
+
+    return numba.uint64(vector, numba.float32), emit
+
+
+@inlined
+def list_above(values: NDArray, floor: float, places: NDArray, count: int) -> int:
+    """Puts the places of `values` above `floor`, or NaN, into `places` from `count` on."""
+    whole = len(values) - len(values) % 64
+    for start in range(0, whole, 64):
+        mask = _mask_above(load(values, start, 64), floor)
+        while mask:
+            places[count] = start + np.int64(trailing_zeros(mask))
+            mask, count = mask & (mask - np.uint64(1)), count + 1
+    for place in range(whole, len(values)):
+        if not values[place] <= floor:
+            places[count], count = place, count + 1
+    return count
+
+
+@_primitive
+def add_products(_: Any, total: Any, factor: Any, weights: Any) -> Any:
+    """`total + factor * weights`. An int32 stands for four uint8 in `factor`, and int8 in `weights`.
+
+    Without VNNI, those weights must fit in 7 bits.
+    """
+
+    def emit(_: Any, b: Any, __: Any, arguments: Any) -> Any:
+        if not total.of_integers:
+            factors = _spread(b, arguments[1], total.size), arguments[2]
+            name = f"llvm.fmuladd.v{total.size}f32"
+            return _call(b, name, total.compiled, *factors, arguments[0])
+        inputs, parts = _spread(b, arguments[1], LANES), []
+        for start in range(0, total.size, LANES):
+            sums, own = (_pick(b, x, x, range(start, start + LANES)) for x in arguments[::2])
+            parts.append(_add_byte_products(b, sums, inputs, own))
+        while parts[1:]:
+            both = range(2 * parts[0].type.count)
+            parts = [_pick(b, *parts[i : i + 2], both) for i in range(0, len(parts), 2)]
+        return parts[0]
+
+    return total(total, numba.int32 if total.of_integers else numba.float32, weights), emit
+
+
+def _add_byte_products(b: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    if HAS_VNNI:
+        return _call(b, f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", sums.type, sums, inputs, weights)
+    in_pairs, in_fours = {
+        8: ("avx2.pmadd.ub.sw", "avx2.pmadd.wd"),
+        16: ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512"),
+    }[LANES]
+    shorts, octets = ir.VectorType(_i16, 2 * LANES), ir.VectorType(_i8, 4 * LANES)
+    factors = b.bitcast(inputs, octets), b.bitcast(weights, octets)
+    pairs = _call(b, f"llvm.x86.{in_pairs}", shorts, *factors)
+    return b.add(sums, _call(b, f"llvm.x86.{in_fours}", sums.type, pairs, shorts(1)))
+
+
+@_primitive
+def _arithmetic(_: Any, instruction: Any, left: Any, right: Any) -> Any:
+    """In float32. `right` may be a number, and `left` of integers."""
+    result, is_vector = Vector(left.size), isinstance(right, Vector)
+
+    def emit(_: Any, b: Any, __: Any, arguments: Any) -> Any:
+        first = b.sitofp(arguments[1], result.compiled) if left.of_integers else arguments[1]
+        second = arguments[2] if is_vector else _spread(b, arguments[2], left.size)
+        return getattr(b, instruction.literal_value)(first, second, flags=("contract",))
+
+    return result(instruction, left, right if is_vector else numba.float32), emit
+
+
+@overload(operator.add)
+@overload(operator.iadd)
+def _add(left, right):  # type: ignore[no-untyped-def]  # numba wants the signature of its result
+    return (lambda left, right: _arithmetic("fadd", left, right)) if type(left) is Vector else None
+
+
+@overload(operator.mul)
+def _multiply(left, right):  # type: ignore[no-untyped-def]
+    return (lambda left, right: _arithmetic("fmul", left, right)) if type(left) is Vector else None
+
+
+def _at(context: Any, b: Any, source: Any, value: Any, place: Any, kind: Any) -> Any:
+    if isinstance(source, types.Array):
+        assert source.is_c_contig
+        value = context.make_array(source)(context, b, value).data
+    return b.bitcast(b.gep(value, [place]), kind.as_pointer())
+
+
+def _pick(b: Any, first: Any, second: Any, places: Any) -> Any:
+    return b.shuffle_vector(first, second, ir.VectorType(_i32, len(places))(list(places)))
+
+
+def _spread(b: Any, value: Any, size: int) -> Any:
+    single = b.insert_element(ir.VectorType(value.type, 1)(None), value, _i32(0))
+    return _pick(b, single, single, [0] * size)
+
+
+def _call(b: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return b.call(cgutils.get_or_insert_function(b.module, kind, name), arguments)
