@@ -13,8 +13,6 @@ from decoding.errors import InputError
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from decoding.kernels.summary import Summary
-
 Indices = NDArray[np.int64]
 Columns = Mapping[str, Sequence[str]]  # for each of a prompt's {names}, a text for each sentence
 
@@ -105,7 +103,8 @@ class Deferred(Protocol):
 class Summarizing(Deferred, Protocol):
     """Scores whose summary costs less than their tiles."""
 
-    def summarize(self, rows: Indices, named: Indices, size: int) -> "Summary": ...
+    def summarize(self, rows: Indices, named: Indices, size: int) -> tuple[Indices, NDArray]:
+        """A `kernels.summary.Summary` of these rows."""
 
 
 _Scores = TypeVar("_Scores", bound="Tensor | Deferred", covariant=True)

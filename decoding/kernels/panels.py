@@ -1,10 +1,6 @@
-"""Weights laid out for `microkernel`, and the threads that run it."""
+"""Weights laid out for `microkernel`."""
 
 import ctypes
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +10,7 @@ from torch.nn import functional
 from decoding.kernels import microkernel
 from decoding.kernels.memory import empty
 from decoding.kernels.microkernel import INT8, INT8_TO_FIXED, OUTPUTS, PANEL
+from decoding.kernels.threads import in_each_thread
 
 _Job = ctypes.c_int64 * (OUTPUTS + 1)
 _WORTH_A_THREAD = 2**19  # multiplications
@@ -66,7 +63,7 @@ class Panels:
         if threads == 1:
             self.kernel(job)
         else:
-            _team()(self.kernel, job, torch.get_num_threads(), 0)
+            in_each_thread(self.kernel, job)
 
 
 def in_panels(weight: Tensor, size: int) -> Tensor:
@@ -74,13 +71,3 @@ def in_panels(weight: Tensor, size: int) -> Tensor:
     if missing := -len(weight) % size:
         weight = functional.pad(weight, (0, 0, 0, missing))
     return weight.unflatten(0, (-1, size)).mT.clone(memory_format=torch.contiguous_format)
-
-
-@cache
-def _team() -> Callable[[Any, Any, int, int], object]:
-    """Calls a function in several threads: PyTorch's own if it can, as they wait by spinning."""
-    if team := getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None):
-        team.argtypes, team.restype = [ctypes.c_void_p] * 2 + [ctypes.c_uint] * 2, None
-        return team
-    pool = ThreadPoolExecutor()
-    return lambda function, job, threads, _flags: list(pool.map(function, [job] * threads))

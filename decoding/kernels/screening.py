@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from decoding.kernels import int8
-from decoding.kernels.compiled import compiled, vectorized, widened
+from decoding.kernels.compiled import vectorized, widened
 from decoding.kernels.linear import TILE, Wide
 from decoding.kernels.memory import as_array
 from decoding.kernels.shortlist import Shortlists, shortlists
 from decoding.kernels.summary import Summary, blank_summary, summarize
+from decoding.kernels.threads import by_rows
 from decoding.kernels.whitening import Whitened
 from decoding.protocol import Indices
 
@@ -75,8 +76,13 @@ class Screened:
         # In whole vectors, so that the longest row does not change how the others are summed.
         room = (max(chosen.counts.max(), first) // 128 + 1) * 128
         exact = np.full((rows, room), -np.inf, np.float32)
-        layer, done = (as_array(self.weight), self.bias.numpy()), np.zeros(rows, np.int64)
-        _recompute(hidden.numpy(), *layer, chosen.tokens, chosen.counts, first, done, exact)
+        weight, bias = as_array(self.weight), self.bias.numpy()
+        arrays = hidden.numpy(), chosen.tokens, chosen.counts, np.zeros(rows, np.int64), exact
+        by_rows(
+            lambda own: _recompute(*(each[own] for each in arrays), weight, bias, first),
+            rows,
+            chosen.counts.sum() * weight.strides[0],
+        )
         in_front = np.where(named < 0, -1, np.arange(first))
         exact[:, :first][named < 0] = -np.inf
         columns, values = summarize([torch.from_numpy(exact)], in_front, size)
@@ -88,13 +94,13 @@ class Screened:
 @vectorized
 def _recompute(
     hidden: NDArray,
-    weight: NDArray,
-    bias: NDArray,
     tokens: NDArray,
     counts: NDArray,
-    first: int,
     done: NDArray,
     out: NDArray,
+    weight: NDArray,
+    bias: NDArray,
+    first: int,
 ) -> None:
     """A stretch of the vocabulary at a time, whose weights stay in the cache from row to row."""
     stretch = max(_CACHED // (weight.shape[1] * weight.itemsize), 1)

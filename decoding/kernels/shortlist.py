@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from decoding.kernels.compiled import compiled, exp, vectorized
 from decoding.kernels.microkernel import FIXED_POINT
+from decoding.kernels.threads import by_rows
 from decoding.kernels.vectors import list_above
 from decoding.kernels.whitening import Rough
 from decoding.protocol import Indices
@@ -32,7 +33,15 @@ def shortlists(rough: Rough, vocabulary: int, named: Indices, size: int, most: i
     found = Shortlists(
         np.empty((rows, first + most), np.int32), np.zeros(rows, np.int64), np.zeros(rows)
     )
-    _choose(*rough, named, max(size, _FEWEST), most, np.empty(vocabulary, np.float32), *found)
+
+    def choose(own: slice) -> None:
+        _choose(
+            *(each[own] for each in (rough.scores, rough.offsets, rough.errors, named, *found)),
+            *(rough.worst, rough.crowds, max(size, _FEWEST), most),
+            np.empty(vocabulary, np.float32),
+        )
+
+    by_rows(choose, rows, 16 * rows * vocabulary)
     return found
 
 
@@ -41,15 +50,15 @@ def _choose(
     scores: NDArray,
     offsets: NDArray,
     errors: NDArray,
-    worst: float,
-    crowds: NDArray,
     named: NDArray,
-    wanted: int,
-    most: int,
-    masses: NDArray,
     tokens: NDArray,
     counts: NDArray,
     rest: NDArray,
+    worst: float,
+    crowds: NDArray,
+    wanted: int,
+    most: int,
+    masses: NDArray,
 ) -> None:
     for row, error in enumerate(errors):
         own, count = scores[row, : len(masses)], named.shape[1]

@@ -11,7 +11,8 @@ from decoding.kernels.compiled import compiled
 from decoding.kernels.memory import as_array, empty
 from decoding.kernels.panels import in_panels
 from decoding.kernels.products import Linear, float_product, narrowest
-from decoding.kernels.vectors import LANES, add_products, list_above, load, store
+from decoding.kernels.threads import by_rows
+from decoding.kernels.vectors import LANES, add_products, list_above, load, prefetch, store
 
 _DENSEST = 0.2  # beyond this share of active inputs, the dense product is faster
 _PANEL = 8 * LANES  # outputs, whose weights stay in the cache from row to row
@@ -33,35 +34,53 @@ class AfterRelu(Linear):
         return float_product(weight[: self.outputs], self.bias[: self.outputs])
 
     def multiply(self, inputs: Tensor) -> Tensor:
-        (rows, width), array = inputs.shape, inputs.numpy()
+        rows, width = inputs.shape
         room = int(rows * width * _DENSEST) + width
-        places, starts = np.empty(room, np.int32), np.empty(rows + 1, np.int32)
-        if not _find_positive(array, starts, places):
+        starts = np.empty(rows + 1, np.int64)
+        active = np.empty(room, np.int32), np.empty(room, np.float32)
+        if not _gather_positive(inputs.numpy(), starts, *active):
             return self.dense(inputs.relu_())
         outputs = empty(rows, self.bias.shape[0])
-        _multiply(array, starts, places, as_array(self.panels), self.bias.numpy(), outputs.numpy())
+        layer, out = (as_array(self.panels), self.bias.numpy()), outputs.numpy()
+        by_rows(
+            lambda own: _multiply(starts[:-1][own], starts[1:][own], *active, *layer, out[own]),
+            rows,
+            starts[-1] * out.strides[0],
+        )
         return outputs[:, : self.outputs] if self.outputs % _PANEL else outputs
 
 
 @compiled
-def _find_positive(inputs: NDArray, starts: NDArray, places: NDArray) -> bool:
-    """Lists each row's positive inputs. Returns whether there was room."""
+def _gather_positive(inputs: NDArray, starts: NDArray, places: NDArray, values: NDArray) -> bool:
+    """Returns whether there was room."""
     starts[0] = 0
     for row in range(len(inputs)):
         if starts[row] + inputs.shape[1] > len(places):
             return False
-        starts[row + 1] = list_above(inputs[row], 0, places, np.int64(starts[row]))
+        starts[row + 1] = list_above(inputs[row], 0, places, starts[row])
+        for active in range(starts[row], starts[row + 1]):
+            values[active] = inputs[row, places[active]]
     return True
 
 
 @compiled
 def _multiply(
-    inputs: NDArray, starts: NDArray, places: NDArray, panels: NDArray, bias: NDArray, out: NDArray
+    starts: NDArray,
+    ends: NDArray,
+    places: NDArray,
+    values: NDArray,
+    panels: NDArray,
+    bias: NDArray,
+    out: NDArray,
 ) -> None:
+    width, last = panels.shape[1], ends[-1] - 1
     for panel in range(len(panels)):
-        for row in range(len(inputs)):
-            total, own = load(bias, panel * _PANEL, _PANEL), inputs[row]
-            for place in places[starts[row] : starts[row + 1]]:
-                weights = load(panels, (panel * len(own) + place) * _PANEL, _PANEL)
-                total = add_products(total, own[place], weights)
+        for row in range(len(out)):
+            total = load(bias, panel * _PANEL, _PANEL)
+            for active in range(starts[row], ends[row]):
+                soon = (panel * width + places[min(active + 16, last)]) * _PANEL
+                for offset in range(0, _PANEL, 32):
+                    prefetch(panels, soon + offset)
+                weights = load(panels, (panel * width + places[active]) * _PANEL, _PANEL)
+                total = add_products(total, values[active], weights)
             store(out, row * out.shape[1] + panel * _PANEL, total)

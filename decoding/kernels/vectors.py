@@ -123,7 +123,7 @@ def list_above(values: NDArray, floor: float, places: NDArray, count: int) -> in
 
 @_primitive
 def add_products(_: Any, total: Any, factor: Any, weights: Any) -> Any:
-    """`total + factor * weights`. An int32 stands for four uint8 in `factor`, and int8 in `weights`.
+    """`total + factor * weights`. An int32 is four uint8 in `factor`, four int8 in `weights`.
 
     Without VNNI, those weights must fit in 7 bits.
     """

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from decoding.kernels import int8, linear, panels, products
+from decoding.kernels import int8, linear, products, threads
 from decoding.kernels.compiled import cpu_has
 
 QUANTIZERS = "balanced-127", "balanced-63", "balanced-symmetric"
@@ -18,9 +18,9 @@ QUANTIZERS = "balanced-127", "balanced-63", "balanced-symmetric"
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
-    threads = torch.get_num_threads()
+    before = torch.get_num_threads()
     yield
-    torch.set_num_threads(threads)
+    torch.set_num_threads(before)
 
 
 def error(found, inputs, weight, bias):
@@ -37,8 +37,8 @@ def test_float32_loses_nothing_however_the_weights_were_saved(outputs, depth, sa
     weight, bias = weight * scale, bias * scale
     assert products.narrowest(weight).dtype == saved_as
     layer = linear.make_linear(weight, bias, "fp32")
-    for rows, threads in product([1, 2, 5, 6, 9, 200, 391], [1, 3]):
-        torch.set_num_threads(threads)
+    for rows, count in product([1, 2, 5, 6, 9, 200, 391], [1, 3]):
+        torch.set_num_threads(count)
         inputs = torch.randn(depth, rows).T * 1e3
         found = layer(inputs)
         assert error(found, inputs, weight, bias) < 1e-6
@@ -51,14 +51,23 @@ def test_float32_loses_nothing_however_the_weights_were_saved(outputs, depth, sa
 @pytest.mark.parametrize("openmp", [True, False])
 def test_no_bit_depends_on_the_other_rows_or_the_threads(monkeypatch, precision, openmp):
     if not openmp:
-        monkeypatch.setattr(panels.ctypes, "CDLL", lambda _: None)
-        monkeypatch.setattr(panels, "_team", panels._team.__wrapped__)
+        monkeypatch.setattr(threads.ctypes, "CDLL", lambda _: None)
+        monkeypatch.setattr(threads, "_team", threads._team.__wrapped__)
     layer = linear.make_linear(torch.randn(700, 1300), torch.randn(700), precision)
     inputs = torch.randn(250, 1300)
     torch.set_num_threads(1)
     alone = torch.cat([layer(row) for row in inputs.split(1)])
     torch.set_num_threads(3)
     assert layer(inputs).equal(alone)
+
+
+def test_threads_share_the_rows_and_pass_errors_on():
+    torch.set_num_threads(3)
+    done = []
+    threads.by_rows(lambda own: done.extend(range(10)[own]), 10, 2**40)
+    assert sorted(done) == list(range(10))
+    with pytest.raises(ZeroDivisionError):
+        threads.by_rows(lambda own: 1 / own.start, 10, 2**40)
 
 
 def test_inputs_of_another_shape_or_type_are_refused():
