@@ -26,9 +26,10 @@ def costs_of(tasks: Iterable[Task]) -> dict[str, int]:
 
 
 class DecodingProgress:
-    def __init__(self, tasks: Iterable[Task], deadline: float = math.inf) -> None:
+    def __init__(self, tasks: Iterable[Task], deadline: float = math.inf, out_of: int = 0) -> None:
+        """`out_of` also counts sentences that an earlier bar showed."""
         self._costs, self._deadline = costs_of(tasks), deadline
-        self._sentences = len(self._costs)
+        self._sentences, self._earlier = len(self._costs), max(out_of - len(self._costs), 0)
         self._total, self._cost_done, self._count = sum(self._costs.values()), 0, 0
         console = Console(stderr=True)
         self._bar = Progress(
@@ -40,7 +41,7 @@ class DecodingProgress:
             refresh_per_second=4,
             disable=not console.is_interactive,
         )
-        self._row = self._bar.add_task(f"0/{self._sentences:,} sentences", total=self._total)
+        self._row = self._bar.add_task(self._counts(), total=self._total)
         self._mark: tuple[float, int] | None = None  # the time and the cost done at that point
 
     def __enter__(self) -> Self:
@@ -59,7 +60,7 @@ class DecodingProgress:
         self._count += 1
         self._cost_done += self._costs.pop(source)
         now = time.monotonic()
-        state = f"{self._count:,}/{self._sentences:,} sentences"
+        state = self._counts()
         if (left := self._seconds_left(now)) is not None:
             left = min(left, max(self._deadline - now, 0))
             state += f", {timedelta(seconds=round(left))} left"
@@ -67,6 +68,9 @@ class DecodingProgress:
         if self._bar.disable and now >= self._log_at:
             print(f"Decoding: {state}", file=sys.stderr)
             self._log_at = now + _LOG_EVERY_SECONDS
+
+    def _counts(self) -> str:
+        return f"{self._earlier + self._count:,}/{self._earlier + self._sentences:,} sentences"
 
     def _seconds_left(self, now: float) -> float | None:
         """From the pace since the first sentences, whose time also went on the rest of a batch."""

@@ -13,7 +13,7 @@ from sweeps.run.decode import Done, Models, Task, decode_task
 from sweeps.run.launching import Launcher
 from sweeps.run.pace import Pace
 from sweeps.run.parts import LoadedPart
-from sweeps.run.progress import DecodingProgress
+from sweeps.run.progress import DecodingProgress, costs_of
 from sweeps.run.race import Race
 from sweeps.run.store import Store
 from sweeps.run.workload import Workload
@@ -33,6 +33,7 @@ class Rounds:
         """Until every part is finished or time is up. Ctrl-C leaves the parts fit to analyse."""
         self._part_of = {work: part for part in self.parts for work in part.workloads}
         races = {part: Race(part) for part in self.parts if self.run.race}
+        out_of = 0
         while True:
             for race in races.values():
                 race.catch_up()
@@ -41,7 +42,8 @@ class Rounds:
             stops = {
                 part: races[part].next_look if races else len(part.lines) for part in self.parts
             }
-            with DecodingProgress(tasks, self.pace.deadline) as progress:
+            out_of = out_of or len(costs_of(tasks))
+            with DecodingProgress(tasks, self.pace.deadline, out_of) as progress:
                 while not self.pace.is_up() and (goals := self._next_goals(stops)):
                     self._take_turn(goals, progress)
 
