@@ -11,7 +11,7 @@ from sweeps.plan.keys import RunKeys
 from sweeps.run.decode import Models, Task, decode_task
 from sweeps.run.progress import costs_of
 
-_TRIAL_SECONDS = 3  # in less, a batch's start and end would weigh too much
+_SHORTEST_TRIAL = 2  # seconds. In less, a batch's start and end would weigh too much
 _MOST_GROWTH = 8
 _BUDGET_SECONDS = 20  # after this, the remaining models are taken to be like those timed
 
@@ -34,16 +34,23 @@ def time_needed(tasks: Sequence[Task], models: Models, run: RunKeys) -> str:
 
 
 def _rate(model: Model, task: Task, run: RunKeys) -> float:
-    """Seconds for each unit of cost, on ever more of the shuffle until that takes a while."""
-    size = 1
-    while True:
-        trial = replace(task, sources=dict(islice(task.sources.items(), size)))
-        seconds = sum(done.seconds for done in decode_task(model, trial, run))
-        # One sentence is no batch, and its time may have gone on compiling.
-        enough = _TRIAL_SECONDS / 2 if size > 1 else _BUDGET_SECONDS
-        if size >= len(task.sources) or seconds >= enough:
-            return seconds / _cost(trial)
-        size = int(size * min(max(_TRIAL_SECONDS / seconds, 2), _MOST_GROWTH))
+    """Seconds for each unit of cost, on ever more of the shuffle until a batch is well filled."""
+
+    def trial(size: int) -> tuple[float, int]:
+        some = replace(task, sources=dict(islice(task.sources.items(), size)))
+        return sum(done.seconds for done in decode_task(model, some, run)), _cost(some)
+
+    size, (seconds, cost) = 1, trial(1)
+    if seconds > _SHORTEST_TRIAL / 4:  # it may have gone on compiling
+        seconds, cost = trial(1)
+    alone, own_cost = seconds, cost  # most of this is reading the weights, which a batch shares
+    enough = min(max(_SHORTEST_TRIAL, 4 * alone), _BUDGET_SECONDS / 2)
+    while size < len(task.sources) and seconds < enough:
+        size = int(size * min(max(1.5 * enough / seconds, 2), _MOST_GROWTH))
+        seconds, cost = trial(size)
+    if seconds < 2 * alone:  # too close to tell the shared part from the rest
+        return seconds / cost
+    return (seconds + (_cost(task) - cost) * (seconds - alone) / (cost - own_cost)) / _cost(task)
 
 
 def _cost(task: Task) -> int:
