@@ -59,7 +59,8 @@ def run_jobs(
     """After each step, the jobs that it completed. Aims at `rows` rows in `memory` bytes."""
     waiting, demand = deque(jobs), Demand(model, cells)
     slots = min(len(jobs), int(2 * rows / demand.rows) + 1)
-    first = first_batch(cells, demand.rows, rows) if starts_small else math.inf
+    midway = model.network.admits_midway
+    first = first_batch(cells, demand.rows, rows, midway) if starts_small else math.inf
     while waiting:
         walk = Walk(model, cells, slots)
         try:

@@ -75,7 +75,8 @@ def run(
         with turn():
             model = _prepared(model, sources, cores)
         working, memory = _workers_and_memory(model, sources, cells, cores, memory_mb, turns)
-        for hand in _deal(sources, working, in_order):
+        order = starting_order(sources, in_order, model.network.admits_midway)
+        for hand in _deal(sources, order, working):
             thread = threading.Thread(target=work, args=(hand, memory / working), daemon=True)
             thread.start()
             ending.callback(thread.join)
@@ -124,10 +125,10 @@ def _workers_and_memory(
     return max(1, int(min(most, len(sources), useful, memory / sentence + 1e-6))), memory
 
 
-def _deal(sources: Sequence[Source], workers: int, in_order: bool) -> list[list[Job]]:
+def _deal(sources: Sequence[Source], order: Sequence[int], workers: int) -> list[list[Job]]:
     """Dealing them out in advance gives every run the same batches."""
     hands: list[list[Job]] = [[] for _ in range(workers)]
-    for place, index in enumerate(starting_order(sources, in_order)):
+    for place, index in enumerate(order):
         lap, seat = divmod(place, workers)
         hands[-1 - seat if lap % 2 else seat].append(Job(index, sources[index]))
     return hands

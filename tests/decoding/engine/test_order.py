@@ -2,6 +2,8 @@
 
 import random
 
+import pytest
+
 from decoding import Settings, decode_sources
 from decoding.engine.order import starting_order
 from tests.decoding.toys import random_toy
@@ -11,10 +13,14 @@ SOURCES = MODEL.tokenizer.encode([str(7**n) for n in random.Random(0).choices(ra
 MANY_CELLS = [Settings(beam_size=9, alpha=alpha / 100, max_len=4) for alpha in range(300)]
 
 
-def test_a_sentence_starts_near_its_place():
-    order = starting_order(SOURCES, in_order=True)
+@pytest.mark.parametrize(("admits_midway", "share"), [(True, 1 / 8), (False, 3)])
+def test_a_sentence_starts_near_its_place(admits_midway, share):
+    order = starting_order(SOURCES, True, admits_midway)
     assert sorted(order) == list(range(len(SOURCES)))
-    assert all(abs(place - index) <= max(16, index / 8) for place, index in enumerate(order))
+    assert all(
+        abs(place - index) <= max(16, share * min(place, index))
+        for place, index in enumerate(order)
+    )
 
 
 def test_the_order_changes_no_output():
