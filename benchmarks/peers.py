@@ -99,7 +99,7 @@ class CTranslate2(HubPeer):
     def load(self, model: str) -> None:
         super().load(model)
         self._folder = tempfile.TemporaryDirectory()
-        self._threads = 0
+        self._threads, self._asked = 0, _asked_by(model)
         if self.is_lm:  # apart, or converting would count towards its peak memory
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 process.submit(_convert, model, self._folder.name).result()
@@ -136,14 +136,25 @@ class CTranslate2(HubPeer):
         engine: Any = self.engine
         spell = self.tokenizer.convert_ids_to_tokens
         sources = list(map(spell, self.ids(sentences)))
-        options |= {"max_batch_size": self.batch_size, "return_end_token": True}
+        options |= {"max_batch_size": self.batch_size, "return_end_token": True, **self._asked}
         if self.is_lm:
             options |= {"static_prompt": spell(self.static), "include_prompt_in_result": False}
             results = engine.generate_batch(sources, max_length=max_len, **options)
             return self.detokenized([ids for each in results for ids in each.sequences_ids])
+        options["min_decoding_length"] = min(options.pop("min_length", 1), max_len)
         results = engine.translate_batch(sources, max_decoding_length=max_len, **options)
         number = self.tokenizer.convert_tokens_to_ids
         return self.detokenized([number(text) for each in results for text in each.hypotheses])
+
+
+def _asked_by(model: str) -> dict[str, int]:
+    """What a summarizer's checkpoint asks of every search, which the converter leaves behind."""
+    from transformers import GenerationConfig
+
+    config = GenerationConfig.from_pretrained(model)
+    asked = {"no_repeat_ngram_size": config.no_repeat_ngram_size}
+    asked["min_length"] = config.min_length and config.min_length - 1  # it counts the start token
+    return {name: value for name, value in asked.items() if value}
 
 
 def _convert(model: str, folder: str) -> None:

@@ -1,30 +1,28 @@
-"""Write a random model of Llama 3.2 3B's shape, 6.4 GB in bfloat16, to measure memory with."""
+"""Write a random model of a well-known shape, to measure time and memory with."""
 
 import argparse
+from pathlib import Path
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, LlamaConfig
+
+from benchmarks.gpu.shapes import SHAPES, random_model, save_with_tokenizer
+from sweeps.data import read_lines
 
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.random_model", description=__doc__)
-    parser.add_argument("folder")
-    folder = parser.parse_args().folder
-    tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-    config = LlamaConfig(
-        vocab_size=128_256,
-        hidden_size=3_072,
-        intermediate_size=8_192,
-        num_hidden_layers=28,
-        num_attention_heads=24,
-        num_key_value_heads=8,
-        tie_word_embeddings=True,
-        eos_token_id=tokenizer.eos_token_id,
-    )
-    torch.manual_seed(0)
-    model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
-    model.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
+    parser.add_argument("shape", choices=SHAPES)
+    parser.add_argument("src", help="a text, whose words become tokens")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
+    arguments = parser.parse_args()
+    dtype = getattr(torch, arguments.dtype)
+    torch.set_default_dtype(dtype)
+    model = random_model(arguments.shape, "cpu")
+    with torch.no_grad():  # a trained model's scores spread by about 4, and flat ones cost more
+        weight = model.get_output_embeddings().weight
+        weight *= 4 / weight.norm(dim=1).mean()
+    save_with_tokenizer(model, read_lines(arguments.src), arguments.folder, dtype)
     print(f"{model.num_parameters():,} parameters")
 
 

@@ -6,9 +6,12 @@ The peer gets its best batch size and threads for each width, found by trial on 
 import argparse
 import os
 import sys
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from statistics import median
+
+import numpy as np
 
 from benchmarks.peers import PEERS, Tuning
 from benchmarks.prompts import add_prompt_options, prompt_of
@@ -23,6 +26,7 @@ WORKS: dict[str, list[Cell]] = {
     "widths+alphas": sorted({Cell(width) for width in WIDTHS} | {Cell(5, a) for a in ALPHAS}),
     "width-5": [Cell(5)],
     "greedy": [Cell(1)],
+    "summary": [Cell(4, 2.0)],
     "temperatures": [Cell(1, temperature=each) for each in (0.2, 0.4, 0.6, 0.8, 1.0)],
     "mbr": [Cell(16, temperature=0.7)],
 }
@@ -60,11 +64,16 @@ def main() -> None:
         own = {name: ours.time(work) for name, work in works.items()}
         rounds.append((own, {cell: theirs.time(cell, tunings[cell.width]) for cell in cells}))
 
+    exact = {}
+    if setup.precision == "int8":
+        in_float32 = Side(Ours, replace(setup, precision="fp32"))
+        exact = {name: in_float32.time(work) for name, work in works.items()}
+
     data = f"{arguments.name or Path(arguments.src).parent.name}, {len(sentences):,}"
     for name, work in works.items():
         label = [name, Path(setup.model).name, data, f"{setup.peer} {setup.precision}"]
         used = " ".join(str(tunings[width]) for width in sorted({cell.width for cell in work}))
-        row = [*label, *_figures(name, rounds), used]
+        row = [*label, *_figures(name, rounds, exact.get(name)), used]
         print(" | ".join(row))
         if arguments.write:
             _write(row, len(label), END_OF_TABLE[arguments.write])
@@ -100,23 +109,24 @@ def _tuned(
     return min((climbed(Tuning(start.batch_size, each)) for each in arguments.threads), key=cost)
 
 
-def _figures(name: str, rounds: list[tuple[dict[str, Timing], dict[Cell, Timing]]]) -> list[str]:
+def _figures(
+    name: str, rounds: list[tuple[dict[str, Timing], dict[Cell, Timing]]], exact: Timing | None
+) -> list[str]:
     work = [_distinct(cell) for cell in WORKS[name]]
     own = [ours[name].seconds for ours, _ in rounds]
     peer = [sum(theirs[cell].seconds for cell in set(work)) for _, theirs in rounds]
     ratios = [slow / fast for slow, fast in zip(peer, own, strict=True)]
     ours, theirs = rounds[-1]
-    equal = [
-        a == b
-        for cell, texts in zip(work, ours[name].texts, strict=True)
-        for a, b in zip(texts, theirs[cell].texts[0], strict=True)
-    ]
+    texts = np.array([ours[name].texts, [theirs[cell].texts[0] for cell in work]])
+    equal = f"{np.mean(texts[0] == texts[1]):.1%}" if work[0].temperature is None else "random"
+    if exact:
+        equal = " / ".join(f"{np.mean(side == exact.texts):.1%}" for side in texts) + " of fp32's"
     spread = f"{min(ratios):.2f}–{max(ratios):.2f}" if rounds[1:] else "one round"
     return [
         f"**{median(ratios):.2f}×** ({spread})",
         f"{median(own):.2f} / {median(peer):.1f}",
         f"{ours[name].peak_mb:,.0f} / {max(each.peak_mb for each in theirs.values()):,.0f}",
-        f"{sum(equal) / len(equal):.1%}" if work[0].temperature is None else "random",
+        equal,
     ]
 
 
