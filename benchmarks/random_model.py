@@ -19,9 +19,10 @@ def main() -> None:
     dtype = getattr(torch, arguments.dtype)
     torch.set_default_dtype(dtype)
     model = random_model(arguments.shape, "cpu")
-    with torch.no_grad():  # a trained model's scores spread by about 4, and flat ones cost more
-        weight = model.get_output_embeddings().weight
-        weight *= 4 / weight.norm(dim=1).mean()
+    # A trained model's scores spread by about 4, and do not just favour the token before.
+    norm = [each for each in model.get_decoder().modules() if "Norm" in type(each).__name__][-1]
+    length = model.get_output_embeddings().weight.norm(dim=1).mean()
+    norm.weight.data = torch.randn_like(norm.weight).sign() * 4 / length.detach()
     save_with_tokenizer(model, read_lines(arguments.src), arguments.folder, dtype)
     print(f"{model.num_parameters():,} parameters")
 

@@ -51,6 +51,8 @@ def random_model(shape: str, device: str, toy: bool = False) -> Any:
         }
     ids = {f"{name}_token_id": list(_SPECIAL).index(name) for name in ("bos", "pad", "eos")}
     ids["decoder_start_token_id"] = ids["eos_token_id"]
+    if kind == "marian":  # as in opus-mt, and as CTranslate2's converter expects
+        ids["decoder_start_token_id"] = ids["pad_token_id"] = sizes["vocab_size"] - 1
     config = transformers.AutoConfig.for_model(kind, **sizes, **ids)
     auto = transformers.AutoModelForCausalLM
     torch.manual_seed(0)
@@ -58,11 +60,15 @@ def random_model(shape: str, device: str, toy: bool = False) -> Any:
         return (auto if kind == "llama" else transformers.AutoModelForSeq2SeqLM).from_config(config)
 
 
-def save_with_tokenizer(model: Any, texts: Sequence[str], folder: Path) -> str:
+def save_with_tokenizer(
+    model: Any, texts: Sequence[str], folder: Path, dtype: torch.dtype = torch.bfloat16
+) -> str:
     """Each word of the texts is a token."""
     splitter, size = pre_tokenizers.Whitespace(), model.config.vocab_size
     words = (word for text in texts for word, _ in splitter.pre_tokenize_str(text))
-    tokens = dict.fromkeys([*_SPECIAL.values(), *words, *(f"w{n}" for n in range(size))])
+    tokens = list(dict.fromkeys([*_SPECIAL.values(), *words, *(f"w{n}" for n in range(size))]))
+    pad = model.config.pad_token_id
+    tokens[1], tokens[pad] = tokens[pad], tokens[1]
     tokenizer = Tokenizer(models.WordLevel(dict(zip(tokens, range(size), strict=False)), "<unk>"))
     tokenizer.pre_tokenizer = splitter
     if model.config.is_encoder_decoder:
@@ -70,5 +76,5 @@ def save_with_tokenizer(model: Any, texts: Sequence[str], folder: Path) -> str:
     special = {f"{name}_token": token for name, token in _SPECIAL.items()}
     wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special)
     wrapped.save_pretrained(folder)
-    model.to(torch.bfloat16).save_pretrained(folder)
+    model.to(dtype).save_pretrained(folder)
     return str(folder)
