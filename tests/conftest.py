@@ -3,6 +3,7 @@ from shutil import which
 
 import pytest
 
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # spinning would slow the other test processes
 if not which("nvidia-smi"):  # before anything imports Triton, which reads it then
     os.environ["TRITON_INTERPRET"] = "1"
 
