@@ -29,8 +29,10 @@ class _Compared(Screened):
         self.plain_rows.append(len(hidden))
         return super().tiles(hidden)
 
-    def summarize(self, hidden: Tensor, named: Indices, size: int) -> Summary:
-        found = super().summarize(hidden, named, size)
+    def summarize(
+        self, hidden: Tensor, named: Indices, keeps_first: np.ndarray, size: int
+    ) -> Summary:
+        found = super().summarize(hidden, named, keeps_first, size)
         ours, exact = map(_logprobs, (found, summarize(self.plain.tiles(hidden), named, size)))
         self.errors += np.abs(ours - exact).max(axis=1).tolist()
         return found

@@ -103,8 +103,13 @@ class Deferred(Protocol):
 class Summarizing(Deferred, Protocol):
     """Scores whose summary costs less than their tiles."""
 
-    def summarize(self, rows: Indices, named: Indices, size: int) -> tuple[Indices, NDArray]:
-        """A `kernels.summary.Summary` of these rows."""
+    def summarize(
+        self, rows: Indices, named: Indices, keeps_first: NDArray, size: int
+    ) -> tuple[Indices, NDArray]:
+        """A `kernels.summary.Summary` of these rows.
+
+        Its softmax holds with any named tokens banned, but for the first where `keeps_first`.
+        """
 
 
 _Scores = TypeVar("_Scores", bound="Tensor | Deferred", covariant=True)

@@ -53,6 +53,15 @@ class Constraints:
             return _seen(history)
         return _repeated_ngram_ends(history, self.settings.no_repeat_ngram_size)
 
+    def keeps_eos(self) -> NDArray[np.bool_]:
+        """By row: whether its softmax is sure to have the first EOS in it, unchanged."""
+        settings, rules, slots = self.settings, self.rules, self.tree.slot_of_row
+        if settings.constrain == "logprobs" and not settings.renormalize:
+            return np.ones(len(slots), bool)
+        if settings.reads_history or rules.eos[0] in rules.banned:
+            return np.zeros(len(slots), bool)
+        return self.tree.depths[slots] >= np.maximum(self.shortest[slots], 1)  # past `banned_first`
+
     def _history(self, rows: Indices) -> NDArray[np.int32]:
         history = self.tree.history[rows]
         if self.settings.repeat_scope == "output":

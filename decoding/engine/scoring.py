@@ -90,9 +90,10 @@ class Scorer:
         if isinstance(step, Tensor):
             tokens, values = self.kernels.summarize([step], named, size)
         else:
+            keeps_eos = np.all([beam.constraints.keeps_eos() for beam in self.beams], axis=0)
             for run in self._runs(np.flatnonzero(chosen)):
                 tokens[run], values[run] = (
-                    step.summarize(run, named[run], size)
+                    step.summarize(run, named[run], keeps_eos[run], size)
                     if isinstance(step, Summarizing)
                     else self.kernels.summarize(step.tiles(run), named[run], size)
                 )

@@ -68,7 +68,7 @@ def _runtime_switch() -> dict[str, bool]:
 _WITHOUT_RUNTIME = _runtime_switch()
 _njit = partial(numba.njit, nogil=True, error_model="numpy")  # worker threads run side by side
 compiled = _compiler(partial(_njit, **_WITHOUT_RUNTIME))
-inlined = _njit(**_WITHOUT_RUNTIME, forceinline=True)  # and so kept with its caller
+inlined: Any = _njit(**_WITHOUT_RUNTIME, forceinline=True)  # and so kept with its caller
 vectorized = _compiler(partial(_njit, **_WITHOUT_RUNTIME, fastmath=_REORDERING))
 vectorized_allocating = _compiler(partial(_njit, fastmath=_REORDERING))
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
-from numba.extending import intrinsic
 
 from decoding.kernels.compiled import c_function, inlined
 from decoding.kernels.vectors import (
@@ -20,6 +19,7 @@ from decoding.kernels.vectors import (
     load,
     pointer,
     prefetch,
+    primitive,
     store,
     zeros,
 )
@@ -163,7 +163,7 @@ def _finish(product: _Product, total: Any, row: int, panel: int, first: int) -> 
     store(outputs, place, result * product.unit)
 
 
-@intrinsic
+@primitive
 def _take_one(_: Any, job: Any) -> Any:
     """Counts `TAKEN` up, for one thread at a time, and returns what it was."""
     return numba.int64(job), lambda c, b, _, x: b.atomic_rmw(

@@ -51,7 +51,7 @@ class Screened:
     def tiles(self, hidden: Tensor) -> Iterator[Tensor]:
         return self.plain.tiles(hidden)
 
-    def summarize(self, hidden: Tensor, named: Indices, size: int) -> Summary:
+    def summarize(self, hidden: Tensor, named: Indices, keeps_first: NDArray, size: int) -> Summary:
         (tokens, values), rows, vocabulary = (
             blank_summary(named, size),
             len(named),
@@ -62,7 +62,7 @@ class Screened:
         for part in range(parts if 2 * size < most else 0):
             own = slice(rows * part // parts, rows * (part + 1) // parts)
             rough = self.rough(hidden[own])
-            chosen = shortlists(rough, vocabulary, named[own], size, most)
+            chosen = shortlists(rough, vocabulary, named[own], keeps_first[own], size, most)
             tokens[own], values[own] = self._exact(hidden[own], named[own], size, chosen)
             vouched[own] = chosen.counts > 0
         if not vouched.all():

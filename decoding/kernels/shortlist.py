@@ -15,7 +15,7 @@ from decoding.protocol import Indices
 
 # The standard deviation allowed in the logarithm of the softmax's sum, were the tokens' errors
 # independent. They are not quite, and this keeps the real error under 1e-4.
-_TOLERANCE = 1.5e-5
+_TOLERANCE = 1.3e-5
 _MARGIN = 6  # standard deviations of the least exact token: so far below the best, none is missed
 _FEWEST = 16  # best tokens, so that a row's sum is the same in all grids of narrower beams
 _DEPTH = 40  # a score further below the best counts as that far, so that no square is denormal
@@ -27,7 +27,9 @@ class Shortlists(NamedTuple):
     rest: NDArray  # the logarithm of the sum over all other tokens
 
 
-def shortlists(rough: Rough, vocabulary: int, named: Indices, size: int, most: int) -> Shortlists:
+def shortlists(
+    rough: Rough, vocabulary: int, named: Indices, keeps_first: NDArray, size: int, most: int
+) -> Shortlists:
     """Each holds a row's `size` best tokens, and has at most `most` besides the named ones."""
     rows, first = named.shape
     found = Shortlists(
@@ -36,7 +38,7 @@ def shortlists(rough: Rough, vocabulary: int, named: Indices, size: int, most: i
 
     def choose(own: slice) -> None:
         _choose(
-            *(each[own] for each in (rough.scores, rough.offsets, rough.errors, named, *found)),
+            *(each[own] for each in (*rough[:3], named, keeps_first, *found)),
             *(rough.worst, rough.crowds, max(size, _FEWEST), most),
             np.empty(vocabulary, np.float32),
         )
@@ -51,6 +53,7 @@ def _choose(
     offsets: NDArray,
     errors: NDArray,
     named: NDArray,
+    keeps_first: NDArray,
     tokens: NDArray,
     counts: NDArray,
     rest: NDArray,
@@ -62,6 +65,7 @@ def _choose(
 ) -> None:
     for row, error in enumerate(errors):
         own, count = scores[row, : len(masses)], named.shape[1]
+        kept = own[named[row, 0]] if keeps_first[row] else -(2**15)
         for place, token in enumerate(named[row]):
             tokens[row, place] = max(token, 0)
             if token >= 0:  # it may be banned, and then the others' sum must stand alone
@@ -69,7 +73,8 @@ def _choose(
         highest = _highest(own)
         if not abs(highest) < 2**15 - 1 - _DEPTH * FIXED_POINT or not error < 1:  # or NaN
             continue
-        allowed = (_TOLERANCE * _exponentiate(own, highest, masses) / error) ** 2
+        total = _exponentiate(own, highest, masses) + math.exp((kept - highest) / FIXED_POINT)
+        allowed = (_TOLERANCE * total / error) ** 2
         floor = _floor(masses, crowds, wanted, math.exp(_MARGIN * worst * error), allowed, most)
         if not floor:
             continue
@@ -87,18 +92,26 @@ def _floor(
 
     `wanted` masses must be `margin` times it, and the lower ones' squares sum to `allowed` at most.
     """
-    floor = min(math.sqrt(allowed) / 12, 0.5 / margin)
-    while floor > 2 * math.exp(-_DEPTH):
+    too_low, too_high = 2 * math.exp(-_DEPTH), 1 / margin
+    floor = min(math.sqrt(allowed) / 12, too_high / 2)
+    while floor > too_low and too_high > 1.3 * too_low:
         above, clear, squares = _tally(masses, np.float32(floor), np.float32(floor * margin))
         for place, token in enumerate(crowds[0]):
             squares += crowds[1, place] * masses[token] ** 2 * (masses[token] <= floor)
-        if above > most:
-            break
-        if clear >= wanted and squares <= allowed:
+        is_enough = clear >= wanted and squares <= allowed
+        if is_enough and above <= most:
             return np.float32(floor)
-        # Guesses, by Zipf's law, at a floor just low enough. Only speed depends on them.
-        for_sum = 0.85 * (allowed / squares) ** 0.8
-        floor *= min(for_sum, 1.0 if clear >= wanted else 0.6 * ((clear + 1) / (wanted + 1)) ** 2)
+        if above > most:
+            if not is_enough:
+                break
+            too_low = floor
+        else:
+            too_high = floor
+            # Guesses, by Zipf's law, at a floor just low enough. Only speed depends on them.
+            for_best = 1.0 if clear >= wanted else 0.6 * ((clear + 1) / (wanted + 1)) ** 2
+            floor *= min(0.85 * (allowed / squares) ** 0.8, for_best)
+        if floor <= too_low:
+            floor = math.sqrt(too_low * too_high)
     return np.float32(0)
 
 

@@ -5,6 +5,7 @@ next. A vector may be longer than a register. All of this works only in compiled
 """
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -21,7 +22,8 @@ LANES = 16 if cpu_has("avx512bw") else 8 if cpu_has("avx") else 4  # floats in a
 HAS_VNNI = cpu_has("avx512vnni" if LANES == 16 else "avxvnni")
 
 _i8, _i16, _i32, _f32 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
-_primitive = intrinsic(prefer_literal=True)  # its arguments are numba's types of the call's
+# A primitive is called with numba's types of a call's arguments, and emits its instructions.
+primitive: Callable[[Any], Any] = intrinsic(prefer_literal=True)
 
 
 class Vector(types.Type):
@@ -40,19 +42,19 @@ class _Model(models.PrimitiveModel):
         super().__init__(manager, vector, vector.compiled)
 
 
-@_primitive
+@primitive
 def pointer(_: Any, address: Any, dtype: Any) -> Any:
     result = types.CPointer(dtype.instance_type)
     return result(address, dtype), lambda c, b, _, x: b.inttoptr(x[0], c.get_value_type(result))
 
 
-@_primitive
+@primitive
 def zeros(_: Any, size: Any, dtype: Any) -> Any:
     result = Vector(size.literal_value, dtype.instance_type == numba.int32)
     return result(size, dtype), lambda *_: result.compiled(None)
 
 
-@_primitive
+@primitive
 def load(_: Any, source: Any, start: Any, size: Any) -> Any:
     """From a pointer, or a contiguous array read as flat. Widens as `compiled.widened` does."""
     result = Vector(size.literal_value, source.dtype == numba.int32)
@@ -69,7 +71,7 @@ def load(_: Any, source: Any, start: Any, size: Any) -> Any:
     return result(source, numba.int64, size), emit
 
 
-@_primitive
+@primitive
 def store(_: Any, target: Any, start: Any, vector: Any) -> Any:
     """As int16, values are rounded, and clamped to ±32,767. NaN becomes the highest."""
 
@@ -86,7 +88,7 @@ def store(_: Any, target: Any, start: Any, vector: Any) -> Any:
     return numba.void(target, numba.int64, vector), emit
 
 
-@_primitive
+@primitive
 def prefetch(_: Any, source: Any, place: Any) -> Any:
     """Start fetching that place into the second-level cache. It need not exist."""
 
@@ -97,7 +99,7 @@ def prefetch(_: Any, source: Any, place: Any) -> Any:
     return numba.void(source, numba.int64), emit
 
 
-@_primitive
+@primitive
 def _mask_above(_: Any, vector: Any, floor: Any) -> Any:
     def emit(_: Any, b: Any, __: Any, arguments: Any) -> Any:
         above = b.fcmp_unordered(">", arguments[0], _spread(b, arguments[1], 64))
@@ -121,7 +123,7 @@ def list_above(values: NDArray, floor: float, places: NDArray, count: int) -> in
     return count
 
 
-@_primitive
+@primitive
 def add_products(_: Any, total: Any, factor: Any, weights: Any) -> Any:
     """`total + factor * weights`. An int32 is four uint8 in `factor`, four int8 in `weights`.
 
@@ -139,7 +141,7 @@ def add_products(_: Any, total: Any, factor: Any, weights: Any) -> Any:
             parts.append(_add_byte_products(b, sums, inputs, own))
         while parts[1:]:
             both = range(2 * parts[0].type.count)
-            parts = [_pick(b, *parts[i : i + 2], both) for i in range(0, len(parts), 2)]
+            parts = [_pick(b, parts[i], parts[i + 1], both) for i in range(0, len(parts), 2)]
         return parts[0]
 
     return total(total, numba.int32 if total.of_integers else numba.float32, weights), emit
@@ -158,7 +160,7 @@ def _add_byte_products(b: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     return b.add(sums, _call(b, f"llvm.x86.{in_fours}", sums.type, pairs, shorts(1)))
 
 
-@_primitive
+@primitive
 def _arithmetic(_: Any, instruction: Any, left: Any, right: Any) -> Any:
     """In float32. `right` may be a number, and `left` of integers."""
     result, is_vector = Vector(left.size), isinstance(right, Vector)

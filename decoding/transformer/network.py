@@ -7,6 +7,7 @@ from itertools import accumulate, groupby
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from decoding.kernels.gpu.turns import scratch_bytes
@@ -159,9 +160,9 @@ class TransformerBatch:
         return (tile.div_(cap).tanh_().mul_(cap) for tile in tiles) if cap else tiles
 
     @torch.inference_mode()
-    def summarize(self, rows: Indices, named: Indices, size: int) -> Summary:
+    def summarize(self, rows: Indices, named: Indices, keeps_first: NDArray, size: int) -> Summary:
         if isinstance(projection := self.network.projection, Screened):
-            return projection.summarize(self._hidden(rows), named, size)
+            return projection.summarize(self._hidden(rows), named, keeps_first, size)
         return self.network.kernels.summarize(self.tiles(rows), named, size)
 
     def _hidden(self, rows: Indices) -> Tensor:

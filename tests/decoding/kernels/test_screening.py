@@ -29,6 +29,10 @@ def logprobs(summary, without=0):
     return ranked(summary.tokens[:, without:], values)
 
 
+def summary_of(screened, hidden, named, size, keeps_first=False):
+    return screened.summarize(hidden, named, np.full(len(named), keeps_first), size)
+
+
 def plain_rows(monkeypatch):
     rows, tiles = [], Screened.tiles
     monkeypatch.setattr(Screened, "tiles", lambda s, h: rows.append(len(h)) or tiles(s, h))
@@ -36,7 +40,7 @@ def plain_rows(monkeypatch):
 
 
 def assert_as_plain(screened, hidden, named, size):
-    found = screened.summarize(hidden, named, size)
+    found = summary_of(screened, hidden, named, size)
     expected = summarize(screened.plain.tiles(hidden), named, size)
     for without in 0, named.shape[1]:  # the named tokens may all be banned before the softmax
         (tokens, values), (wanted, exact) = logprobs(found, without), logprobs(expected, without)
@@ -76,22 +80,33 @@ def test_the_errors_of_tokens_that_are_nearly_one_vector_do_not_add_up(noise):
     assert_as_plain(Screened(weight, bias), hidden, np.zeros((150, 1), np.int64), 5)
 
 
+def test_a_flat_tail_does_not_matter_below_an_eos_that_cannot_be_banned(monkeypatch):
+    weight, bias, hidden = layer(1.2)
+    bias[0] = 14
+    screened, named = Screened(weight, bias), np.zeros((150, 1), np.int64)
+    rows = plain_rows(monkeypatch)
+    found = logprobs(summary_of(screened, hidden, named, 5, keeps_first=True))
+    assert not rows
+    expected = logprobs(summarize(screened.tiles(hidden), named, 5))
+    np.testing.assert_allclose(found[1][:, :-1], expected[1][:, :-1], atol=1e-4, rtol=0)
+
+
 def test_masked_tokens_and_nan():
     weight, bias, hidden = layer(4)
     bias[100:300], bias[400] = -torch.inf, -1e9
     screened, named = Screened(weight, bias), np.full((150, 1), 400)
-    assert screened.summarize(hidden, named, 5).values[:, 0] == pytest.approx(-1e9)
+    assert summary_of(screened, hidden, named, 5).values[:, 0] == pytest.approx(-1e9)
     assert_as_plain(screened, hidden, named * 0, 5)
     hidden[3, 5] = torch.nan
-    assert np.flatnonzero(np.isnan(screened.summarize(hidden, named, 5).values[:, 0])) == [3]
+    assert np.flatnonzero(np.isnan(summary_of(screened, hidden, named, 5).values[:, 0])) == [3]
 
 
 def test_no_bit_depends_on_the_other_rows():
     weight, bias, hidden = layer(3)
     screened, named = Screened(weight, bias), np.zeros((150, 1), np.int64)
-    together = logprobs(screened.summarize(hidden, named, 11))[1]
+    together = logprobs(summary_of(screened, hidden, named, 11))[1]
     for row in range(0, 150, 7):
-        alone = logprobs(screened.summarize(hidden[row : row + 1], named[:1], 11))[1]
+        alone = logprobs(summary_of(screened, hidden[row : row + 1], named[:1], 11))[1]
         np.testing.assert_allclose(alone[0], together[row], atol=1e-12, rtol=0)
 
 
