@@ -9,6 +9,8 @@ from decoding.languages import translates
 from sweeps.scorers import Scorer
 
 UnitKind = Literal["documents", "speakers", "sentences"]
+# Besides its search, these settings decide a cell's outputs.
+TASK_KEYS = ("model", "prompt", "precision", "truncate", "postprocess")
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class DroppedCell:
     lost_to: str  # the leader at that time
     behind: float  # on those sentences, in the deciding metric
     at_least: float  # what that gap is shown to exceed
+    judged_by: str  # the deciding metric, and the options that change it or who may lead
 
 
 class NGramInfo(TypedDict):

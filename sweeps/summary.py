@@ -132,6 +132,7 @@ class ReplicateSummary(Struct):
     sentences: int
     scores: list[float]  # [cell], in the deciding metric
     change: Comparison | None  # the cell that the answer is about, less the baseline
+    unfinished: int = 0  # sentences beyond its `sentences`
 
 
 class CellSummary(Struct):

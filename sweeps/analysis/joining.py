@@ -6,7 +6,7 @@ from typing import cast
 
 from decoding import Settings
 from decoding.ctc.settings import CTC_ONLY_KEYS
-from sweeps.records import CellOutputs, Provenance, SweepOutputs
+from sweeps.records import TASK_KEYS, CellOutputs, DroppedCell, Provenance, SweepOutputs
 from sweeps.scorers import joined_scorers
 from sweeps.spelling import spelled, unique_names
 
@@ -61,12 +61,25 @@ def _join(sweeps: list[SweepOutputs]) -> SweepOutputs:
         corpus=replace(lead.corpus, columns=columns, groups=groups, scorers=scorers),
         cells=named,
         unfinished=max(sweep.unfinished for sweep in sweeps),
-        dropped=[cell for sweep in sweeps for cell in sweep.dropped],
+        dropped=_still_dropped(sweeps, axes),
         axes=axes if all(cell.search for cell in named) else [],
         decode_seconds=sum(sweep.decode_seconds for sweep in sweeps),
         model_rows=sum(sweep.model_rows for sweep in sweeps),
         provenance=joint_provenance(sweeps),
     )
+
+
+def _still_dropped(sweeps: list[SweepOutputs], axes: list[str]) -> list[DroppedCell]:
+    """Each once, and none that another sweep has finished."""
+
+    def place(cell: CellOutputs | DroppedCell) -> str:
+        # Where a race leaves one value of a swept key, that key is not among `axes`.
+        keys = (*axes, *(axis for sweep in sweeps for axis in sweep.axes))
+        return spelled(list(map(cell.settings.get, keys)))
+
+    finished = {place(cell) for sweep in sweeps for cell in sweep.cells}
+    dropped = {place(cell): cell for sweep in sweeps for cell in sweep.dropped}
+    return [cell for at, cell in dropped.items() if at not in finished]
 
 
 def joint_provenance(sweeps: Sequence[SweepOutputs]) -> Provenance:
@@ -88,14 +101,7 @@ def _joint_axes(sweeps: list[SweepOutputs]) -> list[str]:
         return len({tuple(spelled(each.get(key)) for key in keys) for each in settings})
 
     causes = ("model", "preset")
-    effects = (
-        "prompt",
-        "precision",
-        "truncate",
-        "postprocess",
-        *(field.name for field in fields(Settings)),
-        *CTC_ONLY_KEYS,
-    )
+    effects = (*TASK_KEYS, *(field.name for field in fields(Settings)), *CTC_ONLY_KEYS)
     keys = [axis for sweep in sweeps for axis in sweep.axes]
     keys += [*causes, *(key for key in effects if kinds(*causes, key) > kinds(*causes))]
     return [key for key in dict.fromkeys(keys) if kinds(key) > 1]

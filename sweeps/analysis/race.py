@@ -18,6 +18,7 @@ from sweeps.analysis.recommendation import EQUAL_COST, margin_of, relative_costs
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.validity import is_broken
 from sweeps.records import DroppedCell
+from sweeps.spelling import counted, label
 
 _FIRST_LOOK = 50
 _GROWTH = 1.5
@@ -50,10 +51,38 @@ def losers(sweep: ScoredSweep, looks: int) -> list[DroppedCell]:
             lost_to=sweep.names[leader],
             behind=float(leads[cell]),
             at_least=float(least[cell]),
+            judged_by=_judged_by(sweep),
         )
         for cell in np.flatnonzero(least > margin)
         if sweep.search[cell] not in kept
     ]
+
+
+def why_race_is_void(sweep: ScoredSweep) -> str | None:
+    """Analysed by other rules, a cell that was dropped may be the one to use."""
+    margin, rules = margin_of(sweep) or 0, _judged_by(sweep)
+    processed = {cell.settings.get("postprocess") for cell in sweep.cells}
+    for cell in sweep.outputs.dropped:
+        before = cell.settings.get("postprocess")
+        if cell.judged_by != rules:
+            cause = f"by {cell.judged_by}, not by {rules}"
+        elif before not in processed and "postprocess" not in sweep.outputs.axes:
+            cause = "with another postprocess"
+        elif cell.at_least <= margin:
+            cause = f"with a margin below {margin:g}"
+        else:
+            continue
+        return (
+            f"The race dropped {counted(len(sweep.outputs.dropped), 'cell')} {cause}, so the right "
+            "choice may be missing. Repeat the sweep with the new keys: it reuses what is stored."
+        )
+    return None
+
+
+def _judged_by(sweep: ScoredSweep) -> str:
+    options = vars(sweep.options)
+    given = filter(options.get, ("tokenize", "normalizer", "lowercase", "max_cost"))
+    return f"{sweep.deciding} {label(options, given)}".strip()
 
 
 def _most_overstated(sweep: ScoredSweep, leader: int, looks: int) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
-from itertools import accumulate, chain
+from itertools import accumulate, chain, starmap
 from statistics import fmean
 from typing import Any
 
@@ -120,6 +120,7 @@ def with_replicates(summary: Summary, study: ScoredStudy) -> Summary:
             len(own.outputs.lines),
             own.scores[summary.main].whole.tolist(),
             own.compare([(baseline, cell)], summary.main)[0] if cell != baseline else None,
+            own.outputs.unfinished,
         )
         for each, own in study.members
     ]
@@ -204,11 +205,14 @@ def _stacked_corpus(corpora: Sequence[Corpus]) -> Corpus:
     def named(texts: Sequence[str | None]) -> str:
         return ", ".join(dict.fromkeys(filter(None, texts)))
 
-    # Where only some have documents, each sentence of the others is one.
-    docs = [
-        [f"{number} {doc}" for doc in corpus.docs or range(len(corpus.references[0]))]
-        for number, corpus in enumerate(corpora)
-    ]
+    def units(number: int, corpus: Corpus) -> list[str]:
+        """A speaker is one unit in all test sets, where two may well each have a document "1"."""
+        if corpus.unit_kind == "speakers":
+            return [f"speaker {doc}" for doc in corpus.docs or ()]
+        # Where only some have documents, each sentence of the others is one.
+        return [f"{number} {doc}" for doc in corpus.docs or range(len(corpus.references[0]))]
+
+    docs = list(starmap(units, enumerate(corpora)))
     references = [
         joined([corpus.references[n] if n < len(corpus.references) else [] for corpus in corpora])
         for n in range(max(len(corpus.references) for corpus in corpora))

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sweeps.analysis.alpha import alpha_findings
 from sweeps.analysis.breakdown import by_columns, by_source_length, changed_most
 from sweeps.analysis.effects import interactions, key_effects
+from sweeps.analysis.race import why_race_is_void
 from sweeps.analysis.recommendation import affordable, margin_of, power, recommend, relative_costs
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import number_groups
@@ -15,6 +16,7 @@ from sweeps.analysis.study import ScoredStudy, with_replicates
 from sweeps.analysis.validity import why_undecidable
 from sweeps.folder import data_files, hypotheses_files, raw_file
 from sweeps.metrics import LENGTH
+from sweeps.records import TASK_KEYS
 from sweeps.saved_scores import SCORES
 from sweeps.scorers import runs_code
 from sweeps.summary import FORMAT, CellSummary, MetricInfo, Summary, Units
@@ -23,7 +25,7 @@ from sweeps.summary import FORMAT, CellSummary, MetricInfo, Summary, Units
 def summarize(sweep: ScoredSweep) -> Summary:
     outputs = sweep.outputs
     pairs = list(dict.fromkeys([*sweep.planned, *sweep.requested]))
-    undecidable = why_undecidable(sweep, affordable(sweep)[0])
+    undecidable = why_undecidable(sweep, affordable(sweep)[0]) or why_race_is_void(sweep)
     recommendation = None if undecidable else recommend(sweep)
     metrics = {name: scores.metric for name, scores in sweep.scores.items()}
     summary = Summary(
@@ -105,19 +107,14 @@ def _cells(sweep: ScoredSweep) -> list[CellSummary]:
 
 
 def _greedy_cells(sweep: ScoredSweep) -> list[int | None]:
-    """For each cell, the greedy cell of the same model that shares most of its settings."""
+    """For each cell, the greedy cell of the same task that shares most of its settings."""
     places = np.array([list(place.values()) for place in sweep.grid.places])  # [cell, axis]
-    model = number_groups(
-        [
-            str([cell.settings.get(key) for key in ("model", "prompt", "postprocess")])
-            for cell in sweep.cells
-        ]
-    )
+    task = number_groups([str(list(map(cell.settings.get, TASK_KEYS))) for cell in sweep.cells])
     searches = [None if cell.same_as else cell.search for cell in sweep.cells]
     greedy = np.flatnonzero([bool(s and s.canonical().strategy == "greedy") for s in searches])
     found: list[int | None] = []
     for cell in range(len(sweep.cells)):
-        own = greedy[model[greedy] == model[cell]]
+        own = greedy[task[greedy] == task[cell]]
         shared = (places[own] == places[cell]).sum(axis=1)
         shared[sweep.search[own] == sweep.search[cell]] = places.shape[1] + 1
         found.append(int(own[shared.argmax()]) if len(own) else None)

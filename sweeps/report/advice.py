@@ -1,10 +1,13 @@
 """The answer, in plain words."""
 
+from collections.abc import Callable
+
 from decoding import CtcSettings
 from sweeps.analysis.recommendation import EQUAL_COST
 from sweeps.deploy import caveat
 from sweeps.folder import search_of
 from sweeps.metrics import USUAL_MARGIN
+from sweeps.records import TASK_KEYS
 from sweeps.report.partial import provisional
 from sweeps.report.view import View
 from sweeps.scorers import is_users
@@ -23,10 +26,26 @@ REPLICATE_RULE = (
 _CONFIRMED = {"better": "Confirmed", "worse": "It did worse"}
 
 
-def answer(view: View) -> list[str]:
-    """What to use, how sure that is, and what else to know, the most important first."""
+def answer(view: View, fits: Callable[[list[str]], bool] = bool) -> list[str]:
+    """What to use, how sure that is, and what else `fits`, the most important first."""
     first, *others = _answer(view)
-    return [provisional(view) + first, *others]
+    kept = [provisional(view) + first]
+    for sentence in others:
+        longer = [*kept, _back_to_tuning(view, kept, sentence)]
+        if fits(longer):
+            kept = longer
+    return kept
+
+
+def _back_to_tuning(view: View, before: list[str], sentence: str) -> str:
+    """After the confirmation, a figure would seem to be from its test set."""
+    if not (view.summary.confirmation and view.use):
+        return sentence
+    about_toolkit = caveat(view.summary, view.use)
+    last = next(each for each in reversed(before) if each != about_toolkit)
+    if last != describe_confirmation(view) or sentence == about_toolkit:
+        return sentence
+    return f"In tuning, {sentence[0].lower()}{sentence[1:]}"
 
 
 def _answer(view: View) -> list[str]:
@@ -197,6 +216,7 @@ def _agreement(view: View, use: CellSummary) -> str:
         return ""
     ahead = sum(gain > 0 for gain in gains)
     share = f"all {ahead}" if ahead == len(changes) else f"{ahead} of {len(changes)}"
+    share = "both" if share == "all 2" else share
     text = f"It scored better than the baseline in {share} replicates"
     if ahead == len(changes) and not view.against_baseline[use.name][view.main].sign:
         return f"{text}, too few to show that it would in others."
@@ -267,7 +287,7 @@ def _named(view: View, cell: CellSummary, beside: CellSummary | None = None) -> 
     if beside is None:
         return f"{name} (greedy)" if name == "beam_size=1" else name
     greedy_searches = sum(each.canonical().strategy == "greedy" for each in view.searches)
-    is_only_width = {"model", "prompt", "precision"}.isdisjoint(view.grid.axes)
+    is_only_width = set(TASK_KEYS).isdisjoint(view.grid.axes)
     return "greedy" if greedy_searches == 1 and is_only_width else name
 
 

@@ -12,7 +12,7 @@ from sweeps.report.flat import flat_records
 from sweeps.report.paper import paper_table
 from sweeps.report.tables import Column, Table
 from sweeps.report.view import View
-from sweeps.spelling import printable
+from sweeps.spelling import printable, spelled
 
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
@@ -48,6 +48,8 @@ def write_tables(view: View, folder: Path) -> None:
 
 def as_csv(records: list[dict[str, Any]]) -> str:
     def inert(value: Any) -> Any:
+        if isinstance(value, list | tuple | dict):
+            value = spelled(value)
         if not isinstance(value, str):
             return value
         is_formula = value.lstrip().startswith(("=", "+", "-", "@"))

@@ -10,8 +10,11 @@ def provisional(view: View) -> str:
     """The words that open the answer of a sweep that was cut short."""
     if not view.summary.unfinished:
         return ""
-    planned = view.sentences + view.summary.unfinished
-    return f"Provisional, on {view.sentences:,} of {planned:,} sentences. "
+    # Models share a test set's sentences, so of each set the one that is furthest behind counts.
+    replicates = sorted(view.summary.replicates, key=lambda each: each.unfinished)
+    behind = {each.data: (each.sentences, each.unfinished) for each in replicates}.values()
+    done, left = map(sum, zip(*behind or [(view.sentences, view.summary.unfinished)], strict=True))
+    return f"Provisional, on {done:,} of {done + left:,} sentences. "
 
 
 def describe_race(view: View) -> str:

@@ -67,15 +67,10 @@ def result_lines(view: View, outputs: SweepOutputs | None) -> list[str]:
 
 def answer_lines(view: View) -> list[str]:
     """As much of the answer as fits, with each sentence on a line of its own if there is room."""
-    sentences = answer(view)
-    apart = [line for sentence in sentences for line in _wrapped(sentence)]
+    first, *kept = answer(view, lambda each: len(_wrapped(" ".join(each))) <= ANSWER_LINES)
+    apart = [line for sentence in (first, *kept) for line in _wrapped(sentence)]
     if len(apart) <= ANSWER_LINES:
         return apart
-    first, *others = sentences
-    kept: list[str] = []
-    for sentence in others:
-        if len(_wrapped(" ".join([first, *kept, sentence]))) <= ANSWER_LINES:
-            kept.append(sentence)
     lines = _wrapped(first) + _wrapped(" ".join(kept))
     return lines if len(lines) <= ANSWER_LINES else _wrapped(" ".join([first, *kept]), ANSWER_LINES)
 

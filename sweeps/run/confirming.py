@@ -54,7 +54,7 @@ class Confirming:
     def confirm(self, group: Group, publisher: Publisher, folder: Path, tuned: Summary) -> Summary:
         second = self._second[group.title]
         name = ", ".join(dict.fromkeys(part.corpus.name for part in second.parts))
-        waiting = f"It is not yet confirmed on {name}: repeat the command to go on."
+        waiting = f"It is not yet confirmed on {name}: repeat the sweep to go on."
         if not tuned.complete:  # a choice that may change must not spend the test set
             return structs.replace(tuned, no_confirmation=waiting)
         if not tuned.recommendation:

@@ -65,14 +65,14 @@ class Workload:
 
     def is_finished(self, dropped: Container[str]) -> NDArray[np.bool_]:
         """For each line, whether every cell but the dropped has its output."""
-        return ~self._lacking(dropped).any(axis=0)[self.source_of_line]
+        return ~np.logical_or.reduce(self._lacking(dropped))[self.source_of_line]
 
     def tasks(self, places: Indices, dropped: Container[str]) -> list[Task]:
         """What is left to decode of these lines, in their order."""
         groups: dict[bytes, Task] = {}
         keys, lacking = list(self.table.sources), self._lacking(dropped)
         numbers = self.source_of_line[places]
-        for number in dict.fromkeys(numbers[lacking.any(axis=0)[numbers]].tolist()):
+        for number in dict.fromkeys(numbers[np.logical_or.reduce(lacking)[numbers]].tolist()):
             key, absent = keys[number], lacking[:, number]
             pattern = absent.tobytes()
             if pattern not in groups:

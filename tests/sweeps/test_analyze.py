@@ -133,7 +133,7 @@ def test_joined_cells_are_named_by_all_that_tells_them_apart():
 
 def test_an_experiment_is_read_through_tracking(monkeypatch):
     save("one", beam_size=[1, 2])
-    monkeypatch.setattr("sweeps.analyze.experiment_folders", lambda name, uri: nullcontext([name]))
+    monkeypatch.setattr("sweeps.subjects.experiment_folders", lambda name, uri: nullcontext([name]))
     assert analyze(experiment="one")["comparisons"].equals(analyze("one")["comparisons"])
 
 

@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import pytest
+
+from sweeps.analysis.joining import pair_up
 from sweeps.analysis.race import looks, losers
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
@@ -68,3 +71,32 @@ def test_nothing_is_claimed_that_a_dropped_cell_contradicts():
         assert claim in " ".join(answer(View(alone)))
         assert claim not in " ".join(answer(View(raced)))
     assert raced.comparisons[0].joint_low < alone.comparisons[0].joint_low
+
+
+def raced_grid(**options):
+    lost = dropped(GRID, **options)
+    names = {cell.name for cell in lost}
+    return replace(GRID, cells=[c for c in GRID.cells if c.name not in names], dropped=lost)
+
+
+@pytest.mark.parametrize(
+    "other", [{"metrics": ("chrf",)}, {"lowercase": True}, {"max_cost": 3.5}, {"margin": 30}]
+)
+def test_a_race_recommends_only_by_the_rules_that_dropped_its_cells(other):
+    void = summarize(ScoredSweep(raced_grid(), AnalysisOptions(**other)))
+    assert void.recommendation is None and "The race dropped 3 cells" in void.no_recommendation
+    assert summarize(ScoredSweep(raced_grid(**other), AnalysisOptions(**other))).recommendation
+
+
+def test_a_race_holds_for_a_smaller_margin_and_not_for_other_text():
+    outputs = raced_grid()
+    assert summarize(ScoredSweep(outputs, AnalysisOptions(margin=0.1))).recommendation
+    cells = [replace(c, settings=c.settings | {"postprocess": "a:b"}) for c in outputs.cells]
+    void = summarize(ScoredSweep(replace(outputs, cells=cells), AnalysisOptions()))
+    assert "another postprocess" in void.no_recommendation
+
+
+def test_joined_sweeps_list_a_cell_once():
+    outputs = raced_grid()
+    assert pair_up([outputs, outputs])[0].dropped == outputs.dropped
+    assert pair_up([outputs, GRID])[0].dropped == []

@@ -81,7 +81,7 @@ def test_a_lead_in_every_replicate_is_used_even_if_they_are_too_few_to_show_it(m
     summary = summary_of(replicate(0, 0.05), replicate(1, 0.2), metrics=(metric,))
     assert summary.comparisons[0].verdict == "not distinguishable"
     assert summary.recommendation.use == "beam_size=2"
-    assert "in all 2 replicates, too few to show" in answer(View(summary))[1]
+    assert "in both replicates, too few to show" in answer(View(summary))[1]
 
 
 def test_each_language_keeps_its_tokenizer():
@@ -167,3 +167,23 @@ def test_finished_sweeps_compete_with_a_warning_or_are_averaged(tmp_path, capsys
             mean_of(*replicates).delta,
             mean_of(*replicates).ci_low,
         )
+
+
+@pytest.mark.parametrize(("is_speech", "units"), [(True, 10), (False, 20)])
+def test_test_sets_share_their_speakers_and_not_their_documents(is_speech, units):
+    def grouped(each):
+        docs = [str(line // 15) for line in range(150)]
+        corpus = replace(each.outputs.corpus, docs=docs, is_speech=is_speech)
+        return replace(each, outputs=replace(each.outputs, corpus=corpus))
+
+    assert summary_of(*(grouped(replicate(0, 0.03, d)) for d in range(2))).units.count == units
+
+
+def test_a_provisional_study_counts_shared_sentences_once():
+    def cut_short(model, data):
+        size = 60 + 10 * model
+        each = replicate(model, 0.03, data, size)
+        return replace(each, outputs=replace(each.outputs, unfinished=100 - size))
+
+    summary = summary_of(*(cut_short(model, data) for model in range(2) for data in range(2)))
+    assert answer(View(summary))[0].startswith("Provisional, on 120 of 200 sentences.")

@@ -24,7 +24,7 @@ from sweeps.publish import publish
 from sweeps.report import pairs
 from sweeps.report.advice import answer
 from sweeps.report.alpha import leading_finding
-from sweeps.report.export import as_latex_float
+from sweeps.report.export import as_csv, as_latex_float
 from sweeps.report.grid_plots import alpha_plot
 from sweeps.report.page import render_page
 from sweeps.report.paper import paper_table
@@ -289,3 +289,7 @@ def test_the_latex_compiles(alpha_folder, tmp_path):
     parts = [start, as_latex_float(paper_table(view)), *tables, r"\end{document}"]
     (tmp_path / "paper.tex").write_text("\n\n".join(parts), "utf-8")
     subprocess.run(["pdflatex", "-interaction=nonstopmode", "paper"], cwd=tmp_path, check=True)
+
+
+def test_a_list_in_a_csv_file_is_spelled_as_it_is_typed():
+    assert as_csv([{"stop_at": ("\n", "Q:")}]) == 'stop_at\n"[\\n,Q:]"\n'

@@ -7,6 +7,8 @@ import pytest
 from sweeps import analyze
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.folder import read_folder, read_summary
+from sweeps.report.advice import answer
+from sweeps.report.view import View
 from sweeps.run.pace import Pace
 from sweeps.run.rounds import Rounds
 from sweeps.tracking import experiment_folders
@@ -82,6 +84,9 @@ def test_confirming_runs_two_cells_and_never_chooses(study, capsys):
     assert [cell.name for cell in second.cells] == [baseline, use] == [found.baseline, found.cell]
     assert (found.sentences, found.shared, second.recommendation) == (8, 2, None)
     assert "2 of its 8 sentences" in " ".join(capsys.readouterr().out.splitlines()[-4:])
+    _, confirmed, following, *others = answer(View(summary))
+    assert "b.tsv" in confirmed and following.startswith("In tuning, ")
+    assert "In tuning" not in " ".join(others)
 
     analyze.main(["o", "--out", "again", "--no-report"])
     assert read_summary("again").confirmation == found
@@ -114,5 +119,8 @@ def test_an_unfinished_study_is_provisional_and_spends_no_second_test_set(study,
         study(line)
     summary = read_summary("o")
     assert summary.recommendation and not summary.complete and "repeat" in summary.no_confirmation
+    analyze.main(["o", "--out", "o", "--no-report"])
+    again = read_summary("o")
+    assert not again.complete and again.no_confirmation == summary.no_confirmation
     summary = study(line)
     assert summary.complete and summary.confirmation.replicate_se == 0
