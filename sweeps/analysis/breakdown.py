@@ -139,7 +139,10 @@ def _notable_cells(sweep: ScoredSweep, use: str | None) -> list[int]:
     candidates = [sweep.baseline, *range(len(sweep.cells))]
     if len(sweep.distinct.index) > _CELLS:
         also = [sweep.names.index(use)] if use else []
-        candidates = [sweep.baseline, sweep.best, *also, int(sweep.merit.argmin())]
+        # Were the baseline the best, only the worst would be left to set against it.
+        system = np.array(sweep.distinct.system)
+        best = np.where(system == system[sweep.baseline], -np.inf, sweep.merit).argmax()
+        candidates = [sweep.baseline, int(best), *also, int(sweep.merit.argmin())]
     by_system: dict[int, int] = {}
     for cell in candidates:
         by_system.setdefault(sweep.distinct.system[cell], cell)

@@ -8,11 +8,12 @@ from sweeps.deploy import caveat
 from sweeps.folder import search_of
 from sweeps.metrics import USUAL_MARGIN
 from sweeps.records import TASK_KEYS
+from sweeps.report.confirmation import describe_confirmation
 from sweeps.report.partial import provisional
 from sweeps.report.view import View
 from sweeps.scorers import is_users
 from sweeps.spelling import spelled
-from sweeps.summary import CellSummary, Comparison, Effect, Estimate, Recommendation
+from sweeps.summary import CellSummary, Comparison, Effect, Recommendation
 
 RULE = (
     "The rule: use the cheapest cell that no other is shown to beat by more than the margin. Among "
@@ -23,7 +24,6 @@ REPLICATE_RULE = (
     " A cell is also beaten by one that leads it by more than the margin in every replicate, if "
     "the choice of sentences cannot explain the lead."
 )
-_CONFIRMED = {"better": "Confirmed", "worse": "It did worse"}
 
 
 def answer(view: View, fits: Callable[[list[str]], bool] = bool) -> list[str]:
@@ -71,29 +71,6 @@ def _answer(view: View) -> list[str]:
         *_edges(view, found),
     ]
     return list(filter(None, sentences))
-
-
-def describe_confirmation(view: View) -> str:
-    found = view.summary.confirmation
-    if found is None:
-        return view.summary.no_confirmation or ""
-    about = view.summary.metrics.get(found.metric)
-    if not (
-        (found.cell, found.baseline) == (view.use and view.use.name, view.baseline.name)
-        and (found.metric, found.signature) == (view.main, about and about.signature)
-    ):
-        return (
-            f"The confirmation on {found.data} is not for this choice, baseline and metric: "
-            "repeat the sweep with them."
-        )
-    opening = _CONFIRMED.get(found.verdict, "No difference shown")
-    text = f"{opening} on {found.data}: {difference(view, found)}."
-    if found.cell == found.baseline:
-        text = f"On {found.data} it scores {view.score(found.score)} {view.label()}."
-    if found.shared == found.sentences:
-        return f"{found.data} can confirm nothing: it shares all its {found.shared:,} sentences."
-    shared = f", noting that {found.shared:,} of its {found.sentences:,} sentences were tuned on"
-    return f"{text} Publish that figure{shared * bool(found.shared)}."
 
 
 def describe_keys(view: View) -> list[str]:
@@ -147,17 +124,6 @@ def describe_power(view: View) -> str:
     return text
 
 
-def difference(view: View, estimate: Estimate, interval: str = "") -> str:
-    """ "+2.50 BLEU (+0.90 to +4.10)", where `interval` may introduce the two ends."""
-    return f"{view.signed(estimate.delta)} {view.label()}{_ends(view, estimate, interval)}"
-
-
-def _ends(view: View, estimate: Estimate, interval: str = "") -> str:
-    if estimate.joint_low is None:
-        return ""
-    return f" ({interval}{view.signed(estimate.joint_low)} to {view.signed(estimate.joint_high)})"
-
-
 def _choice(view: View, use: CellSummary) -> str:
     gain = view.against_baseline[use.name].get(view.main)
     if gain is None:
@@ -169,7 +135,7 @@ def _choice(view: View, use: CellSummary) -> str:
     relation = "over" if gain.delta > 0 and view.direction > 0 else "against"
     return (
         f"Use {_named(view, use)}: {view.signed(gain.delta)} {view.label()} {relation} {baseline}"
-        f"{_ends(view, gain, '95% interval ')}{cost}."
+        f"{view.ends(gain, '95% interval ')}{cost}."
     )
 
 
@@ -191,7 +157,7 @@ def _certainty(view: View, found: Recommendation, use: CellSummary) -> str:
     if rival.delta * view.direction > 0:
         doubt = "too little to pay for" if rival.sign else "which may be chance"
         name = _named(view, view.cell(rival.cell), use)
-        return f"{name} scored {difference(view, rival)} against it, {doubt}."
+        return f"{name} scored {view.difference(rival)} against it, {doubt}."
     gain = view.against_baseline[use.name].get(view.main)
     opening = f"No other setting{tried} scored better, though with more data"
     if gain and gain.changed and not gain.sign:
@@ -254,7 +220,7 @@ def _cheaper(view: View, found: Recommendation, use: CellSummary) -> str:
 
 def _offer(view: View, other: Comparison, use: CellSummary) -> str:
     cell = view.cell(other.cell)
-    return f"{_named(view, cell, use)} gives {difference(view, other)}{_cost(view, cell, use)}"
+    return f"{_named(view, cell, use)} gives {view.difference(other)}{_cost(view, cell, use)}"
 
 
 def _to_settle(view: View, found: Recommendation) -> str:

@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from sweeps.metrics import LENGTH
-from sweeps.report.advice import difference
 from sweeps.report.view import View
 from sweeps.spelling import spelled
 from sweeps.summary import AlphaFinding, CellSummary, Comparison
@@ -125,7 +124,7 @@ def _strength(view: View, finding: AlphaFinding) -> str:
     text = f"its outputs are {usual:.2f} times as long as the references, and "
     if strength.best_alpha == finding.usual_alpha:
         return text + "no other alpha scored better."
-    step = f"{spelled(strength.best_alpha)} gives {difference(view, strength.best_over_usual)}"
+    step = f"{spelled(strength.best_alpha)} gives {view.difference(strength.best_over_usual)}"
     if strength.best_over_usual.sign:
         return text + f"alpha {step} at {best:.2f} times."
     return text + f"no other alpha showed a gain: the best, {step.replace(' gives', ', gives', 1)}."
@@ -147,9 +146,7 @@ def _placement(view: View, finding: AlphaFinding) -> str:
     if shown := _placement_shown(view, finding):
         alpha, _, lengthening = shown
         effect = "lengthens" if lengthening > 0 else "shortens"
-        return (
-            f"{text}. At {spelled(alpha)} it {effect} them, for {difference(view, steps[alpha])}."
-        )
+        return f"{text}. At {spelled(alpha)} it {effect} them, for {view.difference(steps[alpha])}."
     # A very large grid is compared only around its baseline.
     where = "at any alpha" if len(steps) == len(alpha_cells(view, finding, "pruning")) else "there"
     return f"{text}, and showed no effect on {view.label()} {where}."

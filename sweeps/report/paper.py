@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from sweeps.metrics import LENGTH
-from sweeps.report.advice import describe_confirmation
+from sweeps.report.confirmation import confirmation_caption
 from sweeps.report.ranking import axis_value, leading_cells
 from sweeps.report.scope import describe_scope
 from sweeps.report.tables import (
@@ -79,6 +79,6 @@ def _caption(view: View, names: Sequence[Column]) -> str:
             "Cost is decoder work relative to the cheapest setting" * bool(view.baseline.cost),
             "The recommended row is in bold" * bool(view.use),
         ]
-    sentences.append(describe_confirmation(view).removesuffix("."))
+    sentences.append(confirmation_caption(view))
     sentences.append(f"{view.label()}: {view.summary.metrics[view.main].signature}")
     return ". ".join(filter(None, sentences)) + "."

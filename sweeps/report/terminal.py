@@ -14,8 +14,9 @@ from sweeps.deploy import caveat
 from sweeps.metrics import ERROR_RATES
 from sweeps.metrics.error_rates import KINDS
 from sweeps.records import SweepOutputs
-from sweeps.report.advice import answer, describe_keys, difference
+from sweeps.report.advice import answer, describe_keys
 from sweeps.report.alpha import answer_alpha
+from sweeps.report.confirmation import confirmed_scores
 from sweeps.report.groups import describe_groups
 from sweeps.report.labels import numbered
 from sweeps.report.ranking import has_axis_columns, lists_values, ranking_table
@@ -52,7 +53,7 @@ def result_lines(view: View, outputs: SweepOutputs | None) -> list[str]:
         *_wrapped(_counts(view), 2),
         *(line for text in describe_groups(view)[:_BREAKDOWNS] for line in _wrapped(text, 2)),
     ]
-    below += _wrapped(_second_set(view), 2)
+    below += _wrapped(confirmed_scores(view), 2)
     if replicates := replicate_lines(view):
         below += ["", *replicates]
     if alpha := answer_alpha(view):
@@ -129,24 +130,12 @@ def _requested_pairs(view: View) -> list[str]:
     for number, row in enumerate(rows):
         cell, baseline = view.index[row.cell], view.index[row.baseline]
         names = f"{view.labels.called(cell)} against {view.labels.called(baseline, cell)}"
-        own = _wrapped(f"{names}: {difference(view, row)}, {row.verdict}.")
+        own = _wrapped(f"{names}: {view.difference(row)}, {row.verdict}.")
         left = len(rows) - number
         if len(lines) + len(own) + (left > 1) > _PAIR_LINES:
             return [*lines, f"See tables/comparisons.csv for {counted(left, 'more pair')}."]
         lines += own
     return lines
-
-
-def _second_set(view: View) -> str:
-    """The scores behind the answer's confirmation."""
-    found = view.summary.confirmation
-    if not found or found.cell == found.baseline or found.metric != view.main:
-        return ""
-    after, before = (view.score(each) for each in (found.score, found.baseline_score))
-    return (
-        f"On the {found.sentences:,} sentences of {found.data}, {found.cell} scores {after} "
-        f"{view.label()} and {found.baseline} scores {before}."
-    )
 
 
 def _counts(view: View) -> str:

@@ -89,6 +89,16 @@ class View:
         low, high = (self.signed(end, metric) for end in (estimate.joint_low, estimate.joint_high))
         return f"[{low}, {high}]"
 
+    def difference(self, estimate: Estimate) -> str:
+        """For a sentence: "+2.50 BLEU (+0.90 to +4.10)"."""
+        return f"{self.signed(estimate.delta)} {self.label()}{self.ends(estimate)}"
+
+    def ends(self, estimate: Estimate, opening: str = "") -> str:
+        if estimate.joint_low is None:
+            return ""
+        low, high = self.signed(estimate.joint_low), self.signed(estimate.joint_high)
+        return f" ({opening}{low} to {high})"
+
     def with_interval(self, estimate: Estimate) -> str:
         return f"{self.signed(estimate.delta)} {self.interval(estimate)}"
 

@@ -72,3 +72,10 @@ def test_rare_values_make_one_group():
     rows = summary_of(outputs, breakdown=("talk",))["breakdown"]
     assert [row["group"] for row in rows] == [*groups["talk"][:29], "(11 others)"]
     assert sum(row["sentences"] for row in rows) == 90
+
+
+def test_a_winning_baseline_is_set_against_the_runner_up():
+    outputs = sweep_of(REFERENCES, {str(n): spoil(REFERENCES, n / 10) for n in range(1, 9)})
+    outputs = replace(outputs, corpus=replace(outputs.corpus, groups={"domain": DOMAINS}))
+    rows = summary_of(outputs, breakdown=("domain",))["breakdown"]
+    assert {row["cell"] for row in rows} == {"1", "2", "8"}

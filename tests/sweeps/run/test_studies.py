@@ -87,6 +87,8 @@ def test_confirming_runs_two_cells_and_never_chooses(study, capsys):
     _, confirmed, following, *others = answer(View(summary))
     assert "b.tsv" in confirmed and following.startswith("In tuning, ")
     assert "In tuning" not in " ".join(others)
+    caption = Path("o/tables/paper.md").read_text()
+    assert "of b.tsv, 2 of them tuned on" in caption and "Publish" not in caption
 
     analyze.main(["o", "--out", "again", "--no-report"])
     assert read_summary("again").confirmation == found
