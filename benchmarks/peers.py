@@ -142,17 +142,20 @@ class CTranslate2(HubPeer):
             results = engine.generate_batch(sources, max_length=max_len, **options)
             return self.detokenized([ids for each in results for ids in each.sequences_ids])
         options["min_decoding_length"] = min(options.pop("min_length", 1), max_len)
+        if "first" in options:
+            options["target_prefix"] = [spell(options.pop("first"))] * len(sources)
         results = engine.translate_batch(sources, max_decoding_length=max_len, **options)
         number = self.tokenizer.convert_tokens_to_ids
         return self.detokenized([number(text) for each in results for text in each.hypotheses])
 
 
-def _asked_by(model: str) -> dict[str, int]:
+def _asked_by(model: str) -> dict[str, Any]:
     """What a summarizer's checkpoint asks of every search, which the converter leaves behind."""
     from transformers import GenerationConfig
 
     config = GenerationConfig.from_pretrained(model)
-    asked = {"no_repeat_ngram_size": config.no_repeat_ngram_size}
+    asked: dict[str, Any] = {"no_repeat_ngram_size": config.no_repeat_ngram_size}
+    asked["first"] = config.forced_bos_token_id is not None and [config.forced_bos_token_id]
     asked["min_length"] = config.min_length and config.min_length - 1  # it counts the start token
     return {name: value for name, value in asked.items() if value}
 
