@@ -72,7 +72,9 @@ class Ours:
         setup, own = self.setup, self.model.generation
         model = replace(self.model, network=copy(self.model.network))  # it would keep the prompt
         start = time.perf_counter()
-        grid = [decoding.resolve(setup.peer, own, **c.keys(), max_len=setup.max_len) for c in cells]
+        # A preset's own minimum would replace the checkpoint's.
+        limits = {"max_len": setup.max_len} | {key: own[key] for key in own.keys() & {"min_len"}}
+        grid = [decoding.resolve(setup.peer, own, **cell.keys(), **limits) for cell in cells]
         texts = decoding.decode(model, setup.sentences, grid).texts
         return time.perf_counter() - start, texts
 
