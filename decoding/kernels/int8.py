@@ -89,8 +89,9 @@ def rounding_as(name: str | None) -> Iterator[None]:
 def pack(kind: int, levels: Tensor, steps: Tensor, bias: Tensor) -> Panels:
     """`levels` and `steps` are those of `quantize.symmetric`."""
     sums = levels.sum(dim=1, dtype=torch.int32) * steps[:, 0]
-    fours = functional.pad(levels.to(torch.int8), (0, -levels.shape[1] % 4)).contiguous()
-    return Panels(kind, fours.view(torch.int32), torch.stack([bias, steps[:, 0], sums]))
+    padded = functional.pad(levels.to(torch.int8), (0, -levels.shape[1] % 4))
+    fours = padded.contiguous().view(-1).view(torch.int32).view(len(levels), -1)
+    return Panels(kind, fours, torch.stack([bias, steps[:, 0], sums]))
 
 
 class _Unsigned(Linear):

@@ -38,7 +38,7 @@ class AfterRelu(Linear):
         room = int(rows * width * _DENSEST) + width
         starts = np.empty(rows + 1, np.int64)
         active = np.empty(room, np.int32), np.empty(room, np.float32)
-        if not _gather_positive(inputs.numpy(), starts, *active):
+        if not _gather_positive(inputs.contiguous().numpy(), starts, *active):
             return self.dense(inputs.relu_())
         outputs = empty(rows, self.bias.shape[0])
         layer, out = (as_array(self.panels), self.bias.numpy()), outputs.numpy()

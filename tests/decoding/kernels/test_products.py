@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from decoding.kernels import int8, linear, products, threads
 from decoding.kernels.compiled import cpu_has
+from decoding.kernels.sparse import AfterRelu
 
 QUANTIZERS = "balanced-127", "balanced-63", "balanced-symmetric"
 
@@ -68,6 +69,12 @@ def test_threads_share_the_rows_and_pass_errors_on():
     assert sorted(done) == list(range(10))
     with pytest.raises(ZeroDivisionError):
         threads.by_rows(lambda own: 1 / own.start, 10, 2**40)
+
+
+def test_weights_and_inputs_may_lie_column_by_column():
+    weight, bias, inputs = torch.rand(32, 1).T, torch.ones(1), torch.randn(32, 9).T - 1.5
+    assert error(linear.make_linear(weight, bias, "int8")(inputs), inputs, weight, bias) < 0.03
+    assert error(AfterRelu(weight, bias)(inputs), inputs.relu(), weight, bias) < 1e-6
 
 
 def test_inputs_of_another_shape_or_type_are_refused():
