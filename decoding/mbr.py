@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from fastchrf import pairwise_chrf
 
 from decoding.outputs import Hypothesis
 
@@ -13,6 +12,8 @@ class Consensus:
     """Ranks the first n of one sentence's samples, for any n. Quadratic in the distinct texts."""
 
     def __init__(self, samples: Sequence[Hypothesis]) -> None:
+        from fastchrf import pairwise_chrf  # no other strategy needs it
+
         self.samples = samples
         texts = list(dict.fromkeys(sample.text for sample in samples))
         self.utility = np.array(pairwise_chrf([texts], [texts])[0])  # [candidate, reference]

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -28,6 +29,8 @@ _FAMILIES = (*tiny.FAST_FAMILIES, *tiny.LANGUAGE_MODELS, *tiny.GENERAL_FAMILIES,
 _LAST_START = 420
 _RANDOM_TOKENS = 32  # a random model never ends an output
 _SHARED_PROMPT = "Say this again, in German: {source} ="  # long enough to be stored once
+# A strategy and a family are checked only where these packages are installed.
+_NEEDS = {"mbr": ("fastchrf",), "whisper": ("soundfile", "soxr")}
 Load = Callable[[str, str], Model]  # from a device and a precision
 
 
@@ -56,6 +59,8 @@ class _Run:
             raise InputError(f"{arguments.sources} has no sentences.")
         self.given = _loader(arguments.model, arguments.prompt)
         self.faults: list[str] = []
+        missing = {name: [p for p in needs if not find_spec(p)] for name, needs in _NEEDS.items()}
+        self.skipped = {name: packages for name, packages in missing.items() if packages}
         self.device, self.half, self.memory_mb = REHEARSAL, "bf16", 256.0
         if not arguments.toy:
             self.device, self.memory_mb = "cuda:0", torch.cuda.mem_get_info()[0] / 2**21
@@ -65,7 +70,8 @@ class _Run:
         print(f"\n| Model | Outputs equal to the CPU's, fp32 | Error of scores, {self.half} | |")
         print("|---|---|---|---|")
         self._check(self.arguments.model, self.given, self.sentences[:16])
-        for family in filter(self._has_time_for, self.arguments.families):
+        families = (family for family in self.arguments.families if family not in self.skipped)
+        for family in filter(self._has_time_for, families):
             (folder := self.folder / family).mkdir()
             if family == "whisper":
                 tiny_whisper.save_tiny_whisper(folder)
@@ -110,7 +116,7 @@ class _Run:
         print(f"\n{arguments.model} in {self.half}, {seconds:.2f} s under the profiler:\n{table}")
 
     def _check(self, name: str, load: Load, sentences: Sequence[Any]) -> None:
-        is_right, figures = outputs.check(load, sentences, self.device, self.half)
+        is_right, figures = outputs.check(load, sentences, self.device, self.half, self.skipped)
         print(f"| {name} | {figures} | {'right' if is_right else 'WRONG'} |", flush=True)
         if not is_right:
             self.faults.append(f"{name} gave wrong outputs")
@@ -176,6 +182,8 @@ def main(words: Sequence[str] | None = None) -> int:
     if not (kernels.uses_triton or arguments.toy):
         run.faults.append("the Triton kernels were not in use")
     print(f"\nCalls of Triton kernels compared with plain PyTorch: {kernels.comparisons}")
+    for name, packages in run.skipped.items():
+        print(f"Skipped: {name}, for lack of {' and '.join(packages)}")
     print(*(f"FAILED: {fault}\n" for fault in run.faults), sep="", end="")
     if ratios:
         print(f"Five widths beside transformers: {min(ratios):.1f}× to {max(ratios):.1f}×")

@@ -1,6 +1,6 @@
 """Whether a device gives the CPU's outputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from statistics import median
 from typing import Any
@@ -25,24 +25,29 @@ _HALF_ERROR = 0.25  # of the median beam output's score, in nats
 
 
 def check(
-    load: Callable[[str, str], Model], sources: Sequence[Any], device: str, half: str
+    load: Callable[[str, str], Model],
+    sources: Sequence[Any],
+    device: str,
+    half: str,
+    skipped: Collection[str],
 ) -> tuple[bool, str]:
     """Whether all is well, and the figures. `load` takes a device and a precision.
 
     Half precision changes outputs, so there only their scores must be close.
     """
-    expected = _outputs(load("cpu", "fp32"), sources)
-    found = _outputs(load(device, "fp32"), sources)
+    grids = [[cell for cell in grid if cell.strategy not in skipped] for grid in _GRIDS]
+
+    def outputs(device: str, precision: str) -> list[Output]:
+        model = load(device, precision)
+        cells = (cell for grid in grids for cell in decode(model, sources, grid).outputs)
+        return [output for cell in cells for output in cell]
+
+    expected, found = outputs("cpu", "fp32"), outputs(device, "fp32")
     equal = sum(map(_is_equal, found, expected))
-    pairs = list(zip(_outputs(load(device, half), sources), expected, strict=True))
+    pairs = list(zip(outputs(device, half), expected, strict=True))
     error = median(abs(a.best.score - b.best.score) for a, b in pairs[: len(sources)])
     is_right = equal >= (1 - _NEAR_TIES) * len(expected) and error <= _HALF_ERROR
     return is_right, f"{equal} of {len(expected)} | {error:.3f}"
-
-
-def _outputs(model: Model, sources: Sequence[Any]) -> list[Output]:
-    cells = (cell for grid in _GRIDS for cell in decode(model, sources, grid).outputs)
-    return [output for cell in cells for output in cell]
 
 
 def _is_equal(found: Output, expected: Output) -> bool:

@@ -1,7 +1,6 @@
 """A small random Whisper, and recordings for it."""
 
 import numpy as np
-import soundfile
 import torch
 import transformers
 
@@ -50,6 +49,8 @@ def save_tiny_whisper(folder):
 
 def save_recordings(folder, count=5):
     """Tones in noise, long enough that the silence after them does not make all clips alike."""
+    import soundfile
+
     rng, paths = np.random.default_rng(0), []
     for number in range(count):
         times = np.arange(rng.integers(10, SECONDS) * 16_000) / 16_000
