@@ -74,8 +74,9 @@ def trace(model: Model, sentence: str, settings: AnySettings, pruned: int = 3) -
 
     job = Job(0, model.tokenizer.encode([sentence])[0])
     walk = Walk(model, [settings.canonical()], slots=1, watcher=watch)
-    while not job.outputs:
-        walk.step([] if steps else [job])
+    with walk.scorer.kernels.settings():
+        while not job.outputs:
+            walk.step([] if steps else [job])
 
     best = job.outputs[0].best
     winner = best._replace(

@@ -1,5 +1,7 @@
 """The code for GPUs, rehearsed on the CPU: its types, its turns, its memory and its benchmark."""
 
+import runpy
+import sys
 import threading
 import time
 from functools import partial
@@ -11,14 +13,15 @@ import torch
 
 from benchmarks.gpu import counts
 from benchmarks.gpu.__main__ import main
-from decoding import Settings, decode
+from decoding import Settings, decode, mbr
 from decoding.engine import workers
 from decoding.kernels.attention import Heads, Reach
 from decoding.kernels.block_attention import Spans
 from decoding.kernels.devices import REHEARSAL
 from decoding.kernels.gpu import linear, plain, summary
-from decoding.kernels.gpu.turns import Turns
+from decoding.kernels.gpu.turns import Turns, library_settings
 from decoding.transformer.cache import Cache
+from tests.decoding.models import tiny_whisper
 from tests.decoding.models.stepping import load
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 from tests.decoding.toys import tokens_of
@@ -65,6 +68,18 @@ def test_float32_is_true_float32_whatever_the_program_has_set(request, monkeypat
     during = spy(monkeypatch, linear._Dense, "multiply", precisions)
     decode(load(tiny_model, device=REHEARSAL), SENTENCES[:1], [BEAM])
     assert set.union(*during) == {"ieee"} and precisions() == {"tf32"}
+
+
+def test_pytorchs_switches_can_be_read_during_a_sweep_and_are_as_before_after_it(monkeypatch):
+    with library_settings(), torch.backends.cudnn.flags(enabled=False):
+        assert not torch.backends.cuda.matmul.allow_tf32
+    assert torch.backends.cudnn.allow_tf32
+
+    monkeypatch.setattr(torch.backends, "fp32_precision", "tf32")
+    with library_settings():
+        assert torch.backends.cuda.matmul.fp32_precision == "ieee"
+    torch.backends.fp32_precision = "ieee"
+    assert torch.backends.cuda.matmul.fp32_precision == "ieee"
 
 
 def test_one_batch_chooses_its_beams_while_the_other_waits_for_the_device(monkeypatch, tiny_model):
@@ -135,6 +150,12 @@ def test_the_command_runs_at_toy_size_and_fails_on_a_wrong_output(
     assert sum(line.endswith("× |") for line in printed) == 4
     assert printed[-1].startswith("Five widths beside transformers: ")
 
+    for package in "fastchrf", "soundfile":  # as on a machine that has only PyTorch's usual company
+        monkeypatch.setitem(sys.modules, package, None)
+    for module in mbr, tiny_whisper:
+        runpy.run_path(module.__file__)
     monkeypatch.setitem(plain.ACTIVATIONS, "relu", torch.abs)
-    assert main([*command, "--families", "--shapes"]) == 1
-    assert "gave wrong outputs" in capsys.readouterr().out
+    assert main([*command, "--families", "whisper", "--shapes"]) == 1
+    printed = capsys.readouterr().out
+    assert "gave wrong outputs" in printed
+    assert "mbr, for lack of fastchrf" in printed and "whisper, for lack of soundfile" in printed

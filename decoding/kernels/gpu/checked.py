@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import torch
@@ -85,10 +86,9 @@ class Checked:
             details, work = trial.describe(first, *others)
             kind = name, first.shape[1], first.dtype, details
             try:
-                fused_form = getattr(import_module("decoding.kernels.gpu.fused"), name)
                 if work <= _GROWTH * self._compared.get(kind, 0):
-                    return fused_form(first, *others)
-                found = fused_form(first.clone() if trial.overwrites else first, *others)
+                    return _launch(name, first, *others)
+                found = _launch(name, first.clone() if trial.overwrites else first, *others)
                 self._finish()
             except torch.OutOfMemoryError:
                 raise
@@ -123,6 +123,16 @@ class Checked:
 @cache
 def checked_on(device: str) -> Checked:
     return Checked(device)
+
+
+def _launch(name: str, first: Tensor, *others: Any) -> Any:
+    with torch.cuda.device_of(first):  # Triton takes the current device, wherever the tensors are
+        return getattr(_fused(), name)(first, *others)
+
+
+@cache
+def _fused() -> ModuleType:
+    return import_module("decoding.kernels.gpu.fused")
 
 
 def _agree(trial: _Trial, found: Any, expected: Any) -> bool:

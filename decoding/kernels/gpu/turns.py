@@ -5,7 +5,7 @@ tensor needs guarding. Left to the GIL, the threads would instead swap at every 
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from threading import Lock
 from typing import Any
@@ -77,8 +77,17 @@ def library_settings() -> Iterator[None]:
     backends: Any = torch.backends
     with ExitStack() as stack:
         # cuDNN rounds float32 to 10 bits unless told not to, and so may a user's program.
-        for library in backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn:
-            stack.callback(setattr, library, "fp32_precision", library.fp32_precision)
+        libraries = backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn
+        for library in *libraries, backends.mkldnn.matmul:
+            stack.callback(_put_back, library, library.fp32_precision)
+        # Two older switches follow, since PyTorch refuses to read one that contradicts the newer.
+        with suppress(RuntimeError):
+            stack.callback(torch.set_float32_matmul_precision, torch.get_float32_matmul_precision())
+            torch.set_float32_matmul_precision("highest")
+        with suppress(RuntimeError):
+            stack.callback(setattr, backends.cudnn, "allow_tf32", backends.cudnn.allow_tf32)
+            backends.cudnn.allow_tf32 = False
+        for library in libraries:
             library.fp32_precision = "ieee"
         # Not cuDNN's attention, which builds a plan for each new shape.
         others = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -86,8 +95,15 @@ def library_settings() -> Iterator[None]:
         yield
 
 
+def _put_back(library: Any, precision: str) -> None:
+    """A precision that it inherits stays inherited."""
+    library.fp32_precision = "none"
+    if library.fp32_precision != precision:
+        library.fp32_precision = precision
+
+
 def _as_current(device: torch.device) -> AbstractContextManager:
-    """Triton launches on the current device, which in a new thread is the first."""
+    """A model's own code may use the current device, which in a new thread is the first."""
     return torch.cuda.device(device) if device.type == "cuda" else nullcontext()
 
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 import torch
@@ -101,6 +102,28 @@ def test_a_kernel_that_is_wrong_only_for_many_rows_changes_no_output(monkeypatch
     assert [h.score for h in found.n_best] == pytest.approx(
         [h.score for h in expected.n_best], abs=1e-4
     )
+
+
+def test_a_kernel_is_launched_on_the_device_of_its_tensors(monkeypatch):
+    """int8 runs the model as it loads, and a trace runs it, with any device as the current one."""
+    current, launched_on = [], []
+
+    @contextmanager
+    def device_of(tensor):
+        current.append(tensor.device)
+        yield
+        current.pop()
+
+    def normalize(*arguments):
+        launched_on.extend(current)
+        return plain.normalize(*arguments)
+
+    monkeypatch.setattr(torch.cuda, "device_of", device_of)
+    monkeypatch.setattr(fused, "normalize", normalize)
+    hidden, norm = calls(torch.float32, DEVICE, 2, 2, 8)["normalize"]
+    for _ in "checked", "trusted":
+        kernels_for(DEVICE).normalize(hidden, norm)
+    assert launched_on == [hidden.device] * 2
 
 
 def test_neither_a_full_device_nor_a_damaged_model_is_blamed_on_a_kernel(monkeypatch):
