@@ -66,11 +66,12 @@ def run_jobs(
         try:
             yield from _Admission(walk, waiting, demand, rows, memory, first).run()
         except torch.OutOfMemoryError:
-            if not (slots := len(walk.jobs) // 2):
+            if slots == 1:  # with more, its pools may be as large as an earlier crowd left them
                 raise InputError(
                     "The device has too little memory for one sentence. "
                     "Use a smaller width, max_len or precision."
                 ) from None
+            slots = max(len(walk.jobs) // 2, 1)
             waiting.extendleft(walk.jobs.values())
 
 

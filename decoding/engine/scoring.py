@@ -42,8 +42,10 @@ class Scorer:
         else:
             whole = step if isinstance(step, Tensor) else self._whole(step)
             scores, spared = Scores(whole, self.network.returns_logprobs), np.zeros(0, np.int64)
-        if scores.values[:, 0].isnan().any():  # a NaN anywhere inside a model reaches every token
-            raise InputError("The model's scores are NaN: damaged weights, or too low a precision.")
+        if not scores.values.amax() < torch.inf:  # one such score would end its row's softmax
+            raise InputError(
+                "The model's scores are NaN or infinite: damaged weights, or too low a precision."
+            )
         return scores, spared
 
     def _whole(self, step: Deferred) -> Tensor:

@@ -90,6 +90,27 @@ def test_running_out_of_memory_shrinks_the_batch(monkeypatch):
         decode(toy.model, SENTENCES, [Settings()])
 
 
+def test_the_last_sentence_of_a_batch_is_tried_in_a_fresh_one_before_giving_up(monkeypatch):
+    toy, step, failed = Toy(lambda *_: [-9.0, -0.1]), ToyBatch.step, []
+    sentences, grid = ["1", "123"], [Settings("greedy")]
+    expected = decode(toy.model, sentences, grid).outputs
+
+    def full_once(self, parents, tokens, admitted):
+        if len(parents) == 1 and not failed:
+            failed.append(self)
+            raise torch.OutOfMemoryError
+        return step(self, parents, tokens, admitted)
+
+    monkeypatch.setattr(ToyBatch, "step", full_once)
+    assert decode(toy.model, sentences, grid, workers=1).outputs == expected and failed
+
+
+@pytest.mark.parametrize("cell", EVERY_STRATEGY, ids=lambda cell: cell.strategy)
+def test_one_score_that_overflows_is_an_error_and_not_a_blank_output(cell):
+    with pytest.raises(InputError, match="infinite"):
+        decode(Toy(lambda *_: [-1.0, -1.0, float("inf"), -1.0]).model, ["1"], [cell])
+
+
 @pytest.mark.parametrize("cell", EVERY_STRATEGY, ids=lambda cell: cell.strategy)
 def test_a_model_that_returns_nan_is_an_error(cell):
     with pytest.raises(InputError, match="NaN"):
