@@ -172,7 +172,9 @@ class Settings(CheckedKeys):
 
     def only(self, *keys: str, **others: Any) -> "Settings":
         """Default settings, but for the named keys and the given ones."""
-        return Settings(**{name: getattr(self, name) for name in keys} | others)
+        cell = object.__new__(Settings)  # these values were checked once, which is slow
+        vars(cell).update(_DEFAULTS, **{name: getattr(self, name) for name in keys})
+        return replace(cell, **others) if others else cell
 
     @cached_property
     def _canonical(self) -> "Settings":
@@ -229,6 +231,7 @@ class Settings(CheckedKeys):
         return replace(self, strategy=strategy)
 
 
+_DEFAULTS = vars(Settings())
 # The rules under which a hypothesis that ends takes up one of that step's places in the beam.
 _WITHOUT_REPLACEMENT = ("stay", "retire", "shrink")
 _LIMITS = ("max_len", "max_len_ratio", "max_len_extra", "min_len", "min_len_ratio", "forced_eos")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -55,6 +55,8 @@ class BeamWalker(Walker):
         self._order = [index for indices in sharing.values() for index in indices]
         self.layout = layout = self._lay_out(sharing)
         self._starts = layout.groups["start"][layout.searches["first_group"]]  # in the beams
+        spans = layout.cells[["start", "n_best"]].tolist()  # a pool may hold more than it returns
+        self._returned = np.array([start + i for start, n_best in spans for i in range(n_best)])
 
         widest = max(sum(search.widths) for search in sharing)
         most_ending = widest * layout.candidates_per_place
@@ -69,6 +71,7 @@ class BeamWalker(Walker):
             searches=np.zeros((slots, len(layout.searches)), PROGRESS),
             cells=np.zeros((slots, len(layout.cells)), PROGRESS),
         )
+        self._pooled = self.state.pools[["rank", "score", "cut", "node", "token"]]  # a view
         self._scratch = beam_step.Scratch(
             going_on=np.zeros(widest, HYPOTHESIS),
             ending=np.zeros(most_ending, HYPOTHESIS),
@@ -106,13 +109,13 @@ class BeamWalker(Walker):
     def could_need(self, scores: Scores) -> NDArray[np.bool_]:
         """By row: whether it could place a candidate among those that `scores` already offer."""
         floors = np.full(self.state.searches.shape, -np.inf)
-        if len(rows := np.unique(self.live_rows())):
+        if len(rows := self.distinct_rows()):
             floors = self._floors(*self.constrained(scores, rows))
         return self._rows_reaching(floors)
 
     def needs_more(self, scores: Scores, size: int) -> NDArray[np.bool_]:
         """By row: whether a token after its `size` best, which `scores` has, could get a place."""
-        if self.shortlist <= size or not len(rows := np.unique(self.live_rows())):
+        if self.shortlist <= size or not len(rows := self.distinct_rows()):
             return np.zeros(len(scores.values), bool)
         own, score_of_row = self.constrained(scores, rows)
         own = Scores(own.logprobs(), True, own.tokens)
@@ -132,20 +135,18 @@ class BeamWalker(Walker):
         self.state.beams["row"][self.state.beams["live"]] = rows
 
     def outputs(self, slot: int) -> dict[int, Output]:
-        pools, cells = self.state.pools[slot], self.layout.cells
-        found = np.flatnonzero(pools["rank"] > EMPTY)
-        ranks, scores, nodes, lasts, cuts = (
-            pools[name][found].tolist() for name in ("rank", "score", "node", "token", "cut")
+        best = self._pooled[slot, self._returned].tolist()
+        ends = [(node, token) for rank, _, _, node, token in best if rank > EMPTY]
+        spelled = iter(self.tree.spell(slot, ends))
+        hypotheses = (
+            Hypothesis(next(spelled), score, rank, cut) if rank > EMPTY else None
+            for rank, score, cut, _, _ in best
         )
-        spelled = self.tree.spell(slot, zip(nodes, lasts, strict=True))
-        hypotheses = list(map(Hypothesis, spelled, scores, ranks, cuts))
-        starts = np.searchsorted(found, cells["start"]).tolist()
-        ends = np.searchsorted(found, cells["start"] + cells["n_best"]).tolist()
-        rows = self.state.cells["rows"][slot].tolist()
-        return {
-            index: Output(tuple(hypotheses[start:end]) or (DEAD_END,), count)
-            for index, start, end, count in zip(self._order, starts, ends, rows, strict=True)
-        }
+        outputs = {}
+        for index, rows in zip(self._order, self.state.cells["rows"][slot].tolist(), strict=True):
+            n_best = tuple(filter(None, islice(hypotheses, self.cells[index].n_best)))
+            outputs[index] = Output(n_best or (DEAD_END,), rows)
+        return outputs
 
     def _floors(self, scores: Scores, score_of_row: Indices) -> NDArray:
         floors = np.full(self.state.searches.shape, -np.inf)
@@ -163,12 +164,12 @@ class BeamWalker(Walker):
         if (highest := tokens.max()) >= len(self._scratch.times_chosen):
             self._scratch = self._scratch._replace(times_chosen=np.zeros(2 * highest + 1, np.int64))
         tree, live = self.tree, self.live_rows()
-        ends = np.zeros(tokens.shape, bool)
-        ends[score_of_row[live]] = self.endings.ends(live[:, None], tokens[score_of_row[live]])
+        row_of_score = np.zeros(len(tokens), np.int64)  # any will do for those that are not read
+        row_of_score[score_of_row[live]] = live
         return beam_step.Step(
             tokens,
             logprobs,
-            ends,
+            self.endings.ends(row_of_score[:, None], tokens),
             score_of_row,
             tree.node_of_row,
             tree.nodes,

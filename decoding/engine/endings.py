@@ -32,7 +32,7 @@ class Endings:
 
     def ends(self, rows: Indices, tokens: Indices) -> NDArray[np.bool_]:
         """Whether each token would end its row. The two shapes broadcast."""
-        ends = np.isin(tokens, self.eos)
+        ends = np.logical_or.reduce([tokens == eos for eos in self.eos])
         if self.has_strings:
             ends |= self._table.completes[self._state_of_row[rows], self._columns(tokens)]
         return ends

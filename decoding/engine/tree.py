@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from decoding.kernels.compiled import compiled
 from decoding.protocol import Indices, Source
 
 NODE = np.dtype([("parent", np.int32), ("token", np.int32)])
@@ -31,8 +33,9 @@ class Tree:
     ) -> None:
         """Take the same step as `Batch.step`."""
         slots = self.slot_of_row[parents]
-        growing, first, inverse, counts = np.unique(slots, True, True, True)
-        nodes = self.sizes[slots] + np.arange(len(slots)) - first[inverse]
+        bounds = np.flatnonzero(np.diff(slots, prepend=-1, append=-1))  # a slot's rows are together
+        growing, counts = slots[bounds[:-1]], np.diff(bounds)
+        nodes = np.arange(len(slots)) + (self.sizes[growing] - bounds[:-1]).repeat(counts)
         self.sizes[growing] += counts
         self.depths[growing] += 1
         if self.sizes.max() > self.nodes.shape[1]:
@@ -49,16 +52,11 @@ class Tree:
 
     def spell(self, slot: int, ends: Iterable[tuple[int, int]]) -> list[tuple[int, ...]]:
         """The tokens of each hypothesis, given as (its prefix's node, its last token)."""
-        nodes = self.nodes[slot, : self.sizes[slot]]
-        parents, tokens = nodes["parent"].tolist(), nodes["token"].tolist()
-        spelled: dict[tuple[int, int], tuple[int, ...]] = {}
         ends = list(ends)
+        spelled: dict[tuple[int, int], tuple[int, ...]] = {}
+        nodes, tokens = self.nodes[slot], np.empty(self.depths[slot], np.int32)
         for end in set(ends):
-            node, backwards = end[0], [end[1]]
-            while node:
-                backwards.append(tokens[node])
-                node = parents[node]
-            spelled[end] = tuple(reversed(backwards))
+            spelled[end] = (*tokens[_spell(nodes, end[0], tokens) :].tolist(), end[1])
         return [spelled[end] for end in ends]
 
     def _extend_history(self, parents: Indices, tokens: Indices, sources: Sequence[Source]) -> None:
@@ -70,3 +68,13 @@ class Tree:
         for row, source in enumerate(sources, start=len(parents)):
             history[row, time - len(source.context) :] = source.context
         self.history = history
+
+
+@compiled
+def _spell(nodes: NDArray, node: int, tokens: NDArray) -> int:
+    """Writes the node's prefix at the end of `tokens`, and returns where it starts."""
+    start = len(tokens)
+    while node and start:
+        start -= 1
+        tokens[start], node = nodes[node].token, nodes[node].parent
+    return start

@@ -71,7 +71,7 @@ class Walk:
 
     def _advance(self, scores: Scores) -> dict[Walker, tuple[Indices, Indices]]:
         """The walker with the most rows goes last, so that it may not have to copy their scores."""
-        live = {walker: np.unique(walker.live_rows()) for walker in self.walkers}
+        live = {walker: walker.distinct_rows() for walker in self.walkers}
         order = sorted((w for w in self.walkers if len(live[w])), key=lambda w: len(live[w]))
         every_row, extensions = np.arange(len(scores.values)), {}
         for walker in order:

@@ -35,6 +35,10 @@ class Walker(ABC):
         """Whether this walker has work to do on the job's next pass."""
         return next(iter(self.cells)) not in job.outputs
 
+    def distinct_rows(self) -> Indices:
+        """The live ones, in order."""
+        return np.flatnonzero(np.bincount(self.live_rows()))
+
     def constrained(self, scores: Scores, rows: Indices) -> tuple[Scores, Indices]:
         """A constrained copy of these rows' scores, and the place in it of each row."""
         score_of_row = np.zeros(len(scores.values), np.int64)

@@ -85,7 +85,7 @@ class TransformerNetwork:
 
     def footprint(self, source: Source, length: int) -> Footprint:
         per_token = self.token_bytes
-        [covered] = self.beginnings.lengths(self.beginnings.of([_prompt(source)])).tolist()
+        covered = self.beginnings.covers(_prompt(source))
         own = 0.3 * length  # a beam's rows share most of their ancestors
         shared = len(source.tokens) - covered + length - own
         in_passing = 4 * 3 * self.projection.tile  # a tile of scores, and what is made from it

@@ -51,6 +51,9 @@ class Beginnings:
         """How many of each prompt's tokens its beginnings cover."""
         return (has * self._ends).max(axis=1, initial=0)
 
+    def covers(self, prompt: Tokens) -> int:
+        return max((len(part.tokens) for part in self.parts if part.begins(prompt)), default=0)
+
     def reader(self, has: np.ndarray, positions: Indices, device: str) -> "Reader":
         """For rows at these positions, whose prompts have these beginnings."""
         attend_to_block = kernels_for(device).attend_to_block

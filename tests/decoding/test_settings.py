@@ -44,6 +44,15 @@ def test_keys_that_cannot_matter_leave_one_canonical_form(one, other):
     assert repr(Settings(**one).canonical()) == repr(Settings(**other).canonical())
 
 
+def test_only_some_keys_give_the_settings_that_those_alone_would():
+    cell = Settings(beam_size=3, alpha=1, max_len=9)
+    cell.canonical()  # which it remembers
+    some, expected = cell.only("alpha", "max_len"), Settings(alpha=1, max_len=9)
+    assert (some, hash(some), some.canonical()) == (expected, hash(expected), expected.canonical())
+    with pytest.raises(InputError, match="min_len"):
+        cell.only("max_len", min_len=10)
+
+
 def test_the_canonical_form_is_its_own_canonical_form():
     rng = random.Random(0)
     for canonical in (random_settings(rng).canonical() for _ in range(500)):
