@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import fields, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -120,9 +121,23 @@ def read_subjects(
         if "metrics" in keys:  # only then may code be run
             outputs = _with_commands(outputs, options, store)
         for each in _sweeps_of(outputs):
+            _refuse_dropped(options, each)
             check_options(options, each.corpus, [(cell.name, cell.settings) for cell in each.cells])
         subjects.append(Analysis(outputs, options, own))
     return [*subjects, *summaries]
+
+
+def _refuse_dropped(options: AnalysisOptions, outputs: SweepOutputs) -> None:
+    for name in filter(None, chain([options.baseline], *options.compare)):
+        is_left, is_dropped = (
+            any(name == cell.name or has_settings(cell.settings, name) for cell in cells)
+            for cells in (outputs.cells, outputs.dropped)
+        )
+        if is_dropped and not is_left:
+            raise InputError(
+                f"The race dropped {name}, so it has no score. Repeat the sweep with it as "
+                "baseline or in compare, which a race keeps."
+            )
 
 
 def _grouped(

@@ -16,6 +16,7 @@ from sweeps.folder import read_folder, read_summary
 from sweeps.plan.keys import checked
 from sweeps.run import pace, shards
 from sweeps.seeds import split_seeds
+from sweeps.subjects import read_subjects
 from sweeps.tracking.runs import cell_runs
 from tests.decoding.models.tiny import save_tiny_model
 
@@ -189,3 +190,5 @@ def test_a_race_stops_decoding_the_losers_and_decides_alike_when_resumed(sweep, 
     assert "race: true" in Path("raced/config.yaml").read_text()
     analyze(["raced", "--out", "again", "--no-report"])
     assert stored("again")["cells"] == cells
+    with pytest.raises(InputError, match="The race dropped max_len=4"):
+        read_subjects(["raced"], baseline="max_len=4")
