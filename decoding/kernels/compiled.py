@@ -65,7 +65,7 @@ def _runtime_switch() -> dict[str, bool]:
     return {}
 
 
-_WITHOUT_RUNTIME = _runtime_switch()
+_WITHOUT_RUNTIME: dict[str, Any] = _runtime_switch()
 _njit = partial(numba.njit, nogil=True, error_model="numpy")  # worker threads run side by side
 compiled = _compiler(partial(_njit, **_WITHOUT_RUNTIME))
 inlined: Any = _njit(**_WITHOUT_RUNTIME, forceinline=True)  # and so kept with its caller

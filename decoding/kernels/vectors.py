@@ -12,7 +12,6 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
@@ -62,7 +61,7 @@ def load(_: Any, source: Any, start: Any, size: Any) -> Any:
 
     def emit(context: Any, b: Any, _: Any, arguments: Any) -> Any:
         kind = ir.VectorType(stored or result.compiled.element, result.size)
-        values = b.load(_at(context, b, source, *arguments[:2], kind), align=2)
+        values = b.load(_at(context, b, source, arguments, kind), align=2)
         if source.dtype == numba.int16:
             bits = Vector(result.size, True).compiled
             return b.bitcast(b.shl(b.zext(values, bits), bits(16)), result.compiled)
@@ -83,7 +82,7 @@ def store(_: Any, target: Any, start: Any, vector: Any) -> Any:
             values = _call(b, f"llvm.rint.v{vector.size}f32", values.type, values)
             values = b.fptosi(values, Vector(vector.size, True).compiled)
             values = b.trunc(values, ir.VectorType(_i16, vector.size))
-        b.store(values, _at(context, b, target, *arguments[:2], values.type), align=2)
+        b.store(values, _at(context, b, target, arguments, values.type), align=2)
 
     return numba.void(target, numba.int64, vector), emit
 
@@ -93,7 +92,7 @@ def prefetch(_: Any, source: Any, place: Any) -> Any:
     """Start fetching that place into the second-level cache. It need not exist."""
 
     def emit(context: Any, b: Any, _: Any, arguments: Any) -> None:
-        address = _at(context, b, source, *arguments, _i8)
+        address = _at(context, b, source, arguments, _i8)
         _call(b, "llvm.prefetch.p0", ir.VoidType(), address, _i32(0), _i32(2), _i32(1))
 
     return numba.void(source, numba.int64), emit
@@ -108,6 +107,11 @@ def _mask_above(_: Any, vector: Any, floor: Any) -> Any:
     return numba.uint64(vector, numba.float32), emit
 
 
+@primitive
+def _lowest_bit(_: Any, mask: Any) -> Any:
+    return numba.int64(mask), lambda c, b, _, x: b.cttz(x[0], cgutils.true_bit)
+
+
 @inlined
 def list_above(values: NDArray, floor: float, places: NDArray, count: int) -> int:
     """Puts the places of `values` above `floor`, or NaN, into `places` from `count` on."""
@@ -115,7 +119,7 @@ def list_above(values: NDArray, floor: float, places: NDArray, count: int) -> in
     for start in range(0, whole, 64):
         mask = _mask_above(load(values, start, 64), floor)
         while mask:
-            places[count] = start + np.int64(trailing_zeros(mask))
+            places[count] = start + _lowest_bit(mask)
             mask, count = mask & (mask - np.uint64(1)), count + 1
     for place in range(whole, len(values)):
         if not values[place] <= floor:
@@ -184,7 +188,9 @@ def _multiply(left, right):  # type: ignore[no-untyped-def]
     return (lambda left, right: _arithmetic("fmul", left, right)) if type(left) is Vector else None
 
 
-def _at(context: Any, b: Any, source: Any, value: Any, place: Any, kind: Any) -> Any:
+def _at(context: Any, b: Any, source: Any, arguments: Any, kind: Any) -> Any:
+    """The address that the first two arguments give, of an array or pointer and a place in it."""
+    value, place = arguments[:2]
     if isinstance(source, types.Array):
         assert source.is_c_contig
         value = context.make_array(source)(context, b, value).data
