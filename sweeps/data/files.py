@@ -132,7 +132,7 @@ def _from_manifest(file: File, table: Table, layout: Layout, request: Request) -
     _check_widths(table, layout)
     for row in table.rows:
         _is_left_out(table, layout, [], row)  # refuses a record that lacks a field
-    names, clips = manifests.clips(Path(file).expanduser(), table, layout["src"][0])
+    names, clips = manifests.clips(Path(file).expanduser(), table, layout)
     others = {role: columns for role, columns in layout.items() if role != "src"}
     texts = [Texts("src", table.label(layout["src"][0]), names), *_texts(table, others, table.rows)]
     return FileContent(

@@ -26,6 +26,8 @@ _TRANSCRIPT = ("text", "sentence", "transcript(ion)?s?", "rawtranscription", "no
 _TRANSLATION = ("translation", "(tgt|target)text")
 _SPEAKER = ("speaker(id)?", "clientid", "spk(id)?")
 _LANGUAGE = ("locale", "lang(uage)?", "sourcelang")
+_END = "(end|stop)(time|s|sec|seconds|ms)?"
+_GIVE_TIMES = "For parts of a recording, give the columns offset and duration, in seconds."
 
 
 def is_manifest_header(cells: Sequence[str]) -> bool:
@@ -68,24 +70,25 @@ def languages(table: Table, layout: Layout) -> Direction:
     return stated.pop() if len(stated) == 1 and is_transcribed else None, None
 
 
-def clips(manifest: Path, table: Table, column: int) -> tuple[list[str], list[Clip]]:
+def clips(manifest: Path, table: Table, layout: Layout) -> tuple[list[str], list[Clip]]:
     """Each row's name and clip. An `offset` means `duration` seconds from there, as in NeMo."""
     offsets, durations = _named(table.names, "offset"), _named(table.names, "duration")
+    column = layout["src"][0]
     names = [" ".join((row.cell(column) or "").strip().splitlines()) for row in table.rows]
     for row in (row for row, name in zip(table.rows, names, strict=True) if not name):
         raise InputError(f"{table.unit} {row.number:,} names no audio file.")
+    if offsets and not durations and (ends := _named(table.names, _END)):
+        raise InputError(f"Its column {table.label(ends[0])!r} is not read. {_GIVE_TIMES}")
+    paths = _located(manifest, names)
+    starts = [_seconds(table, row, offsets) for row in table.rows]
+    in_parts = {path for path, start in zip(paths, starts, strict=True) if start}
     found = []
-    for row, path in zip(table.rows, _located(manifest, names), strict=True):
-        start = _seconds(table, row, offsets)
-        length = None if start is None else _seconds(table, row, durations)
+    for row, path, start in zip(table.rows, paths, starts, strict=True):
+        # A recording's first part often leaves its offset out.
+        is_part = start is not None or path in in_parts
+        length = _seconds(table, row, durations) if is_part else None
         found.append(Clip(path, start or 0.0, (start or 0.0) + length if length else None))
-    for start in (
-        _named(table.names, "(start|begin)(time)?") if len(set(found)) < len(found) else ()
-    ):
-        raise InputError(
-            f"Its rows name parts of one recording by {table.label(start)!r}, whose unit is not "
-            "known. Give the columns offset and duration, in seconds."
-        )
+    _refuse_unread_parts(table, found, layout.get("ref", []))
     if _named(table.names, "audiobytes") and not Path(found[0].path).is_file():
         raise InputError("Its audio is stored inside it. Save each recording as a file.")
     return [str(clip._replace(path=name)) for clip, name in zip(found, names, strict=True)], found
@@ -107,6 +110,18 @@ def seconds(text: str) -> float | None:
     with suppress(ValueError):
         return float(text) if 0 <= float(text) < math.inf else None
     return None
+
+
+def _refuse_unread_parts(table: Table, found: list[Clip], references: list[int]) -> None:
+    """Rows that give one clip different texts mean parts of it, by columns that are not read."""
+    first: dict[Clip, Row] = {}
+    for row, clip in zip(table.rows, found, strict=True):
+        earlier = first.setdefault(clip, row)
+        if any(earlier.cell(i) != row.cell(i) for i in references):
+            raise InputError(
+                f"{table.unit}s {earlier.number:,} and {row.number:,} give different texts for "
+                f"{clip}. {_GIVE_TIMES} Several references go in columns of their own."
+            )
 
 
 def _are_audio(cells: list[str]) -> bool:

@@ -81,6 +81,14 @@ def test_parts_of_one_recording_are_different_sentences():
         assert len(set(corpus.sources)) == 3 and corpus.docs is None
 
 
+def test_a_first_part_needs_no_offset():
+    rows = [("/a.wav", {}), ("/a.wav", {"offset": 2}), ("/b.wav", {}), ("/b.wav", {})]
+    usual = {"text": "x", "duration": 2}
+    save("parts.jsonl", (json.dumps({"audio_filepath": f} | usual | more) for f, more in rows))
+    whole = Clip("/b.wav")  # whose duration may be rounded
+    assert load_corpus("parts.jsonl").clips == [("/a.wav", 0, 2), ("/a.wav", 2, 4), whole, whole]
+
+
 def test_plain_lists_and_tables_without_a_header():
     plain = load_corpus(src=save("files.txt", ["1.wav", "2.WAV"]), ref=save("ref.txt", "ab"))
     table = load_corpus(save("test.tsv", ["1.wav\ta", "2.WAV\tb"]))
@@ -129,6 +137,9 @@ def test_faults_in_kaldis_files(file, lines, message):
         (["path,text", "1.wav,a", ",b"], None, "Line 3 names no audio file"),
         (["file_name,speaker_id", "1.wav,a", "2.wav,b"], None, "no column is called text"),
         (["path,text,start,end", "1.wav,a,0,2", "1.wav,b,2,5"], None, "offset and duration"),
+        (["path,text,from,to", "1.wav,a,0,2", "1.wav,b,2,5"], None, "Lines 2 and 3 give different"),
+        (["path,text,channel", "1.wav,a,0", "1.wav,b,1"], None, "different texts for .*1.wav"),
+        (["path,text,offset,end", "1.wav,a,0,2", "1.wav,b,2,5"], None, "'end' is not read"),
         (["path,text,offset", "1.wav,a,-1"], None, "the offset '-1'"),
         (["path,text,locale", "1.wav,a,de"], "en", "spoken language as German"),
         (['{"audio_filepath": "1.wav", "duration": 2}'], None, "columns.ref=N"),
