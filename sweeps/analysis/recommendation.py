@@ -125,11 +125,16 @@ def _settled(sweep: ScoredSweep, use: int, cells: list[int], costs: list[float])
 
 
 def _to_settle(sweep: ScoredSweep, use: int, others: list[int], reach: list[float]) -> int | None:
-    """The sentences on which the closest rival would be found out, were it `detect` better."""
+    """The sentences on which the closest rival would be found out, were it `detect` better.
+
+    On few sentences, the one that could gain the most may be a cell that has yet to differ, which
+    is quickly settled. So the best-scoring rival, which the answer names, must be settled too.
+    """
     if not _can_extrapolate(sweep):
         return None
-    errors = sweep.family.errors((use, others[int(np.argmax(reach))]))
-    needed = _detection(sweep, *errors, max(sweep.family.tests, 1)).sentences_needed
+    errors = (sweep.family.errors((use, others[each])) for each in (0, int(np.argmax(reach))))
+    tests = max(sweep.family.tests, 1)
+    needed = max(_detection(sweep, *each, tests).sentences_needed for each in errors)
     return needed if needed > len(sweep.outputs.lines) else None
 
 

@@ -153,6 +153,19 @@ def test_agreement_on_a_few_sentences_decides_nothing(spoiled):
     assert found["sentences_needed"] > 500 and summary["power"]["alone"]["sentences_needed"] > 500
 
 
+def test_a_cell_that_has_yet_to_differ_settles_nothing_sooner():
+    references = REFERENCES[:6]
+    spoiled = spoil(references, 0.25, seed=2)
+    mended = [*references[:1], *spoiled[1:]]
+
+    def needed(**more):
+        cells = {"base": spoiled, "rival": mended} | more
+        found = summary_of(sweep_of(references, cells), metrics=("wer",))["recommendation"]
+        return found["sentences_needed"]
+
+    assert needed(twin=spoiled) >= needed() > 6
+
+
 def test_a_large_gain_decides_even_a_small_sweep():
     assert summary_of(by_width({1: 0.6, 5: 0.1}, REFERENCES[:30]))["recommendation"]["decided"]
 
