@@ -44,6 +44,7 @@ class CheckedVocabulary:
         """`outputs` is the size of the decoder's vocabulary, if it has one of its own."""
         self._checkpoint, self._ours = checkpoint, ours
         self._loaded: TransformersVocabulary | None = None
+        self._compared: set[int] = set()  # a program may decode the same sentences many times
         self._note = Note("tokenizer", checkpoint.small_hashes, _readers())
         self._verdict = self._note.read()
         if self._verdict is None:
@@ -75,9 +76,10 @@ class CheckedVocabulary:
             return self._theirs().split(texts)
         ours, met = self._ours.split(texts), set(self._verdict["characters"])
         new = set().union(*texts) - met
-        if not (new or self._loaded):
+        if not (new or self._loaded) or hash(tuple(texts)) in self._compared:
             return ours
         theirs = self._theirs().split(texts)
+        self._compared.add(hash(tuple(texts)))
         if new or ours != theirs:
             self._verdict |= {"splits": ours == theirs, "characters": "".join(met | new)}
             self._note.write(self._verdict)

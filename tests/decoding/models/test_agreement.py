@@ -72,6 +72,13 @@ def test_the_users_sentences_are_checked(tiny, own_cache, monkeypatch, word, is_
     assert load(tiny("t5")).tokenizer.encode([f"Hello {word}"]) == [found]
 
 
+def test_the_same_sentences_are_checked_once(tiny, own_cache, monkeypatch):
+    tokenizer = load(tiny("t5")).tokenizer
+    first = tokenizer.encode(SENTENCES)
+    monkeypatch.delattr(agreement.TransformersVocabulary, "split")
+    assert tokenizer.encode(SENTENCES) == first
+
+
 def test_other_text_for_the_same_tokens_changes_the_fingerprint(tiny, own_cache, monkeypatch):
     healthy = load(tiny("t5"))
     monkeypatch.setattr(JsonVocabulary, "join", lambda _, outputs: ["?"] * len(outputs))
