@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn import functional
 
 from decoding.kernels import int8
 from decoding.kernels.compiled import vectorized, widened
@@ -24,6 +25,7 @@ from decoding.protocol import Indices
 
 _SMALLEST = 4_096  # tokens in a vocabulary that is worth it
 _MOST = 1 / 4  # of the vocabulary: with more to compute again, the plain product is faster
+_WORTH_PACKING = 48  # rows that have needed the plain product
 _BYTES = 2**24  # of rough scores at a time
 _CACHED = 2**18  # bytes of weights at a time
 
@@ -41,15 +43,19 @@ class Screened:
         """`weight` is kept as it is, and may be 16 bits wide."""
         self.weight = weight.contiguous()
         self.bias = torch.zeros(len(weight)) if bias is None else bias.float().clone()
-        self.rough = Whitened(weight, self.bias)
+        self.rough, self._plain_rows = Whitened(weight, self.bias), 0
 
     @cached_property
     def plain(self) -> Wide:
-        """Packed only if some row needs it."""
         return Wide(self.weight, self.bias, "fp32")
 
     def tiles(self, hidden: Tensor) -> Iterator[Tensor]:
-        return self.plain.tiles(hidden)
+        """Packing takes the weights' memory again, which a few stray rows are not worth."""
+        self._plain_rows += len(hidden)
+        if self._plain_rows > _WORTH_PACKING:
+            return self.plain.tiles(hidden)
+        parts = zip(self.weight.split(TILE), self.bias.split(TILE), strict=True)
+        return (functional.linear(hidden, weight.float(), bias) for weight, bias in parts)
 
     def summarize(self, hidden: Tensor, named: Indices, keeps_first: NDArray, size: int) -> Summary:
         (tokens, values), rows, vocabulary = (

@@ -91,6 +91,15 @@ def test_a_flat_tail_does_not_matter_below_an_eos_that_cannot_be_banned(monkeypa
     np.testing.assert_allclose(found[1][:, :-1], expected[1][:, :-1], atol=1e-4, rtol=0)
 
 
+def test_a_few_plain_rows_do_not_pack_the_weights():
+    weight, bias, hidden = layer(4)
+    screened = Screened(weight.half(), bias)
+    few = torch.cat(list(screened.tiles(hidden[:3])), dim=1)
+    assert "plain" not in vars(screened)
+    torch.testing.assert_close(few, torch.cat(list(screened.tiles(hidden)), dim=1)[:3])
+    assert "plain" in vars(screened)
+
+
 def test_masked_tokens_and_nan():
     weight, bias, hidden = layer(4)
     bias[100:300], bias[400] = -torch.inf, -1e9
