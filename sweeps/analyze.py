@@ -22,10 +22,11 @@ from sweeps.command import plain_errors
 from sweeps.data.systems import File
 from sweeps.folder import SUMMARY, file_stem
 from sweeps.options import HELP
+from sweeps.overwriting import refuse_overwriting
 from sweeps.publish import Publisher
 from sweeps.report.flat import flat_records
 from sweeps.report.view import View
-from sweeps.subjects import Subject, read_subjects, refuse_overwriting
+from sweeps.subjects import Subject, read_subjects
 from sweeps.summary import Summary
 
 if TYPE_CHECKING:
