@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from decoding import CtcSettings
+from decoding.ctc.settings import LM_KEYS
 from sweeps.analysis.recommendation import EQUAL_COST
 from sweeps.deploy import caveat
 from sweeps.folder import search_of
@@ -56,10 +57,11 @@ def _answer(view: View) -> list[str]:
         only = f"{_named(view, use)} scores {_score(view, use)}."
         alone = "There is no other search to compare it with."
         sentences = [only, _ALL_DROPPED if view.summary.dropped else alone]
-        sentences += [describe_confirmation(view), caveat(view.summary, use)]
+        sentences += [_forgotten_lm(view), describe_confirmation(view), caveat(view.summary, use)]
         return list(filter(None, sentences))
     sentences = [
         _choice(view, use),
+        _forgotten_lm(view),
         describe_confirmation(view),
         _lucky_model(view),
         _agreement(view, use),
@@ -164,6 +166,14 @@ def _certainty(view: View, found: Recommendation, use: CellSummary) -> str:
         opening = f"It scored best{within}, but that may be chance:"
     shortfall = f"{view.score(found.shortfall)} {view.label()}"
     return f"{opening} another could prove up to {shortfall} better."
+
+
+def _forgotten_lm(view: View) -> str:
+    """Otherwise it would seem that the weight had been tuned, and does not matter."""
+    swept = [key for key in LM_KEYS if key in view.grid.axes]
+    if not swept or any(cell.settings.get("lm") for cell in view.cells):
+        return ""
+    return f"To tune {' and '.join(swept)}, add an n-gram model with lm=FILE."
 
 
 def _lucky_model(view: View) -> str:

@@ -141,6 +141,17 @@ def test_outputs_are_stored_under_the_ngrams_content(speak, capsys):
     assert "from the store" not in capsys.readouterr().out
 
 
+def test_a_sweep_of_weights_says_that_it_lacks_an_ngram_model(speak, clips, capsys, monkeypatch):
+    [heard] = texts(speak("beam_size=100"))  # as references, so that WER can decide
+    rows = ({"audio_filepath": file, "text": text} for file, text in zip(clips, heard, strict=True))
+    Path("test.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    monkeypatch.setattr("decoding.ctc.fit._LEAST_KNOWN", 0)  # of such references' words
+    for keys, lacks in {"": True, "beam_size=10,100": True, "lm=null,lm.arpa": False}.items():
+        speak(f"lm_weight=0,1 {keys}")
+        closing = " ".join(capsys.readouterr().out.split())
+        assert ("To tune lm_weight, add an n-gram model" in closing) == lacks
+
+
 def test_a_folder_has_only_ctcs_keys_and_repeats_itself(speak):
     out = speak("lm=null,lm.arpa word_bonus=0,3 strategy=greedy,beam n_best=2")
     summary = read_summary(out)
