@@ -144,7 +144,7 @@ def looping_recommended(sweep, size, trials):
     for _ in range(trials):
         index, sample = both[:, stream.integers(both.shape[1], size=size)], copy.copy(sweep)
         sample.design, sample.search = independent(size), number_groups([0, 1])
-        sample.family = family(sweep, index, sample.design, [(0, 1)])
+        sample.families = {sweep.main.metric.name: family(sweep, index, sample.design, [(0, 1)])}
         sample.main = sample.family.scores
         sample.merit, sample.best = sample.main.whole, int(sample.main.whole.argmax())
         chosen += recommend(sample).use == "looping"
