@@ -12,7 +12,6 @@ from torch import Tensor
 
 from decoding.kernels.compiled import capped, compiled, exp, vectorized_allocating, widened
 from decoding.kernels.memory import as_array, empty
-from decoding.kernels.threads import by_rows
 
 
 class Reach(NamedTuple):
@@ -57,21 +56,19 @@ def attend(queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, heads: He
     bias     [distances, heads], by how far back an entry is; the last row serves all beyond
     """
     key_heads, width = cache.shape[2:]
-    rows, longest = reach.entries.shape
-    mixed, log_sums = empty(rows, heads.count * width), empty(rows, heads.count)
-    kernel = _kernel(heads.count, key_heads, width)
-    arrays = [each.numpy() for each in (queries, *reach, mixed, log_sums)]
-    pool = as_array(cache).reshape(-1, 2 * key_heads * width)
-    rules = (
+    mixed = empty(queries.shape[0], heads.count * width)
+    log_sums = empty(queries.shape[0], heads.count)
+    _kernel(heads.count, key_heads, width)(
+        queries.numpy(),
+        as_array(cache).reshape(-1, 2 * key_heads * width),
+        reach.entries.numpy(),
+        reach.lengths.numpy(),
         bias.numpy(),
         np.float32(heads.scale),
-        heads.window or longest,
+        heads.window or reach.entries.shape[1],
         np.float32(heads.cap or 0),
-    )
-    by_rows(
-        lambda own: kernel(*(each[own] for each in arrays), pool, *rules),
-        rows,
-        rows * longest * pool.strides[0],
+        mixed.numpy(),
+        log_sums.numpy(),
     )
     return Attended(mixed, log_sums)
 
@@ -87,15 +84,15 @@ def _kernel(heads: int, key_heads: int, width: int) -> Callable[..., None]:
     @vectorized_allocating
     def kernel(
         queries: NDArray,
+        cache: NDArray,
         entries: NDArray,
         lengths: NDArray,
-        mixed: NDArray,
-        log_sums: NDArray,
-        cache: NDArray,
         bias: NDArray,
         scale: np.float32,
         window: int,
         cap: np.float32,
+        mixed: NDArray,
+        log_sums: NDArray,
     ) -> None:
         flat = np.zeros((entries.shape[1] + 32) * heads, np.float32)
         weights = flat.reshape(-1, heads)  # [position, head]

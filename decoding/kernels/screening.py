@@ -19,7 +19,6 @@ from decoding.kernels.linear import TILE, Wide
 from decoding.kernels.memory import as_array
 from decoding.kernels.shortlist import Shortlists, shortlists
 from decoding.kernels.summary import Summary, blank_summary, summarize
-from decoding.kernels.threads import by_rows
 from decoding.kernels.whitening import Whitened
 from decoding.protocol import Indices
 
@@ -83,12 +82,8 @@ class Screened:
         room = (max(chosen.counts.max(), first) // 128 + 1) * 128
         exact = np.full((rows, room), -np.inf, np.float32)
         weight, bias = as_array(self.weight), self.bias.numpy()
-        arrays = hidden.numpy(), chosen.tokens, chosen.counts, np.zeros(rows, np.int64), exact
-        by_rows(
-            lambda own: _recompute(*(each[own] for each in arrays), weight, bias, first),
-            rows,
-            chosen.counts.sum() * weight.strides[0],
-        )
+        done = np.zeros(rows, np.int64)
+        _recompute(hidden.numpy(), chosen.tokens, chosen.counts, done, exact, weight, bias, first)
         in_front = np.where(named < 0, -1, np.arange(first))
         exact[:, :first][named < 0] = -np.inf
         columns, values = summarize([torch.from_numpy(exact)], in_front, size)

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from decoding.kernels.compiled import compiled, exp, vectorized
 from decoding.kernels.microkernel import FIXED_POINT
-from decoding.kernels.threads import by_rows
 from decoding.kernels.vectors import list_above
 from decoding.kernels.whitening import Rough
 from decoding.protocol import Indices
@@ -35,15 +34,8 @@ def shortlists(
     found = Shortlists(
         np.empty((rows, first + most), np.int32), np.zeros(rows, np.int64), np.zeros(rows)
     )
-
-    def choose(own: slice) -> None:
-        _choose(
-            *(each[own] for each in (*rough[:3], named, keeps_first, *found)),
-            *(rough.worst, rough.crowds, max(size, _FEWEST), most),
-            np.empty(vocabulary, np.float32),
-        )
-
-    by_rows(choose, rows, 16 * rows * vocabulary)
+    masses = np.empty(vocabulary, np.float32)
+    _choose(*rough, named, keeps_first, max(size, _FEWEST), most, masses, *found)
     return found
 
 
@@ -52,16 +44,16 @@ def _choose(
     scores: NDArray,
     offsets: NDArray,
     errors: NDArray,
-    named: NDArray,
-    keeps_first: NDArray,
-    tokens: NDArray,
-    counts: NDArray,
-    rest: NDArray,
     worst: float,
     crowds: NDArray,
+    named: NDArray,
+    keeps_first: NDArray,
     wanted: int,
     most: int,
     masses: NDArray,
+    tokens: NDArray,
+    counts: NDArray,
+    rest: NDArray,
 ) -> None:
     for row, error in enumerate(errors):
         own, count = scores[row, : len(masses)], named.shape[1]

@@ -11,7 +11,6 @@ from decoding.kernels.compiled import compiled
 from decoding.kernels.memory import as_array, empty
 from decoding.kernels.panels import in_panels
 from decoding.kernels.products import Linear, float_product, narrowest
-from decoding.kernels.threads import by_rows
 from decoding.kernels.vectors import LANES, add_products, list_above, load, prefetch, store
 
 _DENSEST = 0.2  # beyond this share of active inputs, the dense product is faster
@@ -41,12 +40,7 @@ class AfterRelu(Linear):
         if not _gather_positive(inputs.contiguous().numpy(), starts, *active):
             return self.dense(inputs.relu_())
         outputs = empty(rows, self.bias.shape[0])
-        layer, out = (as_array(self.panels), self.bias.numpy()), outputs.numpy()
-        by_rows(
-            lambda own: _multiply(starts[:-1][own], starts[1:][own], *active, *layer, out[own]),
-            rows,
-            starts[-1] * out.strides[0],
-        )
+        _multiply(starts, *active, as_array(self.panels), self.bias.numpy(), outputs.numpy())
         return outputs[:, : self.outputs] if self.outputs % _PANEL else outputs
 
 
@@ -66,18 +60,17 @@ def _gather_positive(inputs: NDArray, starts: NDArray, places: NDArray, values: 
 @compiled
 def _multiply(
     starts: NDArray,
-    ends: NDArray,
     places: NDArray,
     values: NDArray,
     panels: NDArray,
     bias: NDArray,
     out: NDArray,
 ) -> None:
-    width, last = panels.shape[1], ends[-1] - 1
+    width, last = panels.shape[1], starts[-1] - 1
     for panel in range(len(panels)):
         for row in range(len(out)):
             total = load(bias, panel * _PANEL, _PANEL)
-            for active in range(starts[row], ends[row]):
+            for active in range(starts[row], starts[row + 1]):
                 soon = (panel * width + places[min(active + 16, last)]) * _PANEL
                 for offset in range(0, _PANEL, 32):
                     prefetch(panels, soon + offset)

@@ -62,15 +62,6 @@ def test_no_bit_depends_on_the_other_rows_or_the_threads(monkeypatch, precision,
     assert layer(inputs).equal(alone)
 
 
-def test_threads_share_the_rows_and_pass_errors_on():
-    torch.set_num_threads(3)
-    done = []
-    threads.by_rows(lambda own: done.extend(range(10)[own]), 10, 2**40)
-    assert sorted(done) == list(range(10))
-    with pytest.raises(ZeroDivisionError):
-        threads.by_rows(lambda own: 1 / own.start, 10, 2**40)
-
-
 def test_weights_and_inputs_may_lie_column_by_column():
     weight, bias, inputs = torch.rand(32, 1).T, torch.ones(1), torch.randn(32, 9).T - 1.5
     assert error(linear.make_linear(weight, bias, "int8")(inputs), inputs, weight, bias) < 0.03
