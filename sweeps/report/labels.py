@@ -17,10 +17,11 @@ class Labels:
         self.values = {axis: shortened(list(map(spelled, grid.values[axis]))) for axis in grid.axes}
         # Files, and joined sweeps that repeat a setting, are not told apart by the axes.
         self.follow_axes = bool(grid.axes) and all(grid.move(c, {}) == c for c in range(len(names)))
-        # Listed cells that each set a few of many keys are best known by those few.
-        if len(" ".join(grid.axes)) > _KEYS_WIDTH:
+        self._short_names = shortened(names)
+        # Listed cells that each set a few of many keys are best known by those few, unless
+        # shortening leaves only a number to tell them apart.
+        if len(" ".join(grid.axes)) > _KEYS_WIDTH and not self._short_names[0].startswith("#"):
             self.follow_axes &= all(f"{axis}=" in name for axis in grid.axes for name in names)
-        self._short_names = [] if self.follow_axes else shortened(names)
 
     def value(self, cell: int, axis: str) -> str:
         return self.values[axis][self._grid.places[cell][axis]]

@@ -16,3 +16,10 @@ def test_a_folders_config_repeats_cells_that_are_no_cross(sweep, capsys):
     assert [(c.settings, c.hypotheses) for c in again.cells] == [
         (c.settings, c.hypotheses) for c in first.cells
     ]
+
+
+def test_cells_whose_names_differ_only_in_the_middle_are_spelled_out(sweep, capsys):
+    ends = "beam_size:2,penalty:power,alpha:{},finished:stay,stop:safe"
+    listed = ",".join(f"{{{ends.format(alpha)}}}" for alpha in (1, 2))
+    sweep(f"cells=[{listed},{{strategy:sample,temperature:0.5}}]")
+    assert "beam_size=…" not in capsys.readouterr().out
