@@ -15,7 +15,7 @@ from sweeps.run.decode import gpu_count
 # Of the variables that choose the hub's cache, the GPUs, and the CPU's instructions.
 _VARIABLES = (
     *("HF_", "HUGGINGFACE", "TRANSFORMERS_", "XDG_CACHE", "HOME", "DECODING_SWEEP"),
-    *("CUDA_", "HIP_", "ROCR_", "NVIDIA_", "ATEN_", "ONEDNN_", "DNNL_"),
+    *("CUDA_", "HIP_", "ROCR_", "NVIDIA_", "ATEN_", "NUMBA_CPU_", "NUMBA_ENABLE_AVX"),
 )
 _GPU_FILES = ("nvidia*", "nvgpu", "kfd", "dxg")  # in /dev
 _SECOND = 10**9
