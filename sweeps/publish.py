@@ -141,8 +141,3 @@ class Publisher:
 def _write_scores(sweep: ScoredSweep, summary: Summary, folder: Path) -> None:
     if summary.data.scores:
         write_file(folder / summary.data.scores, encode_scores(sweep.scores_to_save()))
-
-
-def publish(outputs: SweepOutputs, options: AnalysisOptions, folder: Path | None) -> None:
-    with Publisher() as publisher:
-        publisher.analyse(outputs, options, folder)

@@ -1,7 +1,7 @@
 """A `Summary` from 8-bit scores, with float32 for every token that a search can see.
 
 The likeliest tokens of a row are computed again in float32: enough of them to hold its best ones,
-and to leave only a small error in the sum over the others. Nothing depends on another row.
+and to leave only a small error in the sum over the others. No other row has a say in that.
 """
 
 from collections.abc import Iterator
@@ -49,7 +49,10 @@ class Screened:
         return Wide(self.weight, self.bias, "fp32")
 
     def tiles(self, hidden: Tensor) -> Iterator[Tensor]:
-        """Packing takes the weights' memory again, which a few stray rows are not worth."""
+        """Packing takes the weights' memory again, which a few stray rows are not worth.
+
+        The two forms differ in their last bits.
+        """
         self._plain_rows += len(hidden)
         if self._plain_rows > _WORTH_PACKING:
             return self.plain.tiles(hidden)
@@ -57,11 +60,8 @@ class Screened:
         return (functional.linear(hidden, weight.float(), bias) for weight, bias in parts)
 
     def summarize(self, hidden: Tensor, named: Indices, keeps_first: NDArray, size: int) -> Summary:
-        (tokens, values), rows, vocabulary = (
-            blank_summary(named, size),
-            len(named),
-            len(self.weight),
-        )
+        tokens, values = blank_summary(named, size)
+        rows, vocabulary = len(named), len(self.weight)
         vouched, most = np.zeros(rows, bool), int(_MOST * vocabulary)
         parts = -(-rows // max(_BYTES // (2 * vocabulary), 64))
         for part in range(parts if 2 * size < most else 0):

@@ -13,9 +13,16 @@ from decoding import InputError
 from sweeps.analyze import analyze, main
 from sweeps.folder import read_folder
 from sweeps.options import AnalysisOptions
-from sweeps.publish import publish
 from sweeps.seeds import split_seeds
-from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, stored, sweep_of, width
+from tests.sweeps.analysis.synthetic import (
+    grid_of,
+    publish,
+    sentences,
+    spoil,
+    stored,
+    sweep_of,
+    width,
+)
 
 REFERENCES = sentences(40)
 TEXTS = {"ref": REFERENCES, "ref2": spoil(REFERENCES, 0.1, seed=5), "short": REFERENCES[1:]}

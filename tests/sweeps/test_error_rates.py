@@ -9,9 +9,9 @@ from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
 from sweeps.folder import read_folder
 from sweeps.options import AnalysisOptions
-from sweeps.publish import publish
 from sweeps.records import CellOutputs, Corpus, SweepOutputs
 from sweeps.seeds import split_seeds
+from tests.sweeps.analysis.synthetic import publish
 
 WORDS = ["a", "an", "ant", "tan", "nat", "tent", "net"]
 

@@ -8,9 +8,8 @@ import pytest
 from decoding import InputError
 from sweeps.folder import read_folder, read_summary, search_of, write_texts
 from sweeps.options import AnalysisOptions
-from sweeps.publish import publish
 from sweeps.summary import decode, encode
-from tests.sweeps.analysis.synthetic import sentences, stored, summary_of, sweep_of
+from tests.sweeps.analysis.synthetic import publish, sentences, stored, summary_of, sweep_of
 
 FORMAT_1 = Path(__file__).parent / "analysis" / "format-1"
 QUICK = AnalysisOptions(report=False)

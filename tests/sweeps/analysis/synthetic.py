@@ -10,6 +10,7 @@ from decoding import resolve
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
 from sweeps.options import AnalysisOptions
+from sweeps.publish import Publisher
 from sweeps.records import CellOutputs, Corpus, SweepOutputs
 from sweeps.seeds import split_seeds
 from sweeps.spelling import spelled
@@ -84,3 +85,8 @@ def comparison(summary, baseline, cell, metric="bleu"):
         if (row["baseline"], row["cell"], row["metric"]) == (baseline, cell, metric)
     )
     return found
+
+
+def publish(outputs, options, folder):
+    with Publisher() as publisher:
+        publisher.analyse(outputs, options, folder)

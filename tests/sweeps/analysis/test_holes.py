@@ -3,8 +3,15 @@
 from dataclasses import replace
 
 from sweeps.options import AnalysisOptions
-from sweeps.publish import publish
-from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, stored, summary_of, width
+from tests.sweeps.analysis.synthetic import (
+    grid_of,
+    publish,
+    sentences,
+    spoil,
+    stored,
+    summary_of,
+    width,
+)
 
 REFERENCES = sentences(60)
 

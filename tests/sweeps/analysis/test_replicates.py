@@ -9,12 +9,11 @@ from sweeps.analysis.study import ScoredStudy
 from sweeps.analysis.summary import summarize
 from sweeps.analyze import analyze, main
 from sweeps.options import AnalysisOptions
-from sweeps.publish import publish
 from sweeps.records import Replicate, Study
 from sweeps.report.advice import answer
 from sweeps.report.view import View
 from tests.sweeps.analysis import replicate_coverage
-from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, stored, width
+from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, stored, width
 
 OPTIONS = AnalysisOptions(average_over=("model", "data"), report=False)
 

@@ -7,8 +7,7 @@ import pytest
 
 from sweeps.analyze import main
 from sweeps.options import AnalysisOptions
-from sweeps.publish import publish
-from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, width
+from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, width
 from tests.sweeps.deploy.test_caveats import T5
 
 REFERENCES = sentences(40)

@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from sweeps.analyze import main
 from sweeps.options import AnalysisOptions
-from sweeps.publish import publish
+from tests.sweeps.analysis.synthetic import publish
 from tests.sweeps.report.samples import HOSTILE, alpha_sweep, hostile_sweep
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")

@@ -20,7 +20,6 @@ from sweeps.analyze import main
 from sweeps.folder import read_summary
 from sweeps.metrics import LENGTH
 from sweeps.options import AnalysisOptions
-from sweeps.publish import publish
 from sweeps.report import pairs
 from sweeps.report.advice import answer
 from sweeps.report.alpha import leading_finding
@@ -30,7 +29,7 @@ from sweeps.report.page import render_page
 from sweeps.report.paper import paper_table
 from sweeps.report.tables import difference_columns
 from sweeps.report.view import View
-from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, width
+from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, width
 from tests.sweeps.report.samples import (
     HOSTILE,
     REFERENCES,

@@ -7,12 +7,11 @@ import pytest
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
 from sweeps.options import AnalysisOptions
-from sweeps.publish import publish
 from sweeps.records import CellOutputs
 from sweeps.report.advice import answer, describe_selection
 from sweeps.report.view import View
 from sweeps.spelling import shortened
-from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
+from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, sweep_of, width
 
 REFERENCES = sentences(200)
 RULES = ["stay", "retire", "shrink", "refill", "collect"]
