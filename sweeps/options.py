@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 from math import inf
-from typing import Any
+from typing import Any, Literal
 
 from decoding.keys import checked, key, one_of, several, text
 from sweeps.spelling import spelled
@@ -46,7 +46,10 @@ class AnalysisOptions:
         (), "Also score each group of these columns, as in [domain]", several(_column)
     )
     margin: float | None = key(
-        None, "The loss allowed to a cheaper cell. null: 0.3 BLEU, 0.2 WER, 1 EM", (0, inf)
+        None, "The charge for twice the cost. null: 0.3 BLEU, 0.2 WER, 1 EM", (0, inf)
+    )
+    cost: Literal["auto", "work", "throughput", "latency"] = key(
+        "auto", "work (counted), or throughput or latency (timed)"
     )
     max_cost: float | None = key(None, "Recommend at most this times the lowest cost", (1, inf))
     detect: float | None = key(

@@ -17,6 +17,9 @@ FORMAT = 2
 IDENTICAL = "identical outputs"
 UNDECIDED = "not distinguishable"
 
+# Summaries before format 3 counted only the model's rows.
+CostKind = Literal["work", "throughput", "latency", "rows"]
+
 
 class DataFiles(Struct):
     """The test set. Paths start at the sweep's folder."""
@@ -286,6 +289,7 @@ class Summary(Struct, kw_only=True):
     metrics: dict[str, MetricInfo]  # the deciding one first
     units: Units
     baseline: str
+    cost_kind: CostKind | None = None  # of every cell's `cost`
     recommendation: Recommendation | None
     no_recommendation: str | None = None  # why there is none, in words
     keys: list[KeyEffect] = field(default_factory=list)
