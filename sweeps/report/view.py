@@ -8,9 +8,11 @@ from sweeps.folder import search_of
 from sweeps.metrics import LENGTH, full_names
 from sweeps.report.labels import Labels
 from sweeps.scorers import is_users
-from sweeps.summary import CellSummary, Estimate, Summary
+from sweeps.summary import IDENTICAL, UNDECIDED, CellSummary, Estimate, Summary
 
 MISSING = "n/a"
+_VERDICTS = {UNDECIDED: "unclear", IDENTICAL: "identical"}
+_COST_NAMES = {"throughput": "time in batches", "rows": "model rows", None: "cost"}
 
 
 class View:
@@ -38,8 +40,20 @@ class View:
 
     @cached_property
     def costs_differ(self) -> bool:
-        """Not for files, nor for a CTC model, all of whose cells need the same frames."""
-        return len({cell.cost for cell in self.cells}) > 1
+        return len({cell.cost for cell in self.cells} - {None}) > 1
+
+    @property
+    def cost_name(self) -> str:
+        """What the costs count."""
+        kind = self.summary.cost_kind
+        return _COST_NAMES.get(kind) or str(kind)
+
+    def cost(self, cell: CellSummary) -> str:
+        return f"{cell.cost:.1f}×" if cell.cost else ""
+
+    def verdict(self, stored: str) -> str:
+        """The one word that people are shown for it."""
+        return _VERDICTS.get(stored, stored)
 
     @cached_property
     def searches(self) -> list[AnySettings]:
