@@ -86,6 +86,30 @@ class Footprint(NamedTuple):
     scores: float = 0  # each whole copy of a row's scores that a search needs besides
 
 
+class Size(NamedTuple):
+    """A model's multiply-adds."""
+
+    decoder: int  # for each token that it reads, or each of CTC's frames
+    projection: int = 0  # for each row's scores
+    encoder: int = 0  # for each position of a source
+    # For each pair of positions. Only the fast decoder counts these.
+    encoder_attention: int = 0
+    cross_attention: int = 0
+    decoder_attention: int = 0
+    positions: int | None = None  # of every source, if all are padded to one length
+
+    def work(self, source: Source) -> tuple[int, int]:
+        """Once for this source, and for each of its rows.
+
+        A row's attention to earlier output is left out, since stores do not hold rows' depths.
+        """
+        encoded, prompt = self.positions or source.size, max(len(source.context) - 1, 0)
+        token = self.decoder + encoded * self.cross_attention
+        once = encoded * (self.encoder + encoded * self.encoder_attention)
+        once += prompt * token + prompt * (prompt + 1) // 2 * self.decoder_attention
+        return once, token + prompt * self.decoder_attention + self.projection
+
+
 class Deferred(Protocol):
     """A step's scores, computed on request. A row that is never requested can be no parent.
 
@@ -142,6 +166,9 @@ class Network(Protocol):
     @property
     def returns_logprobs(self) -> bool:
         """Whether scores are log-probabilities already, rather than logits."""
+
+    @property
+    def size(self) -> Size | None: ...
 
     def footprint(self, source: Source, length: int) -> Footprint:
         """About how much memory a sentence needs once its rows are `length` tokens long."""
@@ -203,3 +230,4 @@ class Model:
     reads_audio: bool = False
     # While these files and folders stay as they are, or absent, its name loads the same model.
     origins: tuple[Path, ...] = ()  # none if that cannot be known
+    size: Size | None = None  # None: unknown, as for a user's own model
