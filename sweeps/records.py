@@ -23,7 +23,7 @@ class Corpus:
     docs: list[str] | None = None
     langs: str | None = None  # "en-de"
     origin: str = ""  # for people: the files and columns that were read
-    left_out: int = 0  # rows that the file itself marks as bad
+    left_out: int = 0  # rows that the file itself marks as not to be scored
     columns: dict[str, list[str]] = field(default_factory=dict)  # those that a prompt names
     is_speech: bool = False  # then `sources` name recordings, and `docs` are speakers
     clips: list[Clip] | None = None  # those recordings. A sweep's folder does not keep them
@@ -41,6 +41,11 @@ class Corpus:
         return ("speakers" if self.is_speech else "documents") if self.docs else "sentences"
 
     @property
+    def needs_records(self) -> bool:
+        """Whether one line of text cannot hold each of `inputs`."""
+        return bool(self.columns) or any("\n" in source for source in self.sources or ())
+
+    @property
     def inputs(self) -> list[tuple[str, ...]] | None:
         """Each source with its columns: all that a model may read of a sentence."""
         return (
@@ -52,10 +57,10 @@ class Corpus:
 class CellOutputs:
     name: str  # the swept keys and their values: "beam_size=5 alpha=0.6"
     settings: dict[str, Any]  # every resolved key, as JSON values: model, preset, search keys
-    hypotheses: list[str]  # as scored: one per decoded line, with no line breaks
+    hypotheses: list[str]  # as scored: one per decoded line, after any `postprocess`
     search: AnySettings | None = None  # None for another toolkit's files
     same_as: str | None = None  # an earlier cell that is the same search, decoded once
-    # Counted while decoding: rows_alone, cut, and where they apply proved, search_errors, ...
+    # Counted while decoding: work, rows_alone, cut, and where they apply proved_share, times, ...
     measures: dict[str, float] = field(default_factory=dict)
     raw: list[str] | None = None  # as generated, where that differs from `hypotheses`
 
@@ -71,6 +76,7 @@ class DroppedCell:
     behind: float  # on those sentences, in the deciding metric
     at_least: float  # what that gap is shown to exceed
     judged_by: str  # the deciding metric, and the options that change it or who may lead
+    doublings: float | None = None  # of cost, at most, from it to the leader. From format 3 on
 
 
 class NGramInfo(TypedDict):
@@ -98,6 +104,8 @@ class Provenance(TypedDict, total=False):
     data_hash: str
     versions: dict[str, Any]
     device: str
+    given: list[str]  # the search keys that the user set, rather than a preset or the checkpoint
+    timed_in: str  # the toolkit and machine of the cells' times. Times from two cannot be compared
     postprocess_folders: dict[str, str]  # where each function was imported from
     confirms: str  # the test set on which these cells were chosen, if this one only confirms them
     replicate: str  # its name, if a study averages over this sweep and others
