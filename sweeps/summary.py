@@ -5,14 +5,15 @@ import math
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from decoding import InputError
 from sweeps.options import AnalysisOptions
 from sweeps.records import DroppedCell, Provenance, UnitKind
 
-# Format 1 lacked the fields that have defaults here, and its intervals each held for one pair.
-FORMAT = 2
+# Earlier formats lacked fields that have defaults here. In format 1 each interval held for one
+# pair. Before format 3, the cell to use was the cheapest that no other was shown to beat.
+FORMAT = 3
 
 IDENTICAL = "identical outputs"
 UNDECIDED = "not distinguishable"
@@ -36,10 +37,11 @@ class DataFiles(Struct):
     is_speech: bool = False
     groups: str | None = None  # the columns of `breakdown`
     scores: str | None = None  # each output's, by the user's metrics and COMET
+    recordings: str | None = None  # where each one was, so that the report can play it
 
     @property
     def files(self) -> list[str]:
-        optional = self.sources, self.docs, self.columns, self.groups, self.scores
+        optional = self.sources, self.docs, self.columns, self.groups, self.scores, self.recordings
         return [*filter(None, optional), *self.references]
 
 
@@ -147,7 +149,7 @@ class CellSummary(Struct):
     metrics: dict[str, int | float]  # with the measures
     per_seed: dict[str, list[float]]
     against_best: dict[str, Estimate]
-    cost: float | None = None  # model rows, as a multiple of the cheapest cell's
+    cost: float | None = None  # as a multiple of the cheapest cell's. None: not counted or timed
     raw: str | None = None  # a path: the outputs as generated, if `hypotheses` differ from them
     dropped_after: None = None  # in the file, the cells that a race dropped follow these
 
@@ -171,16 +173,17 @@ class Recommendation(Struct, kw_only=True):
     margin: float | None
     use: str
     best: str  # the highest score, whatever its cost
-    decided: bool  # no cell within `max_cost` can be more than the margin better
-    shortfall: float | None = None  # the most by which one can; None if the sweep sets no bound
-    sentences_needed: int | None = None  # to settle a difference of `detect`
+    decided: bool  # `shortfall` is within the margin
+    shortfall: float | None = None  # with 95% confidence, no cell within `max_cost` is more ahead
     rival: Comparison | None = None  # the highest other score within `max_cost`
-    next_cheaper: Comparison | None = None  # the highest score among cheaper cells
     over_budget: Comparison | None = None  # `best`, if `max_cost` rules it out
-    cheaper: str | None  # `use`, if it costs less than `best` and is shown to be within the margin
-    saving: float | None  # the share of the cost of `best` that this saves
     held_out: HeldOut | None
     edges: list[Edge]
+    # Only as formats 1 and 2 stored them.
+    cheaper: str | UnsetType | None = UNSET
+    saving: float | UnsetType | None = UNSET
+    next_cheaper: Comparison | UnsetType | None = UNSET
+    sentences_needed: int | UnsetType | None = UNSET
 
 
 Effect = Literal["matters", "unclear", "negligible", "no change", "untested"]
@@ -352,7 +355,11 @@ def decode(content: bytes, name: object) -> Summary:
             cells = stored["cells"]
             stored["cells"] = [cell for cell in cells if not cell.get("dropped_after")]
             stored["dropped"] = [cell for cell in cells if cell.get("dropped_after")]
-            return msgspec.convert(_migrated(stored) if version == 1 else stored, Summary)
+            if version == 1:
+                _migrate_format_1(stored)
+            if version < 3 and stored["cells"][0].get("cost"):
+                stored["cost_kind"] = "rows"
+            return msgspec.convert(stored, Summary)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{name} is not a sweep's summary: {error}.") from error
     raise InputError(
@@ -361,7 +368,7 @@ def decode(content: bytes, name: object) -> Summary:
     )
 
 
-def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
+def _migrate_format_1(stored: dict[str, Any]) -> None:
     """Format 1 keeps its figures and verdicts, and its number, so that readers can say so."""
     found = stored["recommendation"]
     found.setdefault("use", found["cheaper"] or found["best"])
@@ -372,4 +379,6 @@ def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
     if cheapest := min(rows):
         for cell, own in zip(stored["cells"], rows, strict=True):
             cell["cost"] = own / cheapest
-    return stored
+    for key in ("margin", "detect"):  # it spelled out their default, which suits only BLEU's scale
+        if stored["options"][key] == 0.3 and ":" in found["metric"]:
+            stored["options"][key] = None

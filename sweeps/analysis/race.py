@@ -5,23 +5,18 @@ from itertools import accumulate, chain
 
 import numpy as np
 
-from sweeps.analysis.paired import (
-    FEWEST_TO_RESAMPLE,
-    LEVEL,
-    RESAMPLES,
-    blocks,
-    resampled_t,
-    spread,
-    student,
-)
-from sweeps.analysis.recommendation import EQUAL_COST, margin_of, relative_costs
+from sweeps.analysis.bounds import one_sided
+from sweeps.analysis.costs import cost_classes, work_of
+from sweeps.analysis.paired import FEWEST_TO_RESAMPLE, LEVEL
+from sweeps.analysis.recommendation import contenders
 from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.validity import is_broken
+from sweeps.analysis.validity import cut_recordings, is_broken
 from sweeps.records import DroppedCell
 from sweeps.spelling import counted, label
 
 _FIRST_LOOK = 50
 _GROWTH = 1.5
+_WORK_MAY_GROW = 1.1  # beside the cheapest cell's, over the later sentences
 _LAST_SHARE = 0.75  # a later look would cost more than it can save
 
 
@@ -36,31 +31,56 @@ def looks(units: Sequence[int]) -> list[int]:
 
 
 def losers(sweep: ScoredSweep, looks: int) -> list[DroppedCell]:
-    """The cells that are shown, at one of so many looks, to trail the leader beyond the margin."""
-    leader = _leader(sweep)
-    if leader is None or sweep.design.units < FEWEST_TO_RESAMPLE:
+    """The cells that are shown, at one of so many looks, to trail a leader by more than both the
+    margin and the charge for its cost. Nothing is timed yet, so each class of cost has its own."""
+    if sweep.main.units < FEWEST_TO_RESAMPLE or cut_recordings(sweep):
         return []
-    margin, kept = margin_of(sweep) or 0, _kept_searches(sweep)
-    leads = sweep.merit[leader] - sweep.merit
-    least = leads - _most_overstated(sweep, leader, looks)
-    return [
-        DroppedCell(
-            name=sweep.names[cell],
-            settings=sweep.cells[cell].settings,
-            dropped_after=len(sweep.outputs.lines),
-            lost_to=sweep.names[leader],
-            behind=float(leads[cell]),
-            at_least=float(least[cell]),
-            judged_by=_judged_by(sweep),
-        )
-        for cell in np.flatnonzero(least > margin)
-        if sweep.search[cell] not in kept
-    ]
+    work, classes = np.array(work_of(sweep) or [1.0] * len(sweep.cells)), cost_classes(sweep)
+    # Whatever the cost turns out to be, a cell with no more work than this is within max_cost.
+    budget = (sweep.options.max_cost or np.inf) / _WORK_MAY_GROW
+    if sweep.options.max_cost and classes.max():
+        budget = 0
+    asked = set(sweep.search[[sweep.baseline, *chain(*sweep.requested)]].tolist())
+    worth, may_lead = sweep.merit - (sweep.margin or 0) * np.log2(work), set(contenders(sweep))
+
+    lost: dict[int, DroppedCell] = {}
+    for members in (np.flatnonzero(classes == each) for each in np.unique(classes)):
+        cheapest = members[work[members].argmin()]  # stays, since costs are measured by it
+        ranked = (cell for cell in members[np.argsort(-worth[members])] if cell in may_lead)
+        limit = max(budget, work[cheapest]) if budget else np.inf
+        leader = next((c for c in ranked if work[c] <= limit and not is_broken(sweep, c)), None)
+        if leader is None:
+            continue
+        critical, errors = one_sided(sweep, leader, members.tolist(), LEVEL / looks)
+        for cell, error in zip(members.tolist(), errors.tolist(), strict=True):
+            lead = float(sweep.merit[leader] - sweep.merit[cell])
+            found = DroppedCell(
+                name=sweep.names[cell],
+                settings=sweep.cells[cell].settings,
+                dropped_after=len(sweep.outputs.lines),
+                lost_to=sweep.names[leader],
+                behind=lead,
+                at_least=lead - critical * error,
+                judged_by=_judged_by(sweep),
+                doublings=float(np.log2(work[leader] / work[cell])),
+            )
+            is_kept = sweep.search[cell] in asked | {sweep.search[cheapest]}
+            may_replace = budget or work[leader] <= work[cell]
+            if may_replace and not is_kept and _has_lost(sweep, found):
+                lost[cell] = found
+    return [lost[cell] for cell in sorted(lost)]
+
+
+def _has_lost(sweep: ScoredSweep, cell: DroppedCell) -> bool:
+    doublings = cell.doublings
+    if doublings is None:  # the most that it can have been
+        doublings = float(np.log2(max(work_of(sweep) or [1])))
+    return cell.at_least > (sweep.margin or 0) * max(doublings, 1)
 
 
 def why_race_is_void(sweep: ScoredSweep) -> str | None:
     """Analysed by other rules, a cell that was dropped may be the one to use."""
-    margin, rules = margin_of(sweep) or 0, _judged_by(sweep)
+    rules = _judged_by(sweep)
     processed = {cell.settings.get("postprocess") for cell in sweep.cells}
     for cell in sweep.outputs.dropped:
         before = cell.settings.get("postprocess")
@@ -68,8 +88,8 @@ def why_race_is_void(sweep: ScoredSweep) -> str | None:
             cause = f"by {cell.judged_by}, not by {rules}"
         elif before not in processed and "postprocess" not in sweep.outputs.axes:
             cause = "with another postprocess"
-        elif cell.at_least <= margin:
-            cause = f"with a margin below {margin:g}"
+        elif not _has_lost(sweep, cell):
+            cause = f"without charging {sweep.margin or 0:g} for each doubling of cost"
         else:
             continue
         return (
@@ -80,40 +100,6 @@ def why_race_is_void(sweep: ScoredSweep) -> str | None:
 
 
 def _judged_by(sweep: ScoredSweep) -> str:
-    options = vars(sweep.options)
-    given = filter(options.get, ("tokenize", "normalizer", "lowercase", "max_cost"))
+    options = vars(sweep.options) | ({"cost": None} if sweep.options.cost == "auto" else {})
+    given = filter(options.get, ("tokenize", "normalizer", "lowercase", "max_cost", "cost"))
     return f"{sweep.deciding} {label(options, given)}".strip()
-
-
-def _most_overstated(sweep: ScoredSweep, leader: int, looks: int) -> np.ndarray:
-    """[cell]: how much of the leader's lead chance can explain, for all cells and looks together.
-
-    Only one tail counts. Where a cell runs on now and then, the long tail is the other one.
-    """
-    scores, pairs = sweep.main, [(cell, leader) for cell in range(len(sweep.cells))]
-    errors, largest = [], np.zeros(RESAMPLES)
-    for block in blocks(pairs, scores):
-        influences, se, allowance = spread(scores, sweep.search, np.array(block).T)
-        t = resampled_t(influences * scores.metric.direction, allowance)  # [cell, resample]
-        largest = np.maximum(largest, t.max(axis=0))
-        errors.append(np.hypot(se, allowance))
-    resampled = np.quantile(largest, 1 - LEVEL / looks, method="higher")
-    critical = max(resampled, student(scores.units - 1, looks / 2))
-    return critical * np.concatenate(errors)
-
-
-def _leader(sweep: ScoredSweep) -> int | None:
-    """The best cell that could be recommended. Its cost may yet grow a little."""
-    costs, limit = relative_costs(sweep), sweep.options.max_cost
-    for cell in np.argsort(-sweep.merit, kind="stable").tolist():
-        is_affordable = not (costs and limit) or costs[cell] <= max(limit / EQUAL_COST, 1)
-        if is_affordable and not is_broken(sweep, cell):
-            return cell
-    return None
-
-
-def _kept_searches(sweep: ScoredSweep) -> set[int]:
-    """Those that the user asked about, and the cheapest, which all costs are measured by."""
-    costs = relative_costs(sweep)
-    cheapest = [int(np.argmin(costs))] if costs else []
-    return set(sweep.search[[sweep.baseline, *chain(*sweep.requested), *cheapest]].tolist())

@@ -16,7 +16,7 @@ from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
 from sweeps.records import SweepOutputs
-from sweeps.scorers import Judged, NotScored, runs_code
+from sweeps.scorers import Judged, NotScored, is_users, runs_code
 from sweeps.summary import IDENTICAL, UNDECIDED, Comparison, Estimate
 
 Pair = tuple[int, int]  # the second cell less the first
@@ -56,6 +56,13 @@ class ScoredSweep:
         self.main = next(iter(self.scores.values()))  # the deciding metric, unless that failed
         self.merit = self.main.whole * self.main.metric.direction  # [cell]: higher is better
         self.best = int(self.merit.argmax())
+
+    @property
+    def margin(self) -> float | None:
+        """The charge for a doubling of cost. A user's own scale has no default."""
+        if self.options.margin is None and not is_users(self.main.metric.name):
+            return self.main.metric.margin
+        return self.options.margin
 
     @property
     def for_lengths(self) -> CellScores:
@@ -106,8 +113,9 @@ class ScoredSweep:
 
     def _score(self, only_deciding: bool) -> str:
         """Fill `scores`, `failures` and `unscored`, and name the deciding metric."""
+        distinct, scorers = self.distinct, self.outputs.corpus.scorers
         metrics = load_metrics(
-            self.options.metrics, self.distinct.tokenizer, self.outputs.corpus.scorers
+            self.options.metrics, distinct.tokenizer, scorers, distinct.was_composed
         )
         for metric in metrics[:1] if only_deciding else metrics:
             try:
@@ -146,10 +154,6 @@ class ScoredSweep:
     def gain(self, estimate: Estimate) -> tuple[float, float, float]:
         """A difference in the deciding metric and its joint interval, with gains positive."""
         return estimate.as_gain(self.main.metric.direction)
-
-    def beats(self, pairs: Sequence[Pair], least: float) -> bool:
-        """Whether the second cell of any pair, which leads by more than `least`, is shown to."""
-        return any(estimate.sign for estimate in self.family.estimates(pairs))
 
     def line(self, sentence: int) -> int | str:
         """Where the user finds it."""

@@ -7,9 +7,11 @@ from msgspec.structs import replace
 
 from sweeps.analysis.alpha import alpha_findings
 from sweeps.analysis.breakdown import by_columns, by_source_length, changed_most
+from sweeps.analysis.costs import Costs, costs_of, why_not_costed
 from sweeps.analysis.effects import interactions, key_effects
+from sweeps.analysis.power import power
 from sweeps.analysis.race import why_race_is_void
-from sweeps.analysis.recommendation import affordable, margin_of, power, recommend, relative_costs
+from sweeps.analysis.recommendation import affordable, recommend
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import number_groups
 from sweeps.analysis.study import ScoredStudy, with_replicates
@@ -25,8 +27,10 @@ from sweeps.summary import FORMAT, CellSummary, MetricInfo, Summary, Units
 def summarize(sweep: ScoredSweep) -> Summary:
     outputs = sweep.outputs
     pairs = list(dict.fromkeys([*sweep.planned, *sweep.requested]))
-    undecidable = why_undecidable(sweep, affordable(sweep)[0]) or why_race_is_void(sweep)
-    recommendation = None if undecidable else recommend(sweep)
+    costs = costs_of(sweep)
+    undecidable = why_undecidable(sweep, affordable(sweep, costs)[0]) or why_race_is_void(sweep)
+    undecidable = undecidable or why_not_costed(sweep)
+    recommendation = None if undecidable else recommend(sweep, costs)
     metrics = {name: scores.metric for name, scores in sweep.scores.items()}
     summary = Summary(
         format=FORMAT,
@@ -50,12 +54,13 @@ def summarize(sweep: ScoredSweep) -> Summary:
         },
         units=Units(outputs.corpus.unit_kind, sweep.design.units),
         baseline=sweep.names[sweep.baseline],
+        cost_kind=costs.kind,
         recommendation=recommendation,
         no_recommendation=undecidable,
-        keys=[] if undecidable else key_effects(sweep, margin_of(sweep)),
+        keys=[] if undecidable else key_effects(sweep, sweep.margin),
         power=None if undecidable else power(sweep),
         alpha=[] if undecidable or outputs.dropped else alpha_findings(sweep),
-        cells=_cells(sweep),
+        cells=_cells(sweep, costs),
         comparisons=[row for name in sweep.scores for row in sweep.compare(pairs, name)],
         interactions=interactions(sweep),
         by_source_length=by_source_length(sweep, recommendation.use if recommendation else None),
@@ -65,7 +70,7 @@ def summarize(sweep: ScoredSweep) -> Summary:
     return with_replicates(summary, sweep) if isinstance(sweep, ScoredStudy) else summary
 
 
-def _cells(sweep: ScoredSweep) -> list[CellSummary]:
+def _cells(sweep: ScoredSweep, costs: Costs) -> list[CellSummary]:
     distinct, sentences = sweep.distinct, len(sweep.outputs.lines)
     ratios = sweep.for_lengths.length_ratios()
     parts = {
@@ -73,7 +78,6 @@ def _cells(sweep: ScoredSweep) -> list[CellSummary]:
         for name, scores in sweep.scores.items()
         for part, values in scores.parts().items()
     }
-    costs = relative_costs(sweep)
     from_best = [(sweep.best, cell) for cell in range(len(sweep.cells))]
     against_best = {
         name: sweep.families[name].estimates(from_best) for name in (sweep.main.metric.name, LENGTH)
@@ -99,7 +103,7 @@ def _cells(sweep: ScoredSweep) -> list[CellSummary]:
                 metrics | own.measures,
                 per_seed={name: s.by_seed[cell].tolist() for name, s in sweep.scores.items()},
                 against_best={name: each[cell] for name, each in against_best.items()},
-                cost=costs[cell] if costs else None,
+                cost=costs.of[cell],
                 raw=raw_file(own, files[cell]),
             )
         )

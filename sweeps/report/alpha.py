@@ -19,13 +19,29 @@ def answer_alpha(view: View) -> str:
     if placement == "blunts":
         verdict = "Both." if strength == "too weak" else "Blunted by pruning."
     is_sure = strength == "about right" and placement != "unclear"
-    verdict = verdict or ("Neither." if is_sure else "Neither, as far as this sweep shows.")
+    verdict = verdict or (
+        "Neither." if is_sure else f"Undecided, leaning to {_lean(view, finding)}."
+    )
     rules = f"finished={finding.finished} normalize={finding.normalize} {finding.at}"
     where = " ".join(dict.fromkeys(rules.split()))
     return (
         f"Is alpha {usual} too weak, or blunted by pruning? {verdict} Under {where} "
         f"{_strength(view, finding)} {_placement(view, finding)}"
     )
+
+
+def _lean(view: View, finding: AlphaFinding) -> str:
+    """The answer with the largest measured gain, if that is worth having."""
+    strength, lengths = finding.strength, placement_steps(view, finding, LENGTH)
+    side = "too weak" if strength.best_alpha > finding.usual_alpha else "too strong"
+    gains = [(strength.best_over_usual.delta * view.direction, side)]
+    gains += [
+        (-step.delta * view.direction, "blunted by pruning")
+        for alpha, step in placement_steps(view, finding, view.main).items()
+        if lengths[alpha].delta < 0
+    ]
+    gain, lean = max(gains)
+    return "neither" if _within_margin(view, gain) else lean
 
 
 def leading_finding(view: View) -> AlphaFinding | None:

@@ -28,7 +28,7 @@ def flat_records(view: View) -> dict[str, list[dict[str, Any]]]:
             {"name": cell.name}
             | {axis: view.grid.value(i, axis) for axis in view.grid.axes}
             | cell.metrics
-            | {"same_as": cell.same_as, "cost": cell.cost}
+            | {"same_as": cell.same_as, "cost": cell.cost, "cost_kind": summary.cost_kind}
             for i, cell in enumerate(view.cells)
         ],
         "seeds": [

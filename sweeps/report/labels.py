@@ -1,27 +1,25 @@
-"""Short names for cells, where their full ones would not fit a table or a sentence."""
+"""Names for cells in tables and plots, with long values shortened."""
 
 from collections.abc import Sequence
 
 from sweeps.analysis.grid import Grid
+from sweeps.folder import search_of
+from sweeps.report.overrides import ignores
 from sweeps.spelling import shortened, spelled
-
-_NAME_WIDTH = 56  # in a sentence
-_KEYS_WIDTH = 26  # that a table has columns for
+from sweeps.summary import CellSummary
 
 
 class Labels:
     """Cells are known by their position in the grid."""
 
-    def __init__(self, grid: Grid, names: Sequence[str]) -> None:
-        self._grid, self._names = grid, names
+    def __init__(self, grid: Grid, cells: Sequence[CellSummary]) -> None:
+        self._grid, self._cells = grid, cells
+        names = [cell.name for cell in cells]
         self.values = {axis: shortened(list(map(spelled, grid.values[axis]))) for axis in grid.axes}
         # Files, and joined sweeps that repeat a setting, are not told apart by the axes.
         self.follow_axes = bool(grid.axes) and all(grid.move(c, {}) == c for c in range(len(names)))
         self._short_names = shortened(names)
-        # Listed cells that each set a few of many keys are best known by those few, unless
-        # shortening leaves only a number to tell them apart.
-        if len(" ".join(grid.axes)) > _KEYS_WIDTH and not self._short_names[0].startswith("#"):
-            self.follow_axes &= all(f"{axis}=" in name for axis in grid.axes for name in names)
+        self._ignored: dict[tuple[int, str], bool] = {}
 
     def value(self, cell: int, axis: str) -> str:
         return self.values[axis][self._grid.places[cell][axis]]
@@ -29,17 +27,31 @@ class Labels:
     def settings(self, cell: int, axes: Sequence[str]) -> str:
         return " ".join(f"{axis}={self.value(cell, axis)}" for axis in axes)
 
+    def is_ignored(self, cell: int, axis: str) -> bool:
+        """Whether its search makes nothing of this swept key."""
+        if (cell, axis) not in self._ignored:
+            own, line = self._cells[cell], map(self._cells.__getitem__, self._grid.line(cell, axis))
+            searches = [each.same_as or each.name for each in line]
+            is_ignored = len(set(searches)) == 1
+            if len(searches) == 1:  # no neighbour shows it
+                is_ignored = axis not in own.settings or ignores(search_of(own), axis)
+            self._ignored[cell, axis] = is_ignored
+        return self._ignored[cell, axis]
+
     def short(self, cell: int) -> str:
-        """Every swept key, with long values shortened."""
-        return self.settings(cell, self._grid.axes) if self.follow_axes else self._short_names[cell]
+        """Every swept key that its search uses."""
+        return self.called(cell)
 
     def called(self, cell: int, beside: int | None = None) -> str:
-        """For a sentence: the name, or what sets it apart from a cell just named, or its number."""
-        options = [self._names[cell], self.short(cell)]
-        if beside is not None and self.follow_axes:
-            options = [self.settings(cell, self._grid.changes(beside, cell))]
-        width = _NAME_WIDTH if beside is None else _NAME_WIDTH * 2 // 3
-        return next((text for text in options if 0 < len(text) <= width), numbered(cell))
+        """Its settings, or those that set it apart from a cell just named."""
+        if not self.follow_axes:
+            return self._short_names[cell]
+        axes = self._grid.axes
+        if beside is not None:  # a key that the other ignores was not in its name
+            changes = self._grid.changes(beside, cell)
+            axes = [axis for axis in axes if axis in changes or self.is_ignored(beside, axis)]
+        used = [axis for axis in axes if not self.is_ignored(cell, axis)]
+        return self.settings(cell, used or axes or self._grid.axes)
 
 
 def numbered(cell: int) -> str:

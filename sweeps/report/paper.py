@@ -76,7 +76,8 @@ def _caption(view: View, names: Sequence[Column]) -> str:
             * (view.seeds > 1),
             "Replicate SE is that across replicates, whose spread the intervals allow for"
             * bool(replicates),
-            "Cost is decoder work relative to the cheapest setting" * bool(view.baseline.cost),
+            f"{view.cost_name.capitalize()} is relative to the cheapest setting"
+            * view.costs_differ,
             "The recommended row is in bold" * bool(view.use),
         ]
     sentences.append(confirmation_caption(view))

@@ -46,7 +46,7 @@ def dropped_table(view: View, most: int | None) -> Table:
             Column("cell", [cell.name for cell in cells], False),
             column_of("sentences", cells, lambda cell: f"{cell.dropped_after:,}"),
             Column("lost to", [cell.lost_to for cell in cells], False),
-            column_of("by", cells, lambda cell: view.score(cell.behind)),
-            column_of("by at least", cells, lambda cell: view.score(cell.at_least)),
+            column_of("by", cells, lambda cell: view.score(cell.behind), -1),
+            column_of("by at least", cells, lambda cell: view.score(cell.at_least), -1),
         ],
     )

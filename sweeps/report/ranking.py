@@ -1,5 +1,6 @@
 """The terminal's one table: a row for each search, against the baseline."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -8,10 +9,10 @@ from rich.cells import cell_len
 from sweeps.metrics import LENGTH
 from sweeps.report.view import View
 from sweeps.spelling import elided, printable
-from sweeps.summary import IDENTICAL, UNDECIDED, CellSummary, Comparison
+from sweeps.summary import CellSummary, Comparison
 
-_LABEL_WIDTH = 30  # what the figures leave for the names
-SHORT_VERDICTS = {UNDECIDED: "unclear", IDENTICAL: "identical"}
+_LABEL_WIDTH = 36  # what the other figures leave for the names and the cost
+_FEWEST_SHOWN = 4  # those that the answer names
 
 
 class TextColumn(NamedTuple):
@@ -31,19 +32,21 @@ class TextColumn(NamedTuple):
 
 
 def ranking_table(view: View, rows: int, width: int) -> tuple[list[str], int]:
-    """Its lines, and how many searches it shows: at most `rows`."""
+    """Its lines, and how many searches it shows: as many as fit in `rows` lines."""
     by_axes = has_axis_columns(view)
     cells = leading_cells(view, rows, near_first=not by_axes)
+    names = []
     if by_axes:
         values = {axis: [axis_value(view, cell, axis) for cell in cells] for axis in view.grid.axes}
         names = [TextColumn(axis, texts, is_text=True) for axis, texts in values.items()]
-    elif lists_values(view):
-        names = [TextColumn("cell", [_values(view, cell) for cell in cells], is_text=True)]
-    else:
-        names = [TextColumn("cell", [printable(_name(view, cell)) for cell in cells], is_text=True)]
+    elif not view.labels.follow_axes:
+        short = [printable(view.labels.short(view.index[cell.name])) for cell in cells]
+        names = [TextColumn("cell", short, is_text=True)]
 
     scores = [_score_column(view, cells, metric) for metric in (view.main, LENGTH)]
-    figures = _comparison_columns(view, cells) if len(view.distinct_cells) > 1 else []
+    figures = _comparison_columns(view, cells) if view.distinct_cells[1:] else []
+    if not names:
+        return _with_changes(view, cells, aligned([*scores, *figures]), rows, width)
     for metric in view.metrics:  # the others, while there is room
         if metric not in (view.main, LENGTH):
             column = _score_column(view, cells, metric)
@@ -52,28 +55,37 @@ def ranking_table(view: View, rows: int, width: int) -> tuple[list[str], int]:
     return aligned([*names, *scores, *figures]), len(cells)
 
 
+def _with_changes(
+    view: View, cells: Sequence[CellSummary], figures: list[str], rows: int, width: int
+) -> tuple[list[str], int]:
+    """Each row ends with how it differs from the cell to use, on as many lines as that takes."""
+    centre, indent = view.index[(view.use or view.best).name], max(map(len, figures)) + 2
+    places = [view.index[cell.name] for cell in cells]
+    changes = ["none" if place == centre else view.labels.called(place, centre) for place in places]
+    lines = []
+    for own, text in zip(figures, ["changes", *changes], strict=True):
+        first, *rest = textwrap.wrap(printable(text), width - indent, break_long_words=False)
+        lines += [own.ljust(indent) + first, *(" " * indent + each for each in rest)]
+    if len(lines) > rows + 1 and len(cells) > _FEWEST_SHOWN:
+        fewer = leading_cells(view, len(cells) - 1, near_first=True)
+        kept = [own for own, cell in zip(figures[1:], cells, strict=True) if cell in fewer]
+        return _with_changes(view, fewer, [figures[0], *kept], rows, width)
+    return lines, len(cells)
+
+
 def aligned(columns: Sequence[TextColumn]) -> list[str]:
     padded = (column.padded() for column in columns)
     return ["  ".join(line).rstrip() for line in zip(*padded, strict=True)]
 
 
 def has_axis_columns(view: View) -> bool:
-    """Whether there is room for a column for each swept key."""
+    """Whether there is room for a column for each swept key, if need be in the seed SE's place."""
+    return view.labels.follow_axes and _room_left(view) >= -len("  seed SE")
+
+
+def _room_left(view: View) -> int:
     columns = [TextColumn(axis, values) for axis, values in view.labels.values.items()]
-    room = _LABEL_WIDTH + len("  cost") * (bool(view.baseline.cost) and not view.costs_differ)
-    return view.labels.follow_axes and _width(columns) <= room
-
-
-def lists_values(view: View) -> bool:
-    """In a sample of a grid, any two cells differ in most keys: their values say more."""
-    is_sparse = view.labels.follow_axes and 2 * len(view.cells) < view.grid.combinations
-    return is_sparse and all(cell_len(_values(view, cell)) <= _LABEL_WIDTH for cell in view.cells)
-
-
-def _values(view: View, cell: CellSummary) -> str:
-    place = view.index[cell.name]
-    values = (view.labels.value(place, axis) for axis in view.grid.axes)
-    return printable(" ".join([f"#{place + 1}", *values]))
+    return _LABEL_WIDTH - (len(view.cost_name) + 2) * view.costs_differ - _width(columns)
 
 
 def leading_cells(view: View, rows: int, near_first: bool = False) -> list[CellSummary]:
@@ -81,9 +93,7 @@ def leading_cells(view: View, rows: int, near_first: bool = False) -> list[CellS
     found, centre = view.recommendation, view.index[(view.use or view.best).name]
     named = {view.baseline.name, (view.use or view.best).name}
     if found:
-        named |= {
-            each.cell for each in (found.rival, found.next_cheaper, found.over_budget) if each
-        }
+        named |= {each.cell for each in (found.rival, found.over_budget) if each}
 
     def priority(cell: CellSummary) -> tuple[bool, bool, float]:
         is_near = near_first and len(view.grid.changes(centre, view.index[cell.name])) == 1
@@ -95,21 +105,10 @@ def leading_cells(view: View, rows: int, near_first: bool = False) -> list[CellS
 
 def axis_value(view: View, cell: CellSummary, axis: str) -> str:
     """Its value of a swept key, or "any" if its search ignores that key."""
-    line = [view.cells[each] for each in view.grid.line(view.index[cell.name], axis)]
-    is_ignored = len(line) > 1 and len({each.same_as or each.name for each in line}) == 1
-    return "any" if is_ignored else printable(view.labels.value(view.index[cell.name], axis))
-
-
-def _name(view: View, cell: CellSummary) -> str:
-    """With too many keys to list: its number, and how it differs from the recommended cell."""
-    place, centre = view.index[cell.name], view.index[(view.use or view.best).name]
-    if not view.labels.follow_axes:
-        return view.labels.short(place)
-    changes = view.grid.changes(centre, place)
-    text = view.labels.settings(place, changes)
-    if len(changes) > 1 and len(text) > _LABEL_WIDTH - 8:
-        text = f"{len(changes)} keys differ"
-    return elided(f"#{place + 1} {text}", _LABEL_WIDTH).strip()
+    place = view.index[cell.name]
+    return (
+        "any" if view.labels.is_ignored(place, axis) else printable(view.labels.value(place, axis))
+    )
 
 
 def _score_column(view: View, cells: Sequence[CellSummary], metric: str) -> TextColumn:
@@ -123,18 +122,19 @@ def _comparison_columns(view: View, cells: Sequence[CellSummary]) -> list[TextCo
     def each(text: Callable[[Comparison], str], baseline: str = "") -> list[str]:
         return [text(row) if row else baseline for row in rows]
 
-    verdicts = each(lambda row: SHORT_VERDICTS.get(row.verdict, row.verdict), "baseline")
+    verdicts = each(lambda row: view.verdict(row.verdict), "baseline")
     marks = (" <- use" * (cell is view.use) for cell in cells)
     columns = [
         TextColumn("change", each(lambda row: view.signed(row.delta))),
         TextColumn("95% interval", each(view.interval)),
     ]
-    if view.seeds > 1 or view.summary.replicates:
+    has_room = not view.labels.follow_axes or _room_left(view) >= 0
+    if has_room and (view.seeds > 1 or view.summary.replicates):
         columns.append(
             TextColumn(view.spread_heading, each(lambda row: view.score(view.spread(row))))
         )
     if view.costs_differ:
-        columns.append(TextColumn("cost", [f"{cell.cost:.1f}×" for cell in cells]))
+        columns.append(TextColumn(view.cost_name, list(map(view.cost, cells))))
     return [*columns, TextColumn("verdict", list(map(str.__add__, verdicts, marks)), is_text=True)]
 
 

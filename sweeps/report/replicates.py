@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sweeps.report.ranking import SHORT_VERDICTS, TextColumn, aligned
+from sweeps.report.ranking import TextColumn, aligned
 from sweeps.report.tables import Column, Table, name_columns, number_column
 from sweeps.report.view import View
 from sweeps.spelling import counted, elided, printable, shortened
@@ -54,7 +54,7 @@ def replicate_lines(view: View) -> list[str]:
         TextColumn("baseline", [view.score(r.scores[baseline]) for r in replicates[: len(rows)]]),
         TextColumn("change", [view.signed(row.delta) for row in rows]),
         TextColumn("95% interval", list(map(view.interval, rows))),
-        TextColumn("verdict", [SHORT_VERDICTS.get(r.verdict, r.verdict) for r in rows], True),
+        TextColumn("verdict", [view.verdict(r.verdict) for r in rows], True),
     ]
     rest = (
         f"See tables/replicates.csv for {counted(len(replicates) - len(rows), 'more replicate')}."
@@ -69,7 +69,7 @@ def replicate_table(view: View, cells: Sequence[CellSummary]) -> Table:
         if view.baseline in cells:
             score = replicate.scores[view.index[view.baseline.name]]
             texts[cells.index(view.baseline)] = f"({view.score(score)})"
-        return Column(name, texts)
+        return Column(name, texts, direction=view.direction)
 
     columns = [number_column(view, cells), *name_columns(view, cells, view.labels.value)]
     columns += map(column, replicate_names(view), view.summary.replicates)

@@ -23,16 +23,18 @@ def describe_scope(view: View) -> list[tuple[str, str]]:
         lines.append(
             (view.label(), f"{view.summary.metrics[view.main].signature}; lower is better")
         )
+    is_timed = view.summary.cost_kind in ("throughput", "latency")
     lines += [
         ("Cells", _coverage(view)),
         ("Outputs", _treatment(view)),
         ("Race", describe_race(view)),
+        ("Timed in", str(view.summary.provenance.get("timed_in", "")) * is_timed),
     ]
     lines += [("lm", text) for text in _ngrams(view)]
     return [(heading, text) for heading, text in lines if text]
 
 
-def describe_method(view: View) -> str:
+def describe_method(view: View, shows_seeds: bool = True) -> str:
     units = view.summary.units
     resampled = counted(units.count, units.kind.removesuffix("s"))
     if view.summary.format == 1:
@@ -46,10 +48,10 @@ def describe_method(view: View) -> str:
             "Intervals hold for all rows together, and allow for the spread between replicates and "
             f"the choice of sentences ({resampled} resampled)."
         )
-    seeds = "Seed SE is the standard error across seeds."
+    seeds = "Seed SE is the standard error across seeds." * shows_seeds
     if view.seeds == 1:
         seeds = "One seed has no standard error across seeds."
-    return f"Intervals hold for all rows together ({resampled} resampled). {seeds}"
+    return f"Intervals hold for all rows together ({resampled} resampled). {seeds}".strip()
 
 
 def describe_equal_cells(view: View) -> list[str]:
@@ -116,18 +118,21 @@ def _rules(view: View) -> str:
         held = {
             key: _distinct(spelled(getattr(s, key)) for s in view.searches if hasattr(s, key))
             for key in keys
-            if key not in view.grid.axes
+            if key not in (*view.grid.axes, "stop_at")  # which has a line of its own
         }
         return " ".join(f"{key}={text}" for key, text in held.items() if text)
 
     strategies = {search.strategy for search in view.searches}
+    drawn = ("temperature", "top_k", "top_p") if strategies & {"sample", "mbr"} else ()
+    given = (key for key in view.summary.provenance.get("given", ()) if key != "sampling_seed")
+    others = (*drawn, *["samples"] * ("mbr" in strategies), *given)
     if not strategies & {"beam", "diverse", "exact"}:
-        return f"preset={presets} {values('strategy')}".strip()
-    chief = values(*["strategy"] * (strategies != {"beam"}), "beam_size", "alpha")
+        return f"preset={presets} {values('strategy', *others)}".strip()
+    chief = (*["strategy"] * (strategies != {"beam"}), "beam_size", "alpha")
     by_frames = [search for search in view.searches if isinstance(search, CtcSettings)]
     has_lm = any(search.lm for search in by_frames)
-    ctc = values(*(_NGRAM_WEIGHTS if has_lm else ["lm"]), *_CTC_PRUNING) if by_frames else ""
-    text = " ".join(filter(None, [f"preset={presets}", values(*_RULES), chief, ctc]))
+    ctc = (*(_NGRAM_WEIGHTS if has_lm else ["lm"]), *_CTC_PRUNING) if by_frames else ()
+    text = f"preset={presets} {values(*_RULES, *chief, *ctc, *others)}".strip()
     models = view.summary.provenance.get("models", [])
     own = _distinct(preset for model in models if (preset := model.get("preset")))
     if own and presets == "none":

@@ -1,6 +1,7 @@
 """The closing text of a sweep: one screen of 100 columns, which ends with the answer."""
 
 import re
+import shlex
 import textwrap
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -14,19 +15,16 @@ from sweeps.deploy import caveat
 from sweeps.metrics import ERROR_RATES
 from sweeps.metrics.error_rates import KINDS
 from sweeps.records import SweepOutputs
-from sweeps.report.advice import answer, describe_keys
+from sweeps.report.advice import answer, describe_keys, remarks
 from sweeps.report.alpha import answer_alpha
-from sweeps.report.confirmation import confirmed_scores
 from sweeps.report.groups import describe_groups
-from sweeps.report.labels import numbered
-from sweeps.report.ranking import has_axis_columns, lists_values, ranking_table
+from sweeps.report.ranking import has_axis_columns, ranking_table
 from sweeps.report.replicates import replicate_lines
 from sweeps.report.scope import describe_method, describe_scope
 from sweeps.report.view import View
-from sweeps.spelling import counted, printable
+from sweeps.spelling import counted, printable, spelled
 
 WIDTH = 100
-ANSWER_LINES = 4
 _RESULT_LINES = 35  # of 50: the rest are for the files, MLflow's links and the answer
 _FEWEST_ROWS, _MOST_ROWS = 5, 16
 _PAIR_LINES = 4
@@ -46,14 +44,15 @@ def result_lines(view: View, outputs: SweepOutputs | None) -> list[str]:
         above += _wrapped(text, 2, f"{heading + ':':11}")
     for heading, text in _first_sentence(view, outputs) if outputs else []:
         above += _wrapped(text, 1, f"{heading + ':':11}")
+    if spelled_out := _wrapped(_spelled_out(view)):
+        above += ["", *spelled_out]
     below = [
-        *_wrapped(_spelled_out(view), 3),
         *_requested_pairs(view),
         *_wrapped(" ".join(describe_keys(view)), 4),
         *_wrapped(_counts(view), 2),
         *(line for text in describe_groups(view)[:_BREAKDOWNS] for line in _wrapped(text, 2)),
     ]
-    below += _wrapped(confirmed_scores(view), 2)
+    below += [line for text in remarks(view) for line in _wrapped(text)]
     if replicates := replicate_lines(view):
         below += ["", *replicates]
     if alpha := answer_alpha(view):
@@ -61,30 +60,40 @@ def result_lines(view: View, outputs: SweepOutputs | None) -> list[str]:
 
     room = _RESULT_LINES - len(above) - len(below) - 5
     table, shown = ranking_table(view, max(min(room, _MOST_ROWS), _FEWEST_ROWS), WIDTH)
-    notes = [_selection(view, shown), describe_method(view)] if view.distinct_cells[1:] else []
+    notes = (
+        [_selection(view, shown), describe_method(view, "seed SE" in table[0])]
+        if view.distinct_cells[1:]
+        else []
+    )
     below = [*_wrapped(" ".join(notes), 3), *below]
     return [*above, "", *table, *[""] * bool(below), *below]
 
 
 def answer_lines(view: View) -> list[str]:
-    """As much of the answer as fits, with each sentence on a line of its own if there is room."""
-    first, *kept = answer(view, lambda each: len(_wrapped(" ".join(each))) <= ANSWER_LINES)
-    apart = [line for sentence in (first, *kept) for line in _wrapped(sentence)]
-    if len(apart) <= ANSWER_LINES:
-        return apart
-    lines = _wrapped(first) + _wrapped(" ".join(kept))
-    return lines if len(lines) <= ANSWER_LINES else _wrapped(" ".join([first, *kept]), ANSWER_LINES)
+    """A line of overrides is never broken, so that it can be copied."""
+    lines = answer(view)
+    return lines if view.use else _wrapped(lines[0])
 
 
 def deployment_lines(view: View, script: Path | None) -> list[str]:
-    """Where the script is, and what the toolkit cannot do if the answer has no room for that."""
-    note = caveat(view.summary, view.use) if view.use else ""
-    is_said = note in " ".join(answer_lines(view))
-    if script and view.summary.replicates:
-        first = view.summary.replicates[0].name
-        note = f"It is for {first}, and each replicate's folder has its own. {note * (not is_said)}"
-        is_said = False
-    return [*[f"Deploy: {script}"] * bool(script), *_wrapped("" if is_said else note, 2)]
+    """A command that runs the script on the test set, and what the toolkit cannot do."""
+    summary = view.summary
+    note = caveat(summary, view.use) if view.use else ""
+    if not script:
+        return _wrapped(note, 2)
+    folder, data = script.parents[1], summary.data
+    inputs = "" if data.is_speech else data.columns or data.sources
+    if summary.replicates:
+        first = summary.replicates[0]
+        note = f"It is for {first.name}. {note}" * bool(first.model or first.data) or note
+        own = (folder / first.folder / "test_set" / n for n in ("inputs.jsonl", "sources.txt"))
+        inputs = (
+            ""
+            if data.is_speech
+            else next((str(p.relative_to(folder)) for p in own if p.exists()), "")
+        )
+    given = shlex.quote(str(folder / inputs)) if inputs else "files.txt"
+    return [f"Deploy: python {shlex.quote(str(script))} < {given}", *_wrapped(note, 2)]
 
 
 def meanwhile(lines: Iterable[str]) -> AbstractContextManager[object]:
@@ -102,7 +111,9 @@ def _first_sentence(view: View, outputs: SweepOutputs) -> list[tuple[str, str]]:
     """So that a wrong task or column is seen at a glance."""
     corpus, cell = outputs.corpus, outputs.cells[view.index[(view.use or view.best).name]]
     texts = {"Source": corpus.sources, "Reference": corpus.references[0], "Output": cell.hypotheses}
-    return [(name, lines[0].strip() or "(empty)") for name, lines in texts.items() if lines]
+    return [
+        (name, spelled(lines[0].strip()) or "(empty)") for name, lines in texts.items() if lines
+    ]
 
 
 def _selection(view: View, shown: int) -> str:
@@ -115,13 +126,11 @@ def _selection(view: View, shown: int) -> str:
 
 
 def _spelled_out(view: View) -> str:
-    """The settings of a cell that the table and the answer can only number or abbreviate."""
+    """The settings that a table without a column for each key leaves out."""
+    if has_axis_columns(view) or not view.labels.follow_axes:
+        return ""
     cell = view.use or view.best
-    place = view.index[cell.name]
-    if view.labels.follow_axes and not has_axis_columns(view):
-        rows = "list values in the order of" if lists_values(view) else "show how they differ from"
-        return f"Rows {rows} {numbered(place)}: {view.labels.short(place)}"
-    return ""
+    return f"Rows list their changes from {view.labels.called(view.index[cell.name])}."
 
 
 def _requested_pairs(view: View) -> list[str]:
@@ -130,7 +139,7 @@ def _requested_pairs(view: View) -> list[str]:
     for number, row in enumerate(rows):
         cell, baseline = view.index[row.cell], view.index[row.baseline]
         names = f"{view.labels.called(cell)} against {view.labels.called(baseline, cell)}"
-        own = _wrapped(f"{names}: {view.difference(row)}, {row.verdict}.")
+        own = _wrapped(f"{names}: {view.difference(row)}, {view.verdict(row.verdict)}.")
         left = len(rows) - number
         if len(lines) + len(own) + (left > 1) > _PAIR_LINES:
             return [*lines, f"See tables/comparisons.csv for {counted(left, 'more pair')}."]

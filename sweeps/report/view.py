@@ -7,12 +7,13 @@ from sweeps.analysis.grid import Grid
 from sweeps.folder import search_of
 from sweeps.metrics import LENGTH, full_names
 from sweeps.report.labels import Labels
+from sweeps.report.overrides import overrides, typed
 from sweeps.scorers import is_users
 from sweeps.summary import IDENTICAL, UNDECIDED, CellSummary, Estimate, Summary
 
 MISSING = "n/a"
 _VERDICTS = {UNDECIDED: "unclear", IDENTICAL: "identical"}
-_COST_NAMES = {"throughput": "time in batches", "rows": "model rows", None: "cost"}
+_COST_NAMES = {"throughput": "batch time", "rows": "model rows", None: "cost"}
 
 
 class View:
@@ -21,7 +22,7 @@ class View:
         self.cells = summary.cells
         self.index = {cell.name: i for i, cell in enumerate(self.cells)}
         self.grid = Grid(summary.axes, [cell.settings for cell in self.cells])
-        self.labels = Labels(self.grid, list(self.index))
+        self.labels = Labels(self.grid, self.cells)
         self.recommendation = summary.recommendation
         self.main = summary.main
         self.direction = summary.metrics[self.main].direction
@@ -69,6 +70,12 @@ class View:
 
     def cell(self, name: str) -> CellSummary:
         return self.cells[self.index[name]]
+
+    def overrides(self, cell: CellSummary) -> str:
+        """What to type for it. Another toolkit's file has only its name."""
+        if not search_of(cell):
+            return cell.name
+        return typed(overrides(self.summary, cell)) or "the default settings"
 
     def merit(self, cell: CellSummary) -> float:
         """The deciding score, signed so that higher is better."""

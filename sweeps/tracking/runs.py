@@ -65,6 +65,8 @@ def cell_runs(summary: Summary, folder: Path) -> list[CellRun]:
 def sweep_name(summary: Summary, runs: list[CellRun]) -> str:
     """The same for the same outputs and conclusions, wherever and however fast they were had."""
     given = to_builtins(summary.options) | {"report": None}
+    if given["cost"] == "auto":
+        del given["cost"]
     options = {key: value for key, value in given.items() if value or key in _FIRST_OPTIONS}
     cells = [
         (
@@ -117,6 +119,7 @@ def _metrics(cell: CellSummary, summary: Summary, found: dict[str, Comparison]) 
 
 def _tags(cell: CellSummary, summary: Summary, found: dict[str, Comparison]) -> dict[str, Any]:
     provenance: dict[str, Any] = dict(summary.provenance)
+    provenance.pop("given", None)
     models = [m for m in provenance.pop("models", []) if m["name"] == cell.settings.get("model")]
     verdict = found[summary.main].verdict if summary.main in found else None
     recommended = summary.recommendation and summary.recommendation.use == cell.name
@@ -125,6 +128,7 @@ def _tags(cell: CellSummary, summary: Summary, found: dict[str, Comparison]) -> 
         "deciding_metric": legal(summary.main),
         "verdict": "baseline" if cell.name == summary.baseline else verdict,
         "recommended": "yes" if recommended else None,
+        "cost_kind": summary.cost_kind,
         "complete": summary.complete,
         "cells_dropped": len(summary.dropped) or None,
         "seeds": len(summary.seed_lines),
