@@ -1,4 +1,7 @@
-"""A sweep's folder: the texts, one line per sentence, and `summary.json`, which names them."""
+"""A sweep's folder: the texts, one line per sentence, and `summary.json`, which names them.
+
+A `.txt` file has a space for each line break. JSON Lines beside it then hold the texts themselves.
+"""
 
 import hashlib
 import json
@@ -12,6 +15,7 @@ from typing import Any
 import msgspec
 
 from decoding import InputError
+from decoding.clips import Clip
 from decoding.ctc.settings import AnySettings, kind_of
 from decoding.prompts import SOURCE
 from sweeps.records import CellOutputs, Corpus, SweepOutputs
@@ -27,6 +31,7 @@ CONFIRM = "confirm"  # the subfolder for the outputs on a second test set
 WRITTEN = ("hypotheses", "test_set", "tables", "plots", "deploy", CONFIRM, REPORT, SUMMARY)
 # Marks texts as ours until the summary that names them is written.
 UNFINISHED = ".unfinished"
+_EXACT = ".jsonl"
 
 
 def write_file(path: Path, content: str | bytes) -> None:
@@ -71,13 +76,17 @@ def data_files(corpus: Corpus) -> DataFiles:
         corpus.name,
         corpus.langs,
         sources=None if corpus.sources is None else "test_set/sources.txt",
-        references=[f"test_set/references-{i + 1}.txt" for i in range(len(corpus.references))],
+        references=[
+            f"test_set/references-{number}{_EXACT if _has_breaks(texts) else '.txt'}"
+            for number, texts in enumerate(corpus.references, 1)
+        ],
         docs=None if corpus.docs is None else "test_set/docs.txt",
         origin=corpus.origin,
         left_out=corpus.left_out,
-        columns="test_set/inputs.jsonl" if corpus.columns else None,
+        columns="test_set/inputs.jsonl" if corpus.needs_records else None,
         is_speech=corpus.is_speech,
         groups="test_set/groups.jsonl" if corpus.groups else None,
+        recordings="test_set/recordings.jsonl" if corpus.clips else None,
     )
 
 
@@ -87,29 +96,43 @@ def hypotheses_files(cells: Sequence[CellOutputs | CellSummary]) -> list[str]:
 
 
 def raw_file(cell: CellOutputs, hypotheses_file: str) -> str | None:
-    return hypotheses_file.removesuffix(".txt") + ".raw.jsonl" if cell.raw else None
+    is_needed = cell.raw or _flattened(cell.hypotheses) != cell.hypotheses
+    return hypotheses_file.removesuffix(".txt") + ".raw.jsonl" if is_needed else None
 
 
 def write_texts(outputs: SweepOutputs, folder: Path) -> None:
     corpus, data = outputs.corpus, data_files(outputs.corpus)
     files = {data.sources: corpus.sources, data.docs: corpus.docs}
-    files |= zip(data.references, corpus.references, strict=True)
+    for name, texts in zip(data.references, corpus.references, strict=True):
+        files[name.replace(_EXACT, ".txt")] = texts
+        if name.endswith(_EXACT):
+            files[name] = _json_lines({"text": texts})
     files[data.groups] = _json_lines(corpus.groups)
+    files[data.recordings] = [json.dumps(clip) for clip in corpus.clips or ()]
     if data.columns:
         files[data.columns] = _json_lines({SOURCE: corpus.sources or []} | corpus.columns)
     for cell, file in zip(outputs.cells, hypotheses_files(outputs.cells), strict=True):
-        files |= {
-            file: cell.hypotheses,
-            raw_file(cell, file): _json_lines({"text": cell.raw or []}),
-        }
+        files[file] = _flattened(cell.hypotheses)
+        if raw := raw_file(cell, file):
+            scored = {"scored": cell.hypotheses} if files[file] != cell.hypotheses else {}
+            files[raw] = _json_lines({"text": cell.raw or cell.hypotheses} | scored)
     for name, lines in files.items():
         if name is None or lines is None:
             continue
+        lines = _flattened(lines) if _has_breaks(lines) else lines
         path, content = folder / name, ("\n".join(lines) + "\n").encode()
         if not (path.exists() and path.read_bytes() == content):
             write_file(folder / UNFINISHED, "")
             (folder / SUMMARY).unlink(missing_ok=True)  # it must never describe other texts
             write_file(path, content)
+
+
+def _has_breaks(texts: list[str]) -> bool:
+    return any("\n" in text for text in texts)
+
+
+def _flattened(texts: list[str]) -> list[str]:
+    return [" ".join(text.splitlines()) for text in texts]
 
 
 def _json_lines(columns: dict[str, list[str]]) -> list[str]:
@@ -175,44 +198,55 @@ def read_folder(folder: Path | str) -> SweepOutputs:
             )
         return lines
 
-    def read_columns(name: str, *names: str) -> dict[str, list[str]]:
+    def read_json(name: str, kind: Any) -> list[Any]:
+        lines = read(name)
         try:
-            rows = [msgspec.convert(json.loads(line), dict[str, str]) for line in read(name)]
-            return {column: [row[column] for row in rows] for column in names or rows[0]}
-        except InputError:
-            raise
-        except (ValueError, KeyError) as error:
+            return [msgspec.convert(json.loads(line), kind) for line in lines]
+        except ValueError as error:
             raise InputError(f"{root / name} is damaged: {error}.") from error
+
+    def read_columns(name: str, *needed: str) -> dict[str, list[str]]:
+        rows = read_json(name, dict[str, str])
+        try:
+            return {column: [row[column] for row in rows] for column in (*needed, *rows[0])}
+        except KeyError as error:
+            raise InputError(f"{root / name} is damaged: {error}.") from error
+
+    def read_cell(cell: CellSummary) -> CellOutputs:
+        exact = read_columns(cell.raw, "text") if cell.raw else {}
+        hypotheses, raw = exact.get("scored") or read(cell.hypotheses), exact.get("text")
+        return CellOutputs(
+            name=cell.name,
+            settings=cell.settings,
+            hypotheses=hypotheses,
+            search=search_of(cell),
+            same_as=cell.same_as,
+            measures=cell.measures,
+            raw=None if raw == hypotheses else raw,
+        )
 
     data = summary.data
     columns = read_columns(data.columns) if data.columns else {}
-    columns.pop(SOURCE, None)
+    sources = columns.pop(SOURCE, None) or (read(data.sources) if data.sources else None)
     return SweepOutputs(
         corpus=Corpus(
             name=data.name,
-            sources=read(data.sources) if data.sources else None,
-            references=[read(name) for name in data.references],
+            sources=sources,
+            references=[
+                read_columns(name, "text")["text"] if name.endswith(_EXACT) else read(name)
+                for name in data.references
+            ],
             docs=read(data.docs) if data.docs else None,
             langs=data.langs,
             origin=data.origin,
             left_out=data.left_out,
             columns=columns,
             is_speech=data.is_speech,
+            clips=read_json(data.recordings, Clip) if data.recordings else None,
             groups=read_columns(data.groups) if data.groups else {},
             scorers=saved_scorers(summary, inside(root, data.scores) if data.scores else None),
         ),
-        cells=[
-            CellOutputs(
-                name=cell.name,
-                settings=cell.settings,
-                hypotheses=read(cell.hypotheses),
-                search=search_of(cell),
-                same_as=cell.same_as,
-                measures=cell.measures,
-                raw=read_columns(cell.raw, "text")["text"] if cell.raw else None,
-            )
-            for cell in summary.cells
-        ],
+        cells=list(map(read_cell, summary.cells)),
         lines=summary.lines,
         seed_lines=summary.seed_lines,
         axes=summary.axes,

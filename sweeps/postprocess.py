@@ -1,4 +1,4 @@
-"""From what the model wrote to the one line that is scored."""
+"""From what the model wrote to the text that is scored."""
 
 import inspect
 from collections.abc import Callable
@@ -11,9 +11,9 @@ from sweeps.records import SweepOutputs
 
 
 def load_postprocess(name: str | None) -> Callable[[str], str]:
-    """The function's result on one line. It is called once for each distinct text."""
+    """The function is called once for each distinct text."""
     if name is None:
-        return cache(_one_line)
+        return str
     try:
         function = import_function(name)
         inspect.signature(function).bind("text")
@@ -25,7 +25,7 @@ def load_postprocess(name: str | None) -> Callable[[str], str]:
     def processed(text: str) -> str:
         try:
             if isinstance(result := function(text), str):
-                return _one_line(result)
+                return result
             problem = f"returned {type(result).__name__}, not text,"
         except Exception as error:
             problem = f"raised {error!r}"
@@ -51,7 +51,3 @@ def postprocessed(outputs: SweepOutputs) -> SweepOutputs:
     if any(names):
         provenance["postprocess_folders"] = {n: str(import_folder(n)) for n in functions if n}
     return replace(outputs, cells=cells, provenance=provenance)
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.splitlines())

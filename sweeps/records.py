@@ -26,7 +26,7 @@ class Corpus:
     left_out: int = 0  # rows that the file itself marks as not to be scored
     columns: dict[str, list[str]] = field(default_factory=dict)  # those that a prompt names
     is_speech: bool = False  # then `sources` name recordings, and `docs` are speakers
-    clips: list[Clip] | None = None  # those recordings. A sweep's folder does not keep them
+    clips: list[Clip] | None = None  # those recordings
     groups: dict[str, list[str]] = field(default_factory=dict)  # the columns of `breakdown`
     # The commands that judge outputs for this text, or the scores that a folder has saved.
     scorers: dict[str, Scorer] = field(default_factory=dict, compare=False)

@@ -29,6 +29,12 @@ def why_undecidable(sweep: ScoredSweep, leader: int) -> str | None:
         causes = ((r.name, why_undecidable(own, leader)) for r, own in sweep.members)
         return next((f"With {name}: {cause}" for name, cause in causes if cause), None)
     sentences = len(sweep.outputs.lines)
+    if cut := cut_recordings(sweep):
+        return (
+            f"truncate=true cut {cut:,} of the {sentences:,} recordings, and not their references, "
+            "so a cell gains by guessing at what the model did not hear. Split those recordings "
+            "with their references, or take them out of the test set."
+        )
     if 2 * (blank := sweep.distinct.empty_references) > sentences:
         return f"{blank:,} of the {sentences:,} references are empty. Check the test set."
     remedies = {
@@ -43,6 +49,11 @@ def why_undecidable(sweep: ScoredSweep, leader: int) -> str | None:
             f"outputs are {described}. {remedies[kind]}"
         )
     return _mismatch(sweep, leader) or _near_zero(sweep)
+
+
+def cut_recordings(sweep: ScoredSweep) -> int:
+    counts = (cell.measures.get("truncated", 0) for cell in sweep.cells)
+    return int(max(counts)) if sweep.outputs.corpus.is_speech else 0
 
 
 def is_broken(sweep: ScoredSweep, cell: int) -> bool:

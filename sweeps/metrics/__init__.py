@@ -23,7 +23,7 @@ from sweeps.metrics.normalizer import Normalizer
 from sweeps.metrics.tokenizer import UNSPACED, Tokenizer
 from sweeps.options import AnalysisOptions
 from sweeps.records import Corpus
-from sweeps.scorers import COMET, Scorer, is_command, is_users
+from sweeps.scorers import COMET, Scorer, is_command, is_users, runs_code
 
 LENGTH = "mean_length"
 USUAL = ("bleu", "chrf")
@@ -33,6 +33,7 @@ ROUGE = {"rouge1": "ROUGE-1", "rouge2": "ROUGE-2", "rougel": "ROUGE-L"}
 ANSWERS = {"exact_match": ("EM", answers.exact_match), "f1": ("F1", answers.f1)}
 _NAMES = ("bleu", "chrf", "chrf++", "ter", "rouge", *ROUGE, *ANSWERS, *ERROR_RATES, COMET)
 USUAL_MARGIN = 0.3
+_NFC = "unicode:nfc"  # in a signature, if that changed an output or a reference
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,13 @@ class Metric:
     name: str
     label: str
     signature: str
-    statistics: Callable[[DistinctOutputs], np.ndarray]  # -> [statistic, output]
+    # -> [statistic, output]. The last is the output's weight: its reference's length, or 1.
+    statistics: Callable[[DistinctOutputs], np.ndarray]
     score: Callable[[np.ndarray], np.ndarray]  # [statistic, ...] of sums -> [...]
     direction: int = 1  # 1: higher is better; -1: lower is; 0: neither
-    span: float | None = None  # from a worthless output's score to a perfect one's, if known
+    # From a worthless output's score to a perfect one's, if known. Scores are then never below 0,
+    # nor above this if higher is better.
+    span: float | None = None
     meaningless: float | None = None  # unrelated text scores about this well
     margin: float = USUAL_MARGIN  # a difference that is too small to care about
     is_coarse: bool = False  # most outputs get the lowest score or the highest
@@ -57,14 +61,22 @@ def with_usual_metrics(options: AnalysisOptions, corpus: Corpus) -> AnalysisOpti
 
 
 def tokenizer_for(options: AnalysisOptions, corpus: Corpus) -> Tokenizer:
-    transcripts = corpus.is_transcribed or not ERROR_RATES.keys().isdisjoint(
-        full_names(options.metrics[:1])
+    asked = full_names(with_usual_metrics(options, corpus).metrics)
+    return Tokenizer(
+        corpus,
+        options.tokenize,
+        options.lowercase,
+        options.normalizer,
+        transcripts=corpus.is_transcribed or asked[0] in ERROR_RATES,
+        for_bleu="bleu" in asked,
     )
-    return Tokenizer(corpus, options.tokenize, options.lowercase, options.normalizer, transcripts)
 
 
 def load_metrics(
-    names: Sequence[str], tokenizer: Tokenizer, scorers: Mapping[str, Scorer] | None = None
+    names: Sequence[str],
+    tokenizer: Tokenizer,
+    scorers: Mapping[str, Scorer] | None = None,
+    was_composed: bool = False,
 ) -> list[Metric]:
     """The named metrics in their order, then those that are always computed.
 
@@ -75,6 +87,11 @@ def load_metrics(
         _from_scorer(scorers[name]) if scorers and name in scorers else _load(name, tokenizer)
         for name in full_names([*names, *always, LENGTH])
     ]
+    if was_composed:
+        metrics = [
+            each if runs_code(each.name) else replace(each, signature=f"{each.signature}|{_NFC}")
+            for each in metrics
+        ]
     return sorted(metrics, key=lambda metric: metric.name == LENGTH)
 
 
@@ -239,7 +256,7 @@ def _load_rouge(name: str, tokenizer: Tokenizer) -> Metric:
         scores = map(scorer.score_multi, outputs.references, outputs.texts)
         return _with_count([100.0 * score[kind].fmeasure for score in scores])
 
-    signature = "rouge-score|f1|stem:no|words:unicode"
+    signature = "rouge-score|f1|stem:no|words:unicode" + _split_signature(tokenizer)
     return Metric(name, ROUGE[name], signature, statistics, _mean, 1, 100, 2)
 
 
@@ -269,12 +286,16 @@ def _load_answers(name: str, tokenizer: Tokenizer) -> Metric:
     def statistics(outputs: DistinctOutputs) -> np.ndarray:
         return _with_count(answers.best_scores(measure, outputs))
 
-    signature = "norm:squad|refs:best" + f"|split:{tokenizer.name}" * bool(tokenizer.script)
+    signature = "norm:answer|refs:best" + _split_signature(tokenizer)
     meaningless = 1 if name == "exact_match" else 2
     # The margin is one question in a hundred.
     return Metric(
         name, label, signature, statistics, _mean, 1, 100, meaningless, margin=1, is_coarse=True
     )
+
+
+def _split_signature(tokenizer: Tokenizer) -> str:
+    return f"|split:{tokenizer.name}" * bool(tokenizer.script)
 
 
 def _from_scorer(scorer: Scorer) -> Metric:

@@ -1,14 +1,28 @@
-"""Exact match and word F1 of short answers, as SQuAD defines them (Rajpurkar et al., 2016)."""
+"""Exact match and word F1 of short answers, after SQuAD's (Rajpurkar et al., 2016).
 
-import re
-import string
+SQuAD deletes all ASCII punctuation and no other, so it takes 5 for -5 and counts `。` as an error.
+"""
+
 from collections import Counter
 from collections.abc import Callable
+from functools import cache
+
+import regex
 
 from sweeps.metrics.distinct import DistinctOutputs
 
-_WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
-_ARTICLE = re.compile(r"\b(a|an|the)\b")
+_DASH = regex.compile(r"[\p{Pd}−]")
+_THOUSANDS = regex.compile(r"(?<=\d),(?=\d{3}(?!\d))")
+_MARK = r"[\p{P}$+<=>^`|~]"
+_PUNCTUATION = regex.compile(
+    rf"""(?P<of_number>
+        (?<=\d) (?: {_MARK}++ | e- ) (?=\d)          # 1.5  1/2  1e-5
+      | (?<![\p{{LC}}\d-]) - (?=[\p{{Sc}}(]?\.?\d)   # -5  -$5, but not covid-19
+      | (?<![\p{{LC}}\d.]) \. (?=\d)                 # .5
+    ) | {_MARK}""",
+    regex.VERBOSE,
+)
+_ARTICLE = regex.compile(r"\b(an|the|a(?=\s+\S\S))\b")  # not the letter in "a c" or "vitamin a"
 
 
 def exact_match(output: list[str], reference: list[str]) -> float:
@@ -26,23 +40,28 @@ def best_scores(
     measure: Callable[[list[str], list[str]], float], outputs: DistinctOutputs
 ) -> list[float]:
     """Out of 100, each against the reference that suits it best."""
+    tokenizer = outputs.tokenizer
 
-    def plain(text: str) -> str:
-        if outputs.tokenizer.script:  # it puts no spaces between words
-            text = " ".join(outputs.tokenizer(text.translate(_WITHOUT_PUNCTUATION)))
-        return text.lower().translate(_WITHOUT_PUNCTUATION)
+    def words(text: str) -> list[str]:
+        text = _THOUSANDS.sub("", _DASH.sub("-", text.lower()))
+        text = _PUNCTUATION.sub(r"\g<of_number>", text)
+        return tokenizer(text) if tokenizer.script else text.split()
+
+    @cache
+    def without_articles(text: str) -> list[str]:
+        may_be_english = tokenizer.language in (None, "en")
+        return _ARTICLE.sub(" ", " ".join(words(text))).split() if may_be_english else words(text)
+
+    def marks(text: str) -> list[str]:
+        return list("".join(text.split()))
 
     def score(output: str, reference: str) -> float:
-        # Without its articles, the choice "A" would equal an empty output.
-        if reference.strip() and not _without_articles(reference):
-            return measure(output.split(), reference.split())
-        return measure(_without_articles(output), _without_articles(reference))
+        # What is all that the reference has cannot be ignored.
+        splits = (split for split in (without_articles, words, marks) if split(reference))
+        split = next(splits, without_articles)
+        return measure(split(output), split(reference))
 
     return [
-        100 * max(score(plain(text), plain(reference)) for reference in references)
+        100 * max(score(text, reference) for reference in references)
         for text, references in zip(outputs.texts, outputs.references, strict=True)
     ]
-
-
-def _without_articles(text: str) -> list[str]:
-    return _ARTICLE.sub(" ", text).split()

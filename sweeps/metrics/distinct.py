@@ -1,6 +1,8 @@
 """A grid's outputs without their repeats: neighbouring cells mostly agree."""
 
+import unicodedata
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -10,7 +12,10 @@ from sweeps.scorers import Judged
 
 
 class DistinctOutputs:
-    """Each sentence's distinct outputs. Cells that agree on every sentence are one *system*."""
+    """Each sentence's distinct outputs. Cells that agree on every sentence are one *system*.
+
+    `judged` has the texts as they were written. All else has them as built-in metrics read them.
+    """
 
     def __init__(self, corpus: Corpus, cells: list[list[str]], tokenizer: Tokenizer) -> None:
         self.sources = corpus.sources
@@ -18,22 +23,28 @@ class DistinctOutputs:
 
         systems: dict[tuple[str, ...], int] = {}
         self.system = [systems.setdefault(tuple(cell), len(systems)) for cell in cells]  # [cell]
-        self.texts: list[str] = []  # [output]
+        written: list[str] = []  # [output]
         self.index = np.empty((len(systems), len(cells[0])), np.int32)  # [system, sentence]
         counts = []
         for sentence, column in enumerate(zip(*systems, strict=True)):
-            ids = {text: i for i, text in enumerate(dict.fromkeys(column), len(self.texts))}
+            ids = {text: i for i, text in enumerate(dict.fromkeys(column), len(written))}
             self.index[:, sentence] = [ids[text] for text in column]
-            self.texts += ids
+            written += ids
             counts.append(len(ids))
         self.sentence = np.repeat(np.arange(len(counts)), counts)  # [output]
-        self.is_empty = np.array([not text.strip() for text in self.texts])
+        self.is_empty = np.array([not text.strip() for text in written])
 
-        self._references = references_by_sentence(corpus)
-        self.empty_references = self._references.count([""])
+        references = references_by_sentence(corpus)
+        self.empty_references = references.count([""])
         if tokenizer.lowercase:
-            self.texts = [text.lower() for text in self.texts]
-            self._references = [[text.lower() for text in each] for each in self._references]
+            written = [text.lower() for text in written]
+            references = [[text.lower() for text in each] for each in references]
+        self._written, self._written_references = written, references
+        self.texts = list(map(_comparable, written))
+        self._references = [list(map(_comparable, each)) for each in references]
+        self.was_composed = not all(
+            unicodedata.is_normalized("NFC", text) for text in chain(written, *references)
+        )
         # [reference, sentence]. One that a sentence lacks is filled with its first, which changes
         # no best match and no closest length.
         self.reference_lines = [
@@ -57,10 +68,10 @@ class DistinctOutputs:
     @cached_property
     def judged(self) -> list[Judged]:
         """[output]"""
-        references = list(map(tuple, self._references))
+        references = list(map(tuple, self._written_references))
         return [
             Judged(text, references[sentence], self.sources[sentence] if self.sources else None)
-            for text, sentence in zip(self.texts, self.sentence.tolist(), strict=True)
+            for text, sentence in zip(self._written, self.sentence.tolist(), strict=True)
         ]
 
     @cached_property
@@ -77,3 +88,8 @@ class DistinctOutputs:
         """In tokens, on average."""
         sizes = ([self.tokenizer.length(text) for text in each] for each in self._references)
         return float(np.mean([sum(each) / len(each) for each in sizes]))
+
+
+def _comparable(text: str) -> str:
+    """sacreBLEU would join the words around a hyphen and a line break."""
+    return unicodedata.normalize("NFC", text).replace("\n", " ")

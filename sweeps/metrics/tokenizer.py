@@ -30,7 +30,10 @@ _NEED_SPACES = ("13a", "intl", "none")
 
 
 class Tokenizer:
-    """`transcripts` are measured in the words that WER compares, and need no BLEU."""
+    """`transcripts` are measured in the words that WER compares, and need no BLEU.
+
+    Unless it is `for_bleu`, the script alone chooses one that fits and needs no dictionary.
+    """
 
     def __init__(
         self,
@@ -39,16 +42,19 @@ class Tokenizer:
         lowercase: bool = False,
         normalizer: str | None = None,
         transcripts: bool = False,
+        for_bleu: bool = True,
     ) -> None:
         from sacrebleu.metrics import BLEU
 
         self.lowercase = lowercase
         self.script = special_script(corpus.references[0])
-        target = language_code((corpus.langs or "").rpartition("-")[2])
+        self.language = target = language_code((corpus.langs or "").rpartition("-")[2])
         unspaced = _NO_SPACES if self.script in ("zh", "ja", UNSPACED) else None
         self.normalizer, self.transcripts = Normalizer(normalizer, target, unspaced), transcripts
         by_character = self.script == UNSPACED or (transcripts and self.script)
         usual = "char" if by_character else _OWN_TOKENIZER.get(target or "", "13a")
+        if not (for_bleu or by_character) and (self.script or usual.endswith("mecab")):
+            usual = "zh" if self.script == "zh" else "char"
         self.name = name or usual
         if self.name not in BLEU.TOKENIZERS:
             raise InputError(f"tokenize={name} is not one of {', '.join(BLEU.TOKENIZERS)}.")

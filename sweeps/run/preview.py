@@ -48,12 +48,26 @@ def _test_set_rows(part: LoadedPart, in_full: bool) -> list[tuple[str, str]]:
         rows.append(("Input:", (spelled(text) if in_full else _short(text)) + whose))
     if len(inputs) > _MOST_SHOWN:
         rows.append(("", f"and {counted(len(inputs) - _MOST_SHOWN, 'more input')}"))
+    rows += [
+        ("Warning:", f"{_short(prompt)} ends in a space, which spoils the first token. Remove it.")
+        for prompt in _spaced_prompts(part)
+    ]
     reference = next((each[0] for each in corpus.references if each[0].strip()), "(empty)")
     rows.append(("Reference:", _short(reference)))
     lms = {name: lm for work in part.workloads for name, lm in work.about.get("ngrams", {}).items()}
     for name, lm in lms.items():
         rows.append(("lm:", f"{name}, {described_ngrams(lm['counts'], lm['known_share'])}"))
     return rows
+
+
+def _spaced_prompts(part: LoadedPart) -> dict[str, None]:
+    """A word's token begins with its space, so a model has hardly seen one after a lone space."""
+    return {
+        str(cell.point.values["prompt"]).rstrip(): None
+        for cell in part.planned.cells
+        if (framing := part.workload_of[cell.name].about.get("framing"))
+        if not framing.get("has_encoder") and framing.get("template", "").endswith(" ")
+    }
 
 
 def _short(text: str) -> str:

@@ -53,7 +53,7 @@ def test_awkward_names_and_lines_come_back_exactly(tmp_path):
     outputs = sweep_of(sentences(5), dict.fromkeys(names, lines), docs=list("abcde"))
     publish(outputs, QUICK, tmp_path / "sweep")
     assert read_folder(tmp_path / "sweep") == outputs
-    assert len(list(tmp_path.glob("sweep/hypotheses/*"))) == len(names)
+    assert len(list(tmp_path.glob("sweep/hypotheses/*.txt"))) == len(names)
     assert [path.name for path in tmp_path.iterdir()] == ["sweep"]
 
 
@@ -77,7 +77,7 @@ def test_outputs_survive_a_failing_report(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda s: s.update(format=3), "format 3.*Upgrade"),
+        (lambda s: s.update(format=99), "format 99.*Upgrade"),
         (lambda s: s["cells"][0].update(name=7), r"not a sweep's summary.*cells\[0\].name"),
         (lambda s: s.clear(), "not a sweep's summary"),
         (lambda s: s["lines"].pop(), "has 10 lines, and the sweep decoded 9"),

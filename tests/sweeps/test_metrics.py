@@ -7,7 +7,7 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 
 from decoding import InputError
 from sweeps.analysis import check_options
-from sweeps.metrics import load_metrics, ngrams
+from sweeps.metrics import load_metrics, ngrams, tokenizer_for
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
@@ -26,11 +26,31 @@ PIECES = [
     "\u2028",
 ]
 CHINESE = ["今天的天气很好，我们去公园。", "他昨天在 Amazon 买了三本书。"]
+OTHER_NUMBERS = [
+    *[("5", right) for right in ("-5", "−5", "–5", "-$5", ".5", "(-5)")],
+    *[("15", right) for right in ("1.5", "1,5", "1/5", "1-5", "1:5", "1^5")],
+    ("1e5", "1e-5"),
+    ("0.5", "-0.5"),
+    ("x=5", "x=-5"),
+]
+SAME_ANSWERS = [
+    ("„Berlin“", "Berlin"),
+    ("¿Qué?", "qué"),
+    ("don’t", "don't"),
+    ("दिल्ली।", "दिल्ली"),
+    ("红色。", "红色"),
+    ("−1.5.", "-1.5"),
+    ("$1,000,000", "1000000"),
+    ("1990–95", "1990-95"),
+    ("COVID-19", "covid19"),
+    (")]", ") ]"),
+]
 
 
 def scores(references, hypotheses, names, langs=None, tokenize=None, lowercase=False):
     corpus = Corpus("test", ["source"] * len(hypotheses), references, langs=langs)
-    tokenizer = Tokenizer(corpus, tokenize, lowercase)
+    options = AnalysisOptions(metrics=tuple(names), tokenize=tokenize, lowercase=lowercase)
+    tokenizer = tokenizer_for(options, corpus)
     outputs = DistinctOutputs(corpus, [hypotheses, hypotheses[::-1]], tokenizer)
     return {
         metric.name: float(metric.score(metric.statistics(outputs)[:, outputs.of(0)].sum(axis=1)))
@@ -156,6 +176,13 @@ def test_bad_options_are_refused_before_decoding(options, message, monkeypatch):
         ("", ["A"], 0, 0),  # unlike SQuAD, which has no multiple choice
         ("The", ["A"], 0, 0),
         ("(a)", ["A"], 100, 100),
+        ("C", ["A, C"], 0, 200 / 3),
+        ("a vitamin", ["vitamin A"], 0, 200 / 3),
+        *[(wrong, [right], 0, 0) for wrong, right in OTHER_NUMBERS],
+        *[(same, [right], 100, 100) for same, right in SAME_ANSWERS],
+        ("( (", [") ]"], 0, 0),
+        ("", ["?"], 0, 0),
+        ("] )", [") ]"], 0, 100),
     ],
 )
 def test_answers_are_scored_as_in_squad(output, references, exact_match, f1):
@@ -165,3 +192,28 @@ def test_answers_are_scored_as_in_squad(output, references, exact_match, f1):
 
 def test_f1_counts_chinese_characters():
     assert scores([["北京大学"]], ["北京"], ["f1"], langs="en-zh")["f1"] == pytest.approx(200 / 3)
+
+
+def test_a_sign_counts_after_a_chinese_word():
+    assert scores([["温度是-5度"]], ["温度是5度"], ["exact_match"])["exact_match"] == 0
+
+
+def test_other_languages_keep_the_words_that_are_articles_in_english():
+    assert scores([["an Bord"]], ["Bord"], ["exact_match"], "en-de")["exact_match"] == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "langs"),
+    [
+        (CHINESE[0], None),
+        ("今日は天気がいいですね。", None),
+        ("今日は天気がいいですね。", "en-ja"),
+        ("오늘은 날씨가 좋습니다.", "en-ko"),
+    ],
+)
+def test_other_metrics_are_not_refused_over_bleus_tokenizer(line, langs):
+    found = scores([[line]], [line[:-1]], ["chrf", "exact_match"], langs)
+    assert found["chrf"] == pytest.approx(CHRF().corpus_score([line[:-1]], [[line]]).score)
+    assert found["exact_match"] == 100
+    with pytest.raises(InputError, match="references are mostly"):
+        scores([[line]], [line], ["chrf", "bleu"])

@@ -79,9 +79,10 @@ def test_postprocess_decodes_nothing_and_runs_only_when_named(sweep, tidy, capsy
     [plain] = sweep("out=plain").cells
     outputs = sweep("postprocess=tidy:first out=tidied")
     [tidied] = outputs.cells
-    assert outputs.model_rows == 0 and tidied.raw == plain.raw
-    assert plain.raw == [f"{text}\nHope that helps!" for text in tidied.hypotheses]
-    assert plain.hypotheses == [f"{text} Hope that helps!" for text in tidied.hypotheses]
+    assert outputs.model_rows == 0 and tidied.raw == plain.hypotheses
+    assert plain.hypotheses == [f"{text}\nHope that helps!" for text in tidied.hypotheses]
+    [file] = Path("plain/hypotheses").glob("*.txt")
+    assert file.read_text() == "".join(f"{text} Hope that helps!\n" for text in tidied.hypotheses)
     both = sweep("postprocess=null,tidy:first").cells
     assert [(c.hypotheses, c.same_as) for c in both] == [
         (c.hypotheses, None) for c in (plain, tidied)

@@ -150,7 +150,8 @@ def test_repeated_sources_and_line_breaks_keep_their_lines(sweep, monkeypatch):
 
     change_models(monkeypatch, breaking)
     Path("src.txt").write_text("A dog.\n\n" * 6)
-    assert sweep().cells[0].hypotheses == ["a b c"] * 12
+    assert sweep("out=broken").cells[0].hypotheses == ["a\r\nb\u2028c\n"] * 12
+    assert next(Path("broken/hypotheses").glob("*.txt")).read_text() == "a b c\n" * 12
 
 
 def test_skipping_blank_sources_reuses_the_outputs_of_the_others(sweep):
