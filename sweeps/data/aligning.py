@@ -1,24 +1,31 @@
 """Pairing the rows of several files: by id where they have ids, and else line by line."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from decoding import InputError
-from sweeps.data.files import FileContent
+from sweeps.data.files import ECHO, FileContent
+from sweeps.data.tables import listed
 
 Order = Sequence[int | None]  # for each row of the leading file, the row of another that it meets
 Key = tuple[str, ...]
 
+_UNSCORED = "ignore_time_segment_in_scoring"  # NIST's mark, which TED-LIUM has for a transcript
+
 
 def aligned(files: list[FileContent]) -> tuple[list[FileContent], int]:
     """The files with equal rows in one order, and the number of rows that were left out."""
+    files = [replace(file, bad=file.bad | _unscored(file)) for file in files]
+    for file in files:
+        _check_repeats(file)
     lead = min(files, key=lambda file: (file.ids is None, not file.bad, file.roles == ("docs",)))
-    if lead.ids or lead.bad:
-        count = len(lead)
-    else:
+    if not (lead.ids or lead.bad):
         lead = max(files, key=_filled_length)
-        count = _filled_length(lead)
+    count = len(lead)
+    if not (lead.ids or (lead.bad and lead.names)):  # spare lines may follow
+        count = min(count, max(map(_filled_length, files)))
     orders = [
         _by_id(lead, file) if lead.ids and file.ids else _by_line(lead, count, file)
         for file in files
@@ -34,7 +41,32 @@ def aligned(files: list[FileContent]) -> tuple[list[FileContent], int]:
         for file, order in zip(files, orders, strict=True)
     ]
     _check_documents(files)
+    _check_echoes(files)
     return files, count - len(kept)
+
+
+def _unscored(file: FileContent) -> set[int]:
+    rows = (pair for texts in file.of("ref") for pair in enumerate(texts.lines))
+    return {row for row, text in rows if text.strip().lower() == _UNSCORED}
+
+
+def _check_repeats(file: FileContent) -> None:
+    """Logs have a row for each filter, sample or system, and their mean is no system's score."""
+    ids = [*(texts.lines for texts in file.of("docs")), *filter(None, [file.ids])]
+    sides = [texts.lines for texts in file.texts if texts.role in ("src", "ref", ECHO)]
+    if not (ids and sides):
+        return
+    counts = Counter(zip(*ids, strict=True))
+    repeated = [" ".join(key) for key, count in counts.items() if count > 1]
+    # The rows of a true document differ in their texts.
+    if 1 < len(counts) < 2 * len(repeated) and len({*zip(*ids, *sides, strict=True)}) == len(
+        counts
+    ):
+        raise InputError(
+            f"{file.name} has {len(file):,} rows for {len(counts):,} sentences: it repeats the ids "
+            f"{listed(repeated[:3])} with their texts. If the rows are of several systems, filters "
+            "or samples, give each its own file. If they all count, give each row its own id."
+        )
 
 
 def _filled_length(file: FileContent) -> int:
@@ -119,6 +151,25 @@ def _check_documents(files: list[FileContent]) -> None:
                 f"{with_docs[0].name} and {file.name} do not have the same documents in the same "
                 "order, so their sentences cannot be paired."
             )
+
+
+def _check_echoes(files: list[FileContent]) -> None:
+    """Copies may be tokenized or inside a prompt, so only texts that have changed places count."""
+    for role in ("src", "ref"):
+        own = [(file.name, texts.lines) for file in files for texts in file.of(role)]
+        copies = [
+            (f.name, texts.lines) for f in files for texts in f.of(ECHO) if texts.name == role
+        ]
+        for name, lines in copies:
+            first, expected = (own or copies)[0]
+            pairs = [(a, b) for a, b in zip(expected, lines, strict=True) if a != b]
+            moved = Counter(a for a, _ in pairs) & Counter(b for _, b in pairs)
+            if 2 * moved.total() > len(pairs) and all(lines != other for _, other in own):
+                raise InputError(
+                    f"{first} and {name} have their sentences in different orders: where one has "
+                    f"{pairs[0][0][:40]!r}, the other has {pairs[0][1][:40]!r}. Sort them alike, "
+                    "or give both a column of ids to pair them by."
+                )
 
 
 def _taken(file: FileContent, rows: Order) -> FileContent:

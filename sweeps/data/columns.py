@@ -56,7 +56,7 @@ def find_columns(table: Table, request: Request, direction: Direction) -> Layout
     elif open_roles:
         found |= _by_name(table, request, direction, found)
     if "docs" not in found and "docs" not in request.chosen:
-        docs = naming.named("docs", _free(table, found))
+        docs = naming.named("docs", free_names(table, found))
         # In a file of summaries, `document` is the text that they sum up.
         if docs and ("src" in found or table.names[docs[0]] != "document"):
             found["docs"] = docs
@@ -91,7 +91,7 @@ def unread_prose(table: Table, layout: Layout, request: Request) -> list[int]:
     prompted = {i for name in request.placeholders for i in positions(name, table.names)}
     return [
         position
-        for position, name in enumerate(_free(table, layout))
+        for position, name in enumerate(free_names(table, layout))
         if "src" in request.roles and name and position not in prompted
         if not naming.meaning(name, sides(request.langs)) and _holds_prose(table, position)
     ]
@@ -136,7 +136,7 @@ def _by_name(table: Table, request: Request, direction: Direction, chosen: Layou
     languages_first = len(languages) > 1 and all(map(in_language.get, request.roles))
     found: Layout = {}
     for role in roles:
-        free = _free(table, chosen | found)
+        free = free_names(table, chosen | found)
         rivals = naming.usual(role, free)
         by_language = [i for i in in_language.get(role, []) if free[i]]
         if languages_first or not rivals:
@@ -152,14 +152,14 @@ def _by_name(table: Table, request: Request, direction: Direction, chosen: Layou
         found[role] = rivals[0]
     for role in roles:
         is_assumed = found[role][0] in languages and len(languages) == 1 and not request.langs
-        _check_trust(table, role, found[role][0], _free(table, chosen | found), is_assumed)
+        _check_trust(table, role, found[role][0], free_names(table, chosen | found), is_assumed)
     return found
 
 
 def _by_language(table: Table, request: Request, direction: Direction, chosen: Layout) -> Layout:
     """The columns that are named after the language of each role."""
     roles = [role for role in request.roles if role in SIDE and role not in chosen]
-    free = _free(table, chosen)
+    free = free_names(table, chosen)
     languages = {i: name for i, name in _languages(table, request).items() if free[i]}
     outright = [n if i in languages and naming.is_outright(n) else "" for i, n in enumerate(free)]
     if request.langs:
@@ -240,7 +240,7 @@ def _holds_prose(table: Table, position: int) -> bool:
     return 2 * prose > len(table.rows[:200])
 
 
-def _free(table: Table, found: Layout) -> list[str]:
+def free_names(table: Table, found: Layout) -> list[str]:
     """The names, with "" for each column that has its role."""
     taken = {position for role in found.values() for position in role}
     return ["" if i in taken else name for i, name in enumerate(table.names)]

@@ -10,7 +10,15 @@ from decoding import InputError
 from decoding.clips import Clip
 from sweeps.data import manifests
 from sweeps.data import names as naming
-from sweeps.data.columns import SIDE, Layout, Request, find_columns, holds_labels, unread_prose
+from sweeps.data.columns import (
+    SIDE,
+    Layout,
+    Request,
+    find_columns,
+    free_names,
+    holds_labels,
+    unread_prose,
+)
 from sweeps.data.columns import positions as positions_of
 from sweeps.data.formats import binary_table, text_table
 from sweeps.data.groups import FOR_GROUPS, group_columns, group_file
@@ -23,6 +31,7 @@ from sweeps.data.text import read_lines
 
 File = str | Path
 FOR_PROMPT = "prompt"  # the role of a column that fills a placeholder
+ECHO = "echo"  # and of sources or references that a file of another side repeats
 
 
 @dataclass(frozen=True)
@@ -111,6 +120,7 @@ def from_table(file: File, table: Table, request: Request) -> FileContent:
         for part in (part for part in texts if part.role in SIDE):
             check_sentences(part.lines, f"Its {part.name!r}")
     texts += [*_for_prompt(table, layout, rows, bad, request), *_for_groups(table, rows, request)]
+    texts += _echoes(table, layout, rows)
     unread = unread_prose(table, layout, request)
     if unread and "src" not in request.chosen and not request.placeholders:
         _check_sources(table, layout, [r for i, r in enumerate(rows) if i not in bad], unread)
@@ -130,6 +140,7 @@ def from_table(file: File, table: Table, request: Request) -> FileContent:
 
 def _from_manifest(file: File, table: Table, layout: Layout, request: Request) -> FileContent:
     _check_widths(table, layout)
+    table = manifests.in_one_language(table, request.langs)
     for row in table.rows:
         _is_left_out(table, layout, [], row)  # refuses a record that lacks a field
     names, clips = manifests.clips(Path(file).expanduser(), table, layout)
@@ -148,11 +159,21 @@ def _from_manifest(file: File, table: Table, layout: Layout, request: Request) -
 
 def _texts(table: Table, layout: Layout, rows: list[Row]) -> list[Texts]:
     return [
-        # Sweep folders and sacreBLEU hold one sentence on each line.
-        Texts(role, table.label(i), [re.sub(r"\r?\n", " ", row.cell(i) or "") for row in rows])
+        Texts(role, table.label(i), [row.cell(i) or "" for row in rows])
         for role, positions in layout.items()
         for i in positions
         if len(positions) == 1 or any((row.cell(i) or "").strip() for row in rows)
+    ]
+
+
+def _echoes(table: Table, layout: Layout, rows: list[Row]) -> list[Texts]:
+    """They are not scored, but show whether the rows are paired rightly."""
+    free = free_names(table, layout)
+    return [
+        Texts(ECHO, role, [row.cell(position) or "" for row in rows])
+        for role in ("src", "ref")
+        if role not in layout
+        for position in naming.named(role, free)[:1]
     ]
 
 
@@ -176,7 +197,7 @@ def _check_sources(table: Table, layout: Layout, rows: list[Row], unread: list[i
 def _for_prompt(
     table: Table, layout: Layout, rows: list[Row], bad: frozenset[int], request: Request
 ) -> Iterator[Texts]:
-    """Those of the prompt's columns that this table has. They keep their line breaks."""
+    """Those of the prompt's columns that this table has."""
     for name in request.placeholders:
         found = positions_of(name, table.names)
         if len(found) > 1:

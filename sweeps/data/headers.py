@@ -10,6 +10,7 @@ from sweeps.data.languages import sides
 from sweeps.data.manifests import is_manifest_header
 from sweeps.data.names import meaning
 from sweeps.data.rows import HEADER_WITHIN, is_even, split_rows, top_rows
+from sweeps.data.scaffolding import AS_TEXT
 from sweeps.data.tables import Row, Table, filled, is_filled, listed
 
 
@@ -23,7 +24,15 @@ def read_separated(lines: list[str], separators: str, request: Request) -> Table
 
 
 def has_header(lines: list[str], separator: str, request: Request) -> bool:
-    return _header(top_rows(lines, separator), request) is not None
+    """For a file of one side that is not called a CSV, whose commas may be those of its text."""
+    header = _header(top_rows(lines, separator), request)
+    names = list(filter(is_filled, header.cells)) if header and separator != "\t" else []
+    if not all(meaning(name, sides(request.langs)) for name in names):
+        raise InputError(
+            f"Its first line ({listed(names)}) may be a header or a sentence. If it is a header, "
+            f"end the file's name in .csv or choose columns.{request.roles[0]}=NAME. {AS_TEXT}"
+        )
+    return header is not None
 
 
 def read_sheet(sheets: dict[str, list[Row]], request: Request) -> Table:

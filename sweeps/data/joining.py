@@ -40,12 +40,11 @@ def joined(
                 )
                 raise InputError(f"{file.name} holds no {held}.")
     sources, references = (
-        [composed(texts.lines) for file in files for texts in file.of(role)]
-        for role in ("src", "ref")
+        [texts.lines for file in files for texts in file.of(role)] for role in ("src", "ref")
     )
     corpus = Corpus(
         name=short_name(files[0].name),
-        sources=sources[0] if sources else None,
+        sources=composed(sources[0]) if sources else None,
         references=references,
         docs=_document_ids(files, references[0]),
         langs=langs,
@@ -77,7 +76,7 @@ def _document_ids(files: list[FileContent], references: list[str]) -> list[str] 
     if not holders:
         return None
     file = min(holders, key=lambda file: file.roles != ("docs",))
-    ids = [doc.strip() for doc in file.of("docs")[0].lines]
+    ids = [doc.replace("\n", " ").strip() for doc in file.of("docs")[0].lines]
     if len(set(ids)) == 1 and file.roles != ("docs",):
         return None  # scripts wrap a whole test set in one document, which no seeds could share
     for number, (doc, reference) in enumerate(zip(ids, references, strict=True), 1):

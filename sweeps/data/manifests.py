@@ -13,8 +13,8 @@ from decoding.clips import Clip
 from decoding.languages import translates
 from sweeps.data import names as naming
 from sweeps.data.columns import Column, Layout, Request, find_columns, positions
-from sweeps.data.languages import field_language
-from sweeps.data.tables import Direction, Row, Table
+from sweeps.data.languages import field_language, identity, sides
+from sweeps.data.tables import Direction, Row, Table, listed
 
 # With formats that are not read, so that such a file is refused as audio and not taken for text.
 _AUDIO_FILE = re.compile(
@@ -26,7 +26,7 @@ _TRANSCRIPT = ("text", "sentence", "transcript(ion)?s?", "rawtranscription", "no
 _TRANSLATION = ("translation", "(tgt|target)text")
 _SPEAKER = ("speaker(id)?", "clientid", "spk(id)?")
 _LANGUAGE = ("locale", "lang(uage)?", "sourcelang")
-_END = "(end|stop)(time|s|sec|seconds|ms)?"
+_TIMES = "(seg(ment)?)?(start|begin|end|stop)(time|s|secs?|seconds|ms|sample|frame)?"
 _GIVE_TIMES = "For parts of a recording, give the columns offset and duration, in seconds."
 
 
@@ -42,7 +42,7 @@ def find_layout(table: Table, request: Request, direction: Direction) -> Layout 
         audio = [i for i in positions(request.chosen["src"][0], table.names) if i in audio]
     if "src" not in request.roles or not audio or _is_text(table, request, direction, audio):
         return None
-    source = min(audio, key=lambda i: not _named([table.names[i]], _AUDIO))
+    source = _audio_column(table, audio, is_chosen="src" in request.chosen)
     found = {"src": [source], "docs": _named(table.names, *_SPEAKER)}
     if "ref" in request.roles:
         # A first row that names no recording is a header, though not a known one.
@@ -58,16 +58,31 @@ def find_layout(table: Table, request: Request, direction: Direction) -> Layout 
             "It lists recordings, and no column is called text, sentence or transcript. "
             "Choose the reference with columns.ref=N, where N is its name or its number from 1."
         )
-    return find_columns(table, replace(request, chosen={**chosen, **request.chosen}), direction)
+    return find_columns(table, replace(request, chosen=chosen | request.chosen), direction)
+
+
+def in_one_language(table: Table, langs: str | None) -> Table:
+    """Of rows in several languages, those that `langs` chooses."""
+    spoken, target = sides(langs)
+    for patterns, wanted in ((_LANGUAGE, spoken), (("targetlang",), target or spoken)):
+        stated = _row_languages(table, patterns)
+        if len(held := sorted(set(filter(None, stated)))) > 1:
+            if not wanted or identity(wanted) not in held:
+                raise InputError(
+                    f"It holds several languages: {listed(held)}. Choose one with langs."
+                )
+            pairs = zip(table.rows, stated, strict=True)
+            table = replace(table, rows=[row for row, own in pairs if own == identity(wanted)])
+    return table
 
 
 def languages(table: Table, layout: Layout) -> Direction:
-    """The spoken language, if every row states the same one and the references are transcripts."""
+    """The spoken language, if the rows state one and the references are transcripts."""
     columns = _named(table.names, *_LANGUAGE)
-    stated = {field_language(row.cell(i)) for i in columns for row in table.rows}
+    stated = filter(None, (field_language(row.cell(i)) for i in columns for row in table.rows))
     is_transcribed = layout.get("ref") == _named(table.names, *_TRANSCRIPT)
     is_transcribed &= not _named(table.names, "targetlang")  # NeMo's `text` may be a translation
-    return stated.pop() if len(stated) == 1 and is_transcribed else None, None
+    return next(stated, None) if is_transcribed else None, None
 
 
 def clips(manifest: Path, table: Table, layout: Layout) -> tuple[list[str], list[Clip]]:
@@ -77,8 +92,7 @@ def clips(manifest: Path, table: Table, layout: Layout) -> tuple[list[str], list
     names = [" ".join((row.cell(column) or "").strip().splitlines()) for row in table.rows]
     for row in (row for row, name in zip(table.rows, names, strict=True) if not name):
         raise InputError(f"{table.unit} {row.number:,} names no audio file.")
-    if offsets and not durations and (ends := _named(table.names, _END)):
-        raise InputError(f"Its column {table.label(ends[0])!r} is not read. {_GIVE_TIMES}")
+    _refuse_unread_columns(table, has_parts=bool(offsets and durations))
     paths = _located(manifest, names)
     starts = [_seconds(table, row, offsets) for row in table.rows]
     in_parts = {path for path, start in zip(paths, starts, strict=True) if start}
@@ -110,6 +124,40 @@ def seconds(text: str) -> float | None:
     with suppress(ValueError):
         return float(text) if 0 <= float(text) < math.inf else None
     return None
+
+
+def _audio_column(table: Table, audio: list[int], is_chosen: bool) -> int:
+    if named := [i for i in audio if _named([table.names[i]], _AUDIO)]:
+        return named[0]  # Hugging Face has both `file` and `audio.path`
+    second = table.names[audio[0]].removesuffix(".1") + ".2"  # of a list, perhaps in few rows
+    rivals = [i for i, name in enumerate(table.names) if i in audio or name == second]
+    if len(audio if is_chosen else rivals) > 1:
+        raise InputError(
+            f"Its rows name several recordings, in {listed(map(table.label, rivals))}, and a model "
+            f"hears one. Join them into one file, or choose as in columns.src={rivals[0] + 1}."
+        )
+    return audio[0]
+
+
+def _row_languages(table: Table, patterns: Sequence[str]) -> list[str | None]:
+    cells = (row.cell(i) for i in _named(table.names, *patterns) for row in table.rows)
+    return [language and identity(language) for language in map(field_language, cells)]
+
+
+def _refuse_unread_columns(table: Table, has_parts: bool) -> None:
+    """They may say what to hear of each file, or where a file was once cut from."""
+    for i, name in enumerate(map(naming.plain, table.names)):
+        cells = {(row.cell(i) or "").strip() for row in table.rows} - {""}
+        if re.fullmatch(_TIMES, name) and cells and not has_parts:
+            remedy = _GIVE_TIMES
+        elif re.fullmatch("channel(id|selector)?", name) and len(cells & set("012AB")) > 1:
+            remedy = "Channels are averaged, so save each as a file of its own."
+        else:
+            continue
+        raise InputError(
+            f"Its column {table.label(i)!r} is not read. {remedy} "
+            "If the files are cut already, remove that column."
+        )
 
 
 def _refuse_unread_parts(table: Table, found: list[Clip], references: list[int]) -> None:

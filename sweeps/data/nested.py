@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from decoding import InputError
-from sweeps.data.tables import Record, Table, from_records
+from sweeps.data.columns import SIDE
+from sweeps.data.names import role_of
+from sweeps.data.tables import Record, Table, from_records, listed
 from sweeps.data.text import check_size
 
 _RECORD_FIELDS = 25  # a lone object with more is a catalogue of texts
@@ -21,31 +23,68 @@ def looks_like_json(top: list[str]) -> bool:
 
 
 def read_json(lines: list[str]) -> Table:
-    """JSON Lines, or one array."""
-    if next(line for line in lines if line.strip()).lstrip().startswith("["):
-        values = enumerate(_parsed("\n".join(lines), 1), 1)
-        return from_records(_record(*numbered) for numbered in values)
-    if _is_one_object(lines):
+    """JSON Lines, one array, or one object around an array."""
+    text = "\n".join(lines)
+    if text.lstrip().startswith("["):
+        values = _parsed(text, 1)
+    elif whole := _whole_set(text.strip()):
+        values = _only_list(whole)
+    else:
+        return from_records(
+            _record(n, _parsed(line, n)) for n, line in enumerate(lines, 1) if line.strip()
+        )
+    return from_records(_record(*numbered) for numbered in enumerate(values, 1))
+
+
+def _whole_set(text: str) -> dict[str, Any] | None:
+    """The one object that holds it, if any. On a single line, that may also be the only record."""
+    try:
+        whole = _parsed(text, 1)
+    except InputError:
+        return None
+    if not isinstance(whole, dict):
+        return None
+    names = [name for name, _ in _flattened(whole)]
+    is_numbered = all(any(map(str.isdecimal, name.split("."))) for name in names)
+    has_text = any(role_of(key) in SIDE and isinstance(value, str) for key, value in whole.items())
+    is_wrapper = not has_text and any(map(_are_records, whole.values()))
+    is_whole = "\n" in text or is_numbered or is_wrapper or len(names) > _RECORD_FIELDS
+    return whole if is_whole else None
+
+
+def _only_list(whole: dict[str, Any]) -> list[Any]:
+    keys = [key for key, value in whole.items() if _are_records(value)]
+    if len(keys) > 1:
+        raise InputError(f"Any of its lists could be meant: {listed(keys)}. Save one alone.")
+    if not keys:
         raise InputError(
             "It is one JSON object, such as a mapping of keys or columns, and not a record for "
             "each sentence. Give one object on each line, or one array of objects. In pandas, "
             'that is to_json(orient="records").'
         )
-    return from_records(
-        _record(n, _parsed(line, n)) for n, line in enumerate(lines, 1) if line.strip()
-    )
-
-
-def _is_one_object(lines: list[str]) -> bool:
-    """Whether one object holds the whole set. On a single line, it may also be the only record."""
-    text = "\n".join(lines).strip()
+    records = whole[keys[0]]
+    if not _are_records(records[0].get("paragraphs")):
+        return records
     try:
-        whole = _parsed(text, 1)
-    except InputError:
-        return False
-    names = [name for name, _ in _flattened(whole)]
-    is_numbered = all(any(map(str.isdecimal, name.split("."))) for name in names)
-    return isinstance(whole, dict) and ("\n" in text or is_numbered or len(names) > _RECORD_FIELDS)
+        return list(_squad_questions(records))
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"It has paragraphs, but not SQuAD's context, qas and answers ({error})."
+        ) from None
+
+
+def _are_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _squad_questions(articles: list[Any]) -> Iterator[dict[str, Any]]:
+    """A paragraph's questions are one document. One with no answer has an empty reference."""
+    paragraphs = ((article, each) for article in articles for each in article["paragraphs"])
+    for number, (article, paragraph) in enumerate(paragraphs, 1):
+        shared = {"doc_id": number, "title": article.get("title"), "context": paragraph["context"]}
+        for question in paragraph["qas"]:
+            answers = [answer["text"] for answer in question["answers"]]
+            yield shared | question | {"answers": answers or [""], "plausible_answers": []}
 
 
 def read_parquet(path: Path) -> Table:

@@ -7,7 +7,6 @@ from typing import Any
 from sweeps.data.columns import Request
 from sweeps.data.files import File, group_files, read_file
 from sweeps.data.joining import joined, short_name
-from sweeps.data.text import composed
 from sweeps.records import CellOutputs, SweepOutputs
 from sweeps.seeds import split_seeds
 from sweeps.spelling import printable, unique_names
@@ -57,7 +56,7 @@ def from_files(
         for file, texts in systems
     ]
     cells = [
-        CellOutputs(name, {"file": printable(file.name)}, chosen(composed(texts.lines)))
+        CellOutputs(name, {"file": printable(file.name)}, chosen(texts.lines))
         for name, (file, texts) in zip(unique_names(names), systems, strict=True)
     ]
     return SweepOutputs(corpus, lines, seed_lines, cells)

@@ -26,12 +26,14 @@ def read_lines(path: str | Path) -> list[str]:
     """The lines of a text file, gzipped or not, without their ends. Empty lines are kept."""
     lines: list[str] = []
     length = 0
+    # SQuAD's files are one line each. Their records are limited once they are parsed.
+    longest = MAX_FILE_LENGTH if suffix(Path(path)) == ".json" else MAX_LINE_LENGTH
     try:
         with _open_text(Path(path).expanduser()) as stream:
             # A bounded read: a line past the limit is never held whole.
-            while line := stream.readline(MAX_LINE_LENGTH + len("\r\n")):
+            while line := stream.readline(longest + len("\r\n")):
                 length += len(line)
-                lines.append(_checked(line, path, len(lines) + 1))
+                lines.append(_checked(line, path, len(lines) + 1, longest))
                 check_size(path, len(lines), length)
     except UnicodeError as error:
         raise InputError(f"{path} is damaged UTF-16: {error}.") from None
@@ -70,7 +72,7 @@ def _open_text(path: Path) -> Iterator[TextIO]:
             yield stream
 
 
-def _checked(line: str, path: str | Path, number: int) -> str:
+def _checked(line: str, path: str | Path, number: int, longest: int) -> str:
     if NOT_TEXT.search(line):
         likely = "UTF-16 or binary data" if "\0" in line else "a code page such as Windows-1252"
         raise InputError(
@@ -78,18 +80,18 @@ def _checked(line: str, path: str | Path, number: int) -> str:
             "Save the file as UTF-8 text."
         )
     line = line.removesuffix("\n").removesuffix("\r")
-    if len(line) > MAX_LINE_LENGTH:
+    if len(line) > longest:
         raise InputError(
-            f"{path}, line {number:,}, is over the limit of {MAX_LINE_LENGTH:,} characters. "
+            f"{path}, line {number:,}, is over the limit of {longest:,} characters. "
             "Put one sentence or record on each line."
         )
     return line.rstrip("\r")
 
 
 def composed(lines: list[str]) -> list[str]:
-    """Undo a tool's splitting of every accent from its letter, which no output would match.
+    """Undo a tool's splitting of every accent from its letter, which models have seldom seen.
 
-    Published sets with a stray decomposed letter stay as they are, so that scores equal theirs.
+    Published sets with a stray decomposed letter stay as they are, so that outputs equal theirs.
     """
     if all(unicodedata.is_normalized("NFD", line) for line in lines):
         return [unicodedata.normalize("NFC", line) for line in lines]

@@ -58,3 +58,35 @@ def test_outputs_may_cover_the_bad_rows_or_not(write):
 def test_wmts_file_of_domains_and_documents(write):
     docs = write("d", "news\ta\nnews\ta\nchat\tb\n")
     assert len(set(load_corpus(src=write("s", "x\ny\nz"), ref="s", docs=docs).docs)) == 2
+
+
+@pytest.mark.parametrize("column", ["source", "reference"])
+def test_a_file_whose_own_copies_are_in_another_order_is_refused(write, column):
+    rows = [{"source": f"s {n}", "reference": f"r {n}"} for n in range(6)]
+    outputs = [{column: row[column], "output": row["reference"]} for row in rows]
+    with pytest.raises(InputError, match="r and h have their sentences in different orders"):
+        from_files([write("r", rows)], [write("h", outputs[::2] + outputs[1::2])], seeds=1)
+    reworded = [row | {column: f"Translate: {row[column]}"} for row in outputs]
+    for same in (outputs, reworded):
+        found = from_files(["r"], [write("h", same)], seeds=1)
+        assert found.cells[0].hypotheses == found.corpus.references[0]
+
+
+@pytest.mark.parametrize("key", ["doc_id", "id"])
+def test_a_log_with_a_row_for_each_filter_is_refused(write, key):
+    rows = [{key: n, "target": "AB"[n % 2], "output": text} for text in "?A" for n in range(4)]
+    with pytest.raises(InputError, match="8 rows for 4 sentences: it repeats the ids '0', '1'"):
+        from_files([write("log", rows)], ["log"], seeds=1)
+
+
+def test_documents_may_repeat_a_sentence(write):
+    rows = [{"doc_id": n, "ref": text} for n in range(3) for text in ("Yes.", "No.", "Yes.")]
+    assert len(from_files([write("r", rows)], [write("h", "x\n" * 9)], seeds=1).lines) == 9
+
+
+@pytest.mark.parametrize("hypotheses", ["a\napplause\nb\n", "a\nb\n"])
+def test_references_marked_as_unscored_are_left_out_and_counted(write, hypotheses):
+    ref = write("r", "a\nIGNORE_TIME_SEGMENT_IN_SCORING\nb\n\n")
+    outputs = from_files([ref], [write("h", hypotheses)], seeds=1)
+    assert outputs.cells[0].hypotheses == outputs.corpus.references[0] == ["a", "b"]
+    assert outputs.corpus.left_out == 1

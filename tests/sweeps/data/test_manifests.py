@@ -138,7 +138,13 @@ def test_faults_in_kaldis_files(file, lines, message):
         (["file_name,speaker_id", "1.wav,a", "2.wav,b"], None, "no column is called text"),
         (["path,text,start,end", "1.wav,a,0,2", "1.wav,b,2,5"], None, "offset and duration"),
         (["path,text,from,to", "1.wav,a,0,2", "1.wav,b,2,5"], None, "Lines 2 and 3 give different"),
-        (["path,text,channel", "1.wav,a,0", "1.wav,b,1"], None, "different texts for .*1.wav"),
+        (["path,text,side", "1.wav,a,0", "1.wav,b,1"], None, "different texts for .*1.wav"),
+        (["path,text,channel", "1.wav,a,0", "2.wav,b,1"], None, "'channel' is not read"),
+        (["path,text,start,end", "1.wav,a,1,2", "2.wav,b,2,5"], None, "'start' is not read"),
+        (['{"audio_filepath": ["1.wav", "2.wav"], "text": "a"}'], None, "several recordings"),
+        (['{"noisy": "1.wav", "clean": "2.wav", "text": "a"}'], "en", "columns.src=1"),
+        (["path,text,locale", "1.wav,a,de", "2.wav,b,fr"], None, "several languages: 'de', 'fr'"),
+        (["path,text,locale", "1.wav,a,de", "2.wav,b,fr"], "en", "several languages"),
         (["path,text,offset,end", "1.wav,a,0,2", "1.wav,b,2,5"], None, "'end' is not read"),
         (["path,text,offset", "1.wav,a,-1"], None, "the offset '-1'"),
         (["path,text,locale", "1.wav,a,de"], "en", "spoken language as German"),
@@ -150,6 +156,29 @@ def test_faults_in_kaldis_files(file, lines, message):
 def test_faults_in_a_table(lines, langs, message):
     with pytest.raises(InputError, match=message):
         load_corpus(save("test.txt", lines), langs=langs)
+
+
+def test_langs_chooses_among_a_manifests_languages():
+    save("test.csv", ["path,text,locale", "1.wav,a,de", "2.wav,b,fr", "3.wav,c,de-AT"])
+    assert load_corpus("test.csv", langs="de").references == [["a", "c"]]
+    save("test.csv", ["path,text,locale", "1.wav,a,de", "3.wav,c,de-AT"])
+    assert load_corpus("test.csv").langs == "de"
+
+
+def test_a_list_of_recordings_is_read_only_if_it_is_one_or_one_is_chosen():
+    rows = [{"audio_filepath": [f"{n}.wav"], "text": "a"} for n in range(300)]
+    assert load_corpus(save("test.jsonl", map(json.dumps, rows))).sources[-1] == "299.wav"
+    rows[-1]["audio_filepath"].append("more.wav")
+    with pytest.raises(InputError, match="several recordings"):
+        load_corpus(save("test.jsonl", map(json.dumps, rows)))
+    assert load_corpus("test.jsonl", columns={"src": 1}).sources[-1] == "299.wav"
+
+
+def test_recordings_marked_as_unscored_are_left_out():
+    save("test.csv", ["path,text", "1.wav,a", "2.wav,ignore_time_segment_in_scoring", "3.wav,c"])
+    corpus = load_corpus("test.csv")
+    assert [Path(clip.path).name for clip in corpus.clips] == ["1.wav", "3.wav"]
+    assert (corpus.references, corpus.left_out) == ([["a", "c"]], 1)
 
 
 def test_a_folder_of_several_sets_is_refused():

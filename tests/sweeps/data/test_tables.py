@@ -79,7 +79,7 @@ def test_random_cells_survive_a_csv_writer(load, separator):
         cells = ['say "a"', *("a" + "".join(rng.choices('b ,;\t"\n', k=4)) for _ in range(5))]
         rows = list(zip(cells[::2], cells[1::2], strict=True))
         corpus = load("t.csv", written([("src", "ref"), *rows], delimiter=separator))
-        assert pairs_of(corpus) == [tuple(c.replace("\n", " ") for c in row) for row in rows]
+        assert pairs_of(corpus) == list(map(tuple, rows))
 
 
 def test_random_quotes_never_shift_an_unquoted_tsv(load):

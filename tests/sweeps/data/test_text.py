@@ -121,12 +121,13 @@ def test_a_name_that_is_not_utf8_can_be_written(files):
     assert (cell.name, cell.settings) == ("caf\ufffd", {"file": "caf\ufffd"})
 
 
-def test_only_a_wholly_decomposed_text_is_composed(tmp_path):
+def test_only_a_wholly_decomposed_source_is_composed(tmp_path):
     (tmp_path / "all").write_text("scho\u0308n\nspa\u0308t\n", "utf-8")
     (tmp_path / "stray").write_text("schön\nspa\u0308t\n", "utf-8")
     corpus = load_corpus(src=tmp_path / "stray", ref=tmp_path / "all")
-    assert corpus.references == [["schön", "spät"]]
+    assert corpus.references == [["scho\u0308n", "spa\u0308t"]]
     assert corpus.sources == ["schön", "spa\u0308t"]
+    assert load_corpus(src=tmp_path / "all", ref=tmp_path / "all").sources == ["schön", "spät"]
 
 
 @pytest.mark.parametrize(
