@@ -7,7 +7,8 @@ from typing import Self
 
 from decoding import InputError
 from sweeps import tracking
-from sweeps.analysis.grid import find_cell
+from sweeps.analysis.costs import cost_caveat
+from sweeps.analysis.grid import SEED, find_cell
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.study import ScoredStudy, as_replicate, score
 from sweeps.analysis.summary import summarize
@@ -34,6 +35,7 @@ class Publisher:
 
     def __init__(self) -> None:
         self._answers: list[str] = []
+        self._first_line: list[str] = []  # of the first answer
         self._runs: dict[Path, int] = {}
         self._failures: dict[str, str] = {}
 
@@ -52,26 +54,36 @@ class Publisher:
         folder: Path | None,
         title: str = "",
         confirm: Callable[[Summary], Summary] | None = None,
+        time: Callable[[ScoredSweep], None] | None = None,
     ) -> Summary:
         """`confirm` adds a confirmation, once the choice is made and saved."""
-        sweep, summary, below = self.save(outputs, options, folder)
+        sweep, summary, below = self.save(outputs, options, folder, time)
         if confirm:
             if folder:
                 write_summary(summary, folder)
             summary = confirm(summary)
         self.present(summary, folder, options.report, title, sweep)
+        is_over_seeds = isinstance(sweep, ScoredStudy) and SEED in sweep.differing
         for own_folder, (own, own_summary) in below.items():
             view = View(own_summary)
             use = view.cell(summary.recommendation.use) if summary.recommendation else None
             with meanwhile(self._answers):
                 write_deployment(own_summary, use, own_folder)
-                write_files(view, own, own_folder, options.report)
+                if not is_over_seeds:  # of which there may be very many
+                    write_files(view, own, own_folder, options.report)
         return summary
 
     def save(
-        self, outputs: SweepOutputs | Study, options: AnalysisOptions, folder: Path | None
+        self,
+        outputs: SweepOutputs | Study,
+        options: AnalysisOptions,
+        folder: Path | None,
+        time: Callable[[ScoredSweep], None] | None = None,
     ) -> tuple[ScoredSweep, Summary, dict[Path, tuple[ScoredSweep, Summary]]]:
-        """Write the texts and any replicates' summaries, which are also returned, by folder."""
+        """Write the texts and any replicates' summaries, which are also returned, by folder.
+
+        `time` adds times to the cells, once their scores show which of them need one.
+        """
         if folder and isinstance(outputs, Study):
             for replicate in outputs.replicates:
                 write_texts(replicate.outputs, folder / replicate.folder)
@@ -79,7 +91,9 @@ class Publisher:
             write_texts(outputs, folder)
         sweep = score(outputs, options)
         self._failures |= sweep.failures
-        for note in sweep.unscored.values():
+        if time:
+            time(sweep)
+        for note in filter(None, [*sweep.unscored.values(), cost_caveat(sweep)]):
             print(printable(note), file=sys.stderr)
         summary, below = summarize(sweep), {}
         if folder:
@@ -103,18 +117,22 @@ class Publisher:
             write_summary(summary, folder)
         view = View(summary)
         heading = ["", f"== {title} =="] if title else []
-        show([*heading, *result_lines(view, sweep.outputs if sweep else None), ""])
-        self._answers += [*(heading or [""]), *answer_lines(view)]
+        show([*heading, *result_lines(view, sweep.outputs if sweep else None)])
+        answer, start = answer_lines(view), len(self._answers)
+        self._answers += [*(heading or [""]), *answer]
+        self._first_line = self._first_line or answer[:1]
         if folder is None:
-            show(["--out DIR saves the summary, tables, plots, report and a script to deploy."])
-            show(deployment_lines(view, None))
-            return
-        with meanwhile(self._answers):
-            script = write_deployment(summary, view.use, folder)
-            write_files(view, sweep, folder, report)
-        self._runs[folder] = len(summary.cells) * (1 + len(summary.replicates))
-        show([f"Report: {folder / REPORT}" if report else f"Results: {folder}"])
-        show(deployment_lines(view, script))
+            where = "--out DIR saves the summary, tables, plots, report and a script to deploy."
+            script = None
+        else:
+            where = f"Report: {folder / REPORT}" if report else f"Results: {folder}"
+            with meanwhile(self._answers):
+                script = write_deployment(summary, view.use, folder)
+                write_files(view, sweep, folder, report)
+            self._runs[folder] = len(summary.cells) * (1 + len(summary.replicates))
+        # With the answer, so that MLflow's long links come before them both.
+        files = [where, *deployment_lines(view, script)]
+        self._answers[start:] = [*(heading or [""]), *files, "", *answer]
 
     def deploy(self, summary: Summary, wanted: str, folder: Path) -> None:
         """A script for any cell, in a subfolder: `deploy/run.py` stays the recommended cell's."""
@@ -130,8 +148,9 @@ class Publisher:
 
     def log(self, experiment: str | None, log_texts: bool | None) -> None:
         """Every folder is on disk before MLflow is asked for anything."""
+        show([""])
         if (runs := sum(self._runs.values())) > _RUNS_IN_A_MOMENT:
-            show([*self._answers[1:2], f"Logging {runs:,} runs to MLflow…"])
+            show([*self._first_line, f"Logging {runs:,} runs to MLflow…"])
         for folder in self._runs:
             with meanwhile(self._answers):
                 logged = tracking.log_sweep(folder, experiment=experiment, log_texts=log_texts)

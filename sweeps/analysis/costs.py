@@ -1,12 +1,21 @@
-"""What each cell costs."""
+"""What each cell costs, and which cells must be timed before one can be chosen."""
 
+import math
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from decoding import CtcSettings
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import number_groups
+from sweeps.analysis.validity import is_broken
+from sweeps.records import CellOutputs
 from sweeps.summary import CostKind
+
+# For each cost that is timed, the measure that holds a cell's seconds for one input.
+SECONDS: dict[CostKind, str] = {"throughput": "seconds_in_batches", "latency": "seconds_alone"}
 
 
 class Costs(NamedTuple):
@@ -15,16 +24,34 @@ class Costs(NamedTuple):
 
 
 def costs_of(sweep: ScoredSweep) -> Costs:
+    """Under `auto`, a sweep with no times at all is costed by what was counted."""
+    kind, seconds = timed_kind(sweep), _seconds(sweep)
+    if kind and seconds:
+        least = min(seconds.values())
+        cells = range(len(sweep.cells))
+        return Costs(kind, [seconds[cell] / least if cell in seconds else None for cell in cells])
     work = work_of(sweep)
-    return Costs("rows", list(work)) if work else Costs(None, [None] * len(sweep.cells))
+    # All the searches of a CTC model have its work, and their own was not counted.
+    if not work or sweep.options.cost in SECONDS or (_is_ctc(sweep) and max(work) == 1):
+        return Costs(None, [None] * len(sweep.cells))
+    return Costs("work" if _has_work(sweep) else "rows", list(work))
 
 
 def work_of(sweep: ScoredSweep) -> list[float] | None:
-    """[cell], as a multiple of the least."""
-    if len({type(cell.search) for cell in sweep.cells}) > 1:
-        return None
-    rows = [cell.measures.get("rows_alone", 0) for cell in sweep.cells]
-    return [each / min(rows) for each in rows] if min(rows) else None
+    """[cell], as a multiple of the least. Model rows, unless every model's size is known."""
+    measure = "work" if _has_work(sweep) else "rows_alone"
+    if measure != "work" and len({type(cell.search) for cell in sweep.cells}) > 1:
+        return None  # a CTC model's frames are no measure of a decoder's steps
+    counts = [cell.measures.get(measure, 0) for cell in sweep.cells]
+    return [count / least for count in counts] if (least := min(counts)) else None
+
+
+def timed_kind(sweep: ScoredSweep) -> CostKind | None:
+    """The cost that is wanted, if it is one that must be timed."""
+    cost = sweep.options.cost
+    if cost == "auto":
+        return "throughput" if _uncounted(sweep) else None
+    return None if cost == "work" else cost
 
 
 def cost_classes(sweep: ScoredSweep) -> np.ndarray:
@@ -32,4 +59,126 @@ def cost_classes(sweep: ScoredSweep) -> np.ndarray:
 
     So work bounds a cost that is not yet measured.
     """
-    return number_groups([0] * len(sweep.cells))
+    is_timed = timed_kind(sweep)
+    return number_groups([is_timed and (_runner(cell), _width(cell)) for cell in sweep.cells])
+
+
+def least_costs(sweep: ScoredSweep, costs: Costs) -> list[float]:
+    """[cell]: its cost or, if it was not timed, that of one with less work which runs alike."""
+    least = [cost or 1.0 for cost in costs.of]
+    for cells in _alike(sweep, _effort(sweep)) if costs.kind in SECONDS else ():
+        for cheaper, cell in pairwise(cells):
+            least[cell] = costs.of[cell] or least[cheaper]
+    return least
+
+
+def cells_to_time(sweep: ScoredSweep) -> list[int]:
+    """The baseline, the best, and of the cells that run alike, the cheapest and the choosable."""
+    wanted, effort = {sweep.baseline, sweep.best}, _effort(sweep)
+    for cells in _alike(sweep, effort):
+        wanted |= {cells[0], *_choosable(sweep, cells, effort)}
+    return sorted(wanted)
+
+
+def why_not_costed(sweep: ScoredSweep) -> str | None:
+    """Why there can be no choice: it needs a time that nobody measured."""
+    kind, seconds = timed_kind(sweep), _seconds(sweep)
+    if not kind or (sweep.options.cost == "auto" and not seconds):
+        return None
+    untimed = [cell for cell in cells_to_time(sweep) if cell not in seconds]
+    if not untimed:
+        return None
+    name = sweep.names[untimed[0]]
+    lacking = f"{name} was not timed" if seconds else "the cells were not timed together"
+    return (
+        f"The choice depends on {kind}, and {lacking}. "
+        f"Run the sweep with these options and cost={kind}, or choose by cost=work."
+    )
+
+
+def cost_caveat(sweep: ScoredSweep) -> str | None:
+    """What the costs leave out, if `auto` would have timed the cells and they were not."""
+    uncounted = _uncounted(sweep)
+    if sweep.options.cost != "auto" or not uncounted or _seconds(sweep):
+        return None
+    return f"These cells were not timed together, so the choice ignores the cost of {uncounted}."
+
+
+def _effort(sweep: ScoredSweep) -> list[float]:
+    """[cell]: among cells that run alike, time rises with it, and no faster."""
+    work = work_of(sweep) or [1.0] * len(sweep.cells)
+    return [own * _width(cell) for own, cell in zip(work, sweep.cells, strict=True)]
+
+
+def _alike(sweep: ScoredSweep, effort: list[float]) -> list[list[int]]:
+    """The cells that run alike, from cheap to dear."""
+    alike: dict[object, list[int]] = {}
+    for cell in sorted(range(len(effort)), key=lambda cell: (effort[cell], -sweep.merit[cell])):
+        alike.setdefault(_runner(sweep.cells[cell]), []).append(cell)
+    return list(alike.values())
+
+
+def _choosable(sweep: ScoredSweep, cells: list[int], effort: list[float]) -> Iterator[int]:
+    """Those that no other beats at every time that it could take."""
+    leaders: list[int] = []
+    for cell in cells:
+        is_better = not leaders or sweep.merit[cell] > sweep.merit[leaders[-1]]
+        if is_better and not is_broken(sweep, cell):
+            leaders.append(cell)
+    best = -math.inf
+    for cell in reversed(leaders):
+        charged = sweep.merit[cell] - (sweep.margin or 0) * math.log2(effort[cell])
+        if charged >= best or sweep.options.max_cost:  # which may rule out the dearer ones
+            yield cell
+        best = max(best, charged)
+
+
+def _uncounted(sweep: ScoredSweep) -> str | None:
+    """What differs between the cells, and takes time that their work does not show."""
+    searches = [cell.search for cell in sweep.cells if cell.search]
+    if len(searches) < len(sweep.cells):
+        return None
+    for key in ("precision", "device", *["model"] * (not _has_work(sweep))):
+        if len({cell.settings.get(key) for cell in sweep.cells}) > 1:
+            return f"each {key}"
+    # Timing takes longer than a sweep of kept frames, so it is left to sweeps about speed.
+    ctc = {search.canonical() for search in searches if isinstance(search, CtcSettings)}
+    beams = {_pruning(search) for search in ctc if search.strategy == "beam"}
+    return "each search" if len(ctc if sweep.options.max_cost else beams) > 1 else None
+
+
+def _runner(cell: CellOutputs) -> tuple[object, ...]:
+    """Equal for cells that run the same code. A toolkit may batch one strategy and not another."""
+    runner = tuple(map(cell.settings.get, ("model", "precision", "device", "preset")))
+    if cell.search is None:
+        return runner
+    search = cell.search.canonical()
+    if isinstance(search, CtcSettings):
+        return *runner, search.strategy, search.lm, *_pruning(search)[1:]
+    return *runner, search.strategy, search.sampling_seed  # another seed is no rival
+
+
+def _pruning(search: CtcSettings) -> tuple[float | None, ...]:
+    return search.beam_size, search.prune_margin, search.label_threshold
+
+
+def _width(cell: CellOutputs) -> int:
+    """Of a CTC search, which work does not count."""
+    return cell.search.canonical().beam_size if isinstance(cell.search, CtcSettings) else 1
+
+
+def _seconds(sweep: ScoredSweep) -> dict[int, float]:
+    """By cell. Joined sweeps have `timed_in` only if all were timed alike."""
+    kind = timed_kind(sweep)
+    if not (kind and "timed_in" in sweep.outputs.provenance):
+        return {}
+    found = (cell.measures.get(SECONDS[kind]) for cell in sweep.cells)
+    return {cell: seconds for cell, seconds in enumerate(found) if seconds}
+
+
+def _has_work(sweep: ScoredSweep) -> bool:
+    return all("work" in cell.measures for cell in sweep.cells)
+
+
+def _is_ctc(sweep: ScoredSweep) -> bool:
+    return all(isinstance(cell.search, CtcSettings) for cell in sweep.cells)

@@ -4,9 +4,8 @@ import re
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
-from msgspec import structs
-
 from decoding import CtcSettings, Settings, resolve
+from decoding.ctc.settings import AnySettings
 from decoding.importing import import_folder
 from sweeps.deploy.ctc import CtcTarget
 from sweeps.deploy.toolkits import (
@@ -18,10 +17,10 @@ from sweeps.deploy.toolkits import (
     Deployed,
     Target,
 )
-from sweeps.folder import search_of
-from sweeps.records import ModelInfo
+from sweeps.records import ModelInfo, Provenance
 from sweeps.spelling import printable, spelled
-from sweeps.summary import CellSummary, Summary
+
+Values = dict[str, Any]  # a cell's settings
 
 
 class Expression(NamedTuple):
@@ -29,17 +28,14 @@ class Expression(NamedTuple):
     caveat: str
 
 
-def express(summary: Summary, cell: CellSummary) -> Expression:
-    if summary.replicates:  # a script runs one model, in one direction
-        cell = structs.replace(cell, settings=summary.replicates[0].settings | cell.settings)
-    search, settings = search_of(cell), cell.settings
+def express(provenance: Provenance, settings: Values, search: AnySettings | None) -> Expression:
     if search is None:
         return Expression(None, "")  # another toolkit's file
-    record, *others = _records(summary, cell)
+    record, *others = _records(provenance, settings)
     if any(other.get("fingerprint") != record.get("fingerprint") for other in others):
         return _no_script("the model or the prompt changed between these sweeps. Give one folder.")
     if isinstance(search, CtcSettings):
-        return _express_ctc(summary, cell, search.canonical())
+        return _express_ctc(provenance, settings, search.canonical())
     preset, own = settings.get("preset") or "none", record.get("preset")
     model = record.get("framing", {})
     advice = f" Tune under preset={own}." if own in TOOLKITS else ""
@@ -53,7 +49,7 @@ def express(summary: Summary, cell: CellSummary) -> Expression:
     if model["kind"] != toolkit.loads or (preset == "ctranslate2" and not _converts(record)):
         return _no_script(f"{toolkit.name} cannot load this model.{advice}")
 
-    target = Target(**_deployed(summary, cell, record), search=search.canonical())
+    target = Target(**_deployed(provenance, settings, record), search=search.canonical())
     if target.is_whisper and model["adapter"]:
         return _no_script(HAS_ADAPTER)
     if lost := _inexpressible(target):
@@ -62,24 +58,24 @@ def express(summary: Summary, cell: CellSummary) -> Expression:
     return _script(target, _difference(target))
 
 
-def _express_ctc(summary: Summary, cell: CellSummary, search: CtcSettings) -> Expression:
-    if cell.settings.get("preset") != "pyctcdecode":
+def _express_ctc(provenance: Provenance, settings: Values, search: CtcSettings) -> Expression:
+    if settings.get("preset") != "pyctcdecode":
         return _no_script("preset=none is no toolkit's search. Tune under preset=pyctcdecode.")
-    records = _records(summary, cell)
+    records = _records(provenance, settings)
     lms = [each["ngrams"][search.lm] for each in records if search.lm in each.get("ngrams", {})]
     if len({lm["digest"] for lm in lms}) > 1:
         return _no_script(f"lm={search.lm} changed between these sweeps. Give one folder.")
-    deployed = _deployed(summary, cell, records[0])
+    deployed = _deployed(provenance, settings, records[0])
     target = CtcTarget(**deployed, search=search, lm=lms[0] if lms else None)
     if obstacle := target.obstacle():
         return _no_script(obstacle)
     return _script(target, target.difference())
 
 
-def _deployed(summary: Summary, cell: CellSummary, record: ModelInfo) -> dict[str, Any]:
+def _deployed(provenance: Provenance, settings: Values, record: ModelInfo) -> dict[str, Any]:
     """The fields of `Deployed`."""
-    settings, postprocess = cell.settings, cell.settings.get("postprocess")
-    folder = summary.provenance.get("postprocess_folders", {}).get(postprocess or "")
+    postprocess = settings.get("postprocess")
+    folder = provenance.get("postprocess_folders", {}).get(postprocess or "")
     return {
         "preset": settings["preset"],
         "model": {**record["framing"], "truncate": settings["truncate"]},
@@ -99,9 +95,9 @@ def _no_script(reason: str) -> Expression:
     return Expression(None, printable(f"No script to deploy it: {reason}"))
 
 
-def _records(summary: Summary, cell: CellSummary) -> list[ModelInfo]:
-    name, prompt = cell.settings.get("model", ""), cell.settings.get("prompt")
-    named = [each for each in summary.provenance.get("models", []) if each["name"] == name]
+def _records(provenance: Provenance, settings: Values) -> list[ModelInfo]:
+    name, prompt = settings.get("model", ""), settings.get("prompt")
+    named = [each for each in provenance.get("models", []) if each["name"] == name]
     return [each for each in named if each.get("prompt", prompt) == prompt] or [{"name": name}]
 
 

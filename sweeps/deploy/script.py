@@ -1,6 +1,7 @@
 """The text of `run.py` and of `generation_config.json`."""
 
 import json
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,8 @@ def script(target: Deployed, name: str, caveat: str) -> str:
     return _token_script(target, name, caveat)
 
 
-def render(template: str, target: Deployed, name: str, caveat: str, **variables: Any) -> str:
+@cache
+def _environment() -> Any:
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     environment = Environment(
@@ -38,15 +40,23 @@ def render(template: str, target: Deployed, name: str, caveat: str, **variables:
     )
     # Users' text enters the code only through these two.
     environment.filters |= {"literal": _literal, "comment": printable}
+    return environment
+
+
+def render(template: str, target: Deployed, name: str, caveat: str, **variables: Any) -> str:
     module, _, function = (target.postprocess or "").rpartition(":")
-    return environment.get_template(f"{template}.py.jinja").render(
-        name=name,
-        caveat=caveat,
-        target=target,
-        model=target.model,
-        module=module.removesuffix(".py").replace("\\", "/").rpartition("/")[2],
-        function_name=function,
-        **variables,
+    return (
+        _environment()
+        .get_template(f"{template}.py.jinja")
+        .render(
+            name=name,
+            caveat=caveat,
+            target=target,
+            model=target.model,
+            module=module.removesuffix(".py").replace("\\", "/").rpartition("/")[2],
+            function_name=function,
+            **variables,
+        )
     )
 
 

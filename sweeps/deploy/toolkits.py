@@ -30,6 +30,7 @@ class Target(Deployed):
     """A cell of a search by tokens."""
 
     search: Settings  # canonical
+    reads_records: bool = False  # JSON objects rather than lines, even if its prompt has no columns
 
     @property
     def parts(self) -> list[str]:

@@ -13,7 +13,7 @@ from sweeps.run import destination
 from sweeps.run.confirming import Confirming
 from sweeps.run.decode import Models
 from sweeps.run.estimate import time_needed
-from sweeps.run.groups import check_groups, groups_of
+from sweeps.run.groups import check_groups, groups_in
 from sweeps.run.launching import Launcher, recover_shards
 from sweeps.run.pace import Pace
 from sweeps.run.parts import LoadedPart, load_part
@@ -23,6 +23,7 @@ from sweeps.run.results import publish_parts
 from sweeps.run.rounds import Rounds
 from sweeps.run.scores import command_scorers
 from sweeps.run.store import Store
+from sweeps.run.timing import Timing
 from sweeps.run.unchanged import auto_device
 from sweeps.run.workload import Workload
 
@@ -30,8 +31,8 @@ from sweeps.run.workload import Workload
 def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
     run, pace = plan.run, Pace(plan.run.time_limit)
     parts = [load_part(part) for part in plan.parts]
-    groups = groups_of(plan, parts)
-    check_groups(groups, run)
+    groups = groups_in(parts)
+    check_groups(groups)
     if run.out:
         for name in {Path(), *(folder for group in groups for folder in group.folders)}:
             destination.check_folder(run.out / name)
@@ -51,7 +52,7 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> None:
         with Store(path) as store:
             parts = _decode(parts, confirming, run, launcher, store, pace)
         with destination.lock(folder):
-            publish_parts(plan, parts, folder, confirming)
+            publish_parts(plan, parts, folder, confirming, Timing(run, path, pace))
     if pace.was_interrupted:
         raise SystemExit(130)  # so that a script which runs several sweeps stops too
 
@@ -97,6 +98,7 @@ def _decode(
         if not all(part.finished() for part in parts):
             raise
         pace.was_interrupted = True
+    models.release()
     finished = [part.first(part.finished()) for part in parts]
     if any(part.unfinished for part in finished):
         is_kept = run.reuse and run.store and all(work.fingerprint for work in workloads)
@@ -118,6 +120,7 @@ def _decode_chosen(
         workloads = _prepare(parts, run, models, launcher)
         _reuse(workloads, run, store)
         Rounds(parts, workloads, replace(run, race=False), models, launcher, store, pace).decode()
+    models.release()
 
 
 def _prepare(

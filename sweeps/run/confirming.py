@@ -63,8 +63,8 @@ class Confirming:
         wanted = dict.fromkeys([tuned.baseline, tuned.recommendation.use])
         parts = []
         for part in second.parts:
-            cells = {cell.name: cell for cell in part.planned.cells}
-            parts.append(_with_cells(part, [cells[each] for each in wanted]))
+            cells = [cell for row in wanted for cell in part.planned.cells if cell.row == row]
+            parts.append(_with_cells(part, cells))
         if not self._finish(parts, name):
             return structs.replace(tuned, complete=False, no_confirmation=waiting)
 
@@ -133,7 +133,7 @@ def _load_second(part: LoadedPart, confirm: str) -> LoadedPart:
 
 
 def _for_two_cells(options: AnalysisOptions) -> AnalysisOptions:
-    return replace(options, baseline=None, compare=(), breakdown=())
+    return replace(options, baseline=None, compare=(), breakdown=(), cost="work")
 
 
 def _with_cells(part: LoadedPart, cells: list[Cell]) -> LoadedPart:

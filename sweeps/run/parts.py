@@ -20,6 +20,7 @@ from decoding.settings import SEMANTICS_VERSION
 from sweeps.analysis import check_options
 from sweeps.data import load_corpus
 from sweeps.plan import Cell, Part
+from sweeps.plan.keys import SEARCH_KEYS
 from sweeps.postprocess import load_postprocess, postprocessed
 from sweeps.records import CellOutputs, Corpus, DroppedCell, ModelInfo, SweepOutputs
 from sweeps.run.decode import Task
@@ -51,6 +52,10 @@ class LoadedPart:
     @property
     def workloads(self) -> list[Workload]:
         return list(dict.fromkeys(self.workload_of[cell.name] for cell in self.planned.cells))
+
+    def names_by_row(self) -> dict[str, str]:
+        """Each cell's name here, by its name in the results, which leaves out `sampling_seed`."""
+        return {cell.row: cell.name for cell in self.running}
 
     def add_workload(self, reader: Reader, cells: list[Cell]) -> Workload:
         work = Workload(reader, cells, self.corpus)
@@ -144,6 +149,7 @@ class LoadedPart:
                 )
             )
         corpus, columns = self.corpus, [self.corpus.columns] * bool(self.corpus.columns)
+        given = {key for cell in self.planned.cells for key in cell.point.values}
         generated = SweepOutputs(
             corpus=corpus,
             lines=self.lines,
@@ -156,6 +162,7 @@ class LoadedPart:
                 "models": self._models(),
                 "data_hash": key_of(corpus.sources, corpus.references, corpus.docs, *columns),
                 "versions": _versions(),
+                "given": [key for key in SEARCH_KEYS if key in given],
                 "device": ", ".join(dict.fromkeys(work.device for work in workloads)),
             },
             unfinished=self.unfinished,

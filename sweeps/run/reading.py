@@ -30,6 +30,7 @@ class Reading(msgspec.Struct):
     keys: list[str]  # [line]: in the store
     blank: list[bool]  # [line]
     truncated: list[bool]  # [line]
+    work: list[tuple[int, int]] | None  # [line]: `Size.work`
     origins: list[str]  # the model's files and folders
 
 
@@ -93,6 +94,7 @@ class Reader:
             keys=source_keys(model, self.keys, sources),
             blank=[source.blank for source in sources],
             truncated=[source.truncated for source in sources],
+            work=list(map(model.size.work, sources)) if model.size else None,
             origins=list(map(str, model.origins)),
         )
         self._sources = dict(zip(reading.keys, sources, strict=True))

@@ -8,36 +8,38 @@ from pathlib import Path
 from sweeps.folder import hypotheses_files, write_file
 from sweeps.plan import Plan
 from sweeps.publish import Publisher
-from sweeps.records import SweepOutputs
+from sweeps.records import Study, SweepOutputs
 from sweeps.run import destination
 from sweeps.run.config_file import resolved_config
 from sweeps.run.confirming import Confirming
-from sweeps.run.groups import groups_of
+from sweeps.run.groups import groups_in
 from sweeps.run.parts import LoadedPart
 from sweeps.run.store import key_of
+from sweeps.run.timing import Timing
 
 
 def publish_parts(
-    plan: Plan, parts: Sequence[LoadedPart], root: Path, confirming: Confirming
+    plan: Plan, parts: Sequence[LoadedPart], root: Path, confirming: Confirming, timing: Timing
 ) -> None:
-    groups = groups_of(plan, parts)
+    groups = groups_in(parts)
     if groups[0].folder:
         config = resolved_config(plan, parts)
         destination.claim(root, config, key_of(config))
     with Publisher() as publisher:
         for group in groups:
             folder, second_sets = root / group.folder, confirming.key(group)
-            outputs = [part.outputs() for part in group.parts]
+            outputs = group.joined([part.outputs() for part in group.parts])
+            members = group.members(outputs)
             identities = [
-                _claim(plan, part, own, folder / name, second_sets)
-                for part, own, name in zip(group.parts, outputs, group.subfolders, strict=True)
+                _claim(plan, part, own, folder / name, second_sets) for part, own, name in members
             ]
-            if group.is_study:
+            if isinstance(outputs, Study):
                 config = resolved_config(plan, group.parts)
                 destination.claim(folder, config, key_of(config, identities))
             confirm = partial(confirming.confirm, group, publisher, folder) if second_sets else None
             options = group.parts[0].planned.analysis
-            publisher.analyse(group.joined(outputs), options, folder, group.title, confirm)
+            time = partial(timing.add_times, [part for part, *_ in members])
+            publisher.analyse(outputs, options, folder, group.title, confirm, time)
         if plan.run.tracking:
             publisher.log(plan.run.mlflow_experiment, plan.run.log_texts)
 
@@ -57,9 +59,10 @@ def _claim(
 def _write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None:
     """Beside the hypotheses of each cell with n_best above 1: one JSON object per candidate."""
     encode = json.JSONEncoder(ensure_ascii=True).encode  # so that no reader finds a line break
-    for cell, name in zip(outputs.cells, hypotheses_files(outputs.cells), strict=True):
-        workload = part.workload_of[cell.name]
-        search = workload.cells[cell.name]
+    names = part.names_by_row()
+    for cell, file in zip(outputs.cells, hypotheses_files(outputs.cells), strict=True):
+        workload = part.workload_of[name := names[cell.name]]
+        search = workload.cells[name]
         if search.n_best == 1:
             continue
         candidates = (
@@ -72,8 +75,8 @@ def _write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None
                 "length": len(tokens),
                 "cut": cut,
             }
-            for line, choice in zip(part.lines, workload.choices(cell.name), strict=True)
+            for line, choice in zip(part.lines, workload.choices(name), strict=True)
             for rank, (tokens, score, cut, text) in enumerate(workload.table.n_bests[choice], 1)
         )
-        path = (folder / name).with_suffix(".nbest.jsonl")
+        path = (folder / file).with_suffix(".nbest.jsonl")
         write_file(path, "".join(f"{encode(candidate)}\n" for candidate in candidates))

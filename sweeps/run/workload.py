@@ -42,6 +42,8 @@ class Workload:
         self.table = OutputTable(self.searches, is_blank)
         self.source_of_line = np.array([self.table.sources[key] for key in reading.keys])
         self._is_blank = np.array(list(is_blank.values()))
+        work = dict(zip(reading.keys, reading.work or (), strict=False))
+        self._work = np.array(list(work.values()), np.float64)  # [source, once or for each row]
         self._empty = len(self.table.n_bests)  # the output of a source that is skipped
         self.table.n_bests.append([StoredHypothesis(array("i"), 0.0, False, "")])
 
@@ -96,9 +98,15 @@ class Workload:
     def proved(self, cell: str) -> NDArray[np.bool_]:
         return self.table.proved[self._row_of(cell), self.source_of_line]
 
-    def rows_alone(self, cell: str) -> int:
-        rows = self._by_source(self.table.rows, cell, 0)[np.unique(self.source_of_line)]
-        return int(rows.sum(dtype=np.int64))
+    def needs_alone(self, cell: str) -> dict[str, int]:
+        """Its rows, and its multiply-adds if the model's size is known."""
+        sources = np.unique(self.source_of_line)
+        rows = self._by_source(self.table.rows, cell, 0)[sources]
+        needs = {"rows_alone": int(rows.sum(dtype=np.int64))}
+        if self._work.size:
+            once, per_row = self._work[sources].T
+            needs["work"] = int((once * (rows > 0) + per_row * rows).sum())
+        return needs
 
     def _lacking(self, dropped: Container[str]) -> NDArray[np.bool_]:
         """[search, source]"""

@@ -1,0 +1,191 @@
+"""Times the cells that the choice needs, where they would be deployed, and keeps the times."""
+
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from platform import node
+from statistics import fmean
+from typing import Any
+
+import decoding
+from decoding import Settings
+from decoding.prompts import SOURCE
+from sweeps.analysis.costs import SECONDS, cells_to_time, timed_kind
+from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.study import ScoredStudy
+from sweeps.deploy.expressing import express
+from sweeps.deploy.script import script
+from sweeps.deploy.stopwatch import least_seconds, spread
+from sweeps.deploy.timing import ScriptTimer, can_time
+from sweeps.plan.keys import RunKeys
+from sweeps.records import CellOutputs, Provenance
+from sweeps.run.decode import Models
+from sweeps.run.entries import Entry
+from sweeps.run.identity import search_key
+from sweeps.run.pace import Pace
+from sweeps.run.parts import LoadedPart
+from sweeps.run.store import Store, key_of
+from sweeps.run.unchanged import surroundings
+from sweeps.run.workload import Workload
+from sweeps.spelling import counted, printable
+
+_KIND = "time"  # stands where an output's entry names its searches
+_SHARE, _FEWEST, _MOST = 1 / 10, 4, 128  # of the inputs, in batches
+_SLOWER_ALONE = 4
+_MOST_TO_BATCH = 2_000  # inputs from which a script forms its batches
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One cell on a sample of one test set."""
+
+    part: LoadedPart
+    cell: str
+    script: str | None  # None: in our own library
+    places: list[int]  # of its inputs in the corpus, the shortest first
+    batched: int | None  # how many of them to decode in batches. None: all, each alone
+
+    @property
+    def workload(self) -> Workload:
+        return self.part.workload_of[self.cell]
+
+    @cached_property
+    def key(self) -> str:
+        work = self.workload
+        sources = list(work.table.sources)  # their keys cover the model and its precision
+        sample = [sources[number] for number in work.source_of_line[self.places]]
+        search = work.cells[self.cell]
+        if isinstance(search, Settings):  # other random numbers take as long
+            search = replace(search, sampling_seed=0)
+        return key_of(search_key(search), work.device, self.script, sample, self.batched)
+
+
+class Timing:
+    def __init__(self, run: RunKeys, store: Path | None, pace: Pace) -> None:
+        self._run, self._path, self._pace, self._models = run, store, pace, Models()
+
+    def add_times(self, parts: Sequence[LoadedPart], sweep: ScoredSweep) -> None:
+        """To the cells' measures: all that the choice needs, or none if any cannot be had."""
+        if not (kind := timed_kind(sweep)):
+            return
+        members = [own for _, own in sweep.members] if isinstance(sweep, ScoredStudy) else [sweep]
+        cells = cells_to_time(sweep)
+        trials = [
+            _trial(part, own.outputs.provenance, own.cells[cell], kind == "throughput")
+            for part, own in zip(parts, members, strict=True)
+            for cell in cells
+        ]
+        place = "deployment scripts"
+        if not all(trial.script for trial in trials):  # or libraries would be compared, not cells
+            trials = [replace(trial, script=None) for trial in trials]
+            place = "decoding-sweep's own library"
+        try:
+            seconds = self._seconds(trials, f"for {kind} in {place}")
+        except KeyboardInterrupt:
+            self._pace.was_interrupted = True
+            return
+        except Exception as error:  # a toolkit may raise anything, and no result must be lost
+            print(printable(f"Timing the cells in {place} failed: {error}"), file=sys.stderr)
+            return
+        finally:
+            self._models.release()
+        if seconds is None:
+            return
+
+        each = [seconds[start :: len(cells)] for start in range(len(cells))]  # [cell][member]
+        by_search = dict(zip(sweep.search[cells], each, strict=True))
+        for cell, search in enumerate(sweep.search):
+            if times := by_search.get(search):
+                for own, own_time in zip([*members, sweep], [*times, fmean(times)], strict=True):
+                    own.cells[cell].measures[SECONDS[kind]] = own_time
+        cores = counted(self._cores, "core")
+        for own in (*members, sweep):
+            own.outputs.provenance["timed_in"] = f"{place}, {cores} of machine {key_of(node())[:8]}"
+
+    @property
+    def _cores(self) -> int:
+        has_affinity = hasattr(os, "sched_getaffinity")
+        usable = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count()
+        return self._run.workers or usable or 1
+
+    def _seconds(self, trials: Sequence[Trial], purpose: str) -> list[float] | None:
+        """None if some are not kept, and the user has asked to stop."""
+        machine = surroundings(), self._cores, self._run.memory_mb
+        keys = [key_of(_KIND, machine, trial.key) for trial in trials]
+        with Store(self._path) as store, ExitStack() as stack:
+            kept = store.read(keys * self._run.reuse)
+            known = {entry.source: json.loads(entry.record) for entry in kept}
+            absent = {key: each for key, each in zip(keys, trials, strict=True) if key not in known}
+            if not absent:
+                return [known[key] for key in keys]
+            if self._pace.was_interrupted:
+                return None
+            print(f"Timing {counted(len(absent), 'cell')} {purpose}…", flush=True)
+            started = time.monotonic()
+            measure: Callable[[Trial], float] = self._in_library
+            if trials[0].script:
+                timer = stack.enter_context(closing(ScriptTimer(self._run.workers)))
+                measure = partial(_in_script, timer)
+            for key, trial in sorted(absent.items(), key=lambda item: repr(item[1].workload.keys)):
+                known[key] = measure(trial)
+                if trial.workload.fingerprint:
+                    store.write(Entry(key, _KIND, json.dumps(known[key])))
+        print(f"Timing took {time.monotonic() - started:.0f} s.")
+        return [known[key] for key in keys]
+
+    def _in_library(self, trial: Trial) -> float:
+        work, corpus = trial.workload, trial.part.corpus
+        model, inputs = self._models.load(work.keys), corpus.clips or corpus.sources or []
+
+        def decode(places: list[int]) -> object:
+            return decoding.decode(
+                model,
+                [inputs[place] for place in places],
+                [work.cells[trial.cell]],
+                columns={name: [own[p] for p in places] for name, own in corpus.columns.items()},
+                workers=self._run.workers,
+                memory_mb=self._run.memory_mb,
+            )
+
+        alone = [[place] for place in trial.places]
+        batches = [spread(trial.places, trial.batched)] if trial.batched else alone
+        decode(alone[0])
+        seconds = least_seconds([partial(decode, batch) for batch in batches])
+        return sum(seconds) / sum(map(len, batches))
+
+
+def _trial(part: LoadedPart, provenance: Provenance, cell: CellOutputs, in_batches: bool) -> Trial:
+    name = part.names_by_row()[cell.name]
+    corpus, work = part.corpus, part.workload_of[name]
+    settings = cell.settings | {"device": work.keys.device, "postprocess": None}
+    target = express(provenance, settings, cell.search).target
+    text = script(target, "", "") if target and can_time(target) else None
+
+    rows = zip(*corpus.references, strict=True) if corpus.clips else corpus.inputs or ()
+    lengths = [sum(map(len, texts)) for texts in rows]
+    places = sorted(range(len(lengths)), key=lengths.__getitem__)
+    count = min(round(_SHARE * len(places)), _MOST)
+    if in_batches and not corpus.clips:  # scripts take recordings one at a time
+        return Trial(part, name, text, spread(places, _MOST_TO_BATCH), max(count, _FEWEST))
+    places = spread(places, max(count // _SLOWER_ALONE, _FEWEST))
+    return Trial(part, name, text, places, len(places) if in_batches else None)
+
+
+def _in_script(timer: ScriptTimer, trial: Trial) -> float:
+    corpus, work = trial.part.corpus, trial.workload
+    inputs: list[Any] = corpus.clips or corpus.sources or []
+    if work.about["framing"].get("columns"):
+        names = SOURCE, *corpus.columns
+        inputs = [json.dumps(dict(zip(names, row, strict=True))) for row in corpus.inputs or ()]
+    return timer.seconds(
+        script=trial.script,
+        device=work.keys.device.partition(":")[0],
+        inputs=[inputs[place] for place in trial.places],
+        batched=None if corpus.clips else trial.batched,
+    )
