@@ -1,4 +1,4 @@
-# `python sweep.py --help` lists every key and its default. Set a key on the command line, as
+# `python sweep.py --help` lists every key and its value. Set a key on the command line, as
 # key=value, or in this file, as `key: value`. docs/configuration.md has examples.
 defaults:
   - library_keys  # every key, from sweeps/plan/keys.py

@@ -77,7 +77,9 @@ def main(arguments: list[str] | None = None) -> None:
         if wanted and not (out or is_one_sweep):
             raise InputError("--deploy needs --out, unless it is given one sweep's folder.")
         if len(subjects) > 1:
-            print(f"These are {len(subjects)} different sets of sentences, each analysed alone.")
+            print(
+                f"These {len(subjects)} have different sentences or keys: each is analysed alone."
+            )
         with Publisher() as publisher:
             for subject, folder, name in zip(subjects, folders, names, strict=True):
                 title = name if len(subjects) > 1 else ""
@@ -99,9 +101,10 @@ def _as_options(message: str) -> str:
 
 
 def _test_set_names(subjects: list[Subject]) -> list[str]:
+    """With the keys by which a sweep kept analyses of one test set apart."""
     names = [
-        subject.data.name if isinstance(subject, Summary) else subject.outputs.corpus.name
-        for subject in subjects
+        each.data.name if isinstance(each, Summary) else f"{each.outputs.corpus.name} {each.apart}"
+        for each in subjects
     ]
     stems = [file_stem(name) or "data" for name in names]
     return stems if len(set(stems)) == len(stems) else [f"{i}-{s}" for i, s in enumerate(stems, 1)]
@@ -148,6 +151,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--breakdown", action="extend", nargs="+", metavar="COLUMN", help="such as domain")
     add("--average-over", action="extend", nargs="+", metavar="KEY", help="model, data or none")
     add("--lowercase", action=argparse.BooleanOptionalAction, help=HELP["lowercase"])
+    add("--cost", metavar="KIND", help="auto, work, or a sweep's saved throughput or latency")
     for key in ("margin", "max_cost", "detect"):
         add(f"--{key.replace('_', '-')}", type=float, metavar="X", help=HELP[key])
     add("--no-report", dest="report", action="store_false", help="skip the plots and the page")

@@ -82,6 +82,7 @@ def _explained(error: Exception) -> str:
             return f"The chosen launcher has no {typo[1]}. Choose one with hydra/launcher=."
         return str(unknown_key(typo[1]))
     message = re.split(r"\n\s*(?:Config search path|full_key):", str(error))[0].strip()
+    message = message.replace("\t", "  ")  # Hydra indents its lists with tabs
     if re.search(r"hydra/launcher/(joblib|submitit_(local|slurm))'", message):
         return "That launcher is not installed. Install this package with its [cluster] extra."
     if isinstance(error.__cause__, OmegaConfBaseException):

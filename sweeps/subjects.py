@@ -12,8 +12,10 @@ from msgspec import structs
 
 from decoding import InputError
 from sweeps.analysis import check_options
-from sweeps.analysis.joining import pair_up
+from sweeps.analysis.apart import Stored, kept_apart, sweeps_of
+from sweeps.analysis.joining import pair_up, same_text
 from sweeps.analysis.regrouping import as_studies, saved_study
+from sweeps.analysis.sampling_seeds import over_seeds
 from sweeps.data.systems import File, from_files
 from sweeps.folder import (
     SUMMARY,
@@ -28,6 +30,7 @@ from sweeps.options import AnalysisOptions, checked_values
 from sweeps.postprocess import postprocessed
 from sweeps.records import Study, SweepOutputs
 from sweeps.scorers import is_command, runs_code
+from sweeps.seed_rows import SEED, refuse_named_seeds, without_seeds
 from sweeps.spelling import has_settings
 from sweeps.summary import Summary
 from sweeps.tracking import experiment_folders
@@ -39,6 +42,7 @@ class Analysis(NamedTuple):
     outputs: SweepOutputs | Study
     options: AnalysisOptions
     saved: Summary | None  # if these are one sweep's outputs, as it scored them
+    apart: str = ""  # what a sweep kept it apart by, as in "max_cost=5"
 
     def confirmed(self, summary: Summary) -> Summary:
         """Its sweep's confirmation stays true of the cells that it names, or stays unfinished."""
@@ -77,9 +81,9 @@ def read_subjects(
     if about_files and not hyp:
         raise InputError(f"--{next(iter(about_files))} is only for --ref and --hyp files.")
 
-    stored: list[tuple[SweepOutputs | Study, Summary]] = []
-    by_key: dict[str, SweepOutputs] = {}
-    summaries, studies = [], []
+    stored: list[Stored] = []
+    by_key: dict[str, dict[Path, SweepOutputs]] = {}
+    summaries = []
     with ExitStack() as scratch:
         logged = []
         if experiment:
@@ -92,11 +96,11 @@ def read_subjects(
         for path, summary in sorted(found.items(), key=lambda each: bool(each[1].replicates)):
             if (path.parent / "hypotheses").is_dir():
                 saved = read_folder(path.parent)
-                by_key[texts_key(saved)] = anew = _processed_anew(saved, postprocess)
-                stored.append((anew, summary))
-            elif study := saved_study(summary, by_key):
-                studies.append(study)
-                stored.append((study, summary))
+                anew = _processed_anew(saved, postprocess)
+                by_key.setdefault(texts_key(saved), {})[path.parent] = anew
+                stored.append(Stored(anew, summary, path.parent))
+            elif study := saved_study(summary, path.parent, by_key):
+                stored.append(Stored(study, summary, path.parent))
             elif postprocess or keys.keys() - {"report"}:
                 name = f"A sweep of {experiment!r}" if path.parent in logged else path
                 raise InputError(
@@ -104,25 +108,31 @@ def read_subjects(
                 )
             elif summary.provenance.get("replicate") not in averaged:
                 summaries.append(summary)
-    sweeps = [outputs for outputs, _ in stored if isinstance(outputs, SweepOutputs)]
     if hyp:
         sources, groups = about_files.pop("src", None), keys.get("breakdown", ())
-        files = from_files(
-            _listed(ref), _listed(hyp), sources=sources, groups=groups, **about_files
-        )
-        sweeps.append(_processed_anew(files, postprocess))
+        read = from_files(_listed(ref), _listed(hyp), sources=sources, groups=groups, **about_files)
+        stored.append(Stored(_processed_anew(read, postprocess)))
 
     subjects: list[Subject] = []
-    for outputs in _grouped(sweeps, studies, keys.get("average_over")):
-        options = replace(_stored_options(outputs, stored, keys.get("metrics")), **keys)
-        own = next((saved for each, saved in stored if each is outputs and not postprocess), None)
-        if "metrics" in keys:  # only then may code be run
-            outputs = _with_commands(outputs, options, store)
-        for each in _sweeps_of(outputs):
-            _refuse_dropped(options, each)
-            check_options(options, each.corpus, [(cell.name, cell.settings) for cell in each.cells])
-        subjects.append(Analysis(outputs, options, own))
+    for apart, held in kept_apart(stored, keys).items():
+        for whole in _grouped([each.outputs for each in held], keys.get("average_over")):
+            own = next((s.summary for s in held if s.outputs is whole and not postprocess), None)
+            outputs, options = over_seeds(whole), _stored_options(whole, held, keys.get("metrics"))
+            if outputs is not whole or _has_seeds(whole):
+                options = without_seeds(options)
+                refuse_named_seeds(replace(options, **keys))
+            options = replace(options, **keys)
+            if "metrics" in keys:  # only then may code be run
+                outputs = _with_commands(outputs, options, store)
+            for each in sweeps_of(outputs):
+                _refuse_dropped(options, each)
+                check_options(options, each.corpus, [(c.name, c.settings) for c in each.cells])
+            subjects.append(Analysis(outputs, options, own, apart))
     return [*subjects, *summaries]
+
+
+def _has_seeds(outputs: SweepOutputs | Study) -> bool:
+    return len({each.cells[0].settings.get(SEED) for each in sweeps_of(outputs)}) > 1
 
 
 def _refuse_dropped(options: AnalysisOptions, outputs: SweepOutputs) -> None:
@@ -139,19 +149,24 @@ def _refuse_dropped(options: AnalysisOptions, outputs: SweepOutputs) -> None:
 
 
 def _grouped(
-    sweeps: list[SweepOutputs], studies: list[Study], average_over: Sequence[str] | None
+    given: list[SweepOutputs | Study], average_over: Sequence[str] | None
 ) -> Sequence[SweepOutputs | Study]:
-    """Studies stay as they were run, unless the user says what to average over."""
+    """Studies stay as they were run, unless the user says what to average over.
+
+    One that has only sampling seeds is joined with other sweeps, as any sweep is.
+    """
+    sweeps = [each for each in given if isinstance(each, SweepOutputs)]
     if average_over is not None:
         return as_studies(sweeps, average_over) if average_over else pair_up(sweeps)
-    members = {id(each) for study in studies for each in _sweeps_of(study)}
+    studies = [each for each in given if isinstance(each, Study)]
+    of_seeds = [s for s in studies if len({(r.model, r.data) for r in s.replicates}) == 1]
+    averaged = {id(each) for s in studies if s not in of_seeds for each in sweeps_of(s)}
+    free = [sweep for sweep in sweeps if id(sweep) not in averaged]
+    for study in of_seeds:
+        if sum(same_text(each, sweeps_of(study)[0]) for each in free) > len(study.replicates):
+            studies.remove(study)
+    members = {id(each) for study in studies for each in sweeps_of(study)}
     return [*studies, *pair_up([sweep for sweep in sweeps if id(sweep) not in members])]
-
-
-def _sweeps_of(outputs: SweepOutputs | Study) -> list[SweepOutputs]:
-    return (
-        [each.outputs for each in outputs.replicates] if isinstance(outputs, Study) else [outputs]
-    )
 
 
 def _processed_anew(outputs: SweepOutputs, postprocess: str | None) -> SweepOutputs:
@@ -188,7 +203,7 @@ def _with_commands(
         usual = Path(str(RunKeys.store))
         path = Path(store).expanduser() if store else usual if usual.exists() else None
         scorers = command_scorers(options, outputs.corpus, path)
-    sweeps = [replace(s, corpus=replace(s.corpus, scorers=scorers)) for s in _sweeps_of(outputs)]
+    sweeps = [replace(s, corpus=replace(s.corpus, scorers=scorers)) for s in sweeps_of(outputs)]
     if isinstance(outputs, SweepOutputs):
         return sweeps[0]
     return Study([replace(r, outputs=s) for r, s in zip(outputs.replicates, sweeps, strict=True)])
@@ -196,12 +211,12 @@ def _with_commands(
 
 def _stored_options(
     outputs: SweepOutputs | Study,
-    stored: list[tuple[SweepOutputs | Study, Summary]],
+    stored: list[Stored],
     metrics: Sequence[str] | None,
 ) -> AnalysisOptions:
     """The options that a sweep ran with, except the command that its folder names."""
-    for sweep, summary in sorted(stored, key=lambda each: each[0] is not outputs):
-        if sweep.corpus.references == outputs.corpus.references:
+    for sweep, summary, _ in sorted(stored, key=lambda each: each.outputs is not outputs):
+        if summary and sweep.corpus.references == outputs.corpus.references:
             saved = summary.options
             keys = {field.name for field in fields(AnalysisOptions)} - {"comet", "report"}
             if sweep is not outputs:  # joined with others, its cells have new names
@@ -219,7 +234,7 @@ def _keeps_baseline(outputs: SweepOutputs | Study, saved: AnalysisOptions) -> bo
     """Whether sweeps that are now averaged all have the baseline's settings."""
     return isinstance(outputs, Study) and all(
         any(has_settings(cell.settings, saved.baseline or "") for cell in each.cells)
-        for each in _sweeps_of(outputs)
+        for each in sweeps_of(outputs)
     )
 
 

@@ -7,6 +7,7 @@ from itertools import combinations, pairwise
 from typing import Any
 
 from decoding import InputError
+from sweeps.seed_rows import without_seed
 from sweeps.spelling import has_settings, is_number, spelled
 
 Cells = Sequence[tuple[str, Mapping[str, Any]]]  # names and settings
@@ -102,8 +103,8 @@ def find_cell(wanted: str, cells: Cells) -> int:
             return index
     if (number := re.fullmatch(r"cell (\d{1,9})", wanted)) and 0 < int(number[1]) <= len(cells):
         return int(number[1]) - 1
-    for index, (_, settings) in enumerate(cells):
-        if has_settings(settings, wanted):
+    for index, (name, settings) in enumerate(cells):
+        if has_settings(settings, wanted) or wanted == without_seed(name):
             return index
     names = "; ".join(name for name, _ in cells[:5]) + ("; ..." if len(cells) > 5 else "")
     raise InputError(f"No cell matches '{wanted}'. The cells are: {names}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from sweeps.analysis.joining import pair_up, same_text
 from sweeps.analysis.study import check_replicates
@@ -11,14 +12,19 @@ from sweeps.spelling import label, spelled, unique_names
 from sweeps.summary import Summary
 
 
-def saved_study(summary: Summary, by_key: Mapping[str, SweepOutputs]) -> Study | None:
-    """None unless the texts of all its replicates are at hand."""
+def saved_study(
+    summary: Summary, folder: Path, by_key: Mapping[str, Mapping[Path, SweepOutputs]]
+) -> Study | None:
+    """None unless the texts of all its replicates are at hand. Two folders may hold the same."""
     if not (summary.replicates and all(each.key in by_key for each in summary.replicates)):
         return None
-    replicates = (
-        Replicate(r.name, r.folder, r.model, r.data, by_key[r.key]) for r in summary.replicates
-    )
-    return Study(list(replicates))
+    replicates = []
+    for each in summary.replicates:
+        held = by_key[each.key]
+        named = max(held.values(), key=lambda own: own.provenance.get("replicate") == each.name)
+        outputs = held.get(folder / each.folder, named)
+        replicates.append(Replicate(each.name, each.folder, each.model, each.data, outputs))
+    return Study(replicates)
 
 
 def as_studies(sweeps: Sequence[SweepOutputs], average_over: Sequence[str]) -> list[Study]:

@@ -12,12 +12,13 @@ from msgspec import structs
 from decoding import InputError, Settings
 from sweeps.analysis.joining import joint_provenance
 from sweeps.analysis.replicates import MeanScores, ReplicateFamily
-from sweeps.analysis.scored import Pair, ScoredSweep
-from sweeps.analysis.scores import number_groups
+from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scores import CellScores, number_groups
 from sweeps.folder import texts_key
 from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
 from sweeps.records import CellOutputs, Corpus, Study, SweepOutputs
+from sweeps.scorers import joined_scorers
 from sweeps.spelling import spelled
 from sweeps.summary import ReplicateSummary, Summary
 
@@ -30,8 +31,8 @@ class ScoredStudy(ScoredSweep):
     family_kind = ReplicateFamily
     family: ReplicateFamily
 
-    def __init__(self, study: Study, options: AnalysisOptions) -> None:
-        sweeps = [ScoredSweep(each.outputs, options) for each in study.replicates]
+    def __init__(self, study: Study, options: AnalysisOptions, only_deciding: bool = False) -> None:
+        sweeps = _scored_together([r.outputs for r in study.replicates], options, only_deciding)
         self.members = list(zip(study.replicates, sweeps, strict=True))
         self.differing = _differing_keys([sweep.outputs for sweep in sweeps])
         sizes = [len(sweep.outputs.lines) for sweep in sweeps]
@@ -67,18 +68,64 @@ class ScoredStudy(ScoredSweep):
             )
         return sweeps[0].deciding
 
-    def beats(self, pairs: Sequence[Pair], least: float) -> bool:
-        """A few replicates seldom show a lead for all others, but may all have it themselves."""
-        return super().beats(pairs, least) or any(self.family.is_unanimous(p, least) for p in pairs)
-
     def line(self, sentence: int) -> str:
         return f"{self._lines[sentence]} of replicate {self._factors[0, sentence] + 1}"
 
 
-def score(outputs: SweepOutputs | Study, options: AnalysisOptions) -> ScoredSweep:
+class _Member(ScoredSweep):
+    """A replicate whose outputs were scored in a pool, where its cells begin at `start`."""
+
+    def __init__(
+        self, outputs: SweepOutputs, options: AnalysisOptions, pool: ScoredSweep, start: int
+    ) -> None:
+        self._pool, self._start = pool, start
+        super().__init__(outputs, options)
+
+    def _tokenizer(self) -> Tokenizer:
+        return self._pool.distinct.tokenizer
+
+    def _score(self, only_deciding: bool) -> str:
+        pool, own = self._pool, self.distinct
+        own.reference_length = pool.distinct.reference_length
+        in_pool = np.empty(own.index.max() + 1, int)  # [output]
+        for cell in range(len(self.cells)):
+            in_pool[own.of(cell)] = pool.distinct.of(self._start + cell)
+        self.failures, self.unscored = pool.failures, pool.unscored
+        for name, scores in pool.scores.items():
+            statistics = scores.statistics[:, in_pool]
+            self.scores[name] = CellScores(
+                scores.metric, statistics, own.index, own.system, self.design
+            )
+        return pool.deciding
+
+
+def score(
+    outputs: SweepOutputs | Study, options: AnalysisOptions, only_deciding: bool = False
+) -> ScoredSweep:
     if isinstance(outputs, Study):
-        return ScoredStudy(outputs, options)
-    return ScoredSweep(outputs, options)
+        return ScoredStudy(outputs, options, only_deciding)
+    return ScoredSweep(outputs, options, only_deciding)
+
+
+def _scored_together(
+    replicates: Sequence[SweepOutputs], options: AnalysisOptions, only_deciding: bool
+) -> list[ScoredSweep]:
+    """For each test set, an output is scored once and a metric's command is started once."""
+    corpora = [each.corpus for each in replicates]
+    sharing: dict[int, list[int]] = {}
+    for number, corpus in enumerate(corpora):
+        sharing.setdefault(corpora.index(corpus), []).append(number)
+    members = {}
+    for first, numbers in sharing.items():
+        scorers = joined_scorers([corpora[number].scorers for number in numbers])
+        cells = [cell for number in numbers for cell in replicates[number].cells]
+        corpus = replace(corpora[first], scorers=scorers)
+        pooled = replace(replicates[first], corpus=corpus, cells=cells)
+        pool = ScoredSweep(pooled, options, only_deciding)
+        for place, number in enumerate(numbers):
+            start = place * len(replicates[first].cells)
+            members[number] = _Member(replicates[number], options, pool, start)
+    return [members[number] for number in range(len(replicates))]
 
 
 def check_replicates(
@@ -124,7 +171,7 @@ def with_replicates(summary: Summary, study: ScoredStudy) -> Summary:
         )
         for each, own in study.members
     ]
-    files = dict.fromkeys(("sources", "docs", "columns", "groups", "scores"))
+    files = dict.fromkeys(("sources", "docs", "columns", "groups", "scores", "recordings"))
     data = structs.replace(summary.data, references=[], **files)
     return structs.replace(summary, replicates=replicates, data=data, changed_most=None)
 
@@ -222,6 +269,7 @@ def _stacked_corpus(corpora: Sequence[Corpus]) -> Corpus:
         corpora[0],
         name=named([corpus.name for corpus in corpora]),
         sources=joined([c.sources for c in corpora]) if all(c.sources for c in corpora) else None,
+        clips=joined([c.clips for c in corpora]) if all(c.clips for c in corpora) else None,
         references=references,
         docs=joined(docs) if any(corpus.docs for corpus in corpora) else None,
         langs=named([corpus.langs for corpus in corpora]) or None,

@@ -1,7 +1,7 @@
 """Plan a sweep: all that can be known, and refused, without reading data or loading a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
@@ -27,6 +27,7 @@ from sweeps.plan.keys import (
 from sweeps.plan.points import Point, expand
 from sweeps.plan.prompts import prompt_files
 from sweeps.plan.replicates import replicate_keys
+from sweeps.seed_rows import SEED, refuse_named_seeds, row_name, seed_table
 from sweeps.spelling import label, shortened, spelled
 
 _LONGEST_PROMPT = 40  # that a cell's name spells out
@@ -37,6 +38,7 @@ class Cell:
     name: str
     model: ModelKeys  # its prompt is a file's content, where the point's is the file's name
     point: Point
+    row: str  # its name in the results, which its other sampling seeds share
 
     def preset(self, own: str | None = None) -> str | None:
         """The preset in force, for a model whose own toolkit has the preset `own`."""
@@ -63,6 +65,8 @@ class Part:
     analysis: AnalysisOptions
     axes: list[str]
     cells: list[Cell]
+    replicate: dict[str, Any]  # those of `swept` that are averaged over
+    seeds: dict[int, list[Cell]]  # each sampling seed's cells, if the seeds are averaged over too
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,6 @@ class Plan:
     fixed: list[str]  # the overrides that sweep nothing
     prompt_files: dict[str, Prompt]
     is_cross: bool  # its cells are every combination of the axes' values, in order
-    averaged: list[str]  # the swept keys whose values are replicates. Each replicate is a part
 
 
 def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Plan:
@@ -103,20 +106,24 @@ def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) ->
     is_typed = any(word.lstrip("+").startswith("prompt=") for word in arguments)
     saved = {} if is_typed else first["saved_prompts"] or {}
     files = prompt_files((point.values["prompt"] for point in points), saved)
-    parts = [_part(own, outer, inner, files) for own in by_part.values()]
-    return Plan(parts, pick(RunKeys, first), axes, fixed, files, is_cross, averaged)
+    parts = [_part(own, outer, inner, averaged, files) for own in by_part.values()]
+    return Plan(parts, pick(RunKeys, first), axes, fixed, files, is_cross)
 
 
 def _is_possible(point: Point) -> bool:
     try:
-        Cell("", ModelKeys(), point).search()
+        Cell("", ModelKeys(), point, "").search()
     except InputError:
         return False
     return True
 
 
 def _part(
-    points: list[Point], outer: list[str], inner: list[str], files: dict[str, Prompt]
+    points: list[Point],
+    outer: list[str],
+    inner: list[str],
+    averaged: list[str],
+    files: dict[str, Prompt],
 ) -> Part:
     swept, values, _ = points[0]
     for key in PART_KEYS:
@@ -124,15 +131,22 @@ def _part(
             raise InputError(
                 f"{key} differs between cells that would be compared. Sweep it itself."
             )
-    cells, short = [], _short_prompts(points)
+    cells, named, short = [], [], _short_prompts(points)
     for point in points:
         prompt = point.values["prompt"]
         model = pick(ModelKeys, point.values | {"prompt": files.get(prompt, prompt)})
-        cells.append(Cell(_name(point, inner, short), model, point))
-        cells[-1].search()  # refuses impossible combinations
+        name = _name(point, inner, short)
+        cells.append(Cell(name, model, point, name))
+        search = cells[-1].search()  # refuses impossible combinations
+        named.append((name, {"strategy": search.strategy, SEED: point.values.get(SEED, 0)}))
     apart = {key: swept[key] for key in outer}
     data, analysis = pick(DataKeys, values), pick(AnalysisOptions, values)
-    return Part(apart, data, values["langs"], analysis, inner, cells)
+    if table := seed_table(named):
+        cells = [replace(c, row=row_name(*own)) for c, own in zip(cells, named, strict=True)]
+        refuse_named_seeds(analysis)
+    seeds = {seed: [cells[cell] for cell in own.values()] for seed, own in table.items()}
+    replicate = {key: swept[key] for key in averaged}
+    return Part(apart, data, values["langs"], analysis, inner, cells, replicate, seeds)
 
 
 def _short_prompts(points: list[Point]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hydra.core.config_store import ConfigStore
-from omegaconf import MISSING, OmegaConf
+from omegaconf import MISSING, DictConfig, OmegaConf
 
 from decoding import PRESETS, CtcSettings, InputError, Settings, keys
 from decoding.ctc.settings import CTC_ONLY_KEYS
@@ -235,12 +235,17 @@ def register_keys() -> None:
     OmegaConf.register_new_resolver("key_help", _key_help, replace=True)
 
 
-def _key_help() -> str:
+def _key_help(*, _root_: DictConfig) -> str:
+    """Each key's value once the config files are read, as written there."""
+    given = OmegaConf.to_container(_root_)
+    assert isinstance(given, dict)
+    values = DEFAULTS | {name: value for name, value in given.items() if value != MISSING}
+    values |= given["hydra"]["sweeper"].get("params") or {}
     lines = []
     for title, names in _SECTIONS.items():
         lines += ["", f"== {title} =="]
         for name in names:
             lines.append(
-                f"{f'{name}={spelled(DEFAULTS[name])}':24}  {DECLARED[name].metadata['help']}"
+                f"{f'{name}={spelled(values[name])}':24}  {DECLARED[name].metadata['help']}"
             )
-    return "\n".join([*lines[1:], ""])
+    return "\n".join([*lines[1:], ""]).replace("$", "$$")  # Hydra makes a string.Template of it

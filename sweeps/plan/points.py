@@ -43,6 +43,7 @@ from sweeps.plan.places import (
     random_places,
     refuse_above_limit,
 )
+from sweeps.seed_rows import SEED
 from sweeps.spelling import spelled
 
 
@@ -122,6 +123,7 @@ def expand(
     if grid.random_cells:
         first = point({key: value for each in dimensions for key, value in each[0].items()}).values
         whole = [key for key in axes if key.split(".")[0] in (*PART_KEYS, *first["average_over"])]
+        whole += [SEED] * ([SEED] in map(keys_of, dimensions))
         named = [*filter(None, [first["baseline"]]), *itertools.chain(*first["compare"])]
         places = random_places(dimensions, grid, whole, named, lambda at: is_possible(point(at)))
     else:

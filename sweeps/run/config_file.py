@@ -12,6 +12,7 @@ from sweeps.plan import Plan
 from sweeps.plan.interpolation import escaped
 from sweeps.plan.keys import ALL_KEYS, GRID_KEYS, RULE_KEYS, RUN_KEYS
 from sweeps.run.parts import LoadedPart
+from sweeps.seed_rows import SEED
 from sweeps.spelling import spelled
 
 _NOT_TEXT = ("null", "true", "false", "inf", "nan")  # to Hydra, unless they are quoted
@@ -24,6 +25,8 @@ def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
     """
     planned = [(part, cell) for part in parts for cell in part.planned.cells]
     cells = [cell.point.values | part.settings(cell) for part, cell in planned]
+    if len(parts) == 1 and SEED in parts[0].planned.swept:  # a greedy cell may state another
+        cells = [cell | {SEED: parts[0].planned.swept[SEED]} for cell in cells]
     apart = [part.planned.swept for part in parts]
     axes = [k for k in plan.axes if k not in apart[0] or any(o[k] != apart[0][k] for o in apart)]
     first = parts[0].planned.cells[0].point

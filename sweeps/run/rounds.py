@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from sweeps.plan.keys import RunKeys
 from sweeps.run.decode import Done, Models, Task, decode_task
+from sweeps.run.groups import groups_in
 from sweeps.run.launching import Launcher
 from sweeps.run.pace import Pace
 from sweeps.run.parts import LoadedPart
@@ -32,16 +33,15 @@ class Rounds:
     def decode(self) -> None:
         """Until every part is finished or time is up. Ctrl-C leaves the parts fit to analyse."""
         self._part_of = {work: part for part in self.parts for work in part.workloads}
-        races = {part: Race(part) for part in self.parts if self.run.race}
+        races = [Race(group) for group in groups_in(self.parts)] if self.run.race else []
         out_of = 0
         while True:
-            for race in races.values():
+            stops = {part: len(part.lines) for part in self.parts}
+            for race in races:
                 race.catch_up()
+                stops |= race.next_look
             if self.pace.is_up() or not (tasks := self._tasks_left()):
                 return
-            stops = {
-                part: races[part].next_look if races else len(part.lines) for part in self.parts
-            }
             out_of = out_of or len(costs_of(tasks))
             with DecodingProgress(tasks, self.pace.deadline, out_of) as progress:
                 while not self.pace.is_up() and (goals := self._next_goals(stops)):
@@ -94,5 +94,5 @@ class Rounds:
                         for done in stream:
                             receive(len(work) - 1, done)
         if self.launcher and work:
-            self.launcher.decode([task for _, task in work], receive)
+            self.launcher.decode([task for _, task in work], receive, self.store)
         self.pace.record(len(seconds), sum(seconds))

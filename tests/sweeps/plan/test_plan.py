@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from decoding import PRESETS, Settings
+from sweeps.cli import main
 from sweeps.plan.keys import ALL_KEYS, CONF
 
 
@@ -232,6 +234,22 @@ def test_help_shows_every_key_and_needs_no_heavy_library():
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "hydra" in imported
     assert not imported & {"torch", "mlflow", "numpy", "sacrebleu"}
+
+
+def test_help_shows_what_the_config_file_says(tmp_path, monkeypatch, capsys):
+    conf = shutil.copytree(CONF, tmp_path / "conf")
+    with (conf / "config.yaml").open("a") as file:
+        file.write("  sweeper:\n    params:\n      alpha: 0,1\n")
+        file.write("beam_size: 7\nprompt: 'For $5: {source}'\n")
+    monkeypatch.setattr("sweeps.cli.CONF", conf)
+    with pytest.raises(SystemExit, match="0"):
+        main(["--help"])
+    shown = {line.split("  ")[0] for line in capsys.readouterr().out.splitlines()}
+    assert {"prompt=For $5: {source}", "alpha=0,1", "beam_size=7"} <= shown
+
+
+def test_an_unknown_preset_is_answered_with_a_plain_list(refusal):
+    assert {"auto", "transformers"} <= set(refusal("preset=nothing").split())
 
 
 def test_sources_are_not_crossed_with_other_sets_references(refusal):

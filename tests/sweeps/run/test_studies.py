@@ -59,7 +59,6 @@ def test_a_study_has_one_table_and_mlflow_has_every_replicate(study):
     ("line", "message"),
     [
         ("data=a.tsv average_over=model", "only one value"),
-        ("data=a.tsv,b.tsv average_over=data race=true", "race cannot be combined"),
         ("data=a.tsv average_over=seed", "not one of model, data"),
         (
             "data=a.tsv,b.tsv average_over=data beam_size=1,2 together=[data,beam_size]",
