@@ -8,7 +8,7 @@ from typing import Self
 from decoding import InputError
 from sweeps import tracking
 from sweeps.analysis.costs import cost_caveat
-from sweeps.analysis.grid import SEED, find_cell
+from sweeps.analysis.grid import find_cell
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.study import ScoredStudy, as_replicate, score
 from sweeps.analysis.summary import summarize
@@ -20,6 +20,7 @@ from sweeps.report.files import write_files
 from sweeps.report.terminal import answer_lines, deployment_lines, meanwhile, result_lines, show
 from sweeps.report.view import View
 from sweeps.saved_scores import encode_scores
+from sweeps.seed_rows import SEED
 from sweeps.spelling import printable
 from sweeps.summary import Summary
 
