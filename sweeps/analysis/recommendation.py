@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sweeps.analysis.bounds import one_sided
-from sweeps.analysis.costs import Costs
+from sweeps.analysis.costs import Costs, least_costs
 from sweeps.analysis.grid import is_number
 from sweeps.analysis.paired import FEWEST_TO_RESAMPLE, LEVEL, standard_error
 from sweeps.analysis.scored import ScoredSweep
@@ -33,8 +33,9 @@ def affordable(sweep: ScoredSweep, costs: Costs) -> list[int]:
     """The contenders that are not known to cost more than `max_cost`, the best score first."""
     limit, cells = sweep.options.max_cost or math.inf, contenders(sweep)
     # The limit applies to the cost as it is printed, so that 2 admits a cell shown as 2.0.
-    within = [cell for cell in cells if round(costs.of[cell] or 1, 1) <= limit]
-    cheapest = [min(cells, key=lambda cell: costs.of[cell] or 1)]  # its other seed may be cheaper
+    least = least_costs(sweep, costs)
+    within = [cell for cell in cells if round(least[cell], 1) <= limit]
+    cheapest = [min(cells, key=least.__getitem__)]  # its other seed may be cheaper
     return sorted(within or cheapest, key=lambda cell: -sweep.merit[cell])
 
 

@@ -171,12 +171,10 @@ def _passed_over(view: View, found: Recommendation, use: CellSummary) -> str:
     rival = found.rival
     if not rival or rival.delta * view.direction <= 0 or view.summary.format < 3:
         return ""
-    cell, margin = view.cell(rival.cell), found.margin or 0
-    failed = cell.metrics.get("cut", 0) + cell.metrics.get("empty", 0)
-    why = f"each doubling of {view.cost_name} must gain {margin:g}"
-    if 2 * failed > view.sentences:
-        why = "its outputs are mostly empty or cut"
-    elif view.summary.options.baseline and use is view.baseline:
+    if not view.cell(rival.cell).cost and view.summary.cost_kind:
+        return ""
+    why = f"each doubling of {view.cost_name} must gain {found.margin or 0:g}"
+    if view.summary.options.baseline and use is view.baseline:
         why = "that is too little to leave the baseline for"
     return f"{_offer(view, rival, use)}, but {why}."
 

@@ -18,7 +18,7 @@ RULE_KEYS = ("penalty", "finished", "stop", "normalize")
 def overrides(summary: Summary, cell: CellSummary) -> dict[str, Any]:
     """What to give a sweep of the same model and test set, for it to decode this cell alone."""
     settings, search = cell.settings, search_of(cell)
-    given = summary.provenance.get("given", ())
+    given = summary.provenance.get("given") or ["strategy"] * (settings.get("strategy") != "beam")
     keys = [key for key in dict.fromkeys([*given, *summary.axes]) if key in settings]
     keys = [key for key in keys if key != "sampling_seed" and not ignores(search, key)]
     if search and settings.get("precision", "fp32") != "fp32":
@@ -44,7 +44,8 @@ def ignores(search: AnySettings | None, key: str) -> bool:
     declared = search and next((each for each in fields(search) if each.name == key), None)
     if not (search and declared):
         return False
-    for value in (declared.default, *get_args(declared.type), 0, 1, 1_000, True, False, "other"):
+    choices = (each for each in get_args(declared.type) if isinstance(each, str))
+    for value in (declared.default, *choices, 0, 1, 1_000, True, False, "other"):
         with suppress(InputError):
             other: dict[str, Any] = {key: checked(declared, value)}
             if replace(search, **other).canonical() != search.canonical():

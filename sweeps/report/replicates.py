@@ -6,6 +6,7 @@ from typing import Any
 from sweeps.report.ranking import TextColumn, aligned
 from sweeps.report.tables import Column, Table, name_columns, number_column
 from sweeps.report.view import View
+from sweeps.seed_rows import SEED
 from sweeps.spelling import counted, elided, printable, shortened
 from sweeps.summary import CellSummary, ReplicateSummary
 
@@ -19,7 +20,9 @@ def describe_replicates(view: View) -> str:
         return ""
     models, sets = (len({getattr(each, key) for each in replicates}) for key in ("model", "data"))
     kinds = [counted(models, "model")] * (models > 1) + [counted(sets, "test set")] * (sets > 1)
-    text = f"{len(replicates)} replicates: {' on '.join(kinds)}"
+    seeds = len({each.settings.get(SEED) for each in replicates})
+    parts = [" on ".join(kinds), counted(seeds, "sampling seed") * (seeds > 1)]
+    text = f"{len(replicates)} replicates: {', with '.join(filter(None, parts))}"
     first = replicates[0]
     others = [key for key in first.settings if key != "langs" and f"{key}=" not in first.name]
     return text + f". They also differ in {', '.join(others)}" * bool(others)
@@ -33,6 +36,8 @@ def replicate_names(view: View) -> list[str]:
         if len(distinct := list(dict.fromkeys(values))) > 1:
             short = dict(zip(distinct, shortened(distinct), strict=True))
             columns.append([short[value] for value in values])
+    if len(set(seeds := [each.settings.get(SEED) for each in replicates])) > 1:
+        columns.append([f"seed {seed}" for seed in seeds])
     return [printable(", ".join(parts)) for parts in zip(*columns, strict=True)]
 
 
@@ -46,7 +51,9 @@ def replicate_lines(view: View) -> list[str]:
     replicates = view.summary.replicates
     rows = [each.change for each in replicates[:_MOST_LINES] if each.change]
     if not rows:
-        return []
+        scores = sorted(each.scores[0] for each in replicates)
+        ends = " to ".join(map(view.score, scores[:1] + scores[-1:]))
+        return [f"The replicates score from {ends} {view.label()}."] * bool(scores)
     cell, baseline = view.index[rows[0].cell], view.index[rows[0].baseline]
     names = [elided(name, _NAME_WIDTH) for name in replicate_names(view)]
     columns = [

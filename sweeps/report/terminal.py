@@ -25,7 +25,7 @@ from sweeps.report.view import View
 from sweeps.spelling import counted, printable, spelled
 
 WIDTH = 100
-_RESULT_LINES = 35  # of 50: the rest are for the files, MLflow's links and the answer
+_RESULT_LINES = 33  # of 50: the rest are for the files, MLflow's links and the answer
 _FEWEST_ROWS, _MOST_ROWS = 5, 16
 _PAIR_LINES = 4
 _BREAKDOWNS = 3

@@ -39,7 +39,7 @@ def download_sweeps(connection: Connection, destination: Path, name: str) -> lis
             for tag in run.data.tags:
                 if re.fullmatch(SWEEP_PREFIX + "[0-9a-f]{10}", tag):
                     members.setdefault(tag, []).append(run)
-    keys = {sweep: {run.data.tags[KEY_TAG] for run in runs} for sweep, runs in members.items()}
+    keys = {sweep: set(map(_identity, runs)) for sweep, runs in members.items()}
 
     # The same outputs may have been analysed otherwise since: the last to be logged wins.
     def rank(sweep: str) -> tuple[int, bool]:
@@ -51,6 +51,12 @@ def download_sweeps(connection: Connection, destination: Path, name: str) -> lis
         if not is_contained and _download(connection, sweep, members[sweep], destination / sweep):
             whole.append(keys[sweep])
     return [str(destination / s) for s in reversed(members) if (destination / s).exists()]
+
+
+def _identity(run: Run) -> str:
+    """Its outputs, and the subfolder that kept it apart from others, as `max_cost=1,5` does."""
+    folder = run.data.tags.get("folder", "")
+    return run.data.tags[KEY_TAG] + folder * ("=" in folder)
 
 
 def _download(connection: Connection, sweep: str, runs: list[Run], folder: Path) -> bool:

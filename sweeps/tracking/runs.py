@@ -12,6 +12,7 @@ from msgspec import to_builtins
 
 from decoding import Settings
 from sweeps.folder import inside
+from sweeps.seed_rows import SEED
 from sweeps.summary import CellSummary, Comparison, Summary
 
 SWEEP_PREFIX = "sweep_"  # with a sweep's digest, it names a tag and a folder of artifacts
@@ -135,7 +136,8 @@ def _tags(cell: CellSummary, summary: Summary, found: dict[str, Comparison]) -> 
         "same_as": cell.same_as or "",
     }
     if summary.replicates:
-        tags["average_over"] = ",".join(summary.options.average_over)
+        seeds = [SEED] * (SEED in summary.replicates[0].settings)
+        tags["average_over"] = ",".join([*summary.options.average_over, *seeds])
         tags["replicates"] = [each.name for each in summary.replicates]
     if (confirmed := summary.confirmation) and confirmed.cell == cell.name:
         tags["confirmed_on"] = confirmed.data

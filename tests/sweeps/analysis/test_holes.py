@@ -41,7 +41,7 @@ def test_the_answer_and_the_plots_speak_of_the_cells_tried(tmp_path, capsys):
     outputs = only({(2, "stay"), (9, "refill")}, beam_size=[2, 9], finished=["stay", "refill"])
     publish(outputs, AnalysisOptions(), tmp_path)
     printed = capsys.readouterr().out
-    assert "2 of the 4 combinations" in printed and "every other setting tried." in printed
+    assert "2 of the 4 combinations" in printed and "no setting tried is better" in printed
     assert stored(tmp_path)["recommendation"]["use"] == "beam_size=9 finished=refill"
     for key in ("beam_size", "finished"):
         assert "Other keys differ too" in (tmp_path / f"plots/axis-{key}.svg").read_text()

@@ -36,8 +36,16 @@ def test_losers_go_unless_the_answer_needs_them():
     assert widths() == widths(metrics=("ter",)) == [2, 3, 6]
     assert widths(baseline="beam_size=2") == [3, 6]  # and the cheapest stays
     assert widths(compare=(("beam_size=3", "beam_size=6"),)) == [2]
-    assert widths(margin=30) == [2, 6]
+    assert widths(margin=18) == [2, 6]
     assert widths(max_cost=3.5) == [2, 6]
+
+
+def test_no_cell_goes_that_the_charge_for_cost_could_make_the_choice():
+    rates = {1: 0.9, 2: 0.22, 64: 0.1}
+    grid = grid_of(REFERENCES, lambda s: spoil(REFERENCES, rates[width(s)]), beam_size=rates)
+    (cell,) = dropped(grid, margin=1)
+    margin = cell.at_least / 4  # under the lead, but five doublings of cost are charged
+    assert cell.name == "beam_size=2" and not dropped(grid, margin=margin)
 
 
 def test_a_leader_with_mostly_cut_outputs_eliminates_nothing():
@@ -67,7 +75,7 @@ def test_nothing_is_claimed_that_a_dropped_cell_contradicts():
         return summarize(ScoredSweep(replace(GRID, cells=cells, dropped=lost), AnalysisOptions()))
 
     alone, raced = advice([]), advice(dropped(GRID))
-    for claim in ("largest value tried", "best cheaper choice"):
+    for claim in ("grid's edge", "no setting tried"):
         assert claim in " ".join(answer(View(alone)))
         assert claim not in " ".join(answer(View(raced)))
     assert raced.comparisons[0].joint_low < alone.comparisons[0].joint_low

@@ -1,7 +1,13 @@
 import json
+import math
 
 import pytest
+import sacrebleu
 
+from sweeps.analysis.costs import costs_of
+from sweeps.analysis.recommendation import recommend
+from sweeps.analysis.scored import ScoredSweep
+from sweeps.options import AnalysisOptions
 from tests.sweeps.analysis.synthetic import (
     comparison,
     grid_of,
@@ -99,20 +105,49 @@ def test_an_interaction_is_a_difference_of_differences():
     assert under_retire["placement"]["one_search"]
 
 
-def test_a_gain_is_paid_for_only_if_it_is_shown_and_above_the_margin():
-    outputs = by_width({1: 0.3, 2: 0.204, 10: 0.2})
-    found = summary_of(outputs, margin=3.0)["recommendation"]
-    assert (found["use"], found["best"], found["cheaper"]) == (
-        "beam_size=2",
-        "beam_size=10",
-        "beam_size=2",
-    )
-    assert found["decided"] and found["saving"] == pytest.approx(0.8)
-    assert found["next_cheaper"]["cell"] == "beam_size=1"
+@pytest.mark.parametrize("margin", [0, 0.3, 1, 3, 30])
+@pytest.mark.parametrize("metric", ["bleu", "ter"])
+def test_the_best_score_is_chosen_after_a_charge_for_each_doubling_of_cost(margin, metric):
+    outputs = by_width({1: 0.3, 2: 0.23, 4: 0.21, 10: 0.2}, REFERENCES[:60])
+    summary = summary_of(outputs, margin=margin, metrics=(metric,))
+    sign = summary["metrics"][metric]["direction"]
+    worth = {
+        cell["name"]: sign * cell["metrics"][metric] - margin * math.log2(cell["cost"])
+        for cell in summary["cells"]
+    }
+    found = summary["recommendation"]
+    assert (found["use"], found["best"]) == (max(worth, key=worth.get), "beam_size=10")
 
+
+def test_a_clear_winner_at_the_edge_is_said_to_be_both():
     found = summary_of(by_width({1: 0.3, 2: 0.25, 10: 0.2}))["recommendation"]
-    assert (found["use"], found["cheaper"], found["shortfall"] < 0) == ("beam_size=10", None, True)
+    assert (found["use"], found["decided"], found["shortfall"] < 0) == ("beam_size=10", True, True)
     assert found["edges"] == [{"axis": "beam_size", "value": 10, "side": "largest"}]
+    found = summary_of(by_width({2: 0.2, 10: 0.199}))["recommendation"]
+    assert found["edges"] == [{"axis": "beam_size", "value": 2, "side": "smallest"}]
+
+
+def test_the_bound_on_the_loss_holds_as_often_as_it_claims():
+    """All cells are equally good but one, which is a little better and seldom looks it."""
+    references, rates = REFERENCES[:40], [0.3] * 7 + [0.25]
+    many = [spoil(REFERENCES * 10, rate, seed) for seed, rate in enumerate(rates)]
+    truth = [sacrebleu.corpus_chrf(each, [REFERENCES * 10]).score for each in many[-2:]]
+    held = 0
+    for trial in range(60):
+        cells = {str(n): spoil(references, rate, 8 * trial + n) for n, rate in enumerate(rates)}
+        sweep = ScoredSweep(sweep_of(references, cells), AnalysisOptions(metrics=("chrf",)), True)
+        found = recommend(sweep, costs_of(sweep))
+        held += found.use == "7" or truth[1] - truth[0] <= found.shortfall
+    assert held >= 55
+
+
+def test_a_lucky_sampling_seed_is_never_the_choice():
+    def outputs_for(search):
+        return spoil(REFERENCES, search.temperature / 4 - 0.1 * search.sampling_seed)
+
+    keys = {"strategy": ["sample"], "temperature": [1, 0.9], "sampling_seed": [0, 1]}
+    found = summary_of(grid_of(REFERENCES, outputs_for, **keys))["recommendation"]
+    assert found["use"] == found["best"] == "strategy=sample temperature=0.9 sampling_seed=0"
 
 
 def test_max_cost_limits_the_recommendation():
@@ -122,25 +157,26 @@ def test_max_cost_limits_the_recommendation():
     assert (found["use"], found["over_budget"]["cell"]) == ("beam_size=2", "beam_size=10")
 
 
-def test_noise_buys_nothing_and_the_held_out_gain_shows_it():
+def test_the_held_out_gain_shows_that_noise_buys_nothing():
     outputs = grid_of(
         REFERENCES, lambda s: spoil(REFERENCES, 0.3, seed=width(s)), beam_size=range(1, 41)
     )
     summary = summary_of(outputs)
     found = summary["recommendation"]
-    assert (found["use"], found["decided"], found["cheaper"]) == ("beam_size=1", False, None)
+    assert not found["decided"]
     assert found["held_out"]["delta"] < comparison(summary, "beam_size=1", found["best"])["delta"]
     assert [key["effect"] for key in summary["keys"]] == ["unclear"]
 
 
-def test_at_equal_cost_the_top_score_must_lead_the_baseline_by_more_than_noise():
-    def use(rate):
+def test_only_a_named_baseline_outlasts_a_negligible_lead():
+    def use(rate, **options):
         outputs = grid_of(
             REFERENCES, lambda s: spoil(REFERENCES, rate if s.alpha else 0.3), alpha=[0.0, 1.0]
         )
-        return summary_of(outputs)["recommendation"]["use"]
+        return summary_of(outputs, **options)["recommendation"]["use"]
 
-    assert (use(0.2995), use(0.29)) == ("alpha=0", "alpha=1")
+    assert use(0.2995) == use(0.29, baseline="alpha=0") == "alpha=1"
+    assert use(0.2995, baseline="alpha=0") == "alpha=0"
 
 
 @pytest.mark.parametrize("spoiled", [0, 1])
@@ -148,22 +184,16 @@ def test_agreement_on_a_few_sentences_decides_nothing(spoiled):
     outputs = by_width({1: 0.2, 5: 0.2}, REFERENCES[:10])
     outputs.cells[0].hypotheses[0] += " zzz" * spoiled
     summary = summary_of(outputs)
-    found = summary["recommendation"]
-    assert not found["decided"] and found["cheaper"] is None
-    assert found["sentences_needed"] > 500 and summary["power"]["alone"]["sentences_needed"] > 500
+    assert not summary["recommendation"]["decided"]
+    assert summary["power"]["alone"]["sentences_needed"] > 500
 
 
-def test_a_cell_that_has_yet_to_differ_settles_nothing_sooner():
-    references = REFERENCES[:6]
-    spoiled = spoil(references, 0.25, seed=2)
-    mended = [*references[:1], *spoiled[1:]]
-
-    def needed(**more):
-        cells = {"base": spoiled, "rival": mended} | more
-        found = summary_of(sweep_of(references, cells), metrics=("wer",))["recommendation"]
-        return found["sentences_needed"]
-
-    assert needed(twin=spoiled) >= needed() > 6
+def test_a_margin_that_is_given_applies_to_a_users_metric(tmp_path):
+    (tmp_path / "kept.py").write_text("def kept(text, *_):\n    return -text.count('zzz') / 10\n")
+    outputs, metrics = by_width({1: 0.3, 2: 0.2}), (f"{tmp_path / 'kept.py'}:kept",)
+    assert summary_of(outputs, metrics=metrics)["recommendation"]["use"] == "beam_size=2"
+    found = summary_of(outputs, metrics=metrics, margin=0.3)["recommendation"]
+    assert (found["use"], found["margin"]) == ("beam_size=1", 0.3)
 
 
 def test_a_large_gain_decides_even_a_small_sweep():

@@ -69,7 +69,7 @@ def test_a_cell_of_mostly_cut_outputs_is_never_the_answer():
             replace(cell, measures=cell.measures | {"cut": 30 * (cell.search.beam_size in widths)})
             for cell in outputs.cells
         ]
-        return summary_of(replace(outputs, cells=cells))
+        return summary_of(replace(outputs, cells=cells), margin=5)
 
     assert with_cut()["recommendation"]["use"] == "beam_size=1"
     assert with_cut(1)["recommendation"]["use"] == "beam_size=2"

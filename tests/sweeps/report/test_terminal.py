@@ -8,7 +8,7 @@ from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
 from sweeps.options import AnalysisOptions
 from sweeps.records import CellOutputs
-from sweeps.report.advice import answer, describe_selection
+from sweeps.report.advice import describe_selection
 from sweeps.report.view import View
 from sweeps.spelling import shortened
 from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, sweep_of, width
@@ -30,10 +30,11 @@ def closing(capsys):
         publish(outputs, AnalysisOptions(**options), None)
         text = capsys.readouterr().out
         lines, answer = text.splitlines(), text.rpartition("\n\n")[2].splitlines()
-        assert max(map(len, lines)) <= 100 and len(answer) <= 4
+        assert max(len(line) for line in lines if not line.startswith("Use ")) <= 100
+        assert len(answer) <= 4
         assert len(lines) <= 43  # MLflow's links and the deployment need the rest of 50
         assert answer[0].startswith(("Use ", "No recommendation.")) or len(outputs.cells) == 1
-        return " ".join(text.split()), " ".join(answer)
+        return " ".join(text.split()), answer
 
     return run
 
@@ -44,48 +45,46 @@ def test_the_headline_sweep(closing):
     for expected in ("toy", "200 sentences", "preset=transformers penalty=power", "Matters: beam"):
         assert expected in text
     assert f"Reference: {REFERENCES[0]} Output: {outputs.cells[1].hypotheses[0]}" in text
-    assert re.match(
-        r"Use beam_size=2: \+[\d.]+ BLEU over greedy \(95% interval \+[\d.]+ to \+[\d.]+\), at "
-        r"2.0× the cost\..* The best cheaper choice is greedy,.* About [\d,]+0 sentences would",
-        answer,
+    assert answer[0] == "Use beam_size=2."
+    assert re.search(
+        r"\+[\d.]+ BLEU against beam_size=1 \(95% .*\), at 2.0× the model rows", answer[1]
     )
+    assert re.search(r"95% confidence.* [\d.]+ BLEU better", answer[2]) and len(answer) == 3
 
 
-def test_the_best_cheaper_choice_says_what_it_gives_up(closing):
+def test_a_higher_score_that_is_passed_over_is_explained(closing):
     outputs = grid_of(REFERENCES, lambda s: spoil(REFERENCES, 0.5 / width(s)), beam_size=[1, 2, 4])
-    _, answer = closing(outputs)
-    assert "shown to beat every other setting" in answer
-    assert re.search(r"Cheaper: beam_size=2 gives -[\d.]+ BLEU \(-.*\), at 50% of the cost", answer)
-    _, answer = closing(outputs, max_cost=2.0)
-    assert answer.startswith("Use beam_size=2") and "Above max_cost, beam_size=4 gives +" in answer
+    text, answer = closing(outputs, max_cost=2.0)
+    assert "beam_size=2." in answer[0] and "within max_cost" in answer[2]
+    assert "Above max_cost, beam_size=4 scores +" in text
+    assert re.search(r"beam_size=4 scores \+.*each doubling", closing(outputs, margin=27)[0])
+    text, _ = closing(outputs, margin=15, baseline="beam_size=2")
+    assert "too little to leave the baseline" in text
 
 
-def test_going_further_is_advised_only_for_a_key_that_matters():
+def test_every_edge_is_named_whether_or_not_its_key_is_shown_to_matter(closing):
     def outputs(search):
         lines = spoil(REFERENCES, 0.5 / width(search))
         return REFERENCES[:3] + lines[3:] if search.alpha == 1 else lines
 
-    grid = grid_of(REFERENCES, outputs, beam_size=[1, 2], alpha=[0.6, 1])
-    view = View(summarize(ScoredSweep(grid, AnalysisOptions())))
-    assert [edge.axis for edge in view.recommendation.edges] == ["beam_size", "alpha"]
-    advice = [sentence for sentence in answer(view) if "going further" in sentence]
-    assert advice == ["beam_size=2 is the largest value tried, so try going further."]
+    _, answer = closing(grid_of(REFERENCES, outputs, beam_size=[1, 2], alpha=[0.6, 1]))
+    assert "beam_size above 2 and alpha above 1" in answer[3]
 
 
 def test_a_sweep_that_cannot_decide_still_names_a_cell(closing):
     few = REFERENCES[:8]
     outputs = grid_of(few, lambda s: spoil(few, 0.3 - width(s) / 100), seeds=1, beam_size=[1, 5])
     text, answer = closing(outputs)
-    assert answer.startswith("Use beam_size=1 (greedy)") and "may be chance" in answer
-    assert "One seed has no standard error" in text and "seed SE" not in text
+    assert "beam_size=5." in answer[0] and re.search(r"more than [\d.]+ BLEU better", answer[2])
+    assert "seed SE" not in text
 
 
 def test_ter_is_read_the_right_way_round(closing):
     _, answer = closing(grid_of(REFERENCES, outputs_for, beam_size=[1, 2]), metrics=("ter",))
-    assert re.match(r"Use beam_size=2: -[\d.]+ TER against greedy", answer)
+    assert "beam_size=2." in answer[0] and re.search(r"-[\d.]+ TER against", answer[1])
 
 
-def test_a_grid_of_many_keys_fits_and_spells_out_its_answer(closing):
+def test_a_grid_of_many_keys_fits_and_spells_out_its_cells(closing):
     few, keys = (
         REFERENCES[:40],
         ["min_len", "no_repeat_ngram_size", "length_offset", "max_len_extra"],
@@ -95,9 +94,28 @@ def test_a_grid_of_many_keys_fits_and_spells_out_its_answer(closing):
     text, answer = closing(
         outputs, compare=list(itertools.pairwise(c.name for c in outputs.cells[:9]))
     )
-    number = int(re.match(r"Use cell (\d+)", answer)[1])
-    assert outputs.cells[number - 1].name in text and "5 more pairs" in text
-    assert outputs.cells[number - 1].settings["beam_size"] == 4
+    assert all(f" {key}=" in answer[0] for key in axes) and "beam_size=4" in answer[0]
+    assert "more pairs" in text and not re.search(r"cell \d|keys differ", text)
+
+
+@pytest.mark.parametrize(
+    ("best", "named"),
+    [
+        ("greedy", "strategy=greedy"),
+        ("sample", "strategy=sample top_k=5 temperature=0.5"),
+        ("mbr", "strategy=mbr top_k=5 samples=4 temperature=0.5"),
+    ],
+)
+def test_the_answer_has_every_key_that_matters_and_no_other(best, named, closing):
+    def outputs(search):
+        return spoil(REFERENCES, 0.2 * (search.strategy != best) + search.temperature / 10)
+
+    given = {"top_k": [5], "samples": [4], "alpha": [0.6], "sampling_seed": [3]}
+    swept = {"strategy": ["sample", "greedy", "mbr"], "temperature": [0.5, 1]}
+    grid = grid_of(REFERENCES, outputs, "transformers", **swept, **given)
+    grid = replace(grid, axes=list(swept), provenance=grid.provenance | {"given": list(given)})
+    text, answer = closing(grid)
+    assert answer[0] == f"Use {named}." and "top_k=5 top_p=1 samples=4" in text
 
 
 def shortened_by(lines, share):
@@ -111,7 +129,7 @@ def shortened_by(lines, share):
             lambda s: 0.6 + s.alpha / 10,
             "? Too weak. Under finished=stay normalize=final its outputs are 0.6",
         ),
-        (lambda s: 0.3 if s.alpha > 2 else 1, "? Neither, as far as"),  # a collapse is no evidence
+        (lambda s: 0.3 if s.alpha > 2 else 1, "? Undecided, leaning to neither."),
         (lambda s: 0.7 if s.normalize == "pruning" else 1, "? Blunted by pruning."),
         (lambda s: 0.6 + s.alpha / 10 * (s.normalize == "final"), "? Both."),
         (lambda s: 1 - s.alpha / 10, "? Neither: it is too strong."),
@@ -126,6 +144,15 @@ def test_the_alpha_question_is_answered_in_its_own_terms(share, words, placement
     text, _ = closing(grid_of(REFERENCES, outputs, **axes), baseline="alpha=0.6 normalize=final")
     assert f"Is alpha 0.6 too weak, or blunted by pruning{words}" in text
     assert "23 distinct searches among the 40 cells" in text
+
+
+def test_an_undecided_alpha_question_says_which_way_it_leans(closing):
+    def outputs(search):
+        lines = shortened_by(REFERENCES, 0.7)
+        return REFERENCES[:3] + lines[3:] if search.alpha > 2 else lines
+
+    text, _ = closing(grid_of(REFERENCES, outputs, **ALPHA_GRID | {"finished": ["stay"]}))
+    assert "? Undecided, leaning to too weak." in text
 
 
 def test_flattery_is_reported_only_where_it_happened():
@@ -175,43 +202,15 @@ def test_a_long_path_among_other_values_is_labelled_by_its_name():
 def test_a_requested_pair_keeps_its_figures_however_long_its_names(closing):
     outputs = grid_of(REFERENCES, outputs_for, **ALPHA_GRID)
     text, _ = closing(outputs, compare=[("cell 11", "cell 19")])
-    pair = re.search(r"alpha=0.6 normalize=pruning finished=refill against .*?outputs\.", text)
-    assert len(pair[0]) > 100 and re.search(r"BLEU \(\S+ to \S+\), identical outputs\.$", pair[0])
+    pair = re.search(r"alpha=0.6 finished=refill against .*?identical\.", text)
+    assert re.search(r"BLEU \(\S+ to \S+\), identical\.$", pair[0])
 
 
 def test_a_users_metric_that_never_varies_still_gets_an_answer(closing, tmp_path):
     (tmp_path / "own.py").write_text("def valid(hypothesis, references, source):\n    return 1\n")
     outputs = grid_of(REFERENCES, outputs_for, beam_size=[1, 2])
     text, answer = closing(outputs, metrics=(f"{tmp_path / 'own.py'}:valid",))
-    assert answer.startswith("Use beam_size=1") and "Every setting gets the same score." in answer
-    assert "Did not change valid: beam_size." in text
-
-
-def test_scoring_best_is_claimed_only_within_max_cost(closing):
-    rates = {1: 0.3, 2: 0.302, 5: 0.299}
-    outputs = grid_of(REFERENCES, lambda s: spoil(REFERENCES, rates[width(s)]), beam_size=rates)
-    assert "beam_size=5 scored +" in closing(outputs)[1]
-    assert "No other setting within max_cost scored better" in closing(outputs, max_cost=2.0)[1]
-
-
-def test_the_cheaper_baseline_is_called_worse_only_if_the_table_says_so(closing):
-    def closing_for(*rates):
-        def outputs(search):
-            return spoil(REFERENCES, rates[width(search) - 1], seed=width(search))
-
-        return closing(grid_of(REFERENCES, outputs, beam_size=[1, 2, 3]))
-
-    text, answer = closing_for(0.3, 0.27, 0.24)
-    assert "unclear <- use" in text
-    assert re.search(r"is greedy, which scored [\d.]+ BLEU worse, perhaps by chance\.", answer)
-    text, answer = closing_for(0.4, 0.2, 0.2)
-    assert "better <- use" in text and re.search(r"greedy, which is [\d.]+ BLEU worse\.", answer)
-
-
-def test_a_cheaper_cell_that_is_unusable_is_not_denied(closing):
-    outputs = grid_of(REFERENCES, outputs_for, beam_size=[1, 2])
-    outputs.cells[0].measures["cut"] = 150
-    assert "Cheaper settings give mostly empty or cut outputs." in closing(outputs)[1]
+    assert "beam_size=1." in answer[0] and "valid" in answer[1] and "Matters" not in text
 
 
 def test_overshooting_at_a_large_alpha_does_not_hide_blunting(closing):
