@@ -8,6 +8,7 @@ tails too heavy for Student's t, which serves only as the least that a critical 
 import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from statistics import harmonic_mean
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ FEWEST_TO_RESAMPLE = 10  # units
 _MOST_TO_RESAMPLE = 4_096  # more units are first added up in this many groups
 _BLOCK_VALUES = 2_000_000
 _CRITICAL = -round(LEVEL * RESAMPLES)  # its place among sorted resamples
-_SIGNS = {2: np.array([-1, 1]), 4: np.array([1, -1, -1, 1])}
+_SIGNS = {2: (-1, 1), 4: (1, -1, -1, 1)}
 
 # Cells by their place in the grid. (a, b) is b less a; (a, b, c, d) is (d - c) - (b - a).
 Contrast = tuple[int, ...]
@@ -41,6 +42,36 @@ class _Measured(NamedTuple):
     allowance: float  # for unseen sentences
     critical: float  # the bootstrap's, for this contrast alone
     p: float  # likewise
+
+
+class _Student:
+    """Student's t for units that may differ in size. With equal ones it is the usual.
+
+    One test has the effective degrees of freedom. Far out, where joint intervals end, the many
+    small units keep the standard error from zero and the tail is lighter: it has the harmonic mean
+    of those and the usual degrees, and is stretched to agree at one test.
+    """
+
+    def __init__(self, degrees: float, units: int) -> None:
+        self._degrees, self._usual = degrees, units - 1
+        self._far = harmonic_mean([degrees, units - 1])
+        self._stretch = student(degrees, 1) / student(self._far, 1)
+
+    def critical(self, tests: int) -> float:
+        return self._stretch * student(self._far, tests)
+
+    def p(self, t: float) -> float:
+        return 2 * float(stdtr(self._degrees, -t))
+
+    def joint_p(self, t: float) -> float:
+        """Before Bonferroni's correction."""
+        return 2 * float(stdtr(self._far, -t / self._stretch))
+
+    def widened(self, largest: np.ndarray, tests: int) -> np.ndarray:
+        """Resamples' largest |t| miss that a few large units can agree by chance. They grow as
+        Bonferroni's critical value does, but not past it."""
+        most = self.critical(tests)
+        return np.maximum(largest, np.minimum(largest * most / student(self._usual, tests), most))
 
 
 class Family:
@@ -62,7 +93,6 @@ class Family:
     ) -> None:
         self.scores, self._together = scores, together
         self._search = np.array(search)  # [cell]: equal where cells are one search
-        self._degrees = scores.units - 1
         self._resamples = scores.units >= FEWEST_TO_RESAMPLE
         self._measured: dict[Contrast, _Measured] = {}
         self._largest = np.sort(self._measure(planned))  # [resample]: the largest |t|
@@ -70,10 +100,16 @@ class Family:
         self.tests = len(self._planned - {frozenset()})
         self._entrants = len(scores.index) + dropped if dropped else 1
         self._all_pairs = max(math.comb(len(scores.index) + dropped, 2), self.tests, 1)
+        self._student = _Student(scores.degrees, scores.units)
+        if scores.degrees:
+            self._largest = self._student.widened(self._largest, max(self.tests, 1) * together)
+        self._own_errors = np.hypot(scores.errors(), _allowance(scores))  # [cell]
+        room = abs(scores.whole - np.array(scores.limits)[:, None])  # [limit, cell]
+        self._errors_to_limit = float((room / self._own_errors).min())
 
     def estimates(self, contrasts: Sequence[Contrast]) -> list[Estimate]:
         self._measure([each for each in dict.fromkeys(contrasts) if each not in self._measured])
-        return [self._estimate(contrast) for contrast in contrasts]
+        return [self._possible(self._estimate(contrast), contrast) for contrast in contrasts]
 
     def estimate(self, *cells: int) -> Estimate:
         return self.estimates([cells])[0]
@@ -85,19 +121,19 @@ class Family:
 
     def _estimate(self, contrast: Contrast) -> Estimate:
         delta, seed_se, se, allowance, critical, p = self._measured[contrast]
-        if not self._degrees:
+        if not self.scores.degrees:
             return Estimate(delta=delta, seed_se=seed_se, p=1.0, p_holm=1.0)
         error = math.hypot(se, allowance)
         t = abs(delta) / error if error else 0.0
-        student_p = 2 * float(stdtr(self._degrees, -t))
-        alone, p = max(critical, student(self._degrees, 1)), max(p, student_p)
+        alone, p = max(critical, self._student.critical(1)), max(p, self._student.p(t))
 
         bonferroni = max(1 if self._resamples else self.tests, self._entrants)
         if self._test(contrast) not in self._planned:
             bonferroni = self._all_pairs
         resampled = float(self._largest[min(round(_CRITICAL / self._together), -1)])
-        joint = max(alone, resampled, student(self._degrees, bonferroni * self._together))
+        joint = max(alone, resampled, self._student.critical(bonferroni * self._together))
         as_large = 1 - int(self._largest.searchsorted(t)) / RESAMPLES
+        joint_p = max(as_large, bonferroni * self._student.joint_p(t))
         return Estimate(
             delta=delta,
             seed_se=seed_se,
@@ -107,13 +143,44 @@ class Family:
             joint_low=delta - joint * error,
             joint_high=delta + joint * error,
             p=p,
-            p_holm=min(max(p, self._together * max(as_large, bonferroni * student_p)), 1.0),
+            p_holm=min(max(p, self._together * joint_p), 1.0),
         )
+
+    def _possible(self, found: Estimate, contrast: Contrast) -> Estimate:
+        """Cut the intervals to differences that can be true. No cut passes zero, so the verdict
+        and p still agree with them."""
+        delta, error = found.delta, math.hypot(found.se or 0, self._measured[contrast].allowance)
+        if found.ci_high is None or found.joint_high is None or not error:
+            return found
+
+        def cut(reach: float, tests: int) -> tuple[float, float]:
+            low, high = self._allowed(contrast, reach / error)
+            if not (delta or self._test(contrast)):  # the same outputs
+                could_differ = 1 - (LEVEL / tests) ** (1 / self.scores.units)  # a share of units
+                reach = min(reach, could_differ * self.scores.span * len(contrast) / 2)
+            return max(delta - reach, min(low, delta, 0.0)), min(
+                delta + reach, max(high, delta, 0.0)
+            )
+
+        tests = self._all_pairs * self._together
+        found.ci_low, found.ci_high = cut(found.ci_high - delta, 1)
+        found.joint_low, found.joint_high = cut(found.joint_high - delta, tests)
+        return found
+
+    def _allowed(self, contrast: Contrast, critical: float) -> tuple[float, float]:
+        """The contrast's range, if each true score lies within the metric's limits and within so
+        many of its own errors. A score taken as known would often cut off the truth."""
+        if critical <= self._errors_to_limit:
+            return -math.inf, math.inf
+        cells = list(contrast)
+        ends = self.scores.whole[cells] + np.outer([-critical, critical], self._own_errors[cells])
+        ends = ends.clip(*self.scores.limits) * _SIGNS[len(cells)]  # [end, term]
+        return float(ends.min(axis=0).sum()), float(ends.max(axis=0).sum())
 
     def _test(self, contrast: Contrast) -> frozenset[tuple[int, int]]:
         """Equal for contrasts that differ only in sign, or in cells with the same outputs."""
         weights: dict[int, int] = {}
-        for cell, sign in zip(contrast, _SIGNS[len(contrast)].tolist(), strict=True):
+        for cell, sign in zip(contrast, _SIGNS[len(contrast)], strict=True):
             system = int(self.scores.system[cell])
             weights[system] = weights.get(system, 0) + sign
         terms = sorted(term for term in weights.items() if term[1])
@@ -147,13 +214,20 @@ def spread(
     """[term, contrast] -> influences [contrast, unit], standard errors, and allowances."""
     systems = scores.system[cells]
     influences = combined(scores.influences[systems])
-    outcomes, unseen = scores.index[systems], UNSEEN_SENTENCES  # [term, contrast, sentence]
+    outcomes = scores.index[systems]  # [term, contrast, sentence]
     if scores.is_coarse:  # two wrong answers agree, whatever their words
-        outcomes, unseen = scores.statistics[0][outcomes], UNSEEN_ANSWERS
-    agreement = np.maximum(_cancels(outcomes).mean(axis=1), _LEAST_AGREEMENT)
-    allowance = agreement * unseen * scores.span / scores.sources
+        outcomes = scores.statistics[0][outcomes]
+    agreement = _cancels(outcomes).mean(axis=1)
+    if scores.is_coarse:  # where one cell always wins, it is a tie that the sample can miss
+        agreement = np.maximum(agreement, 1 - agreement)
+    allowance = np.maximum(agreement, _LEAST_AGREEMENT) * _allowance(scores)
     allowance[_cancels(search[cells])] = 0
     return influences, np.linalg.norm(influences, axis=1), allowance
+
+
+def _allowance(scores: CellScores) -> float:
+    unseen = UNSEEN_ANSWERS if scores.is_coarse else UNSEEN_SENTENCES
+    return unseen * scores.span / scores.sources
 
 
 def blocks(contrasts: Sequence[Contrast], scores: CellScores) -> Iterator[Sequence[Contrast]]:
@@ -169,7 +243,7 @@ def standard_error(values: np.ndarray) -> float | None:
 
 
 @lru_cache
-def student(degrees: int, tests: float) -> float:
+def student(degrees: float, tests: float) -> float:
     """The two-sided critical value, with the level divided among the tests."""
     return float(-stdtrit(degrees, LEVEL / 2 / tests))
 

@@ -47,7 +47,7 @@ class MeanScores(CellScores):
             for own in lines
         ]
         self._units = [np.unique(design.unit[own]) for own in lines]
-        self.groupings = _groupings(factors[:, [own[0] for own in lines]])
+        self.groupings = _groupings(factors[1:, [own[0] for own in lines]])
 
         self.by_replicate = np.stack([each.whole for each in self.replicates], axis=1)
         self.whole = self.by_replicate.mean(axis=1)
@@ -55,13 +55,18 @@ class MeanScores(CellScores):
         seeds = min(each.design.seeds for each in self.replicates)
         self.by_seed = np.mean([each.by_seed[:, :seeds] for each in self.replicates], axis=0)
         self.without_seed = np.mean([r.without_seed[:, :seeds] for r in self.replicates], axis=0)
-        self.span = max(each.span for each in self.replicates)
-        self.is_coarse = all(each.is_coarse for each in self.replicates)
+        first = self.replicates[0]  # each took its scale from the outputs of all
+        self.span, self.limits, self.is_coarse = first.span, first.limits, first.is_coarse
         self.units = min(each.units for each in self.replicates)
+        self.degrees = min(each.degrees for each in self.replicates)
         weights = np.zeros(design.sources)  # of each source in the mean
         for own, each in zip(lines, self.replicates, strict=True):
             weights[np.unique(design.source[own])] += 1 / each.sources / len(lines)
         self.sources = 1 / float(weights.max())
+
+    def errors(self) -> np.ndarray:
+        """Generous: the replicates' whole spread, since they need not be independent."""
+        return np.hypot(super().errors(), self.by_replicate.std(axis=1))
 
     def influences_of(self, replicates: np.ndarray, systems: np.ndarray) -> np.ndarray:
         """[..., unit]: the part of these systems' influences that is due to these replicates."""
@@ -78,16 +83,21 @@ class MeanScores(CellScores):
         return {name: np.mean([each[name] for each in own], axis=0) for name in own[0]}
 
     def subset(self, cells: Sequence[int], sentences: np.ndarray) -> "MeanScores":
-        index = self.index[self.system[list(cells)]][:, sentences]
         design, factors = self.design.subset(sentences), self._factors[:, sentences]
-        return MeanScores(self.metric, self.statistics, index, range(len(cells)), design, factors)
+        systems = self._systems(cells, sentences)
+        return MeanScores(self.metric, self.statistics, *systems, design, factors)
 
 
 def _groupings(factors: np.ndarray) -> list[np.ndarray]:
-    """[replicate] -> group: each replicate alone, then those that share a model or a test set."""
-    alone, *shared = map(number_groups, factors)
-    coarser = [group for group in shared if _FEWEST_GROUPS <= group.max() + 1 < len(group)]
-    return [alone, *coarser] if len(alone) > 1 else []
+    """[replicate] -> group: by model and test set together, then by each of the two.
+
+    Replicates that share both differ only in their random seed. Each sentence draws its own
+    noise, so the spread between sentences already holds it.
+    """
+    both = number_groups(list(zip(*factors, strict=True)))
+    shared = map(number_groups, factors)
+    coarser = [group for group in shared if _FEWEST_GROUPS <= group.max() + 1 <= both.max()]
+    return [both, *coarser] if both.max() else []
 
 
 class ReplicateFamily(Family):
@@ -157,7 +167,9 @@ class ReplicateFamily(Family):
         found.replicate_se = standard_error(combined(self.scores.by_replicate[list(contrast)]))
         spread, excess, degrees = self._spreads[contrast]
         error = math.hypot(*self._measured[contrast][2:4])
-        if found.ci_high is None or found.joint_high is None or not (error or excess):
+        if found.ci_high is None or found.joint_high is None:
+            return found
+        if not (self.scores.groupings and (error or excess)):
             return found
 
         # Half-widths add in quadrature, as in Banerjee's (1961) interval for two unequal variances.
@@ -185,10 +197,3 @@ class ReplicateFamily(Family):
             p=float(p),
             p_holm=float(min(p * LEVEL / max(at_joint, 1e-300), 1)),
         )
-
-    def is_unanimous(self, pair: Contrast, least: float) -> bool:
-        """Whether the second cell leads by more than `least` in every replicate, and the choice of
-        sentences cannot explain its lead."""
-        gains = combined(self.scores.by_replicate[list(pair)]) * self.scores.metric.direction
-        self.estimates([pair])
-        return bool(gains.min() > least and super()._estimate(pair).sign)

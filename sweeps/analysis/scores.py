@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sweeps.metrics import Metric
+from sweeps.metrics import LENGTH, Metric
 from sweeps.records import Corpus
 from sweeps.scorers import is_users
 
@@ -82,16 +82,18 @@ class CellScores:
             by_seed.append(_group_sums(own, design.seed))
             left_out = metric.score(sums[-1][:, None] - _group_sums(own, design.unit))
             self.influences[each] = (left_out.mean() - left_out) * math.sqrt(1 - 1 / design.units)
+        # Every metric's last statistic is how much an output weighs: its reference's length, or 1.
+        self.degrees = _degrees(np.bincount(design.unit, statistics[-1, index[0]]))
         self.sums = np.stack(sums, axis=1)[:, self.system]  # [statistic, cell]
         seed_sums = np.stack(by_seed, axis=1)[:, self.system]  # [statistic, cell, seed]
         self.whole = metric.score(self.sums)  # [cell]
         self.by_seed = metric.score(seed_sums)  # [cell, seed]
         self.without_seed = metric.score(self.sums[..., None] - seed_sums)
-        # How far apart two outputs' scores can lie.
-        self.span = metric.span or float(np.ptp(metric.score(statistics)))
-        self.is_coarse = metric.is_coarse or (
-            is_users(metric.name) and len(np.unique(statistics[0])) <= 2  # right or wrong
-        )
+        self.span, self.limits, self.is_coarse = _scale(metric, statistics)
+
+    def errors(self) -> np.ndarray:
+        """[cell]: the standard error of each score by itself."""
+        return np.linalg.norm(self.influences, axis=1)[self.system]
 
     def length_ratios(self) -> np.ndarray:
         """[cell]: the outputs' length over the references'."""
@@ -104,15 +106,51 @@ class CellScores:
 
     def subset(self, cells: Sequence[int], sentences: np.ndarray) -> "CellScores":
         """These cells, numbered from 0, on these sentences."""
+        systems, design = self._systems(cells, sentences), self.design.subset(sentences)
+        return CellScores(self.metric, self.statistics, *systems, design)
+
+    def _systems(
+        self, cells: Sequence[int], sentences: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`index` and `system` on these sentences, where more of the cells may agree."""
         index = self.index[self.system[list(cells)]][:, sentences]
-        design = self.design.subset(sentences)
-        return CellScores(self.metric, self.statistics, index, range(len(cells)), design)
+        system = number_groups([outputs.tobytes() for outputs in index])
+        return index[np.unique(system, return_index=True)[1]], system
 
 
 def number_groups(labels: Sequence[object] | np.ndarray) -> np.ndarray:
     """Number the labels from 0 in order of first appearance."""
     numbers: dict[object, int] = {}
     return np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+
+
+def _scale(metric: Metric, statistics: np.ndarray) -> tuple[float, tuple[float, float], bool]:
+    """How far apart two outputs' scores can lie, the lowest and highest corpus score that there
+    can be, and whether most outputs get one of those."""
+    if metric.span:  # an error rate has no highest: insertions take it past 100
+        return metric.span, (0, metric.span if metric.direction > 0 else math.inf), metric.is_coarse
+    seen = np.unique(metric.score(statistics)).tolist()
+    if len(seen) == 1:  # that all outputs score alike does not show that no other score exists
+        seen = sorted([0, seen[0] or 1])
+    span = seen[-1] - seen[0]
+    if is_users(metric.name) and len(seen) == 2:  # right or wrong
+        return span, (seen[0], seen[1]), True
+    return span, (0 if metric.name == LENGTH else -math.inf, math.inf), metric.is_coarse
+
+
+def _degrees(sizes: np.ndarray) -> float:
+    """Student's degrees of freedom for units of these sizes: one less than their number if equal.
+
+    They start from Kish's effective number of units, less one for the mean. The jackknife
+    overstates the noise of a unit that towers over the next, which gives some back. How much
+    was fitted to simulated critical values: Satterthwaite's rule would make them far too large.
+    """
+    units = len(sizes)
+    if units == 1 or not sizes.any():
+        return units - 1
+    second, largest = np.partition(sizes, -2)[-2:]
+    effective = sizes.sum() ** 2 / (sizes @ sizes)
+    return min(float(effective - 1 + (1 - second / largest) * (1.5 - 1 / units)), units - 1)
 
 
 def _group_sums(statistics: np.ndarray, group: np.ndarray) -> np.ndarray:

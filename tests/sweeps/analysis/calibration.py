@@ -1,19 +1,22 @@
 """How often the analysis is wrong, on samples from outputs whose true scores are known.
 
 python -m tests.sweeps.analysis.calibration swapped --ref REF --hyp A B [--docs D --langs en-zh]
-python -m tests.sweeps.analysis.calibration equal|joint|repeated SWEEP_FOLDER
-python -m tests.sweeps.analysis.calibration looping|gain --ref REF --hyp A B
+python -m tests.sweeps.analysis.calibration equal|joint|repeated|unequal|seeds SWEEP_FOLDER
+python -m tests.sweeps.analysis.calibration looping|gain|unequal --ref REF --hyp A B
 """
 
 import argparse
 import copy
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
+from sweeps.analysis.costs import Costs
 from sweeps.analysis.paired import Family
 from sweeps.analysis.recommendation import recommend
+from sweeps.analysis.replicates import MeanScores, ReplicateFamily
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import CellScores, Design, number_groups
 from sweeps.data.systems import from_files
@@ -21,6 +24,17 @@ from sweeps.folder import read_folder
 from sweeps.metrics import length_ratio
 from sweeps.options import AnalysisOptions
 from sweeps.records import CellOutputs
+
+# The sentences of each speaker or document.
+LAYOUTS = {
+    "240 + 12 × 5": [240] + [5] * 12,
+    "240 + 4 × 15": [240] + [15] * 4,
+    "LibriSpeech's 135 + 12 others": [135, 52, 13] + [10] * 10,
+    "2 × 140 + 4 × 5": [140] * 2 + [5] * 4,
+    "2 × 100 + 10 × 5": [100] * 2 + [5] * 10,
+    "200 + 2 × 20": [200, 20, 20],
+    "13 × 23": [23] * 13,
+}
 
 
 def scored(outputs):
@@ -59,6 +73,25 @@ def swapped(sweep, size, trials):
     return findings / trials
 
 
+def unequal(sweep, pair, sizes, lean, trials, gain=0, cells=2):
+    """Tables with any finding among mixtures of two systems, in units of these sizes.
+
+    In each unit, each mixture takes the second system's outputs at a rate of its own, whose
+    standard deviation is `lean`. The rates lie around one half, less `gain` for the baseline and
+    plus `gain` for the others.
+    """
+    stream, both, findings = np.random.default_rng(0), outputs_of(sweep, pair), 0
+    unit, pairs = np.repeat(np.arange(len(sizes)), sizes), [(0, n) for n in range(1, cells)]
+    design = replace(independent(len(unit)), unit=unit)
+    means = 0.5 + np.where(np.arange(cells), gain, -gain)[:, None]
+    for _ in range(trials):
+        first, second = both[:, stream.choice(both.shape[1], len(unit))]
+        rates = stream.normal(means, lean, (cells, len(sizes)))[:, unit]
+        index = np.where(stream.random(rates.shape) < rates, second, first)
+        findings += any(each.sign for each in family(sweep, index, design, pairs).estimates(pairs))
+    return findings / trials
+
+
 def equal_scores(sweep, short, long, size, trials):
     """Findings between two cells that score the same on the population, at different lengths."""
     stream, both = np.random.default_rng(0), outputs_of(sweep, [short, long])
@@ -89,6 +122,28 @@ def repeated(sweep, size, repeats, trials):
         design = Design.of(sample, np.arange(len(lines)) % 5)
         findings += is_finding(sweep, index[np.repeat(two, repeats, axis=0).T, lines], design)
     return findings / trials
+
+
+def seeds_coverage(sweep, size, seeds, trials):
+    """Studies over sampling seeds whose interval holds the true mean difference, and its width.
+
+    The grid's first half stands for one cell's samples and its second half for another's. Under
+    each seed, each sentence draws one of them.
+    """
+    stream, main, covered, width = np.random.default_rng(0), sweep.main, 0, 0
+    half = len(sweep.cells) // 2
+    samples = outputs_of(sweep, range(2 * half)).reshape(2, half, -1)
+    truth = np.diff(main.metric.score(main.statistics[:, samples].sum(axis=(2, 3))))[0]
+    unit, seed = np.tile(np.arange(size), seeds), np.repeat(np.arange(seeds), size)
+    design, factors = Design(unit, unit, unit * 0), np.array([seed, seed * 0, seed * 0])
+    for _ in range(trials):
+        lines = stream.integers(samples.shape[2], size=size)[unit]
+        index = samples[[[0], [1]], stream.integers(half, size=(2, len(unit))), lines]
+        scores = MeanScores(main.metric, main.statistics, index, [0, 1], design, factors)
+        found = ReplicateFamily(scores, [0, 1], [(0, 1)]).estimate(0, 1)
+        covered += found.ci_low <= truth <= found.ci_high
+        width += found.ci_high - found.ci_low
+    return covered / trials, width / trials
 
 
 def joint_coverage(sweep, size, trials):
@@ -138,17 +193,18 @@ def looping_trusted(sweep, size, trials):
     return trusted / trials
 
 
-def looping_recommended(sweep, size, trials):
-    """Samples on which the looping cell is the one to use."""
-    stream, both, chosen = np.random.default_rng(0), outputs_of(sweep, [0, 1]), 0
+def looping_declared(sweep, size, trials):
+    """Samples on which the looping cell, at half the cost, is advised as a settled choice."""
+    stream, both, declared = np.random.default_rng(0), outputs_of(sweep, [0, 1]), 0
     for _ in range(trials):
         index, sample = both[:, stream.integers(both.shape[1], size=size)], copy.copy(sweep)
         sample.design, sample.search = independent(size), number_groups([0, 1])
         sample.families = {sweep.main.metric.name: family(sweep, index, sample.design, [(0, 1)])}
         sample.main = sample.family.scores
         sample.merit, sample.best = sample.main.whole, int(sample.main.whole.argmax())
-        chosen += recommend(sample).use == "looping"
-    return chosen / trials
+        found = recommend(sample, Costs("work", [2, 1]))
+        declared += found.use == "looping" and found.decided
+    return declared / trials
 
 
 def gain_found(sweep, cells, trials):
@@ -180,6 +236,7 @@ def main():
         parser.add_argument(option)
     parser.add_argument("--hyp", nargs=2)
     parser.add_argument("--trials", type=int, default=2_000)
+    parser.add_argument("--cells", type=int, default=2)
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 200, 500, 1_000])
     given = parser.parse_args()
     if given.folder:
@@ -198,6 +255,16 @@ def main():
     elif given.situation == "equal":
         pair = _closest_pair_across_one(sweep)
         report("Findings", lambda size: equal_scores(sweep, *pair, size, trials))
+    elif given.situation == "unequal":
+        pair = [sweep.merit.argmin(), sweep.best]
+        print(f"Mixtures of systems that differ by {np.ptp(sweep.main.whole):.1f}")
+        for name, sizes in LAYOUTS.items():
+            measure = partial(unequal, sweep, pair, sizes, trials=trials, cells=given.cells)
+            shares = map(measure, (0, 0.15, 0.4))
+            print(f"{name}, by lean: {', '.join(map('{:.1%}'.format, shares))}", flush=True)
+    elif given.situation == "seeds":
+        for seeds in (2, 3, 8):
+            report(f"{seeds} seeds", lambda n, s=seeds: seeds_coverage(sweep, n, s, trials)[0])
     elif given.situation == "repeated":
         for times in (2, 5, 20):
             report(f"Findings, {times} times", lambda n, t=times: repeated(sweep, n, t, trials))
@@ -208,7 +275,7 @@ def main():
         for head_start in (0, 0.15):
             loops = with_loops(outputs, head_start)
             print(f"Head start {head_start}: {np.diff(loops.main.whole)[0]:+.2f} BLEU in all")
-            for measure in (looping_trusted, looping_recommended):
+            for measure in (looping_trusted, looping_declared):
                 report(measure.__name__, lambda n, m=measure, s=loops: m(s, n, trials))
     else:
         gain = np.diff(sweep.main.whole)[0]

@@ -49,10 +49,39 @@ def test_a_cell_with_rare_loops_is_not_trusted(size):
     sweep = calibration.with_loops(sweep_of(REFERENCES, {"a": A, "b": B}), head_start=0)
     assert sweep.main.whole[1] - sweep.main.whole[0] == pytest.approx(-0.7, abs=0.1)
     assert calibration.looping_trusted(sweep, size, trials=200) <= 0.07
-    assert calibration.looping_recommended(sweep, size, trials=50) <= 0.07
+    assert calibration.looping_declared(sweep, size, trials=200) <= 0.07
 
 
 def test_a_real_gain_is_found_among_250_cells():
     sweep = scored(A, spoil(REFERENCES, 0.287, seed=1))
     assert 1.5 < sweep.main.whole[1] - sweep.main.whole[0] < 2.2
     assert calibration.gain_found(sweep, 250, trials=1) == 1
+
+
+@pytest.mark.parametrize("layout", ["240 + 12 × 5", "240 + 4 × 15", "2 × 140 + 4 × 5"])
+def test_units_of_unequal_size_with_their_own_differences_are_not_a_finding(layout):
+    sweep, sizes = scored(A, spoil(REFERENCES, 0.1)), calibration.LAYOUTS[layout]
+    assert 0.02 <= calibration.unequal(sweep, [0, 1], sizes, lean=0.15, trials=600) <= 0.07
+    assert calibration.unequal(sweep, [0, 1], sizes, lean=0, trials=50, gain=0.5) > 0.7
+
+
+def test_nor_are_they_in_a_table_of_many_cells():
+    sweep, sizes = scored(A, spoil(REFERENCES, 0.1)), calibration.LAYOUTS["2 × 100 + 10 × 5"]
+    assert calibration.unequal(sweep, [0, 1], sizes, lean=0.15, trials=300, cells=15) <= 0.07
+
+
+def test_units_weigh_by_their_words_and_lose_nothing_if_equal():
+    def degrees(references):
+        return calibration.scored(sweep_of(references, {"a": references})).main.degrees
+
+    equal = [f"this is sentence {number}" for number in range(12)]
+    assert degrees(equal) == pytest.approx(11)
+    assert degrees([" ".join(equal * 5), *equal]) < 3
+
+
+@pytest.mark.parametrize("seeds", [2, 5])
+def test_sampling_seeds_narrow_an_interval_that_still_holds(seeds):
+    sweep = scored(*(spoil(REFERENCES, 0.3 - n // 4 / 20, seed=n) for n in range(8)))
+    covered, width = calibration.seeds_coverage(sweep, 100, seeds, trials=400)
+    assert 0.92 <= covered <= 0.98
+    assert width < 0.8 * calibration.seeds_coverage(sweep, 100, 1, trials=50)[1]

@@ -55,6 +55,8 @@ def test_no_row_contradicts_itself(seed):
     }
     cells["1"][0] += " und" * 100
     docs = [str(line % 6) for line in range(len(references))] if seed % 3 == 0 else None
+    if seed % 3 == 1:  # two documents hold most of the sentences
+        docs = [str(line if line < 12 else line % 2) for line in range(len(references))]
     summary = summary_of(
         sweep_of(references, cells, docs=docs), compare=[("1", str(len(cells) - 1))]
     )
