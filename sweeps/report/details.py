@@ -15,7 +15,6 @@ from sweeps.report.tables import (
     Table,
     column_of,
     difference_columns,
-    has_key_columns,
     name_columns,
     number_column,
     score_columns,
@@ -32,22 +31,25 @@ from sweeps.summary import (
     Placement,
 )
 
-# What is counted beside the metrics: key -> heading, format.
+# What is counted beside the metrics: key -> heading, format, direction.
 _COUNTS = {
     **{
-        f"{rate}_{kind}": (f"{rate.upper()} {kind}", ".2f")
+        f"{rate}_{kind}": (f"{rate.upper()} {kind[:3]}.", ".2f", -1)
         for rate in ERROR_RATES
         for kind in KINDS
     },
-    "length_ratio": ("length ratio", ".3f"),
-    "equal_to_greedy": ("same as greedy", ".0%"),
-    "empty": ("empty", ",.0f"),
-    "cut": ("cut off", ",.0f"),
-    "truncated": ("sources shortened", ",.0f"),
-    "rows_alone": ("model rows", ",.0f"),
-    "search_error_rate": ("search errors", ".1%"),
-    "proved_share": ("proved optimal", ".1%"),
-    "distinct_ngrams": ("distinct n-grams in n-best", ".1%"),
+    "length_ratio": ("length ratio", ".3f", 0),
+    "equal_to_greedy": ("same as greedy", ".0%", 0),
+    "empty": ("empty", ",.0f", -1),
+    "cut": ("cut off", ",.0f", -1),
+    "truncated": ("sources shortened", ",.0f", -1),
+    "rows_alone": ("model rows", ",.0f", -1),
+    "work": ("multiply-adds", ".3g", -1),
+    "seconds_in_batches": ("seconds an input, in batches", ".3g", -1),
+    "seconds_alone": ("seconds an input, alone", ".3g", -1),
+    "search_error_rate": ("search errors", ".1%", -1),
+    "proved_share": ("proved optimal", ".1%", 1),
+    "distinct_ngrams": ("distinct n-grams in n-best", ".1%", 1),
 }
 _ALPHA_ROWS = 20
 _VALUE_WIDTH = 32
@@ -77,13 +79,14 @@ def formatted_tables(view: View, most: int | None = None) -> dict[str, Table]:
 def _cell_table(view: View, cells: Sequence[CellSummary]) -> Table:
     columns = [number_column(view, cells), *name_columns(view, cells, view.labels.value)]
     columns += score_columns(view, cells, view.metrics)
-    for key, (heading, spec) in _COUNTS.items():
+    for key, (heading, spec, direction) in _COUNTS.items():
         values = [cell.metrics.get(key) for cell in cells]
         if any(value is not None for value in values):
-            columns.append(Column(heading, ["" if v is None else format(v, spec) for v in values]))
+            texts = ["" if value is None else format(value, spec) for value in values]
+            columns.append(Column(heading, texts, direction=direction))
     if any(cell.same_as for cell in cells):
         twins = [str(view.index[cell.same_as] + 1) if cell.same_as else "" for cell in cells]
-        columns.append(Column("same search as #", twins))
+        columns.append(Column("same search as #", twins, direction=-1))
     return Table("Each cell's lengths, counts and search diagnostics", columns)
 
 
@@ -97,10 +100,7 @@ def _comparison_table(view: View, rows: Sequence[Comparison], metric: str) -> Ta
 
 
 def _called(view: View, name: str, beside: str | None = None) -> str:
-    cell, other = view.index[name], view.index[beside] if beside else None
-    if other is not None and has_key_columns(view):  # a table has more room than a sentence
-        return view.labels.settings(cell, view.grid.changes(other, cell))
-    return view.labels.called(cell, other)
+    return view.labels.called(view.index[name], view.index[beside] if beside else None)
 
 
 def _interaction_table(view: View, rows: Sequence[Interaction], metric: str) -> Table:
@@ -143,9 +143,13 @@ def _alpha_table(view: View) -> Table:
         [
             Column("at", [row.at or f"finished={row.finished}" for row in rows], False),
             column_of("best alpha", strengths, lambda row: spelled(row.best_alpha)),
-            column_of(view.label(), strengths, lambda row: view.score(row.best_score)),
-            column_of(f"over {usual}", strengths, lambda row: figures(row.best_over_usual)),
-            column_of("over the worst", strengths, lambda row: figures(row.spread)),
+            column_of(
+                view.label(), strengths, lambda row: view.score(row.best_score), view.direction
+            ),
+            column_of(
+                f"over {usual}", strengths, lambda row: figures(row.best_over_usual), view.direction
+            ),
+            column_of("over the worst", strengths, lambda row: figures(row.spread), view.direction),
             Column(f"{usual} is", [judge_strength(view, row) for row in rows], False),
             column_of("largest interaction", rows, lambda row: placement(row, interaction)),
             Column("pruning", [judge_placement(view, row) for row in rows], False),
@@ -162,9 +166,9 @@ def _source_length_table(view: View) -> Table:
             Column(found.measure, [f"{r.shortest} to {r.longest}" for r in rows], False),
             column_of("sentences", rows, lambda row: f"{row.sentences:,}"),
             Column("cell", [_called(view, row.cell) for row in rows], False),
-            column_of(view.label(), rows, lambda row: view.score(row.score)),
-            column_of("against the baseline", rows, view.with_interval),
-            column_of("seed SE", rows, lambda row: view.score(row.seed_se)),
+            column_of(view.label(), rows, lambda row: view.score(row.score), view.direction),
+            column_of("against the baseline", rows, view.with_interval, view.direction),
+            column_of("seed SE", rows, lambda row: view.score(row.seed_se), -1),
             column_of("length ratio", rows, lambda row: f"{row.length_ratio:.3f}"),
         ],
     )
@@ -182,9 +186,18 @@ def _breakdown_table(view: View) -> Table:
             Column("group", [elided(row.group, 3 * _VALUE_WIDTH) for row in rows], False),
             column_of("sentences", rows, lambda row: f"{row.sentences:,}"),
             Column("cell", [_called(view, row.cell) for row in rows], False),
-            column_of(view.label(), rows, lambda row: view.score(row.score)),
-            column_of("against the baseline", rows, lambda row: own(row, view.with_interval(row))),
+            column_of(view.label(), rows, lambda row: view.score(row.score), view.direction),
+            column_of(
+                "against the baseline",
+                rows,
+                lambda row: own(row, view.with_interval(row)),
+                view.direction,
+            ),
             column_of("length ratio", rows, lambda row: f"{row.length_ratio:.3f}"),
-            Column("verdict", [own(row, row.verdict) or "baseline" for row in rows], False),
+            Column(
+                "verdict",
+                [own(row, view.verdict(row.verdict)) or "baseline" for row in rows],
+                False,
+            ),
         ],
     )

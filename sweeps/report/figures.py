@@ -27,6 +27,7 @@ INK, GREY = "#1c2430", "#66707f"
 _THEMED = {INK: "ink", GREY: "grey", COLOURS[0]: "blue", "#ffffff": "paper"}  # in page.css
 WIDTH = 7.5  # inches, as are all sizes here
 CHARACTER, LINE = 0.067, 0.17  # enough for the widest font that a browser is likely to pick
+NAME_WIDTH = 44  # characters, beside a panel
 _STYLE: Any = {
     "font.family": "serif",
     "font.serif": ["STIXGeneral", "Times New Roman"],  # far quicker to embed than the default
@@ -104,8 +105,10 @@ def new_figure(
     for (label, colour), marker in zip(legend, MARKERS.values(), strict=False):
         width = text_width([label]) + 0.35
         x, row = (0.05, row + 1) if x + width > WIDTH else (x, row)
-        texts += [(x, row, marker, colour), (x + 0.16, row, printable(label), colour)]
-        x += width
+        texts.append((x, row, marker, colour))
+        parts = wrapped(label, int((WIDTH - 0.4) / CHARACTER)).split("\n")
+        texts += [(x + 0.16, row + below, part, colour) for below, part in enumerate(parts)]
+        x, row = x + width, row + len(parts) - 1
 
     top, bottom = (row + 1) * LINE + 0.2, 0.5
     total = top + height + bottom
@@ -120,7 +123,12 @@ def new_figure(
 
 
 def text_width(texts: Sequence[str]) -> float:
-    return max(map(cell_len, texts)) * CHARACTER
+    return max(cell_len(line) for text in texts for line in text.split("\n")) * CHARACTER
+
+
+def wrapped(name: str, width: int = NAME_WIDTH) -> str:
+    """A cell's settings, on as many lines as they need."""
+    return textwrap.fill(printable(name), width, break_on_hyphens=False)
 
 
 def set_ticks(panel: Axes, x: Sequence[float], labels: Sequence[str]) -> None:

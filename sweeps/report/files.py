@@ -31,5 +31,4 @@ def write_files(view: View, sweep: ScoredSweep | None, folder: Path, report: boo
         from sweeps.report.plots import write_plots
 
         plots = write_plots(view, folder / "plots")
-        can_deploy = (folder / "deploy/run.py").exists()
-        write_file(folder / REPORT, render_page(view, sweep, plots, can_deploy))
+        write_file(folder / REPORT, render_page(view, sweep, plots, folder))

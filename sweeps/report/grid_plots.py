@@ -7,12 +7,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
 from sweeps.folder import file_stem
 from sweeps.metrics import LENGTH
 from sweeps.report.alpha import alpha_cells, placement_steps
 from sweeps.report.figures import COLOURS, GREY, Drawing, new_figure, set_ticks, text_width
-from sweeps.report.marks import axis_label, bar_length, dodge, draw_line, mark_references
+from sweeps.report.marks import axis_label, bar_lengths, dodge, draw_line, mark_references
 from sweeps.report.view import View
 from sweeps.spelling import printable
 from sweeps.summary import AlphaFinding, CellSummary
@@ -43,16 +44,16 @@ def alpha_plot(view: View, finding: AlphaFinding) -> Drawing:
     legend = list(zip(("normalize=final", "normalize=pruning"), COLOURS, strict=False))
     figure, panels = new_figure(2, heading, legend=legend)
     for panel, metric in zip(panels, (view.main, LENGTH), strict=True):
-        scores, reach = np.array(_with_bars(view, final, partner, metric))
+        scores, (below, above) = _with_bars(view, final, partner, metric)
         panel.fill_between(
-            final_at, scores - reach, scores + reach, color=COLOURS[0], alpha=0.15, lw=0
+            final_at, scores - below, scores + above, color=COLOURS[0], alpha=0.15, lw=0
         )
         panel.plot(final_at, scores, "o-", color=COLOURS[0], markersize=7)
         steps = placement_steps(view, finding, metric)
         panel.errorbar(
             pruning_at,
             [view.cells[cell].metrics[metric] for cell in pruning],
-            [bar_length(steps.get(alpha)) for alpha in pruning_at],
+            bar_lengths(map(steps.get, pruning_at)),
             fmt="s--",
             color=COLOURS[1],
             markersize=3,
@@ -146,12 +147,12 @@ def _dots(view: View, rows: dict[str, int], heading: str) -> Figure:
 
 
 def heat_map(view: View, *axes: str) -> Drawing:
-    grid, best = view.grid, view.index[view.best.name]
+    grid, centre = view.grid, view.index[(view.use or view.best).name]
 
     def positions(axis: str) -> list[int]:
-        """Evenly spaced, and through the best cell."""
+        """Evenly spaced, and through the marked cell."""
         step = -(-len(grid.values[axis]) // _HEAT_MAP_SIDE)
-        return list(range(grid.places[best][axis] % step, len(grid.values[axis]), step))
+        return list(range(grid.places[centre][axis] % step, len(grid.values[axis]), step))
 
     def names(axis: str) -> list[str]:
         return [printable(view.labels.values[axis][each]) for each in positions(axis)]
@@ -160,10 +161,11 @@ def heat_map(view: View, *axes: str) -> Drawing:
     columns, rows = positions(across), positions(down)
     scores = np.full((len(rows), len(columns)), np.nan)
     for row, column in np.ndindex(scores.shape):
-        if (cell := grid.move(best, {down: rows[row], across: columns[column]})) is not None:
+        if (cell := grid.move(centre, {down: rows[row], across: columns[column]})) is not None:
             scores[row, column] = view.cells[cell].metrics[view.main]
 
-    heading = f"{view.label()} by {across} and {down}. {_held(view, best, axes)}"
+    marked = "The framed cell is recommended" if view.use else "The framed cell scored best"
+    heading = f"{view.label()} by {across} and {down}. {marked}. {_held(view, centre, axes)}"
     left = text_width(names(down)) + 0.5
     figure, (panel,) = new_figure(1, heading, max(0.3 * len(rows), text_width([down])), left=left)
     # One collapsed cell must not flatten the colours of all the others.
@@ -173,6 +175,10 @@ def heat_map(view: View, *axes: str) -> Drawing:
     strength = np.nan_to_num(0.04 + 0.5 * np.clip((merits - low) / (high - low + 1e-9), 0, 1))
     colours = to_rgba_array(COLOURS[0], strength.ravel()).reshape(*scores.shape, 4)
     panel.pcolormesh(colours, edgecolors="#ffffff", lw=1.5)
+    corner = columns.index(grid.places[centre][across]), rows.index(grid.places[centre][down])
+    panel.add_patch(
+        Rectangle(corner, 1, 1, fill=False, color=COLOURS[1], lw=2, clip_on=False, gid="framed")
+    )
     for row, column in np.argwhere(np.isfinite(scores)):
         text = view.score(float(scores[row, column]))
         panel.text(column + 0.5, row + 0.5, text, ha="center", va="center")
@@ -200,7 +206,7 @@ def _bars(view: View, partner: CellSummary) -> str:
 
 def _with_bars(
     view: View, cells: Sequence[int], partner: CellSummary, metric: str
-) -> tuple[list[float], list[float]]:
+) -> tuple[list[float], np.ndarray]:
     shown = [view.cells[cell] for cell in cells]
     estimates = (
         cell.against_best[metric]
@@ -208,4 +214,4 @@ def _with_bars(
         else view.against_baseline[cell.name].get(metric)
         for cell in shown
     )
-    return [cell.metrics[metric] for cell in shown], list(map(bar_length, estimates))
+    return [cell.metrics[metric] for cell in shown], bar_lengths(estimates)

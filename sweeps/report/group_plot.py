@@ -5,7 +5,7 @@ import numpy as np
 from sweeps.folder import file_stem
 from sweeps.report.figures import COLOURS, GREY, MARKERS, Drawing, new_figure, text_width
 from sweeps.report.groups import group_name
-from sweeps.report.marks import axis_label, bar_length
+from sweeps.report.marks import axis_label, bar_lengths
 from sweeps.report.view import View
 from sweeps.spelling import printable
 from sweeps.summary import GroupScore
@@ -32,10 +32,10 @@ def group_plot(view: View, number: int, rows: list[GroupScore]) -> Drawing:
         marker = list(MARKERS)[place]
         scores.plot([row.score for row in own], y, marker, color=colour)
         if place:
-            deltas, reach = [row.delta for row in own], list(map(bar_length, own))
+            deltas, reach = [row.delta for row in own], bar_lengths(own)
             gains.errorbar(deltas, y, xerr=reach, fmt=marker, color=colour, elinewidth=0.8)
     # A tiny group's bars would squeeze all the others.
-    reaches = [bar_length(row) for row in rows if row.cell != view.baseline.name] or [0]
+    reaches = bar_lengths([row for row in rows if row.cell != view.baseline.name] or rows)
     if limit := max(abs(row.delta) for row in rows) + 2 * float(np.median(reaches)):
         gains.set_xlim(*np.clip(gains.get_xlim(), -1.05 * limit, 1.05 * limit))
     gains.axvline(0, color=GREY, linewidth=0.8)

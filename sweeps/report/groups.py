@@ -30,7 +30,9 @@ def describe_groups(view: View) -> list[str]:
             own.sort(key=lambda row: (row.verdict != "worse", row.verdict != "better"))
             name = view.labels.called(view.index[own[0].cell], view.index[view.baseline.name])
             opening = f"{name} against the baseline (unclear unless marked)"
-            figures = [view.signed(r.delta) + f" ({r.verdict})" * bool(r.sign) for r in own]
+            figures = [
+                view.signed(r.delta) + f" ({view.verdict(r.verdict)})" * bool(r.sign) for r in own
+            ]
         else:
             own, opening = rows, view.label()
             figures = [view.score(row.score) for row in own]

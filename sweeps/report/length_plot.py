@@ -9,7 +9,7 @@ from sweeps.report.figures import (
     new_figure,
     set_ticks,
 )
-from sweeps.report.marks import axis_label, bar_length, dodge, draw_line, mark_references
+from sweeps.report.marks import axis_label, bar_lengths, dodge, draw_line, mark_references
 from sweeps.report.view import View
 from sweeps.summary import Band
 
@@ -29,7 +29,7 @@ def source_length_plot(view: View) -> Drawing:
     figure, (gains, ratios) = new_figure(2, heading, legend=legend)
     for number, (rows, (_, colour)) in enumerate(zip(by_cell.values(), legend, strict=True)):
         at, deltas = x + dodge(x, number, len(by_cell)), [row.delta for row in rows]
-        draw_line(gains, number, colour, at, deltas, list(map(bar_length, rows)))
+        draw_line(gains, number, colour, at, deltas, bar_lengths(rows))
         draw_line(ratios, number, colour, at, [row.length_ratio for row in rows])
     for panel, label in ((gains, f"change in {axis_label(view)}"), (ratios, "length ratio")):
         set_ticks(panel, x.tolist(), bands)

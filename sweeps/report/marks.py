@@ -1,5 +1,7 @@
 """The lines, bars and labels that several plots share."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
@@ -18,10 +20,15 @@ def axis_label(view: View, metric: str | None = None) -> str:
     return "tokens per output" if metric == LENGTH else printable(elided(view.label(metric), 20))
 
 
-def bar_length(estimate: Estimate | None) -> float:
-    if estimate is None or estimate.joint_high is None:
-        return 0.0
-    return estimate.joint_high - estimate.delta
+def bar_lengths(estimates: Iterable[Estimate | None]) -> np.ndarray:
+    """[below or above, estimate]. They differ where an interval stops at the metric's limit."""
+
+    def ends(each: Estimate | None) -> tuple[float, float]:
+        if each is None or each.joint_low is None or each.joint_high is None:
+            return 0.0, 0.0
+        return each.delta - each.joint_low, each.joint_high - each.delta
+
+    return np.reshape(list(map(ends, estimates)), (-1, 2)).T.clip(0)
 
 
 def draw_line(
@@ -30,7 +37,7 @@ def draw_line(
     colour: str,
     x: np.ndarray,
     y: list[float],
-    reach: list[float] | None = None,
+    reach: np.ndarray | None = None,
 ) -> None:
     faint = to_rgba(colour, 0.45)  # long bars would drown the line
     panel.errorbar(

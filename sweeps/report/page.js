@@ -1,4 +1,4 @@
-// Every figure comes from `pairs.py`. Users' text enters the page only as text nodes.
+// Every figure comes from `pairs.py` and `quotations.py`. Users' text enters the page only as text nodes.
 const data = JSON.parse(document.getElementById("data").textContent);
 const one = (selector) => document.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -31,9 +31,10 @@ function sortBy(heading) {
   const table = heading.closest("table");
   const texts = new Map(all("tbody tr", table).map((row) => [row, row.cells[heading.cellIndex].textContent]));
   const isText = heading.matches(".t");
-  const sign = { ascending: -1, descending: 1 }[heading.getAttribute("aria-sort")] ?? (isText ? 1 : -1);
-  // The baseline's change is blank, and sorts as zero.
-  const number = (text) => parseFloat(text.replace(/[[<]|,(?=\d)/g, "")) || 0;
+  const sign = { ascending: -1, descending: 1 }[heading.getAttribute("aria-sort")] ?? (heading.matches(".t, .low") ? 1 : -1);
+  // Among changes, the baseline's row sorts as zero. Any other row without a figure comes last.
+  const blank = [...texts.values()].some((text) => /^\[?[+-]/.test(text)) ? 0 : sign * Number.MAX_VALUE;
+  const number = (text) => (/^[[<+-]*\d/.test(text) ? parseFloat(text.replace(/[[<]|,(?=\d)/g, "")) : blank);
   const words = new Intl.Collator("en", { numeric: true }).compare;
   const order = isText ? (a, b) => a - b || words(a, b) : (a, b) => number(a) - number(b);
   table.tBodies[0].append(...[...texts.keys()].sort((a, b) => sign * order(texts.get(a), texts.get(b))));
@@ -44,7 +45,8 @@ function sortBy(heading) {
 all("th").forEach((heading) => (heading.onclick = () => sortBy(heading)));
 all("table").forEach(colourVerdicts);
 
-const scoreRows = new Map(all("#scores tbody tr").map((row) => [row.cells[0].textContent - 1, row]));
+const scoreRows = new Map(all("#scores tbody tr").map((row) => [parseInt(row.cells[0].textContent) - 1, row]));
+scoreRows.forEach((row) => row.cells[0].textContent.includes("=") && row.classList.add("twin"));
 const [box, recommended] = [one("#scores .scroll"), one("#scores .use")];
 if (recommended && recommended.offsetTop + recommended.offsetHeight > box.clientHeight) {
   const rows = [...scoreRows.values()];
@@ -65,9 +67,57 @@ one("#scores input").oninput = ({ target }) => {
   one("#scores output").value = terms.length ? `${shown} of ${scoreRows.size}` : "";
 };
 
+// Quoted sentences
+
+let playing;
+
+function playButton(addresses) {
+  const button = make("button", {}, "▶ Play");
+  button.onclick = () => {
+    const wasPlaying = playing?.button === button;
+    playing?.stop();
+    if (wasPlaying) return;
+    // A new element each time: only its first playing keeps to a part of a file.
+    const audio = make("audio", {}, ...addresses.map((src) => make("source", { src })));
+    const stop = () => {
+      audio.onpause = audio.lastChild.onerror = playing = null;
+      audio.pause();
+      button.textContent = "▶ Play";
+    };
+    audio.onpause = stop;
+    audio.lastChild.onerror = () => {
+      stop();
+      button.replaceWith(make("span", { className: "note" }, "(this browser cannot reach or play the file) "));
+    };
+    playing = { button, audio, stop };
+    button.textContent = "■ Stop";
+    audio.play().catch(() => {}); // stopped before it began
+  };
+  return button;
+}
+
+const marked = (stretches, tag) =>
+  stretches.flatMap(([text, differs]) => (differs ? [make(tag, {}, text.trimEnd()), text.slice(text.trimEnd().length)] : text));
+
+function quotation(sentence, figures, texts) {
+  const [line, source] = data.lines[sentence];
+  const empty = () => make("span", { className: "note" }, "(empty)");
+  const row = ([name, parts]) => [make("dt", {}, name), make("dd", { dir: "auto" }, ...(parts.length ? parts : [empty()]))];
+  const player = sentence in data.recordings ? [playButton(data.recordings[sentence])] : [];
+  const rows = [[`line ${line}`, [figures]], ...(source === null ? [] : [["source", [...player, source]]]), ...Object.entries(texts)];
+  return make("dl", { className: "example" }, ...rows.flatMap(row));
+}
+
+// The first three, and the rest folded unless the list that this replaces was open.
+function folded(quotations, within) {
+  const rest = quotations.slice(3);
+  const more = make("details", { className: "more", open: one(`${within} .more`)?.open }, make("summary", {}, `${rest.length} more`), ...rest);
+  return [...quotations.slice(0, 3), ...(rest.length ? [more] : [])];
+}
+
 // Two cells
 
-const [from, to] = all("#compare select");
+const [from, to, of] = all("select");
 
 function figureTable(rows) {
   const line = (tag, texts) =>
@@ -80,23 +130,11 @@ function figureTable(rows) {
 
 function example([before, after]) {
   const [[sentence, oldText, oldScore], [, newText, newScore]] = [data.outputs[before], data.outputs[after]];
-  const [line, source, reference] = data.lines[sentence];
   const [removed, added] = markChanges(oldText, newText);
-  const marked = (stretches, tag) =>
-    stretches.flatMap(([text, differs]) => (differs ? [make(tag, {}, text.trimEnd()), text.slice(text.trimEnd().length)] : text));
-  const empty = () => make("span", { className: "note" }, "(empty)");
-  const row = (name, parts) => [make("dt", {}, name), make("dd", { dir: "auto" }, ...(parts.length ? parts : [empty()]))];
   const [metric, direction] = data.judge;
   const trend = ["worse", "", "better"][direction * Math.sign(newScore - oldScore) + 1];
-  return make(
-    "dl",
-    { className: "example" },
-    ...row(`line ${line}`, [make("span", { className: `note ${trend}` }, `${metric} ${oldScore} → ${newScore}`)]),
-    ...(source === null ? [] : row("source", [source])),
-    ...row("reference", [reference]),
-    ...row("from", marked(removed, "del")),
-    ...row("to", marked(added, "ins")),
-  );
+  const figures = make("span", { className: `note ${trend}` }, `${metric} ${oldScore} → ${newScore}`);
+  return quotation(sentence, figures, { reference: [data.lines[sentence][2]], from: marked(removed, "del"), to: marked(added, "ins") });
 }
 
 function showPair() {
@@ -113,34 +151,83 @@ function showPair() {
   const changed = data.keys.flatMap((name, i) => (a.values[i] === b.values[i] ? [] : `${name}: ${a.values[i]} → ${b.values[i]}`));
   const parts = [figureTable(rows), command];
   if (data.keys.length > 1 && changed.length) parts.unshift(make("p", { id: "changed" }, ...changed.map((text) => make("span", {}, text))));
-  if (examples.length) parts.push(make("h3", {}, "The sentences that differ most"), ...examples.slice(0, 3));
+  if (examples.length) parts.push(make("h3", {}, "The sentences that differ most"), ...folded(examples, "#pair"));
   else if (rows[0].at(-2) !== "0") parts.push(note("This page does not hold their sentences. With --out DIR, the command writes one that does."));
-  if (examples.length > 3)
-    parts.push(make("details", { id: "more", open: one("#more")?.open }, make("summary", {}, `${examples.length - 3} more`), ...examples.slice(3)));
   one("#pair").replaceChildren(...parts);
 }
 
-if (scoreRows.size > 1) {
-  const held = new Set(Object.keys(data.figures).flatMap((key) => key.split("-").map(Number)));
-  [from, to].forEach((select, side) => {
-    const groups = ["In this page", "By command"].map((label) => make("optgroup", { label }));
-    for (const [place, cell] of Object.entries(data.cells))
-      groups[+!held.has(cell.search)].append(new Option(`#${+place + 1} ${cell.label}`, place));
-    select.append(...(groups[1].firstChild ? groups : groups[0].children));
-    select.value = data.first[side];
-    select.onchange = showPair;
-  });
-  const pick = (first, second) => {
-    [from.value, to.value] = [first, second];
-    showPair();
-  };
-  one("#compare button").onclick = () => pick(to.value, from.value);
-  scoreRows.forEach((row, place) => {
-    row.onclick = () => {
-      pick(from.value, place);
-      (one("#pair .scroll") ?? one("#pair")).scrollIntoView({ block: "nearest", behavior: "smooth" });
-    };
-  });
-  one("#compare").hidden = false;
-  showPair();
+// One cell's worst outputs
+
+function error(output) {
+  const [sentence, score, text, ...references] = data.errors[output];
+  const size = (sides) => sides.flat().reduce((sum, [part, differs]) => sum + differs * part.length, 0);
+  const [missed, wrong] = references.map((each) => markChanges(each, text)).sort((a, b) => size(a) - size(b))[0];
+  const figures = make("span", { className: "note" }, `${data.errorJudge[0]} ${score}`);
+  return quotation(sentence, figures, { reference: marked(missed, "ins"), output: marked(wrong, "del") });
 }
+
+function showWorst() {
+  const [cell, [metric, isNormalized]] = [data.cells[of.value], data.errorJudge];
+  const outputs = data.worst[cell.search];
+  let parts = [note(`No output of this cell falls short in ${metric}.`)];
+  if (!outputs) {
+    const command = make("pre", {}, `${data.command} ${data.cells[data.first[0]].argument} ${cell.argument}`);
+    parts = [note("This page does not hold that cell's outputs. With --out DIR, this command writes one that does:"), command];
+  } else if (outputs.length) {
+    const shown = isNormalized ? ` Both are normalized, as ${metric} compares them.` : "";
+    const legend = `These harm its ${metric} most. Marks show where an output and its reference differ.${shown}`;
+    parts = [note(legend), ...folded(outputs.map(error), "#errors")];
+  }
+  one("#errors").replaceChildren(...parts);
+}
+
+// The chosen cells. They are kept in the address, as #from=1&to=4&worst=4, and nowhere else:
+// MLflow's frame allows no storage.
+
+const menus = Object.entries({ from, to, worst: of });
+const usual = [...data.first, data.chosen];
+one("#compare").hidden = scoreRows.size < 2;
+one("#worst").hidden = !data.worst;
+
+function show() {
+  playing?.stop();
+  if (scoreRows.size > 1) showPair();
+  if (data.worst) showWorst();
+}
+
+function choose(...places) {
+  places.forEach((place, i) => (menus[i][1].value = place));
+  show();
+  const hash = menus.map(([name, select]) => `${name}=${+select.value + 1}`).join("&");
+  history.replaceState(null, "", Object.assign(new URL(location), { hash }));
+}
+
+function followAddress(isNew) {
+  const named = new URLSearchParams(location.hash.slice(1));
+  const places = menus.map(([name]) => named.get(name) - 1);
+  menus.forEach(([, select], i) => (select.value = places[i] in data.cells ? places[i] : usual[i]));
+  show();
+  const absent = menus.filter(([name], i) => named.has(name) && !(places[i] in data.cells));
+  const section = one(named.has("from") || named.has("to") ? "#pair" : "#errors");
+  if (absent.length) section.prepend(note("The link names a cell that this page does not hold, so another is shown."));
+  if (isNew && menus.some(([name]) => named.has(name))) section.parentElement.scrollIntoView();
+}
+
+const held = new Set(Object.keys(data.figures).flatMap((key) => key.split("-").map(Number)));
+for (const [, select] of menus) {
+  const groups = ["In this page", "By command"].map((label) => make("optgroup", { label }));
+  for (const [place, cell] of Object.entries(data.cells))
+    groups[+!held.has(cell.search)].append(new Option(`#${+place + 1} ${cell.label}`, place));
+  select.append(...(groups[1].firstChild ? groups : groups[0].children));
+  select.onchange = () => choose();
+}
+one("#compare button").onclick = () => choose(to.value, from.value);
+scoreRows.forEach((row, place) => {
+  row.onclick = () => {
+    choose(from.value, place, place);
+    (one("#pair .scroll") ?? one("#pair")).scrollIntoView({ block: "nearest", behavior: "smooth" });
+  };
+});
+onhashchange = () => followAddress(true);
+// After Back and Reload the browser returns to where the reader was.
+followAddress(performance.getEntriesByType("navigation")[0]?.type === "navigate");

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ from sweeps.report import advice, scope
 from sweeps.report.alpha import answer_alpha
 from sweeps.report.details import formatted_tables
 from sweeps.report.figures import Plot
-from sweeps.report.pairs import as_json, pair_data
+from sweeps.report.pairs import pair_data
+from sweeps.report.quotations import as_json
 from sweeps.report.selection import shown_cells
 from sweeps.report.tables import describe_names, score_table
 from sweeps.report.view import View
@@ -26,20 +28,21 @@ _MOST_DETAILS = 250
 _LONGEST_TEXT = 2_000  # characters
 
 
-def render_page(view: View, sweep: ScoredSweep | None, plots: list[Plot], can_deploy: bool) -> str:
+def render_page(view: View, sweep: ScoredSweep | None, plots: list[Plot], folder: Path) -> str:
     def asset(name: str) -> str:
         return (Path(__file__).parent / name).read_text("utf-8")
 
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=_readable
     )
-    environment.filters["counted"] = counted
+    environment.filters.update(counted=counted, breakable=_breakable)
     cells, script = shown_cells(view, _MOST_SCORES), asset("changes.js") + asset("page.js")
     return environment.from_string(asset("page.html")).render(
         view=view,
         answer=advice.answer(view),
-        rule=advice.RULE + advice.REPLICATE_RULE * bool(view.summary.replicates),
-        can_deploy=can_deploy,
+        remarks=advice.remarks(view),
+        rule=advice.describe_rule(view),
+        can_deploy=(folder / "deploy/run.py").exists(),
         alpha=answer_alpha(view),
         keys=advice.describe_keys(view),
         scope=scope.describe_scope(view),
@@ -50,7 +53,7 @@ def render_page(view: View, sweep: ScoredSweep | None, plots: list[Plot], can_de
         tables=formatted_tables(view, _MOST_DETAILS),
         most_details=_MOST_DETAILS,
         measured_on=_measured_on(view),
-        data=Markup(as_json(pair_data(view, sweep, cells))),
+        data=Markup(as_json(pair_data(view, sweep, cells, folder))),
         style=Markup(asset("page.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -59,6 +62,11 @@ def render_page(view: View, sweep: ScoredSweep | None, plots: list[Plot], can_de
 
 def _readable(value: Any) -> Any:
     return printable(elided(value, _LONGEST_TEXT)) if type(value) is str else value
+
+
+def _breakable(text: str) -> Markup:
+    """Keys such as no_repeat_ngram_size would push a table's last columns out of sight."""
+    return Markup("<wbr>").join(re.split(r"(?<=\w{8}_)(?=\w{6})", _readable(text)))
 
 
 def _allowance(view: View) -> str:

@@ -1,35 +1,31 @@
 """What the page needs to compare two cells. Its script only looks these figures up."""
 
-import json
 import shlex
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from sweeps.analysis.scored import Pair, ScoredSweep
+from sweeps.analysis.scored import ScoredSweep
 from sweeps.metrics import LENGTH
 from sweeps.report.labels import numbered
+from sweeps.report.quotations import Quotations
 from sweeps.report.ranking import leading_cells
 from sweeps.report.selection import named_frontier, requested_cells
 from sweeps.report.tables import difference_columns, row_name
 from sweeps.report.view import View
-from sweeps.spelling import elided, printable
+from sweeps.spelling import printable
 from sweeps.summary import CellSummary, Comparison
 
 _MOST_SEARCHES = 80  # up to this many, any two can be compared
 _LEADING_SEARCHES = 40  # of a larger grid
 _MOST_STORED = 3_000  # pairs, from a summary without its texts
 _MOST_METRICS = 5  # and length
-_SENTENCES = 10  # for each pair
-_LONGEST_TEXT = 2_000  # characters: marking changes takes quadratic time
-_TEXT_BYTES = 3_000_000
-_LONGEST_NAME = 120
+_LONGEST_NAME = 400
 
 
 def pair_data(
-    view: View, sweep: ScoredSweep | None, cells: Sequence[CellSummary]
+    view: View, sweep: ScoredSweep | None, cells: Sequence[CellSummary], folder: Path
 ) -> dict[str, Any]:
     """Cells are known by their position in the grid, and a pair as "first-second"."""
     search = {c.name: view.index[c.same_as or c.name] for c in view.cells}
@@ -41,7 +37,8 @@ def pair_data(
             offered = leading_cells(view, _LEADING_SEARCHES) + named_frontier(view)
         # The pair that the page opens with comes first, and so gets its sentences first.
         order = [*_first_pair(view), *requested_cells(view)[:_LEADING_SEARCHES], *offered]
-        pairs = list(combinations_with_replacement(dict.fromkeys(search[c.name] for c in order), 2))
+        searches = list(dict.fromkeys(search[cell.name] for cell in order))
+        pairs = list(combinations_with_replacement(searches, 2))
         rows = {metric: sweep.compare(pairs, metric) for metric in metrics}
     else:
         shown = {cell.name for cell in cells}
@@ -56,12 +53,13 @@ def pair_data(
     return {
         "cells": {view.index[cell.name]: _cell(view, cell, search[cell.name]) for cell in cells},
         "first": [view.index[cell.name] for cell in _first_pair(view)],
+        "chosen": view.index[(*requested_cells(view)[1:], view.use or view.best)[0].name],
         "keys": list(map(printable, view.grid.axes)),
         "command": "python -m sweeps.analyze FOLDER --compare",
         "metrics": [printable(view.label(metric)) for metric in metrics],
         "headings": [column.heading for column in difference_columns(view, rows[LENGTH], LENGTH)],
         "figures": figures,
-        **(_Quotations(sweep).of(pairs) if sweep else {}),
+        **(Quotations(sweep, folder).of(searches, pairs) if sweep else {}),
     }
 
 
@@ -71,7 +69,7 @@ def _cell(view: View, cell: CellSummary, search: int) -> dict[str, Any]:
         len(cell.name) <= _LONGEST_NAME and cell.name.isprintable() and cell.name[:1] != "-"
     )
     return {
-        "label": printable(row_name(view, place) or ("recommended" if view.use else "top score")),
+        "label": printable(row_name(view, place)),
         "values": [printable(view.labels.value(place, axis)) for axis in view.grid.axes],
         "search": search,
         "argument": shlex.quote(cell.name if is_typable else numbered(place)),
@@ -91,64 +89,3 @@ def _first_pair(view: View) -> tuple[CellSummary, CellSummary]:
     others = [cell for cell in view.distinct_cells if cell is not view.baseline]
     rival = max(others, key=interest, default=view.baseline)
     return view.baseline, view.use if view.use and interest(view.use)[0] else rival
-
-
-class _Quotations:
-    """The sentences on which pairs differ most. Each text is stored once, within a budget."""
-
-    def __init__(self, sweep: ScoredSweep) -> None:
-        self._sweep, self._metric = sweep, sweep.for_sentences.metric
-        self._scores = self._metric.score(sweep.for_sentences.statistics)  # [output]
-        # Without this weight, one-word sentences would fill every list.
-        self._weight = np.sqrt([len(text) + 1 for text in sweep.outputs.corpus.references[0]])
-        self._lines: dict[int, list[Any]] = {}  # its number, source and reference
-        self._outputs: dict[int, list[Any]] = {}  # its sentence, text and score
-        self._bytes = 0
-
-    def of(self, pairs: Sequence[Pair]) -> dict[str, Any]:
-        ranked = {pair: self._differing_most(*pair) for pair in pairs}
-        examples: dict[str, list[list[int]]] = {}
-        # The first pairs in full, and then every pair's first sentence before any one's second.
-        wanted = [(pair, rank) for pair in pairs[:2] for rank in range(_SENTENCES)]
-        wanted += [(pair, rank) for rank in range(_SENTENCES) for pair in pairs[2:]]
-        for pair, rank in wanted:
-            if rank < len(ranked[pair]) and self._bytes < _TEXT_BYTES:
-                outputs = [self._quote(cell, ranked[pair][rank]) for cell in pair]
-                examples.setdefault("{}-{}".format(*pair), []).append(outputs)
-        return {
-            "judge": [self._metric.label, self._metric.direction],
-            "examples": examples,
-            "lines": self._lines,
-            "outputs": self._outputs,
-        }
-
-    def _differing_most(self, first: int, second: int) -> list[int]:
-        before, after = map(self._sweep.distinct.of, (first, second))
-        changed = np.flatnonzero(before != after)
-        sizes = (
-            abs(self._scores[after[changed]] - self._scores[before[changed]])
-            * self._weight[changed]
-        )
-        return changed[np.argsort(-sizes, kind="stable")[:_SENTENCES]].tolist()
-
-    def _quote(self, cell: int, sentence: int) -> int:
-        sweep, corpus = self._sweep, self._sweep.outputs.corpus
-        if sentence not in self._lines:
-            source = self._text(corpus.sources[sentence]) if corpus.sources else None
-            reference = self._text(corpus.references[0][sentence])
-            self._lines[sentence] = [sweep.line(sentence), source, reference]
-        output = int(sweep.distinct.of(cell)[sentence])
-        if output not in self._outputs:
-            text = self._text(sweep.cells[cell].hypotheses[sentence])
-            self._outputs[output] = [sentence, text, f"{self._scores[output]:.1f}"]
-        return output
-
-    def _text(self, text: str) -> str:
-        text = printable(elided(text, _LONGEST_TEXT).replace("\t", " "))
-        self._bytes += len(as_json(text).encode()) + 30  # with its key and figures
-        return text
-
-
-def as_json(value: Any) -> str:
-    """Safe inside a script element, which only "<" can end."""
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c")

@@ -2,12 +2,21 @@
 
 import numpy as np
 
-from sweeps.report.figures import COLOURS, GREY, INK, MARKERS, Drawing, new_figure, text_width
-from sweeps.report.marks import axis_label, bar_length
+from sweeps.report.figures import (
+    COLOURS,
+    GREY,
+    INK,
+    LINE,
+    MARKERS,
+    Drawing,
+    new_figure,
+    text_width,
+    wrapped,
+)
+from sweeps.report.marks import axis_label, bar_lengths
 from sweeps.report.ranking import leading_cells
 from sweeps.report.replicates import changes, replicate_names
 from sweeps.report.view import View
-from sweeps.spelling import printable
 
 _MOST_ROWS = 12
 
@@ -15,19 +24,21 @@ _MOST_ROWS = 12
 def replicate_plot(view: View) -> Drawing:
     cells, replicates = leading_cells(view, _MOST_ROWS, near_first=True), view.summary.replicates
     names = [
-        printable(view.labels.called(view.index[cell.name])) + " (use)" * (cell is view.use)
+        wrapped(view.labels.called(view.index[cell.name]) + " (use)" * (cell is view.use))
         for cell in cells
     ]
     heading = (
         f"The large dot is the mean of {len(replicates)} replicates, and its bar the 95% interval. "
-        "Below it is each replicate's own change."
+        "Below it is each replicate's own change. "
+        f"The baseline is {view.labels.called(view.index[view.baseline.name])}."
     )
     if len(cells) < len(view.distinct_cells):
         heading += f" These are {len(cells)} of {len(view.distinct_cells):,} searches."
     is_named = len(replicates) <= len(COLOURS)
     legend = list(zip(replicate_names(view), COLOURS, strict=False)) * is_named
+    spacing = max(0.36, LINE * max(name.count("\n") + 1.5 for name in names))
     figure, (panel,) = new_figure(
-        1, heading, 0.3 + 0.36 * len(cells), left=text_width(names) + 0.25, legend=legend
+        1, heading, 0.3 + spacing * len(cells), left=text_width(names) + 0.25, legend=legend
     )
     rows = np.arange(len(cells))
     panel.axvline(0, color=GREY, linestyle="--", linewidth=0.8)
@@ -36,10 +47,9 @@ def replicate_plot(view: View) -> Drawing:
         below = rows + 0.2 + 0.2 * number / len(replicates)
         panel.plot(changes(view, replicate, cells), below, style[0], color=style[1], markersize=3.5)
     means = [view.against_baseline[cell.name].get(view.main) for cell in cells]
-    deltas, reach = [mean.delta if mean else 0 for mean in means], list(map(bar_length, means))
+    deltas, reach = [mean.delta if mean else 0 for mean in means], bar_lengths(means)
     panel.errorbar(deltas, rows, xerr=reach, fmt="o", color=INK, markersize=6)
-    baseline = view.labels.called(view.index[view.baseline.name])
-    label = printable(f"change in {axis_label(view)} from {baseline}")
+    label = f"change in {axis_label(view)} from the baseline"
     panel.set(xlabel=label, ylim=(len(cells) - 0.3, -0.5))
     panel.set_yticks(rows, names)
     caption = "Intervals allow for both the choice of sentences and the spread between replicates."

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from sweeps.report.ranking import SHORT_VERDICTS
 from sweeps.report.view import View, p_value
 from sweeps.summary import CellSummary, Comparison, Estimate, Interaction
 
@@ -15,6 +14,7 @@ class Column(NamedTuple):
     heading: str
     values: list[str]
     numeric: bool = True
+    direction: int = 1  # -1 if the page should sort it from the lowest figure
 
 
 class Table(NamedTuple):
@@ -32,9 +32,9 @@ def score_table(view: View, cells: Sequence[CellSummary]) -> Table:
 
     def verdict(cell: CellSummary) -> str:
         row = view.against_baseline[cell.name].get(view.main)
-        return SHORT_VERDICTS.get(row.verdict, row.verdict) if row else "baseline"
+        return view.verdict(row.verdict) if row else "baseline"
 
-    columns = [number_column(view, cells), *name_columns(view, cells, view.labels.value)]
+    columns = [_with_twins(view, cells), *name_columns(view, cells, view.labels.value)]
     columns += score_columns(view, cells, view.metrics)
     columns += baseline_columns(view, cells, "change ± SE", view.with_se)
     if len(view.cells) > 1:
@@ -47,7 +47,7 @@ def describe_names(view: View) -> str:
     if has_key_columns(view) or not view.labels.follow_axes:
         return ""
     centre = view.index[(view.use or view.best).name]
-    return f"Rows list their changes from {view.labels.short(centre)}."
+    return f"Other rows list their changes from {view.labels.short(centre)}."
 
 
 def has_key_columns(view: View) -> bool:
@@ -64,26 +64,38 @@ def name_columns(
         return [
             Column("cell" if view.searches else "system", list(map(labels.short, places)), False)
         ]
-    return [Column("changed settings", [row_name(view, p) or "none" for p in places], False)]
+    return [Column("settings", [row_name(view, p) for p in places], False)]
 
 
 def row_name(view: View, cell: int) -> str:
     """Its settings or, where keys are many, those in which it differs from the cell to use."""
-    if has_key_columns(view) or not view.labels.follow_axes:
-        return view.labels.short(cell)
     centre = view.index[(view.use or view.best).name]
-    return view.labels.settings(cell, view.grid.changes(centre, cell))
+    if cell == centre or has_key_columns(view) or not view.labels.follow_axes:
+        return view.labels.short(cell)
+    return view.labels.called(cell, centre)
 
 
 def number_column(view: View, cells: Sequence[CellSummary]) -> Column:
-    return column_of("#", cells, lambda cell: str(view.index[cell.name] + 1))
+    return column_of("#", cells, lambda cell: str(view.index[cell.name] + 1), -1)
+
+
+def _with_twins(view: View, cells: Sequence[CellSummary]) -> Column:
+    """Each cell's number, as "4 = #1" if the answer and the plots know its search as cell 1."""
+    known_as = {c.same_as or c.name: view.index[c.name] + 1 for c in view.distinct_cells}
+
+    def text(cell: CellSummary) -> str:
+        own, known = view.index[cell.name] + 1, known_as[cell.same_as or cell.name]
+        return f"{own}" + f" =\N{NO-BREAK SPACE}#{known}" * (own != known)
+
+    return column_of("#", cells, text, -1)
 
 
 def score_columns(view: View, cells: Sequence[CellSummary], metrics: Sequence[str]) -> list[Column]:
-    return [
-        Column(view.label(metric), [view.score(cell.metrics[metric], metric) for cell in cells])
-        for metric in metrics
-    ]
+    def column(metric: str) -> Column:
+        scores = [view.score(cell.metrics[metric], metric) for cell in cells]
+        return Column(view.label(metric), scores, direction=view.summary.metrics[metric].direction)
+
+    return list(map(column, metrics))
 
 
 def baseline_columns(
@@ -96,15 +108,18 @@ def baseline_columns(
     """Those that some cell has."""
     rows = [view.against_baseline[cell.name].get(view.main) for cell in cells]
     columns = [
-        column_of(heading, rows, lambda row: change(row) if row else ""),
+        column_of(heading, rows, lambda row: change(row) if row else "", view.direction),
         column_of(
             "95% interval",
             rows,
             lambda row: view.interval(row) if row else baseline * (len(rows) > 1),
+            view.direction,
         ),
-        column_of("seed SE", rows, lambda r: view.score(r.seed_se) if r and view.seeds > 1 else ""),
+        column_of(
+            "seed SE", rows, lambda r: view.score(r.seed_se) if r and view.seeds > 1 else "", -1
+        ),
         *_replicate_se_column(view, rows),
-        column_of("cost", cells, lambda cell: f"{cell.cost:.1f}×" if cell.cost else ""),
+        column_of(view.cost_name, cells, view.cost, -1),
     ]
     return [column for column in columns if any(column.values)]
 
@@ -112,16 +127,17 @@ def baseline_columns(
 def difference_columns(
     view: View, rows: Sequence[Comparison | Interaction], metric: str
 ) -> list[Column]:
+    direction = view.summary.metrics[metric].direction
     columns = [
-        column_of("change ± SE", rows, lambda row: view.with_se(row, metric)),
-        column_of("95% interval", rows, lambda row: view.interval(row, metric)),
-        column_of("seed SE", rows, lambda row: view.score(row.seed_se, metric)),
+        column_of("change ± SE", rows, lambda row: view.with_se(row, metric), direction),
+        column_of("95% interval", rows, lambda row: view.interval(row, metric), direction),
+        column_of("seed SE", rows, lambda row: view.score(row.seed_se, metric), -1),
         *_replicate_se_column(view, rows, metric),
-        column_of("adjusted p", rows, lambda row: p_value(row.p_holm)),
+        column_of("adjusted p", rows, lambda row: p_value(row.p_holm), -1),
     ]
     if changed := [f"{row.changed:,}" for row in rows if isinstance(row, Comparison)]:
         columns.append(Column("outputs changed", changed))
-    return [*columns, Column("verdict", [row.verdict for row in rows], False)]
+    return [*columns, Column("verdict", [view.verdict(row.verdict) for row in rows], False)]
 
 
 def _replicate_se_column(
@@ -129,10 +145,11 @@ def _replicate_se_column(
 ) -> list[Column]:
     if not view.summary.replicates:
         return []
-    return [
-        column_of("replicate SE", rows, lambda r: view.score(r.replicate_se, metric) if r else "")
-    ]
+    errors = [view.score(row.replicate_se, metric) if row else "" for row in rows]
+    return [Column("replicate SE", errors, direction=-1)]
 
 
-def column_of(heading: str, rows: Sequence[Row], text: Callable[[Row], str]) -> Column:
-    return Column(heading, [text(row) for row in rows])
+def column_of(
+    heading: str, rows: Sequence[Row], text: Callable[[Row], str], direction: int = 1
+) -> Column:
+    return Column(heading, [text(row) for row in rows], direction=direction)

@@ -1,8 +1,10 @@
 """Small made-up sweeps for the report's tests."""
 
 import itertools
+import wave
 from dataclasses import replace
 
+from decoding.clips import Clip
 from sweeps.records import CellOutputs
 from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
 
@@ -23,6 +25,43 @@ def alpha_sweep():
 
     rules = {"normalize": ["final", "pruning"], "finished": ["stay", "shrink"]}
     return grid_of(REFERENCES, outputs_for, alpha=[0, 0.6, 1], **rules)
+
+
+def many_keys_sweep():
+    """Its cells' names are too long for one line of a plot, and its table for one page."""
+
+    def outputs_for(search):
+        helps = [width(search) > 2, search.alpha, search.no_repeat_ngram_size, search.min_len]
+        helps += [search.repetition_penalty > 1, search.normalize == "pruning"]
+        return spoil(REFERENCES, 0.5 - 0.05 * sum(map(bool, helps)))
+
+    rules = {"repetition_penalty": [1, 1.25], "normalize": ["final", "pruning"], "min_len": [0, 3]}
+    axes = {"beam_size": [2, 4], "alpha": [0, 1], "no_repeat_ngram_size": [0, 3], **rules}
+    outputs = grid_of(REFERENCES, outputs_for, **axes)
+    for place, cell in enumerate(outputs.cells):
+        cell.measures["rows_alone"] = 1_000 + 500 * place.bit_count()
+    return outputs
+
+
+def speech_sweep(folder):
+    """Each utterance is two seconds of one silent file. At width 2, only line 8 has errors."""
+    path = folder / "a talk #1?.wav"
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 2, 8_000, 0, "NONE", ""))
+        file.writeframes(bytes(2 * 8_000 * 40))
+    spoken = [text.upper() for text in REFERENCES[:19]]
+    spoken.insert(7, "THE OLD CAT SAT DOWN HERE")
+    heard = [text.capitalize() for text in spoken]
+    heard[7] = "The bold cat sat, here!"
+    outputs = grid_of(
+        spoken,
+        lambda s: heard if width(s) == 2 else spoil(heard, width(s) / 8),
+        beam_size=[1, 2, 4],
+    )
+    clips = [Clip(str(path), 2.0 * line, 2.0 * line + 2) for line in range(20)]
+    names = [str(clip._replace(path=path.name)) for clip in clips]
+    corpus = replace(outputs.corpus, sources=names, langs="en", is_speech=True, clips=clips)
+    return replace(outputs, corpus=corpus)
 
 
 def hostile_sweep():

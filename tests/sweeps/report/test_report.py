@@ -20,21 +20,25 @@ from sweeps.analyze import main
 from sweeps.folder import read_summary
 from sweeps.metrics import LENGTH
 from sweeps.options import AnalysisOptions
-from sweeps.report import pairs
+from sweeps.report import pairs, quotations
 from sweeps.report.advice import answer
 from sweeps.report.alpha import leading_finding
+from sweeps.report.cost_plot import cost_plot
 from sweeps.report.export import as_csv, as_latex_float
-from sweeps.report.grid_plots import alpha_plot
+from sweeps.report.grid_plots import alpha_plot, heat_map
+from sweeps.report.marks import bar_lengths
 from sweeps.report.page import render_page
 from sweeps.report.paper import paper_table
-from sweeps.report.tables import difference_columns
+from sweeps.report.tables import difference_columns, score_table
 from sweeps.report.view import View
+from sweeps.summary import Estimate
 from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, width
 from tests.sweeps.report.samples import (
     HOSTILE,
     REFERENCES,
     alpha_sweep,
     hostile_sweep,
+    many_keys_sweep,
     widths_sweep,
 )
 
@@ -48,7 +52,7 @@ def page_in(folder):
 def page_of(outputs, **options):
     """Without the plots, which take most of the time."""
     sweep = ScoredSweep(outputs, AnalysisOptions(**options))
-    return lxml.html.fromstring(render_page(View(summarize(sweep)), sweep, [], False))
+    return lxml.html.fromstring(render_page(View(summarize(sweep)), sweep, [], Path()))
 
 
 def data_of(page):
@@ -110,17 +114,30 @@ def test_every_pair_in_either_order_equals_the_analyzers(alpha_folder, tmp_path)
     shown = {"-".join(key.split("-")[::-1]): [next(turned) for _ in stored[key]] for key in stored}
     for (a, b), rows in expected.items():
         assert (shown | stored)[f"{cells[a]['search']}-{cells[b]['search']}"] == rows
-    assert {"better", "worse", "identical outputs"} <= {rows[0][-1] for rows in expected.values()}
+    assert {"better", "worse", "identical"} <= {rows[0][-1] for rows in expected.values()}
 
 
 def test_the_sentences_that_differ_most_come_first():
-    changed = {7: "nothing alike", 3: REFERENCES[3] + " und"}
+    changed = {7: "nothing\nalike", 3: REFERENCES[3] + " und"}
     wide = [changed.get(i, text) for i, text in enumerate(REFERENCES)]
     outputs = grid_of(REFERENCES, lambda s: wide if width(s) > 1 else REFERENCES, beam_size=[1, 2])
     data = data_of(page_of(outputs))
     shown = [[data["outputs"][str(each)][:2] for each in pair] for pair in data["examples"]["0-1"]]
     assert shown == [[[i, REFERENCES[i]], [i, text]] for i, text in changed.items()]
     assert data["lines"]["7"] == [8, outputs.corpus.sources[7], REFERENCES[7]]
+
+
+def worst_lines(references, outputs, **options):
+    data = data_of(page_of(grid_of(references, lambda _: outputs, beam_size=[1]), **options))
+    return [data["errors"][str(output)][0] for output in data["worst"]["0"]]
+
+
+def test_the_worst_outputs_are_those_that_harm_the_deciding_score_most():
+    references = ["one", "two three four five six seven", "Paris", "eight nine", *REFERENCES[:9]]
+    outputs = ["won", "two tree for hive six seven", "PARIS!", "eight nine", *REFERENCES[:9]]
+    assert worst_lines(references, outputs, metrics=("wer",), normalizer="basic") == [1, 0]
+    assert worst_lines(references, outputs, metrics=("exact_match",)) == [0, 1]
+    assert worst_lines(references, references) == []
 
 
 @needs_node
@@ -135,18 +152,19 @@ def test_only_the_differences_are_marked():
 
 def test_a_large_grid_offers_its_leaders_and_any_pair_on_request(monkeypatch):
     monkeypatch.setattr("sweeps.report.page._MOST_SCORES", 60)
-    monkeypatch.setattr(pairs, "_TEXT_BYTES", 5_000)
+    monkeypatch.setattr(quotations, "_TEXT_BYTES", 5_000)
     outputs = made_up_sweep(keys=7, sentences=30)
     page = page_of(outputs)
     data = data_of(page)
     assert 60 <= len(page.xpath("//*[@id='scores']//tbody/tr")) == len(data["cells"]) < 70
     assert 40 * 41 / 2 <= len(data["figures"]) <= 50 * 51 / 2
-    assert 0 < len(pairs.as_json([data["lines"], data["outputs"]])) < 6_000
+    assert 0 < len(quotations.as_json([data["lines"], data["outputs"], data["errors"]])) < 6_000
 
     first, second = [place for place in range(128) if str(place) not in data["cells"]][:2]
     data = data_of(page_of(outputs, compare=((f"cell {first + 1}", f"cell {second + 1}"),)))
     assert data["first"] == [first, second] and str(second) in data["cells"]
     assert data["figures"][f"{first}-{second}"] and data["examples"][f"{first}-{second}"]
+    assert data["chosen"] == second and data["worst"][str(second)]
 
 
 def test_the_frontier_of_a_large_grid_can_be_looked_up_and_compared(monkeypatch):
@@ -179,6 +197,42 @@ def test_the_alpha_plot_measures_pruning_from_final_at_the_same_alpha(alpha_fold
         row, final = rows[name("final"), name("pruning")], panel.lines[0].get_ydata()[-1]
         ends = bars.get_segments()[-1][:, 1] - final
         assert ends == pytest.approx([row.joint_low, row.joint_high])
+
+
+def test_a_bar_ends_where_its_interval_does():
+    cut = Estimate(delta=90, seed_se=None, joint_low=70, joint_high=100)
+    assert bar_lengths([cut, None]).tolist() == [[20, 0], [10, 0]]
+
+
+def test_the_heat_map_frames_the_recommended_cell_even_off_the_best_ones_slice():
+    summary = summarize(ScoredSweep(alpha_sweep(), AnalysisOptions()))
+    summary.recommendation.use = "alpha=0.6 normalize=pruning finished=shrink"
+    view = View(summary)
+    figure = heat_map(view, "alpha", "normalize").figure
+    (panel,) = figure.axes
+    (frame,) = panel.patches
+    assert frame.get_xy() == (1, 1) and view.best.settings["finished"] == "stay"
+    framed = [t.get_text() for t in panel.texts if frame.get_bbox().contains(*t.get_position())]
+    assert framed == [view.score(view.use.metrics["bleu"])]
+
+
+@pytest.mark.parametrize("untimed", [0, 1, 2])
+def test_the_cost_plot_names_its_kind_and_leaves_out_cells_that_were_not_timed(untimed):
+    summary = summarize(ScoredSweep(widths_sweep(), AnalysisOptions()))
+    summary.cost_kind, summary.cells[untimed].cost = "latency", None
+    view = View(summary)
+    (panel,) = cost_plot(view).figure.axes
+    named = {text.get_text().partition(":")[0] for text in panel.texts}
+    assert named == {cell.name for cell in summary.cells if cell.cost}
+    assert panel.get_xlabel().startswith("latency")
+    assert "latency" in [column.heading for column in score_table(view, view.cells).columns]
+
+
+def test_long_names_are_spelled_out():
+    view = View(summarize(ScoredSweep(many_keys_sweep(), AnalysisOptions())))
+    names = score_table(view, view.cells).columns[1].values
+    names += [text.get_text() for text in cost_plot(view).figure.axes[0].texts]
+    assert all("=" in name and "cell" not in name for name in names)
 
 
 def test_the_papers_table_shows_each_keys_effect(monkeypatch):
