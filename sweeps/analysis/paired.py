@@ -152,15 +152,16 @@ class Family:
         delta, error = found.delta, math.hypot(found.se or 0, self._measured[contrast].allowance)
         if found.ci_high is None or found.joint_high is None or not error:
             return found
+        if delta and found.joint_high - delta <= self._errors_to_limit * error:  # the usual case
+            return found
 
         def cut(reach: float, tests: int) -> tuple[float, float]:
             low, high = self._allowed(contrast, reach / error)
             if not (delta or self._test(contrast)):  # the same outputs
                 could_differ = 1 - (LEVEL / tests) ** (1 / self.scores.units)  # a share of units
                 reach = min(reach, could_differ * self.scores.span * len(contrast) / 2)
-            return max(delta - reach, min(low, delta, 0.0)), min(
-                delta + reach, max(high, delta, 0.0)
-            )
+            low, high = min(low, delta, 0.0), max(high, delta, 0.0)
+            return max(delta - reach, low), min(delta + reach, high)
 
         tests = self._all_pairs * self._together
         found.ci_low, found.ci_high = cut(found.ci_high - delta, 1)
@@ -170,8 +171,6 @@ class Family:
     def _allowed(self, contrast: Contrast, critical: float) -> tuple[float, float]:
         """The contrast's range, if each true score lies within the metric's limits and within so
         many of its own errors. A score taken as known would often cut off the truth."""
-        if critical <= self._errors_to_limit:
-            return -math.inf, math.inf
         cells = list(contrast)
         ends = self.scores.whole[cells] + np.outer([-critical, critical], self._own_errors[cells])
         ends = ends.clip(*self.scores.limits) * _SIGNS[len(cells)]  # [end, term]

@@ -133,7 +133,7 @@ def seeds_coverage(sweep, size, seeds, trials):
     stream, main, covered, width = np.random.default_rng(0), sweep.main, 0, 0
     half = len(sweep.cells) // 2
     samples = outputs_of(sweep, range(2 * half)).reshape(2, half, -1)
-    truth = np.diff(main.metric.score(main.statistics[:, samples].sum(axis=(2, 3))))[0]
+    truth = np.diff(main.metric.score(main.statistics[:, samples].sum((2, 3), float)))[0]
     unit, seed = np.tile(np.arange(size), seeds), np.repeat(np.arange(seeds), size)
     design, factors = Design(unit, unit, unit * 0), np.array([seed, seed * 0, seed * 0])
     for _ in range(trials):
