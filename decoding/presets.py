@@ -55,6 +55,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
     "pyctcdecode": {"endings": "apart", "empty_word": True},
 }
+# How a toolkit samples where the checkpoint is silent.
+_SAMPLING_DEFAULTS = {"transformers": {"top_k": 50}}
 
 
 def resolve(
@@ -81,6 +83,8 @@ def resolve(
     if keys.keys() & RELATIVE_LIMIT_KEYS:
         keys = {"max_len": None} | keys  # or a preset's fixed limit would hide them
     asked = {key: value for key, value in (checkpoint or {}).items() if key not in PRESETS}
+    if keys.get("strategy") in ("sample", "mbr"):
+        asked = _SAMPLING_DEFAULTS.get(preset or "", {}) | asked
     return kind(**{**asked, **rules, **(checkpoint or {}).get(preset or "", {}), **keys})
 
 

@@ -61,7 +61,8 @@ def sampling_probabilities(logprobs: Sequence[float], settings: Settings) -> lis
         kept = [weight * (weight >= min(floor, max(weights))) for weight in weights]
         return [weight / sum(kept) for weight in kept]
 
-    shares = above(0, [math.exp(logprob / settings.temperature) for logprob in logprobs])
+    best = max(logprobs)
+    shares = above(0, [math.exp((logprob - best) / settings.temperature) for logprob in logprobs])
     if settings.top_k:
         shares = above(sorted(shares, reverse=True)[: settings.top_k][-1], shares)
     nucleus = [each for each in shares if sum(s for s in shares if s > each) < settings.top_p]

@@ -85,7 +85,7 @@ class Settings(CheckedKeys):
     groups: int = key(2, "diverse: how many groups share the beam", _WIDTH)
     diversity_penalty: float = key(0.5, "diverse: the cost of another group's token", (0, 1e6))
 
-    temperature: float = key(1.0, "sample, mbr: divides the logits", (0.001, 1_000))
+    temperature: float = key(1.0, "sample, mbr: divides the logits", (_TINY, 1_000))
     top_k: int = key(0, "sample, mbr: keep this many tokens. 0: all", (0, 10_000_000))
     top_p: float = key(1.0, "sample, mbr: keep this much probability", (_TINY, 1))
     min_p: float = key(0.0, "sample, mbr: drop tokens below this share of the likeliest", (0, 1))

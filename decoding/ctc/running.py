@@ -12,6 +12,7 @@ from decoding.audio import AudioSource
 from decoding.ctc.model import Acoustics, Frames
 from decoding.ctc.search import Grid
 from decoding.ctc.settings import CtcSettings
+from decoding.hardware import usable_cores
 from decoding.outputs import Finished, Hypothesis, Output
 from decoding.protocol import Source
 
@@ -27,7 +28,7 @@ def run_ctc(
 ) -> Generator[Finished, None, None]:
     """In order. Clips share no batch, since padding changes many models' scores."""
     grid, default_threads = Grid(acoustics.labels, cells), torch.get_num_threads()
-    cores, is_closed = cores or default_threads, False
+    cores, is_closed = cores or usable_cores(), False
 
     def search(index: int, frames: Frames) -> Finished | None:
         found = grid.search(frames, lambda: is_closed or until())

@@ -12,11 +12,26 @@ from decoding.engine.sampling import stream_of
 from decoding.engine.walk import Walk
 from decoding.engine.walker import Job
 from decoding.errors import InputError
+from decoding.hardware import is_out_of_memory
 from decoding.protocol import Footprint, Model, Source
 from decoding.settings import Settings
 
 # Admitting only once this much of the batch is free gives the encoder batches too.
 _WORTH_ADMITTING = 0.15
+# A batch that memory halved takes six batches to grow back, so that failing again costs little.
+_GROWTH_AFTER_FAILURE = 1 / 8
+
+
+class NoRoom(InputError):
+    def __init__(self, jobs: Sequence[Job] = ()) -> None:
+        super().__init__()
+        self.jobs = jobs  # those that are left
+
+    def __str__(self) -> str:
+        return (
+            "The device has too little memory for one sentence. Close other programs, use a "
+            "smaller width, max_len, prompt or precision, or in place of a GPU use device=cpu."
+        )
 
 
 class Demand:
@@ -61,27 +76,38 @@ def run_jobs(
     slots = min(len(jobs), int(2 * rows / demand.rows) + 1)
     midway = model.network.admits_midway
     first = first_batch(cells, demand.rows, rows, midway) if starts_small else math.inf
+    most, growth = first, 1.0  # one more for each job that ends, so it doubles each batch
     while waiting:
-        walk = Walk(model, cells, slots)
+        batch = _Admission(Walk(model, cells, slots), waiting, demand, rows, memory, most, growth)
         try:
-            yield from _Admission(walk, waiting, demand, rows, memory, first).run()
-        except torch.OutOfMemoryError:
-            if slots == 1:  # with more, its pools may be as large as an earlier crowd left them
-                raise InputError(
-                    "The device has too little memory for one sentence. "
-                    "Use a smaller width, max_len or precision."
-                ) from None
-            slots = max(len(walk.jobs) // 2, 1)
-            waiting.extendleft(walk.jobs.values())
+            yield from batch.run()
+            return
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+        waiting.extendleft(batch.walk.jobs.values())
+        was_alone = min(batch.most_jobs, slots) < 2  # or an earlier crowd may have grown its pools
+        most, growth = max(len(batch.walk.jobs) // 2, 1), _GROWTH_AFTER_FAILURE
+        del batch
+        torch.cuda.empty_cache()  # cuBLAS cannot use what PyTorch keeps
+        if was_alone:
+            raise NoRoom(list(waiting))
 
 
 class _Admission:
     def __init__(
-        self, walk: Walk, waiting: deque[Job], demand: Demand, rows: int, memory: float, jobs: float
+        self,
+        walk: Walk,
+        waiting: deque[Job],
+        demand: Demand,
+        rows: int,
+        memory: float,
+        jobs: float,
+        growth: float,
     ) -> None:
         self.walk, self.waiting, self.demand = walk, waiting, demand
         self.rows, self.memory = rows, memory
-        self.most_jobs = jobs  # in flight: one more for each that ends, so it doubles each batch
+        self.most_jobs, self.growth = jobs, growth  # in flight, and more for each that ends
         self.rows_per_job = demand.rows  # follows what the batch really has
         self.footprints: dict[int, Footprint] = {}  # by the job's index
 
@@ -94,7 +120,7 @@ class _Admission:
             for job in walk.step(self._admit()):
                 del self.footprints[job.index]
                 (done.append if walk.is_done(job) else self.waiting.appendleft)(job)
-            self.most_jobs += len(done)
+            self.most_jobs += self.growth * len(done)
             yield done
 
     def _admit(self) -> list[Job]:

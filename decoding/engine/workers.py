@@ -8,12 +8,14 @@ from dataclasses import replace
 
 import torch
 
-from decoding.engine.admission import Demand, run_jobs
+from decoding.engine.admission import Demand, NoRoom, run_jobs
 from decoding.engine.order import starting_order
 from decoding.engine.walker import Job
+from decoding.hardware import explaining_gpu_errors, is_out_of_memory, usable_cores
 from decoding.kernels.devices import kernels_for
 from decoding.kernels.gpu.turns import Turns
 from decoding.kernels.memory import keep_freed_memory
+from decoding.kernels.threads import own_cores
 from decoding.protocol import Model, PreparingNetwork, Source
 from decoding.settings import Settings
 
@@ -43,9 +45,10 @@ def run(
     """
     keep_freed_memory()
     default_threads = torch.get_num_threads()
-    cores = cores or default_threads
+    cores = cores or usable_cores()
     kernels = kernels_for(model.network.device)
-    turns = None if kernels.is_cpu else Turns(model.network.device, memory_mb)
+    with explaining_gpu_errors(model.network.device):
+        turns = None if kernels.is_cpu else Turns(model.network.device, memory_mb)
     rows, turn = (_GPU_ROWS, turns.taken) if turns else (_CPU_ROWS, nullcontext)
     if any(cell.strategy == "sample" for cell in cells):
         rows //= 4  # its many passes over whole scores are faster in the cache
@@ -53,14 +56,14 @@ def run(
     results: queue.SimpleQueue[list[Job] | BaseException | None] = queue.SimpleQueue()
     stop = threading.Event()
 
-    def work(jobs: list[Job], memory: float) -> None:
+    def work(jobs: list[Job], share: int) -> None:
         try:
+            torch.get_num_threads()  # or a new thread's first operator would reset the number
+            torch.set_num_threads(cores if turns else cores // share)
             with turn():
-                steps = run_jobs(model, cells, jobs, rows, memory, in_order)
+                steps = run_jobs(model, cells, jobs, rows, memory / share, in_order)
                 while not (stop.is_set() or until()):
-                    own = cores if turns else cores // working  # take over idle cores
-                    if torch.get_num_threads() != own:
-                        torch.set_num_threads(own)
+                    own_cores.set(cores // working)
                     if (done := next(steps, None)) is None:
                         break
                     if done:
@@ -69,33 +72,50 @@ def run(
         except BaseException as error:
             results.put(error)
 
-    with ExitStack() as ending:
+    def start(jobs: list[Job], share: int) -> None:
+        thread = threading.Thread(target=work, args=(jobs, share), daemon=True)
+        thread.start()
+        ending.callback(thread.join)
+        ending.callback(stop.set)
+
+    with explaining_gpu_errors(model.network.device), ExitStack() as ending:
         ending.enter_context(kernels.settings())
         ending.callback(torch.set_num_threads, default_threads)
         with turn():
             model = _prepared(model, sources, cores)
         working, memory = _workers_and_memory(model, sources, cells, cores, memory_mb, turns)
         order = starting_order(sources, in_order, model.network.admits_midway)
+        is_shared, crowded_out = working > 1, list[Job]()
         for hand in _deal(sources, order, working):
-            thread = threading.Thread(target=work, args=(hand, memory / working), daemon=True)
-            thread.start()
-            ending.callback(thread.join)
-            ending.callback(stop.set)
+            start(hand, working)
         while working:
             result = results.get()
-            if isinstance(result, BaseException):
-                raise result
-            if result is None:
-                working -= 1
-            else:
+            if isinstance(result, list):
                 yield result
+                continue
+            if isinstance(result, NoRoom) and is_shared:  # the others may hold the memory
+                crowded_out += result.jobs
+            elif result is not None:
+                raise result
+            working -= 1
+            if crowded_out and not working:
+                working, is_shared = 1, False
+                start(crowded_out, 1)
+                crowded_out = []
 
 
 def _prepared(model: Model, sources: Sequence[Source], cores: int) -> Model:
     if not isinstance(model.network, PreparingNetwork):
         return model
     torch.set_num_threads(cores)
-    return replace(model, network=model.network.for_sources(sources))
+    for _ in range(2):
+        try:
+            return replace(model, network=model.network.for_sources(sources))
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+        torch.cuda.empty_cache()  # cuBLAS cannot use what PyTorch keeps
+    raise NoRoom
 
 
 def _workers_and_memory(

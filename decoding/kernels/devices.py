@@ -17,7 +17,7 @@ from decoding.kernels.gpu import plain
 from decoding.kernels.gpu import summary as gpu_summary
 from decoding.kernels.gpu.checked import checked_on
 from decoding.kernels.gpu.turns import library_settings
-from decoding.kernels.linear import Wide, make_linear
+from decoding.kernels.linear import make_linear, make_wide
 from decoding.kernels.norm import Norm
 from decoding.kernels.products import Linear
 from decoding.kernels.source_attention import Sources, attend_within
@@ -66,7 +66,7 @@ def _on_cpu() -> Kernels:
         settings=nullcontext,
         activation_types={},
         linear=make_linear,
-        projection=Wide,
+        projection=make_wide,
         activations=activations.ACTIVATIONS,
         normalize=norm.normalize,
         rotate=rotary.rotate,

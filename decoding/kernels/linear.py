@@ -1,6 +1,7 @@
 """Linear layers on a CPU, at each precision. Inputs and results are always float32."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -19,15 +20,21 @@ def make_linear(weight: Tensor, bias: Tensor | None, precision: str) -> Linear:
     return _BFloat16(weight, bias) if precision == "bf16" else float_product(weight, bias)
 
 
+def make_wide(weight: Tensor, bias: Tensor | None, precision: str) -> "Wide":
+    return Wide(partial(make_linear, precision=precision), weight, bias)
+
+
 class Wide:
     """A layer with a vocabulary's worth of outputs, in tiles that fit a CPU's cache."""
 
     tile = TILE
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, precision: str) -> None:
+    def __init__(
+        self, make: Callable[[Tensor, Tensor | None], Linear], weight: Tensor, bias: Tensor | None
+    ) -> None:
         weights = weight.split(TILE)
         biases = [None] * len(weights) if bias is None else bias.split(TILE)
-        self.parts = [make_linear(*part, precision) for part in zip(weights, biases, strict=True)]
+        self.parts = [make(*part) for part in zip(weights, biases, strict=True)]
 
     def tiles(self, inputs: Tensor) -> Iterator[Tensor]:
         converted = self.parts[0].convert(inputs)

@@ -37,7 +37,7 @@ PANEL = 64 if LANES == 16 else 16  # outputs: six rows of them all but fill the 
 TAKEN, PARTS, ADDS, ROWS, DEPTH, PANELS, INPUTS, WEIGHTS, COLUMNS, RANGES, OUTPUTS = range(11)
 
 # So many rows, and so much of a panel, stay in the second-level cache together.
-_ROWS, _DEPTH = 192, 1_024
+_ROWS, STRETCH = 192, 1_024
 _WEIGHTS = np.float32, np.uint16, np.int16, np.int32, np.int32  # by kind
 
 
@@ -63,7 +63,7 @@ def kernel(kind: int) -> Any:
     """A C function of a job's address. Each thread that calls it takes parts until none is left."""
     floats = kind < INT8
     height = 6 if floats or HAS_VNNI or LANES == 16 else 4  # rows in a block
-    stretch = _DEPTH if floats else 2**31
+    stretch = STRETCH if floats else 2**31
     read, stored = np.float32 if floats else np.int32, _WEIGHTS[kind]
     written, unit = (np.int16, FIXED_POINT) if kind == INT8_TO_FIXED else (np.float32, 1)
     line = 64 // np.dtype(stored).itemsize

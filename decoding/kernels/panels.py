@@ -10,7 +10,7 @@ from torch.nn import functional
 from decoding.kernels import microkernel
 from decoding.kernels.memory import empty
 from decoding.kernels.microkernel import INT8, INT8_TO_FIXED, OUTPUTS, PANEL
-from decoding.kernels.threads import in_each_thread
+from decoding.kernels.threads import in_each_thread, thread_count
 
 _Job = ctypes.c_int64 * (OUTPUTS + 1)
 _WORTH_A_THREAD = 2**19  # multiplications
@@ -54,7 +54,7 @@ class Panels:
         inputs = inputs.contiguous()
         # Few rows take as long as several, since the weights must be read.
         work = max(rows, 8) * depth * self.outputs
-        threads = min(torch.get_num_threads(), work // _WORTH_A_THREAD + 1)
+        threads = min(thread_count(), work // _WORTH_A_THREAD + 1)
         job = _Job(
             *(0, threads, adds, rows, depth, self.panels),
             *(inputs.data_ptr(), self.weight.data_ptr(), self.columns.data_ptr()),

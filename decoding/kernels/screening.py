@@ -11,14 +11,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from decoding.kernels import int8
 from decoding.kernels.compiled import vectorized, widened
 from decoding.kernels.linear import TILE, Wide
 from decoding.kernels.memory import as_array
+from decoding.kernels.products import Packed
 from decoding.kernels.shortlist import Shortlists, shortlists
 from decoding.kernels.summary import Summary, blank_summary, summarize
+from decoding.kernels.unpacked import Unpacked
 from decoding.kernels.whitening import Whitened
 from decoding.protocol import Indices
 
@@ -46,18 +47,16 @@ class Screened:
 
     @cached_property
     def plain(self) -> Wide:
-        return Wide(self.weight, self.bias, "fp32")
+        return Wide(Packed, self.weight, self.bias)
 
     def tiles(self, hidden: Tensor) -> Iterator[Tensor]:
         """Packing takes the weights' memory again, which a few stray rows are not worth.
 
-        The two forms differ in their last bits.
+        The two forms agree in every bit, so it does not matter which thread counts first.
         """
         self._plain_rows += len(hidden)
-        if self._plain_rows > _WORTH_PACKING:
-            return self.plain.tiles(hidden)
-        parts = zip(self.weight.split(TILE), self.bias.split(TILE), strict=True)
-        return (functional.linear(hidden, weight.float(), bias) for weight, bias in parts)
+        is_stray = self._plain_rows <= _WORTH_PACKING
+        return (Wide(Unpacked, self.weight, self.bias) if is_stray else self.plain).tiles(hidden)
 
     def summarize(self, hidden: Tensor, named: Indices, keeps_first: NDArray, size: int) -> Summary:
         tokens, values = blank_summary(named, size)

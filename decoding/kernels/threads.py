@@ -1,17 +1,26 @@
-"""Running a compiled function in as many threads as PyTorch would use."""
+"""Running a compiled function in as many threads as its caller has cores."""
 
 import ctypes
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
 import torch
 
+# A worker's cores, with those that others have left idle. Only our own products take them over:
+# the last bits of PyTorch's depend on the number of threads, and so would depend on timing.
+own_cores: ContextVar[int | None] = ContextVar("own_cores", default=None)
+
+
+def thread_count() -> int:
+    return own_cores.get() or torch.get_num_threads()
+
 
 def in_each_thread(function: Any, address: Any) -> None:
     """Calls a C function of one address, and waits for all the calls."""
-    _team()(function, address, torch.get_num_threads(), 0)
+    _team()(function, address, thread_count(), 0)
 
 
 @cache

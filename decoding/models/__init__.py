@@ -5,9 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import torch
+
 from decoding.errors import InputError
+from decoding.hardware import explaining_gpu_errors, is_out_of_memory, usable_cores
 from decoding.models.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, WEIGHT_FILES, Checkpoint
-from decoding.models.files import is_out_of_memory
 from decoding.models.huggingface import load_huggingface
 from decoding.models.options import LoadOptions, checked_options
 from decoding.protocol import Model
@@ -34,9 +36,14 @@ def load_model(
     `prompt` is a template with `{source}`, or a list of messages with a `role` and a `content`.
     An `earlier` Hugging Face model of the same files, device and precision shares its weights.
     """
-    options = checked_options(langs, prompt, device, precision, truncate)
+    with explaining_gpu_errors(device):
+        options = checked_options(langs, prompt, device, precision, truncate)
+    threads = torch.get_num_threads()
     try:
-        return _load(os.fspath(name), options, earlier)
+        torch.set_num_threads(usable_cores())
+        # Libraries draw random weights before they read the real ones.
+        with explaining_gpu_errors(options.device), torch.random.fork_rng(devices=[]):
+            return _load(os.fspath(name), options, earlier)
     except Exception as error:
         if not is_out_of_memory(error):
             raise
@@ -46,6 +53,8 @@ def load_model(
             f"Memory ran out while loading {name}. "
             f"Close other programs, or try a smaller model{narrower}{elsewhere} or more memory."
         ) from error
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _load(name: str, options: LoadOptions, earlier: Model | None) -> Model:

@@ -20,6 +20,7 @@ from torch import Tensor
 from decoding.hashes import file_hash, fingerprint
 from decoding.kernels.mel import HOP
 from decoding.models.checkpoint import Checkpoint, Tensors
+from decoding.models.files import changed
 from decoding.models.tokenizer import Frame
 from decoding.models.vocabularies import HubVocabulary, Ids, TransformersVocabulary
 from decoding.notes import Note
@@ -105,7 +106,13 @@ class CheckedVocabulary:
         return self._ours if self._verdict["splits"] and self.joins_alike else self._theirs()
 
     def _theirs(self) -> TransformersVocabulary:
-        self._loaded = self._loaded or TransformersVocabulary(self._checkpoint)
+        """This may first be needed long after loading, when training has rewritten the folder."""
+        if self._loaded is None:
+            home = self._checkpoint
+            loaded = TransformersVocabulary(home)
+            if Checkpoint(home.name, home.folder).small_hashes != home.small_hashes:
+                raise changed(home.name)
+            self._loaded = loaded
         return self._loaded
 
 
@@ -118,7 +125,7 @@ def decoder_agrees(
 ) -> bool:
     """Whether the float32 network from `build` scores as the model's own forward pass does.
 
-    With a `depth`, the weights are only that many layers of a language model, without an adapter.
+    With a `depth`, the weights are only that many layers of each stack, without an adapter.
     """
     note = Note("weights", checkpoint.hashes, _readers(), list(_outline(weights)))
     if (verdict := note.read()) is None:
@@ -127,7 +134,9 @@ def decoder_agrees(
         whole = partial(open_model, checkpoint, torch.float32)
         theirs = partial(open_first_layers, checkpoint, depth) if depth else whole
         alike = _hears_alike if weights.convolutions else _scores_alike
-        note.write(verdict := alike(theirs, build, weights, frame))
+        with checkpoint.unchanged():
+            verdict = alike(theirs, build, weights, frame)
+        note.write(verdict)
     return verdict
 
 

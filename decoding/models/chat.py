@@ -7,23 +7,27 @@ from datetime import date
 from typing import Any
 
 from decoding.errors import InputError
+from decoding.languages import find_token
 from decoding.models.checkpoint import Checkpoint
 from decoding.prompts import PLACEHOLDER, Message, Prompt, placeholders
 
 _NO_REASONING = {"enable_thinking": False, "thinking": False}
 _CLOCK = re.compile(r"""strftime_now\(\s*((['"]).*?\2)\s*\)""")
 _DATE = date(2024, 7, 26)  # the one that Llama's templates state when they have no clock
+_LANGUAGE_FIELDS = "source_lang_code", "target_lang_code"
+_LISTED_CODE = re.compile(r"""['"]([a-z]{2,3}(?:-\w+)*)['"]\s*:""")  # a key of its table of names
 _TUNED_NAME = re.compile(r"-(instruct|chat|it)\b", re.IGNORECASE)
 
 
-def in_chat_template(checkpoint: Checkpoint, tokenizer: Any, prompt: Prompt) -> str:
+def in_chat_template(
+    checkpoint: Checkpoint, tokenizer: Any, prompt: Prompt, languages: tuple[str, str] | None = None
+) -> str:
     """Up to where the model's answer begins. Plain text is the user's message."""
     chat = prompt if isinstance(prompt, tuple) else (Message("user", prompt),)
     goes_on = chat[-1].role == "assistant"  # the model continues that message
     try:
-        text = _render(
-            tokenizer, chat, add_generation_prompt=not goes_on, continue_final_message=goes_on
-        )
+        ending = {"add_generation_prompt": not goes_on, "continue_final_message": goes_on}
+        text = _render(tokenizer, chat, languages, **ending)
         if Counter(placeholders(chat)) - Counter(placeholders(text)) or text.count(PLACEHOLDER) > 1:
             raise ValueError("it does not write the user's message once")
         for role, content in chat if len(chat) > 1 else ():
@@ -37,6 +41,11 @@ def in_chat_template(checkpoint: Checkpoint, tokenizer: Any, prompt: Prompt) -> 
         ) from error
     # Some templates open the model's reasoning whatever they are told.
     return f"{text}\n</think>\n\n" if text.rstrip().endswith("<think>") else text
+
+
+def takes_languages(tokenizer: Any) -> bool:
+    """Whether the user's message must hold them, as TranslateGemma's does."""
+    return all(field in str(tokenizer.chat_template) for field in _LANGUAGE_FIELDS)
 
 
 def spells_special_token(tokenizer: Any, prompt: str) -> bool:
@@ -56,10 +65,23 @@ def is_tuned_to_chat(checkpoint: Checkpoint, tokenizer: Any, eos: Sequence[int])
     return not set(eos).isdisjoint(tokenizer(ending, add_special_tokens=False)["input_ids"])
 
 
-def _render(tokenizer: Any, chat: Sequence[Message], **ending: bool) -> str:
+def _render(
+    tokenizer: Any,
+    chat: Sequence[Message],
+    languages: tuple[str, str] | None = None,
+    **ending: bool,
+) -> str:
     template = _CLOCK.sub(lambda call: _DATE.strftime(call[1]), tokenizer.get_chat_template())
+    messages = [message._asdict() for message in chat]
+    if languages:
+        listed = [code.replace("-", "_") for code in _LISTED_CODE.findall(template)]
+        codes = [(find_token(code, listed) or code).replace("_", "-") for code in languages]
+        fields = dict(zip(_LANGUAGE_FIELDS, codes, strict=True))
+        for message in messages:
+            if message["role"] == "user":
+                message["content"] = [{"type": "text", "text": message["content"], **fields}]
     return tokenizer.apply_chat_template(
-        [message._asdict() for message in chat],
+        messages,
         chat_template=template,
         tokenize=False,
         **ending,

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,8 @@ from safetensors import safe_open
 from torch import Tensor
 
 from decoding.hashes import file_hash
-from decoding.models.files import check_file, reading
+from decoding.models.files import changed, check_file, reading
+from decoding.stamps import Stamp, stamps
 from decoding.transformer.weights import Affine
 
 # In order of preference. Each may instead be split into shards, listed in NAME.index.json.
@@ -44,6 +46,24 @@ class Checkpoint:
         self.folder = folder
         self.revision = revision
         self.adapter = adapter  # to apply to these weights; its folder may be this one
+        self._stamps: list[Stamp] | None = None
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Around all reading: what is read, and what is hashed, must be of the same files."""
+        self._stamps = self._stamps or self._stamps_now()
+        try:
+            yield
+        finally:  # a half-written file may be why the reading failed
+            if self._stamps != self._stamps_now():
+                raise changed(self.name)
+
+    def _stamps_now(self) -> list[Stamp]:
+        files = [*self.weight_files(), *self.adapter_files()]
+        files += [*self.small_files(), *self.processor_files()]
+        for file in filter(Path.exists, files):
+            check_file(file)
+        return stamps(files) + (self.adapter._stamps_now() if self.adapter else [])
 
     @property
     def location(self) -> dict[str, str | None]:
@@ -176,6 +196,9 @@ class Tensors:
     def __init__(self, readers: Mapping[str, Callable[[], Tensor]]) -> None:
         self._readers = {_WRAPPERS.sub("", name): readers[name] for name in readers}
         self._in_use: WeakValueDictionary[str, Tensor] = WeakValueDictionary()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._readers)
 
     def __contains__(self, name: str) -> bool:
         return name in self._readers

@@ -14,29 +14,36 @@ from decoding.audio import AudioSource, audio_sources
 from decoding.ctc.labels import Labels
 from decoding.ctc.model import Acoustics, CtcModel, Frames
 from decoding.errors import InputError
+from decoding.hardware import explaining_gpu_errors, is_out_of_memory
 from decoding.hashes import file_hash, fingerprint
 from decoding.kernels.devices import kernels_for
 from decoding.models.checkpoint import Checkpoint
-from decoding.models.files import is_out_of_memory
+from decoding.models.files import changed, reading, unmapped
+from decoding.models.mms import LanguageAdapter, language_adapter
 from decoding.models.options import DTYPES, LoadOptions
+from decoding.models.sizes import acoustic_size
 from decoding.models.spelling import from_backend, from_names
 from decoding.notes import Note
 from decoding.protocol import Columns, Source, Spelling, TokenRules
 
 _LONGEST_SECONDS = 300  # attention's time grows with the square of it
 _SHORTEST_SECONDS = 0.1  # less is padded with silence: convolutions need a whole window
+_NO_ROOM = "while loading the model. Close other programs"
 _UNKNOWN = "⁇"  # how pyctcdecode and NeMo write the unknown label
 
 
 def load_ctc(checkpoint: Checkpoint, options: LoadOptions) -> CtcModel:
     _check(checkpoint, options)
     processing = [file_hash(path) for path in checkpoint.processor_files()]
-    content = fingerprint(checkpoint.hashes, processing)
-    network = _Network(checkpoint, options)
+    adapter = language_adapter(checkpoint, options.langs)
+    content = fingerprint(checkpoint.hashes, processing, adapter and (adapter.name, adapter.hash))
+    network = _Network(checkpoint, adapter, options)
     note = Note("ctc labels", content, version("transformers"))
     if (found := note.read()) is None:
-        network.parts  # noqa: B018  # so that a bad checkpoint is refused now, and gets no note
-        note.write(found := _read_labels(checkpoint))
+        with checkpoint.unchanged():
+            _, model = network.parts  # so a bad checkpoint is refused now, and gets no note
+            found = _read_labels(checkpoint, adapter, model.config.get_text_config().to_dict())
+        note.write(found)
     labels = Labels(tuple(map(bytes.fromhex, found["pieces"])), found["blank"])
 
     architecture = checkpoint.config["model_type"]
@@ -58,10 +65,12 @@ def load_ctc(checkpoint: Checkpoint, options: LoadOptions) -> CtcModel:
             "architecture": architecture,
             "model": checkpoint.location,
             "adapter": checkpoint.adapter and checkpoint.adapter.location,
+            "language": adapter and adapter.name,
             "labels": [piece.decode(errors="replace") for piece in labels.pieces],
             "seconds": [_SHORTEST_SECONDS, _LONGEST_SECONDS],
         },
         reads_audio=True,
+        size=acoustic_size(checkpoint),
     )
 
 
@@ -81,11 +90,14 @@ def _check(checkpoint: Checkpoint, options: LoadOptions) -> None:
         )
 
 
-def _read_labels(checkpoint: Checkpoint) -> dict[str, Any]:
+def _read_labels(
+    checkpoint: Checkpoint, adapter: LanguageAdapter | None, config: dict[str, Any]
+) -> dict[str, Any]:
     """As JSON: what each label adds to a text, by its tokenizer's own rules."""
-    from decoding.models.original import open_tokenizer, text_config
+    from decoding.models.original import open_tokenizer
 
-    tokenizer, config = open_tokenizer(checkpoint.tokenizer_home), text_config(checkpoint)
+    options = {"target_lang": adapter.name} if adapter else {}
+    tokenizer = open_tokenizer(checkpoint.tokenizer_home, **options)
 
     def join(names: list[str]) -> str:
         return tokenizer.convert_tokens_to_string(names, group_tokens=False)["text"]
@@ -111,30 +123,46 @@ def _read_labels(checkpoint: Checkpoint) -> dict[str, Any]:
 
 
 class _Network:
-    def __init__(self, checkpoint: Checkpoint, options: LoadOptions) -> None:
-        self._checkpoint = checkpoint
+    def __init__(
+        self, checkpoint: Checkpoint, adapter: LanguageAdapter | None, options: LoadOptions
+    ) -> None:
+        self._checkpoint, self._adapter = checkpoint, adapter
         self._device, self._dtype = options.device, DTYPES[options.precision]
 
     @cached_property
     def parts(self) -> tuple[Any, Any]:
         from decoding.models.original import open_feature_extractor, open_model
 
-        extractor = open_feature_extractor(self._checkpoint)
-        return extractor, open_model(self._checkpoint, self._dtype).to(self._device)
+        with self._checkpoint.unchanged():  # since it was hashed
+            extractor = open_feature_extractor(self._checkpoint)
+            model = open_model(self._checkpoint, self._dtype)
+            if adapter := self._adapter:
+                with reading(adapter.file):
+                    model.load_adapter(adapter.name)
+                if file_hash(adapter.file) != adapter.hash:
+                    raise changed(str(adapter.file))
+            return extractor, unmapped(model.to(self._device))
 
     def __call__(self, source: AudioSource) -> Frames:
+        try:
+            # Its layers draw a random number each, even when they are not being trained.
+            with explaining_gpu_errors(self._device), torch.random.fork_rng(devices=[]):
+                return self._frames(source)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            cause = f"on {source.clip}. Split it" if "parts" in vars(self) else _NO_ROOM
+            elsewhere = "" if self._device == "cpu" else ", or use device=cpu"
+            raise InputError(f"Memory ran out {cause}{elsewhere}.") from error
+
+    def _frames(self, source: AudioSource) -> Frames:
         extractor, model = self.parts
         rate = extractor.sampling_rate
         samples = source.samples(rate)
         samples = np.pad(samples, (0, max(round(_SHORTEST_SECONDS * rate) - len(samples), 0)))
         inputs = extractor(samples, sampling_rate=rate, return_tensors="pt")
-        try:
-            with torch.inference_mode(), kernels_for(self._device).settings():
-                logits = model(**inputs.to(self._device, self._dtype)).logits[0]
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise InputError(f"Memory ran out on {source.clip}. Split it.") from error
+        with torch.inference_mode(), kernels_for(self._device).settings():
+            logits = model(**inputs.to(self._device, self._dtype)).logits[0]
         return logits.float().log_softmax(-1).cpu().numpy()
 
 

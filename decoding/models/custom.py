@@ -14,6 +14,7 @@ from decoding.errors import InputError
 from decoding.hashes import fingerprint
 from decoding.importing import import_function
 from decoding.models.batching import UnpaddedBatch, padded
+from decoding.models.files import unmapped
 from decoding.models.options import LoadOptions
 from decoding.models.spelling import from_texts
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer
@@ -42,7 +43,7 @@ def load_custom(name: str, options: LoadOptions) -> Model:
             "docs/models.md lists what a model provides."
         )
     if isinstance(user, torch.nn.Module):
-        user.to(options.device).eval()  # dropout would make outputs random
+        unmapped(user.to(options.device)).eval()  # dropout would make outputs random
 
     frame = Frame(
         options.template or PLACEHOLDER,
@@ -104,6 +105,7 @@ def _numbered(tokens: Sequence[int]) -> str:
 
 
 class _UserNetwork:
+    size = None
     admits_midway = False  # which also keeps the user's code on one thread
     returns_logprobs = False  # a second softmax leaves log-probabilities as they are
 

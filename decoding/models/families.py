@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import torch
 
 from decoding.errors import InputError
+from decoding.hardware import is_out_of_memory
 from decoding.models import bart, gpt2, llama, t5, whisper
 from decoding.models.agreement import decoder_agrees, every_layer_agrees
 from decoding.models.checkpoint import Checkpoint, Tensors
-from decoding.models.files import is_out_of_memory
 from decoding.models.options import LoadOptions
 from decoding.models.tokenizer import Frame
 from decoding.protocol import Network
@@ -38,8 +38,8 @@ _LANGUAGE_MODELS = {
     "gemma3_text": ("Gemma 3", llama),
     "gpt2": ("GPT-2", gpt2),
 }
-# A language model with larger files is never held whole in float32, unless that is asked for.
-_SMALL_BYTES = 2**27
+# A model with larger files is never held whole in float32, unless that is asked for.
+_SMALL_BYTES, _SMALL_ENCODER_DECODER_BYTES = 2**27, 2**30
 _ACTIVATIONS = {
     "relu": "relu",
     "gelu": "gelu",
@@ -78,9 +78,8 @@ def open_network(checkpoint: Checkpoint, frame: Frame, options: LoadOptions) -> 
     reason = "since the fast decoder disagreed with " if config else ""
     description = f"{path}, {reason}its own forward pass"
     network = load_general(checkpoint, options, description)
-    # Only for encoder-decoders can a store hold outputs of the fast decoder that were not checked.
-    marks = ("general adapter",) if config and checkpoint.has_encoder else ()
-    return Opened(network, description, marks)
+    # Without the mark, a store may hold outputs of weights that were overwritten during a sweep.
+    return Opened(network, description, ("general adapter, unmapped weights",))
 
 
 def _family(checkpoint: Checkpoint) -> tuple[str, Any]:
@@ -113,40 +112,46 @@ def _open_fast(
         return family.weights(config, tensors, _ACTIVATIONS[family.activation_name(config)])
 
     size = sum(path.stat().st_size for path in checkpoint.weight_files() if path.exists())
-    is_large = not checkpoint.has_encoder and size > _SMALL_BYTES
+    is_large = size > (_SMALL_ENCODER_DECODER_BYTES if checkpoint.has_encoder else _SMALL_BYTES)
+    kind = ListeningNetwork if checkpoint.is_whisper else TransformerNetwork
     try:
         if is_large:
-            if not every_layer_agrees(checkpoint, frame, mapping):
+            # Only a language model's layers differ from each other in more than their weights.
+            if not (checkpoint.has_encoder or every_layer_agrees(checkpoint, frame, mapping)):
                 return None
-            first = _first_layers(mapping(config, checkpoint.tensors()))
-            build = partial(TransformerNetwork, first, "cpu", "fp32")
-            if not decoder_agrees(checkpoint, frame, first, build, len(first.decoder.layers)):
+            first, depth = _first_layers(mapping(config, checkpoint.tensors()))
+            build = partial(kind, first, "cpu", "fp32")
+            if not decoder_agrees(checkpoint, frame, first, build, depth):
                 return None
             del first, build
         tensors = _tensors(checkpoint, getattr(torch, checkpoint.dtype if is_large else "float32"))
         weights = mapping(config, tensors)
-        kind = ListeningNetwork if weights.convolutions else TransformerNetwork
         plain = cache(partial(kind, weights, "cpu", "fp32"))
         if not (is_large or decoder_agrees(checkpoint, frame, weights, plain)):
             return None
+    except Exception as error:  # whether the checkpoint or our reading is at fault, theirs decides
+        if isinstance(error, InputError) or is_out_of_memory(error):
+            raise
+        return None
+    try:
         if (options.device, options.precision) == ("cpu", "fp32"):
             network = plain()
         else:
             plain.cache_clear()
             network = kind(weights, options.device, options.precision)
-    except Exception as error:  # whether the checkpoint or our reading is at fault, theirs decides
-        if isinstance(error, InputError) or is_out_of_memory(error):
-            raise
+    except KeyError:  # a later layer lacks a tensor, which the general adapter will name
         return None
     marks = t5.marks(tensors, options.precision) if family is t5 else ()
     return Opened(network, f"{title} on the fast incremental decoder", marks)
 
 
-def _first_layers(weights: TransformerWeights) -> TransformerWeights:
+def _first_layers(weights: TransformerWeights) -> tuple[TransformerWeights, int]:
     """Two, or up to six if it takes those to have layers both with and without a window."""
     windows = [layer.attention.window for layer in weights.decoder.layers[:6]]
     depth = max(2, *(windows.index(window) + 1 for window in windows))
-    return replace(weights, decoder=replace(weights.decoder, layers=weights.decoder.layers[:depth]))
+    encoder = weights.encoder and replace(weights.encoder, layers=weights.encoder.layers[:depth])
+    decoder = replace(weights.decoder, layers=weights.decoder.layers[:depth])
+    return replace(weights, encoder=encoder, decoder=decoder), depth
 
 
 def _tensors(checkpoint: Checkpoint, dtype: torch.dtype) -> Tensors:

@@ -1,10 +1,12 @@
-"""Reading a model's files: clear errors for bad ones."""
+"""Reading a model's files: clear errors for bad ones, and no ties to them afterwards."""
 
 import pickle
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import torch
+from torch import Tensor, nn
 
 from decoding.errors import InputError
 
@@ -52,9 +54,17 @@ def summary(error: BaseException) -> str:
     return first_line.partition(". ")[0].rstrip(".")[:200] or type(error).__name__
 
 
-def is_out_of_memory(error: BaseException | None) -> bool:
-    """Whether that is `error` or its cause. On a CPU, torch tells it only in words."""
-    if error is None:
-        return False
-    in_words = re.search("allocate memory|out of memory|not enough memory", str(error), re.I)
-    return isinstance(error, MemoryError) or bool(in_words) or is_out_of_memory(error.__cause__)
+def changed(name: str) -> InputError:
+    return InputError(
+        f"{name} changed while it was in use. Repeat the command when nothing writes to it, "
+        "or give a copy."
+    )
+
+
+def unmapped(model: nn.Module) -> nn.Module:
+    """transformers leaves weights in the mapped file, where writing to it would change them."""
+    for tensor in (*model.parameters(), *model.buffers()):
+        is_plain = type(tensor) in (Tensor, nn.Parameter) and tensor.layout == torch.strided
+        if is_plain and not tensor.untyped_storage().resizable():  # its memory is not torch's
+            tensor.data = tensor.data.clone()
+    return model

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -14,6 +15,7 @@ from decoding.models.options import LoadOptions
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame
 from decoding.models.vocabularies import HubVocabulary, TransformersVocabulary
 from decoding.prompts import PLACEHOLDER
+from decoding.settings import MAX_LENGTH
 
 _LANGUAGE_TOKEN = re.compile(r"[a-z]{2}_[A-Z]{2}|[a-z]{3}_[A-Z][a-z]{3}|__[a-z]{2,3}__")
 _MADLAD_TOKEN = re.compile(r"<2[a-z]{2,3}(_\w+)?>")
@@ -75,12 +77,19 @@ def frame_decoder_only(
     ):
         treatment += ", as for a base model: its chat template ends no turn with its EOS"
     else:
+        languages = None
+        if chat.takes_languages(tokenizer):  # and writes the instruction itself
+            _require_langs(checkpoint, options, "is told its languages in its chat template")
+            languages, prompt = (options.source_lang, options.target_lang), prompt or PLACEHOLDER
         message = prompt or _instruction(checkpoint, options)
-        prompt, before = chat.in_chat_template(checkpoint, tokenizer, message), ()
+        prompt, before = chat.in_chat_template(checkpoint, tokenizer, message, languages), ()
         treatment = "prompt inside its chat template"
     config = checkpoint.config.get("text_config") or checkpoint.config
-    positions = next((config[key] for key in _POSITIONS if config.get(key)), None)
+    stated = _language_model_positions(config)
+    positions = stated or _default_positions(checkpoint)
     limit = positions - int(positions * _OUTPUT_RESERVE) if positions else DEFAULT_SOURCE_LIMIT
+    if not stated and positions and positions - limit >= MAX_LENGTH:
+        positions = None  # they end no output, and so stay out of the keys in users' stores
     frame = Frame(
         prompt,
         before,
@@ -90,6 +99,19 @@ def frame_decoder_only(
         embeddings=config.get("vocab_size"),
     )
     return frame, treatment
+
+
+def _language_model_positions(config: dict[str, Any]) -> int | None:
+    return next((config[key] for key in _POSITIONS if config.get(key)), None)
+
+
+def _default_positions(checkpoint: Checkpoint) -> int | None:
+    """A configuration may leave out what equals transformers' default, as Gemma 3's does."""
+    from decoding.models.original import text_config
+
+    with suppress(Exception):  # loading the model will name what is wrong with it
+        return _language_model_positions(text_config(checkpoint))
+    return None
 
 
 def _positions(config: dict[str, Any], side: str) -> int | None:

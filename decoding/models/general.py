@@ -16,9 +16,10 @@ from decoding.kernels.linear import make_linear
 from decoding.kernels.products import Linear
 from decoding.models.batching import UnpaddedBatch, padded
 from decoding.models.checkpoint import Checkpoint
-from decoding.models.files import summary
+from decoding.models.files import summary, unmapped
 from decoding.models.options import DTYPES, LoadOptions
 from decoding.models.original import open_model
+from decoding.models.sizes import module_size
 from decoding.protocol import Batch, Footprint, Indices, Source
 
 
@@ -26,11 +27,11 @@ def load_general(checkpoint: Checkpoint, options: LoadOptions, description: str)
     options.require_precision(description, *DTYPES)
     dtype = DTYPES[options.precision]
     if options.device == "cpu" and options.precision == "fp32":
-        network = General(_pack_linears(open_model(checkpoint, dtype)), "cpu")
+        network = General(unmapped(_pack_linears(open_model(checkpoint, dtype))), "cpu")
         if network.probe(checkpoint.name):
             return network
         del network  # this architecture reads a linear layer's weight directly
-    network = General(open_model(checkpoint, dtype).to(options.device), options.device)
+    network = General(unmapped(open_model(checkpoint, dtype).to(options.device)), options.device)
     if not network.probe(checkpoint.name):
         raise InputError(
             f"{checkpoint.name} gives NaN scores at precision={options.precision}. "
@@ -64,6 +65,8 @@ class General:
         self.model = model
         self.device = device
         self.has_encoder = model.config.is_encoder_decoder
+        encoder = model.get_encoder() if self.has_encoder else None
+        self.size = module_size(model, encoder, model.get_output_embeddings())
         self.parameters = inspect.signature(model.forward).parameters
         self.cache_name = next(
             (name for name in ("cache", "cache_params") if name in self.parameters),

@@ -110,6 +110,8 @@ def _settings(stated: dict[str, Any], has_encoder: bool) -> dict[str, Any]:
     if stated.get("num_beam_groups", 1) > 1:
         settings["groups"] = stated["num_beam_groups"]
     settings = {key: value for key, value in settings.items() if value != getattr(Settings, key)}
+    if stated.get("top_k") == 0:
+        settings["top_k"] = 0  # or transformers' default would apply
     if not has_encoder and settings.keys() & {"repetition_penalty", "no_repeat_ngram_size"}:
         settings["repeat_scope"] = "context"  # the values were chosen with the prompt counted
     return settings

@@ -1,5 +1,6 @@
 """Finding a hub model: in the local cache if it is whole there, else by downloading it."""
 
+import glob
 from contextlib import suppress
 from pathlib import Path
 
@@ -48,6 +49,21 @@ def fetch(name: str) -> Checkpoint:
     return Checkpoint(name, folder, revision=folder.name)
 
 
+def download_if_there(repo: str, file: str, revision: str) -> str | None:
+    try:
+        return hub.hf_hub_download(repo, file, revision=revision)
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except (errors.RepositoryNotFoundError, errors.RevisionNotFoundError):
+        raise
+    except Exception as error:
+        # A mirror's 404 may give no reason, and then comes wrapped as a failure to connect.
+        answers = (getattr(each, "response", None) for each in (error, error.__cause__))
+        if any(getattr(answer, "status_code", None) == 404 for answer in answers):
+            return None
+        raise
+
+
 def _cached(repo: str, revision: str) -> Path | None:
     found = (hub.try_to_load_from_cache(repo, file, revision=revision) for file in _CONFIGS)
     if (config := next((path for path in found if isinstance(path, str)), None)) is None:
@@ -77,10 +93,8 @@ def _has_adapter(repo: str, commit: str) -> bool:
 
 def _download(repo: str, revision: str) -> Path:
     """Weights come last, so that an interrupted download never looks whole."""
-    try:
-        config = hub.hf_hub_download(repo, "config.json", revision=revision)
-    except errors.RemoteEntryNotFoundError:
-        config = hub.hf_hub_download(repo, ADAPTER_CONFIG, revision=revision)
+    config = download_if_there(repo, "config.json", revision)
+    config = config or hub.hf_hub_download(repo, ADAPTER_CONFIG, revision=revision)
     fetched, commit = Checkpoint(repo, Path(config).parent), Path(config).parent.name
 
     def download(*patterns: str) -> None:
@@ -89,17 +103,14 @@ def _download(repo: str, revision: str) -> Path:
             repo, revision=commit, allow_patterns=list(patterns), ignore_patterns=nested
         )
 
-    try:
-        hub.hf_hub_download(repo, _GENERATION, revision=commit)
-    except errors.HfHubHTTPError as error:
-        is_absent = isinstance(error, errors.RemoteEntryNotFoundError)
-        if not (is_absent or error.response.status_code == 404):  # a mirror may give no reason
-            raise
+    download_if_there(repo, _GENERATION, commit)
     download(*SMALL_FILES, *PROCESSOR_FILES, ADAPTER_CONFIG)
     Note("adapter", repo, commit).write(fetched.has(ADAPTER_CONFIG))
     for file in WEIGHT_FILES:
-        download(file, f"{file}.index.json", file.replace(".", "-*-of-*."))
-        if fetched.weight_files():
+        download(file, f"{file}.index.json")
+        if weights := fetched.weight_files():
+            if shards := [glob.escape(path.name) for path in weights if not path.exists()]:
+                download(*shards)
             break
     if fetched.has(ADAPTER_CONFIG):
         download(*ADAPTER_WEIGHTS)

@@ -26,9 +26,14 @@ def load_huggingface(
 ) -> Model:
     if checkpoint.has(ADAPTER_CONFIG):
         checkpoint = base_with_adapter(checkpoint)
-    _check_folder(checkpoint)
-    if checkpoint.is_ctc:
-        return load_ctc(checkpoint, options)
+    with checkpoint.unchanged():
+        _check_folder(checkpoint)
+        if checkpoint.is_ctc:
+            return load_ctc(checkpoint, options)
+        return _load_generative(checkpoint, options, earlier)
+
+
+def _load_generative(checkpoint: Checkpoint, options: LoadOptions, earlier: Model | None) -> Model:
     if not checkpoint.has_encoder:
         _check_language_model(checkpoint)
     if not checkpoint.is_whisper:
@@ -65,7 +70,7 @@ def load_huggingface(
         generation.rules,
         generation.settings | generation.by_preset,
         description,
-        fingerprint(checkpoint.hashes, frame, generation.rules, *marks, *opened.marks),
+        fingerprint(checkpoint.hashes, frame.as_stored(), generation.rules, *marks, *opened.marks),
         (adapter or checkpoint).revision,
         preset="transformers",
         framing={
@@ -83,6 +88,7 @@ def load_huggingface(
         },
         lends={made_from: opened},
         origins=checkpoint.origins,
+        size=opened.network.size,
         reads_audio=checkpoint.is_whisper,
     )
 

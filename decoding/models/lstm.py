@@ -13,6 +13,7 @@ from decoding.kernels.devices import kernels_for
 from decoding.kernels.memory import take_rows, to_device
 from decoding.kernels.products import Linear
 from decoding.models.batching import padded
+from decoding.models.sizes import module_size
 from decoding.protocol import Footprint, Indices, Source
 from decoding.transformer.cache import Cache
 
@@ -32,6 +33,7 @@ class LstmNetwork:
         ]
         self.combine = module.attn_combine and self._linear(module.attn_combine)
         self.projection = self._linear(module.output)
+        self.size = module_size(module, module.encoder, module.output)
         self.is_additive = hasattr(module.attention, "W_enc")
         self.no_bias = torch.zeros(1, 1, device=device)
 

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from decoding.errors import InputError
+from decoding.hardware import auto_device, numbered_gpu
 from decoding.kernels.devices import REHEARSAL
 from decoding.keys import key
 from decoding.load_keys import LoadKeys
@@ -71,18 +72,6 @@ def checked_options(
 
 
 def _available_device(name: str) -> str:
-    """A GPU with its number: a bare `cuda` is the current one, which differs between threads."""
-    if name in ("cpu", REHEARSAL):
-        return name
-    if LoadKeys(device=name).device == "auto":
-        return _available_device("cuda") if torch.cuda.is_available() else "cpu"
-    count = torch.cuda.device_count()
-    if count == 0:
-        raise InputError(
-            f"device={name}, but PyTorch {torch.__version__} finds no such GPU. "
-            "Use device=cpu, or install a PyTorch build for your GPU."
-        )
-    number = torch.cuda.current_device() if name == "cuda" else int(name.partition(":")[2])
-    if number >= count:
-        raise InputError(f"device={name}, but the last GPU here is cuda:{count - 1}.")
-    return f"cuda:{number}"
+    if name != REHEARSAL and LoadKeys(device=name).device == "auto":
+        name = auto_device()
+    return name if name in ("cpu", REHEARSAL) else numbered_gpu(name)

@@ -6,27 +6,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 import transformers
 
 from decoding.errors import InputError
-from decoding.models.checkpoint import ADAPTER_CONFIG, Checkpoint, Tensors
+from decoding.models.checkpoint import Checkpoint, Tensors
 from decoding.models.files import summary
 
 _NARROW = {"hidden_size": 32, "intermediate_size": 48, "n_inner": 48, "head_dim": 8}
 _NARROW |= {"num_attention_heads": 4, "num_key_value_heads": 2}
 _NARROW |= {"vocab_size": 64, "pad_token_id": 0}
+# An encoder-decoder's configuration takes the first to mean its encoder's.
+_DEPTHS = "num_hidden_layers", "num_decoder_layers", "decoder_layers"
 
 
-def open_tokenizer(checkpoint: Checkpoint) -> Any:
+def open_tokenizer(checkpoint: Checkpoint, **options: Any) -> Any:
     try:
         with quiet():
             return transformers.AutoTokenizer.from_pretrained(
-                checkpoint.folder, trust_remote_code=False
+                checkpoint.folder, trust_remote_code=False, **options
             )
     except Exception as error:  # each tokenizer fails in its own way
         checkpoint.check_small_files()
@@ -62,10 +62,11 @@ def open_model(checkpoint: Checkpoint, dtype: torch.dtype) -> Any:
 
 
 def open_first_layers(checkpoint: Checkpoint, depth: int) -> Any:
-    """A language model in float32, without its later layers or any adapter."""
+    """A model in float32, without its stacks' later layers or any adapter."""
     config = _config(checkpoint)
-    text = config.get_text_config()
-    text.num_hidden_layers = depth
+    text = config if checkpoint.has_encoder else config.get_text_config()
+    for key in filter(partial(hasattr, text), _DEPTHS):
+        setattr(text, key, min(getattr(text, key), depth))
     if getattr(text, "layer_types", None):
         text.layer_types = text.layer_types[:depth]
     return _open_base(checkpoint, torch.float32, config=config).eval().requires_grad_(False)
@@ -77,7 +78,7 @@ def narrow_twin(checkpoint: Checkpoint) -> Any:
     config.update(_NARROW)
     if getattr(config, "sliding_window", None):
         config.sliding_window = 24  # so that a short text shows which layers have one
-    with quiet(), torch.random.fork_rng(devices=[]):
+    with quiet():
         twin = transformers.AutoModelForCausalLM.from_config(
             config, dtype=torch.float32, attn_implementation="eager"
         )
@@ -153,9 +154,11 @@ def _open_base(checkpoint: Checkpoint, dtype: torch.dtype, **options: Any) -> An
     if checkpoint.is_ctc:
         kind = transformers.AutoModelForCTC
     try:
-        with quiet(), _without_adapter(checkpoint) as folder:
+        with quiet():
             model, report = kind.from_pretrained(
-                folder,
+                checkpoint.folder,
+                # Finding an adapter, it would apply it and say nothing of missing base tensors.
+                adapter_kwargs={"subfolder": "no adapter"},
                 dtype=dtype,
                 trust_remote_code=False,
                 weights_only=True,
@@ -185,19 +188,6 @@ def _open_base(checkpoint: Checkpoint, dtype: torch.dtype, **options: Any) -> An
             + advice
         )
     return model
-
-
-@contextmanager
-def _without_adapter(checkpoint: Checkpoint) -> Iterator[Path]:
-    """Finding one, transformers would apply it and say nothing of the base's missing tensors."""
-    if not checkpoint.has(ADAPTER_CONFIG):
-        yield checkpoint.folder
-        return
-    with TemporaryDirectory() as view:
-        for path in checkpoint.folder.absolute().iterdir():
-            if path.name != ADAPTER_CONFIG:
-                Path(view, path.name).symlink_to(path)
-        yield Path(view)
 
 
 def _adapt(model: Any, adapter: Checkpoint, base: str) -> Any:

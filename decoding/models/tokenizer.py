@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from decoding.errors import InputError, SourceTooLong
@@ -43,6 +43,11 @@ class Frame:
     embeddings: int | None = None  # a source's ids stay below this
     opens_with_language: bool = field(default=False, repr=False)  # `before` holds such a token
     columns: tuple[str, ...] = field(default=(), repr=False)  # the template's other placeholders
+
+    def as_stored(self) -> "Frame":
+        """For the fingerprint. Where no output can run out of room, the limit changes none."""
+        is_endless = self.start is None and self.positions is None
+        return replace(self, source_limit=DEFAULT_SOURCE_LIMIT) if is_endless else self
 
     def as_json(self, rules: TokenRules, truncate: bool) -> dict[str, Any]:
         """The part of `Model.framing` that every kind of model has."""

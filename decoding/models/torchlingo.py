@@ -1,5 +1,6 @@
 """TorchLingo checkpoints, opened by TorchLingo's own loader and decoded incrementally here."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,14 @@ from torch import nn
 
 from decoding.errors import InputError
 from decoding.hashes import file_hash, fingerprint
-from decoding.models.files import check_file, reading
+from decoding.models.files import changed, check_file, reading
 from decoding.models.lstm import LstmNetwork
 from decoding.models.options import LoadOptions
 from decoding.models.spelling import from_texts
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer
 from decoding.prompts import PLACEHOLDER
 from decoding.protocol import Model, Network, Spelling, TokenRules
+from decoding.stamps import Stamp, stamps
 from decoding.transformer.network import TransformerNetwork
 from decoding.transformer.weights import (
     Affine,
@@ -32,7 +34,14 @@ _OUTPUT_POSITIONS = 1_024
 
 def load_torchlingo(path: Path, pieces: list[Path], options: LoadOptions) -> Model:
     """`pieces` are SentencePiece models: none, one for both sides, or source and target."""
-    (module, source, target), pieces = _open(path, pieces)
+    check_file(path)
+    before = _stamps(path, pieces)
+    (module, source, target), used = _open(path, pieces)
+    hashes = [file_hash(file) for file in (path, *used)]
+    after = _stamps(path, pieces)
+    if any(before.get(file) != after.get(file) for file in (path, *used)):
+        raise changed(str(path))
+    pieces = used
     network: Network
     if hasattr(module, "transformer"):
         limit, positions = module.max_seq_length, max(module.max_seq_length, _OUTPUT_POSITIONS)
@@ -61,8 +70,9 @@ def load_torchlingo(path: Path, pieces: list[Path], options: LoadOptions) -> Mod
         rules,
         generation={},
         description=description,
-        fingerprint=fingerprint([file_hash(file) for file in (path, *pieces)], frame),
+        fingerprint=fingerprint(hashes, frame),
         preset="torchlingo",
+        size=network.size,
         origins=(path, *pieces, path.with_suffix(".model")),
         framing={
             "kind": "torchlingo",
@@ -74,9 +84,15 @@ def load_torchlingo(path: Path, pieces: list[Path], options: LoadOptions) -> Mod
     )
 
 
+def _stamps(path: Path, pieces: list[Path]) -> dict[Path, Stamp]:
+    """Of all files that may be read."""
+    files = [path, *(pieces or path.parent.glob("*.model"))]
+    readable = (file for file in files if os.access(file, os.R_OK))
+    return {Path(stamp.path): stamp for stamp in stamps(readable)}
+
+
 def _open(path: Path, pieces: list[Path]) -> tuple[Any, list[Path]]:
     """The model with its two vocabularies, and the SentencePiece files that were used."""
-    check_file(path)
     try:
         from torchlingo.checkpoint import load_model  # reads with weights_only: runs no code
         from torchlingo.data_processing.vocab import SentencePieceVocab

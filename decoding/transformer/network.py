@@ -19,6 +19,7 @@ from decoding.protocol import Deferred, Footprint, Indices, Source
 from decoding.transformer.cache import SPARE, Cache
 from decoding.transformer.layers import Attend, Builder, PackedStack
 from decoding.transformer.prompts import Beginnings, Tokens, read_prompts, share
+from decoding.transformer.size import transformer_size
 from decoding.transformer.weights import TransformerWeights
 
 _BYTES = {"fp32": 4, "bf16": 2, "fp16": 2, "int8": 1}
@@ -38,12 +39,13 @@ class TransformerNetwork:
             weights.projection_scale,
             weights.projection_cap,
         )
+        self.size = transformer_size(weights)
         self.vocabulary = len(weights.projection.weight)
         bias = self.decoder.relative_bias
         self.bias_by_distance = bias[: len(bias) // 2 + 1].flip(0).contiguous()
         self.no_bias = torch.zeros(1, self.decoder.heads, device=device)
         self.score_bytes = build.narrow.itemsize
-        self.beginnings = Beginnings()
+        self.beginnings = self._kept = Beginnings()
         self.weight_bytes = _BYTES[precision] * (
             build.parameters + weights.projection.weight.numel()
         )
@@ -63,8 +65,11 @@ class TransformerNetwork:
 
     def for_sources(self, sources: Sequence[Source]) -> "TransformerNetwork":
         """The beginnings are also kept for the next call, which will often have the same."""
-        self.beginnings = share(self.decoder, list(map(_prompt, sources)), self.beginnings)
-        return copy(self)
+        network = copy(self)
+        network.beginnings = share(self.decoder, list(map(_prompt, sources)), self._kept)
+        if network.beginnings.parts:
+            self._kept = network._kept = network.beginnings
+        return network
 
     @property
     def batch_memory(self) -> float | None:

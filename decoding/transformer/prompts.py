@@ -88,12 +88,17 @@ def share(decoder: PackedStack, prompts: Sequence[Tokens], earlier: Beginnings) 
     """The prompts' common beginnings. Those among the `earlier` ones are not computed again."""
     parts: list[Beginning] = []
     for part in _common(sorted(prompts), 0, max(2, _SMALLEST_SHARE * len(prompts))):
-        if part in earlier.parts:
+        # Equal tokens that were read in other parts would differ in their last bits.
+        if [*_before(part, parts), part] == _before(part, earlier.parts):
             part = earlier.parts[earlier.parts.index(part)]
         else:
             part.layers.extend(_blocks(decoder, part, Beginnings(parts)))
         parts.append(part)
-    return Beginnings(parts) if parts else earlier
+    return Beginnings(parts)
+
+
+def _before(part: Beginning, parts: Sequence[Beginning]) -> list[Beginning]:
+    return [each for each in parts if each.begins(part.tokens)]
 
 
 def _blocks(decoder: PackedStack, part: Beginning, before: Beginnings) -> list[Tensor]:

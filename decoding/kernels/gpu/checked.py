@@ -16,9 +16,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from decoding.hardware import TRITON_SWITCH as SWITCH
+from decoding.hardware import is_out_of_memory
 from decoding.kernels.gpu import plain
 
-SWITCH = "DECODING_SWEEP_TRITON"  # an environment variable: 0 leaves Triton out
 _GROWTH = 4
 
 
@@ -90,9 +91,9 @@ class Checked:
                     return _launch(name, first, *others)
                 found = _launch(name, first.clone() if trial.overwrites else first, *others)
                 self._finish()
-            except torch.OutOfMemoryError:
-                raise
             except Exception as error:  # a missing C compiler, a card that is too old, a crash
+                if is_out_of_memory(error):
+                    raise
                 reason = str(error).strip().partition("\n")[0]
                 self._give_up(name, f"failed ({type(error).__name__}: {reason})")
                 return plain_form(first, *others)

@@ -87,7 +87,7 @@ def test_each_precision_on_this_processor_and_on_an_unknown_one(
     weight, bias, inputs = torch.randn(2100, 49), torch.randn(2100), torch.randn(13, 49)
     inputs[0] *= 1000  # must not coarsen the other rows
     assert error(linear.make_linear(weight, bias, precision)(inputs), inputs, weight, bias) < most
-    tiled = torch.cat(list(linear.Wide(weight, bias, precision).tiles(inputs)), dim=1)
+    tiled = torch.cat(list(linear.make_wide(weight, bias, precision).tiles(inputs)), dim=1)
     assert error(tiled, inputs, weight, bias) < most
 
 

@@ -91,12 +91,15 @@ def test_a_flat_tail_does_not_matter_below_an_eos_that_cannot_be_banned(monkeypa
     np.testing.assert_allclose(found[1][:, :-1], expected[1][:, :-1], atol=1e-4, rtol=0)
 
 
-def test_a_few_plain_rows_do_not_pack_the_weights():
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(("rows", "copies"), [(1, 1), (19, 1), (3, 23)])
+def test_a_few_plain_rows_do_not_pack_the_weights_and_get_the_same_bits(dtype, rows, copies):
     weight, bias, hidden = layer(4)
-    screened = Screened(weight.half(), bias)
-    few = torch.cat(list(screened.tiles(hidden[:3])), dim=1)
+    weight, hidden = weight[:4_099].repeat(1, copies).to(dtype), hidden.repeat(1, copies)
+    screened = Screened(weight, bias[:4_099])
+    few = torch.cat(list(screened.tiles(hidden[:rows])), dim=1)
     assert "plain" not in vars(screened)
-    torch.testing.assert_close(few, torch.cat(list(screened.tiles(hidden)), dim=1)[:3])
+    assert few.equal(torch.cat(list(screened.tiles(hidden)), dim=1)[:rows])
     assert "plain" in vars(screened)
 
 

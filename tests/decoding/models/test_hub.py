@@ -1,11 +1,13 @@
 """The hub's cache, with its download functions replaced: no test here uses the network."""
 
+import json
 import shutil
 from fnmatch import fnmatch
 from types import SimpleNamespace
 
 import huggingface_hub
 import pytest
+from safetensors.torch import load_file
 
 from decoding import InputError, load_model
 from decoding.hashes import file_hash
@@ -83,3 +85,31 @@ def test_an_adapter_on_the_hub_finds_its_base_there(tiny, snapshot, tmp_path, mo
     assert model.framing["adapter"] == {"name": "owner/lora", "revision": local.name}
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", None)
     assert load_model(f"owner/lora@{local.name}").fingerprint == model.fingerprint
+
+
+def test_shards_are_those_that_the_index_names_and_a_bare_404_is_an_absent_file(
+    edited, snapshot, tmp_path, monkeypatch
+):
+    remote, shard = edited("t5"), "model.safetensors-00001-of-00001.safetensors"
+    names = load_file((remote / "model.safetensors").rename(remote / shard))
+    index = {"metadata": {}, "weight_map": dict.fromkeys(names, shard)}
+    (remote / "model.safetensors.index.json").write_text(json.dumps(index))
+    (remote / "generation_config.json").unlink()
+    local = tmp_path / "models--owner--sharded" / "snapshots" / ("a" * 40)
+    local.mkdir(parents=True)
+
+    def download_one(repo, file, revision):
+        if (remote / file).exists():
+            return shutil.copy(remote / file, local)
+        answer = OSError("404 Not Found")
+        answer.response = SimpleNamespace(status_code=404)
+        raise huggingface_hub.errors.LocalEntryNotFoundError("No connection") from answer
+
+    def download_many(repo, allow_patterns, **_):
+        for file in remote.iterdir():
+            if any(fnmatch(file.name, pattern) for pattern in allow_patterns):
+                shutil.copy(file, local)
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download_one)
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download_many)
+    assert "fast" in load_model("owner/sharded").description

@@ -107,7 +107,6 @@ def test_no_result_depends_on_the_batch(tiny, precision, error):
     model, beam = load(tiny("gemma2"), precision=precision), Settings(beam_size=3, max_len=4)
     together = decode(model, BRANCHING * 3, [beam], workers=2, memory_mb=0.4).outputs[0]
     for sentence, output in zip(BRANCHING, together[-len(BRANCHING) :], strict=True):
-        model.network.beginnings = type(model.network.beginnings)()
         [[alone]] = decode(model, [sentence], [beam]).outputs
         assert output.best.score == pytest.approx(alone.best.score, abs=error)
         assert precision != "fp32" or tokens_of(output) == tokens_of(alone)
@@ -134,7 +133,7 @@ def test_a_prompt_of_one_token(tiny):
 def test_keys_values_and_embeddings_follow_the_precision(tiny, precision):
     model = load(tiny("qwen3"), precision=precision)
     assert 1e-4 < error_against_original(tiny("qwen3"), model) < 0.5
-    network = model.network
+    network = model.network.for_sources(model.tokenizer.encode(SENTENCES))
     held = network.new_batch().outputs.layers + network.beginnings.parts[0].layers
     assert {tensor.dtype for tensor in (*held, network.decoder.embedding)} == {torch.bfloat16}
 
@@ -226,3 +225,10 @@ def test_a_checkpoint_of_another_type_says_so(tiny, edited):
     assert "stored" not in load(folder, precision="bf16").description
     folder = edited("llama", config={"dtype": None})
     assert "stored in float32" in load(folder, precision="bf16").description
+
+
+def test_no_bit_of_a_score_depends_on_earlier_calls(tiny):
+    model, beam = load(tiny("gpt2"), prompt="{source}"), [Settings(max_len=4)]
+    calls = BRANCHING[:1], BRANCHING[:3], BRANCHING
+    fresh = [decode(load(tiny("gpt2"), prompt="{source}"), call, beam) for call in calls]
+    assert [decode(model, call, beam) for call in reversed(calls)] == fresh[::-1]
