@@ -5,10 +5,11 @@ Importing this imports no audio package.
 
 import os
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,15 @@ from decoding.importing import speech_package
 from decoding.notes import Note
 from decoding.protocol import Source
 
-_BLOCK = 2**18  # frames read at a time
+# An MP3's frames borrow bits from earlier ones, so its sound is wrong for a while after a seek.
+_MP3_RUN_UP = 2**16
+_OPEN_MP3S = 64
 # libsndfile reads what is left of a WAV or an Ogg file, and says so only in its log.
 _WAV_SIZES = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.M)
 _UNKNOWN_WAV_SIZE = 0x7FFF0000  # or more: what a program writes that cannot seek back
 _MP3_TAGS = 2_048  # bytes that may follow the sound
 _CUT_OGG = re.compile(r"lacks an end-of-stream bit|ended unexpectedly|Junk after the last page")
+_Stamp = tuple[int, int]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +44,7 @@ class AudioSource(Source):
     digest: str  # of the file's bytes, and of which frames are meant
     frames: range  # in the file, at its own rate
     rate: int
-    stamp: tuple[int, int]  # the file's size and time when it was hashed
+    stamp: _Stamp  # the file's size and time when it was hashed
 
     @property
     def seconds(self) -> float:
@@ -48,7 +52,7 @@ class AudioSource(Source):
 
     @property
     def identity(self) -> str:
-        return self.digest
+        return f"{self.digest}:{len(self.frames)}"  # the file may hold fewer than it states
 
     @property
     def seed(self) -> bytes:
@@ -61,9 +65,7 @@ class AudioSource(Source):
     def samples(self, rate: int) -> NDArray[np.float32]:
         """Mono, at `rate`, read from the file at each call."""
         with _opened(self.clip) as file:
-            if _stamp(self.clip) != self.stamp:
-                raise InputError(f"{self.clip.path} changed during the sweep. Repeat the command.")
-            mono = np.concatenate(list(_blocks(file, self.frames)))
+            mono, _ = _read(file, self.clip, self.stamp, self.frames)
         return mono if rate == self.rate else speech_package("soxr").resample(mono, self.rate, rate)
 
 
@@ -75,25 +77,26 @@ def audio_sources(
     The model then fills in `length`, `context` and `room`, with `dataclasses.replace`.
     """
     speech_package("soxr")  # so that its absence shows before any decoding
-    hashed = cache(file_hash)  # many clips may be parts of one file
+    known = cache(lambda path: (_stamp(path), file_hash(Path(path))))  # many clips may share one
     sources = []
     for given in clips:
         clip = given if isinstance(given, Clip) else Clip(os.fspath(given))
         with _opened(clip) as file:
-            stamp, content = _stamp(clip), hashed(Path(clip.path))
+            stamp, content = known(clip.path)
             stated = _stated_frames(file, clip)
             kept = stated[: round(longest * file.samplerate)]
             if kept != stated and not truncate:
                 raise InputError(
                     f"{clip} lasts {len(stated) / file.samplerate:,.2f} s and the model takes "
-                    f"{longest:g} s. Split it, or cut such recordings with truncate=true."
+                    f"{longest:g} s. Split it with its transcript, or leave it out. "
+                    "truncate=true cuts it, but a sweep then recommends nothing."
                 )
             digest = fingerprint(content, kept)
             sources.append(
                 AudioSource(
                     clip=clip,
                     digest=digest,
-                    frames=kept[: _readable_frames(file, clip, kept, digest)],
+                    frames=kept[: _readable_frames(file, clip, stamp, kept, digest)],
                     rate=file.samplerate,
                     stamp=stamp,
                     truncated=kept != stated,
@@ -121,8 +124,8 @@ def _opened(clip: Clip) -> Iterator[Any]:
         ) from None
 
 
-def _stamp(clip: Clip) -> tuple[int, int]:
-    status = Path(clip.path).stat()
+def _stamp(path: str) -> _Stamp:
+    status = Path(path).stat()
     return status.st_size, status.st_mtime_ns
 
 
@@ -137,34 +140,45 @@ def _stated_frames(file: Any, clip: Clip) -> range:
     return range(file.frames)[first:end]
 
 
-def _readable_frames(file: Any, clip: Clip, frames: range, digest: str) -> int:
+def _readable_frames(file: Any, clip: Clip, stamp: _Stamp, frames: range, digest: str) -> int:
     """Only reading a file shows that it is whole, which takes long enough to be remembered."""
     note = Note("audio", digest)
     if (count := note.read()) is None:
-        count = 0
-        for block in _blocks(file, frames):
-            if not np.isfinite(block).all():
-                raise InputError(f"{clip} holds samples that are not numbers.")
-            count += len(block)
-        if not count:
+        mono, unread = _read(file, clip, stamp, frames) if frames else (np.empty(0), 0)
+        if not np.isfinite(mono).all():
+            raise InputError(f"{clip} holds samples that are not numbers.")
+        if not (count := len(mono)):
             raise InputError(f"{clip} holds no sound: it has no samples.")
         if count < len(frames) - file.samplerate / 2:  # an MP3 states its length only roughly
             raise InputError(f"{clip.path} is cut short or damaged. Copy it again, or convert it.")
-        if file.format == "MP3" and frames.stop == file.frames and _unread_bytes(file) > _MP3_TAGS:
+        # Without a header, an MP3's length is guessed from its first frame, and no more is read.
+        if file.format == "MP3" and frames.stop == file.frames and unread > _MP3_TAGS:
             raise InputError(f"{clip.path} misstates its length. Convert it to WAV or FLAC.")
         note.write(count)
     return count
 
 
-def _unread_bytes(file: Any) -> int:
-    """Without a header, an MP3's length is guessed from its first frame, and no more is read."""
-    return os.fstat(file.name).st_size - os.lseek(file.name, 0, os.SEEK_CUR)
+def _read(file: Any, clip: Clip, stamp: _Stamp, frames: range) -> tuple[NDArray[np.float32], int]:
+    """The mean of the channels, and how many of the file's bytes lie beyond it."""
+    run_up = min(frames.start, _MP3_RUN_UP) if file.format == "MP3" else 0
+    first, turn = frames.start - run_up, threading.Lock()
+    if first and run_up:
+        file, turn = _kept_open(clip.path, stamp)
+    try:
+        with turn:
+            if first:
+                file.seek(first)
+            # In one call, since soundfile seeks after each.
+            channels = file.read(frames.stop - first, "float32", always_2d=True)
+            unread = os.fstat(file.name).st_size - os.lseek(file.name, 0, os.SEEK_CUR)
+    finally:  # a change also explains a failure
+        if _stamp(clip.path) != stamp:
+            raise InputError(f"{clip.path} changed during the sweep. Repeat the command.")
+    return channels[run_up:].mean(axis=1), unread
 
 
-def _blocks(file: Any, frames: range) -> Iterator[NDArray[np.float32]]:
-    """The mean of the channels."""
-    if frames and frames.start:
-        file.seek(frames.start)
-    for start in frames[::_BLOCK]:
-        block = file.read(min(_BLOCK, frames.stop - start), "float32", always_2d=True)
-        yield block.mean(axis=1)
+@lru_cache(_OPEN_MP3S)
+def _kept_open(path: str, stamp: _Stamp) -> tuple[Any, Any]:
+    """A seek in an MP3 reads all before it, unless this same opening has been there already."""
+    with Path(path).open("rb") as stream:
+        return speech_package("soundfile").SoundFile(os.dup(stream.fileno())), threading.Lock()

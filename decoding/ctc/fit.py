@@ -1,5 +1,6 @@
 """Whether an n-gram model suits a CTC model's labels, and the texts that they should spell."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 
@@ -29,7 +30,7 @@ def known_share(lm: NGrams, labels: Labels, references: Iterable[str]) -> float:
     _, fold = _case_of(labels)
     counts: Counter[str] = Counter()
     for word, count in Counter(word for text in references for word in text.split()).items():
-        letters = fold(word.replace("’", "'"))
+        letters = fold(unicodedata.normalize("NFC", word).replace("’", "'"))
         spelled = "".join(each for each in letters if each.isalnum() or labels.can_spell(each))
         counts[spelled] += count * bool(spelled)
     unknown = Counter({w: n for w, n in counts.items() if n and not lm.knows(w.encode())})

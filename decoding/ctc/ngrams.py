@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -15,8 +16,9 @@ from decoding.ctc.arpa import END, START, UNKNOWN, Arpa, read_arpa
 from decoding.ctc.tables import ENTRY, Keys, holds, key_of, log10_after
 from decoding.errors import InputError
 
-_FORMAT = 1
+_FORMAT = 2
 _HEADER_BYTES = 4_096
+_CHECKSUM_BYTES = 4
 
 
 class NGrams:
@@ -68,7 +70,7 @@ def open_ngrams(name: str) -> NGrams:
 @lru_cache(maxsize=64)
 def _open(path: Path, stamp: str) -> NGrams:
     """`stamp` changes with the file. A path has one index, so that old ones do not pile up."""
-    with suppress(*UNAVAILABLE, ValueError, TypeError):
+    with suppress(*UNAVAILABLE, ValueError):
         return NGrams(path, _mapped(_index_of(path), stamp))
     arpa = read_arpa(path)
     with suppress(*UNAVAILABLE, ValueError):  # losing the index costs only time
@@ -82,21 +84,24 @@ def _index_of(path: Path) -> Path:
 
 
 def _save(arpa: Arpa, index: Path, stamp: str) -> None:
-    sizes = len(arpa.ngrams), len(arpa.beginnings), len(arpa.words)
+    sizes = len(arpa.ngrams), len(arpa.beginnings)
+    header = json.dumps([stamp, arpa.digest, arpa.counts, *sizes]).encode().ljust(_HEADER_BYTES)
+    checksum = 0
     with replacing(index) as file:
-        header = json.dumps([stamp, arpa.digest, arpa.counts, *sizes])
-        file.write(header.encode().ljust(_HEADER_BYTES))
-        file.writelines([arpa.ngrams.data, arpa.beginnings.data, arpa.words])
-        file.flush()
-        os.fsync(file.fileno())  # it has no checksum, which would take a pass over all of it
+        for part in header, arpa.ngrams.data, arpa.beginnings.data, arpa.words:
+            file.write(part)
+            checksum = zlib.crc32(part, checksum)
+        file.write(checksum.to_bytes(_CHECKSUM_BYTES))
 
 
 def _mapped(index: Path, stamp: str) -> Arpa:
-    """Raises a ValueError if it is stale or cut off."""
-    whole = np.asarray(np.memmap(index, np.uint8, "r"))
-    made_from, digest, counts, *sizes = json.loads(whole[:_HEADER_BYTES].tobytes())
-    ends = np.cumsum([_HEADER_BYTES, *np.multiply(sizes, [ENTRY.itemsize, ENTRY.itemsize, 1])])
-    if made_from != stamp or ends[-1] != len(whole):
+    """Raises a ValueError if it is stale or damaged."""
+    whole, checksum = np.split(np.asarray(np.memmap(index, np.uint8, "r")), [-_CHECKSUM_BYTES])
+    if zlib.crc32(whole.data) != int.from_bytes(checksum):
         raise ValueError(index)
-    _, ngrams, beginnings, words = np.split(whole, ends[:-1])
+    made_from, digest, counts, *sizes = json.loads(whole[:_HEADER_BYTES].tobytes())
+    if made_from != stamp:
+        raise ValueError(index)
+    starts = np.cumsum([_HEADER_BYTES, *np.multiply(sizes, ENTRY.itemsize)])
+    _, ngrams, beginnings, words = np.split(whole, starts)
     return Arpa(digest, counts, words.tobytes(), ngrams.view(ENTRY), beginnings.view(ENTRY))

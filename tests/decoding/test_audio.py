@@ -44,6 +44,39 @@ def test_a_long_file_and_a_part_of_it_equal_one_plain_read(tmp_path, kind):
     np.testing.assert_allclose(part.samples(16_000), plain[24_000:292_000], atol=1e-4)
 
 
+def test_an_mp3_has_no_click_within_a_clip_or_at_its_start(tmp_path):
+    path = tmp_path / "a.mp3"
+    soundfile.write(path, tone(16_000, 25), 16_000)
+    plain, _ = soundfile.read(path, dtype="float32")
+    clips = [path, *(Clip(str(path), start, start + 2) for start in (20, 1, 9.25, 23))]
+    for source in audio_sources(clips, 30):
+        expected = plain[source.frames.start : source.frames.stop]
+        np.testing.assert_allclose(source.samples(16_000), expected, atol=1e-6)
+
+
+def test_an_mp3s_parts_are_sought_in_one_opening(tmp_path, monkeypatch):
+    """Each opening's first seek reads the file from its beginning."""
+    path, sought, seek = noise(tmp_path / "a.mp3", 20), [], soundfile.SoundFile.seek
+    monkeypatch.setattr(
+        soundfile.SoundFile, "seek", lambda file, *to: sought.append(file) or seek(file, *to)
+    )
+    for source in audio_sources([Clip(str(path), start, start + 1) for start in (15, 6, 11)], 30):
+        source.samples(16_000)
+    assert len(set(sought)) == 1
+
+
+def test_a_damaged_note_of_a_length_is_not_believed(tmp_path, monkeypatch):
+    monkeypatch.setenv("DECODING_SWEEP_CACHE", str(tmp_path / "cache"))
+    sound = audio_sources([noise(tmp_path / "a.wav")], 30)
+    (note,) = (tmp_path / "cache").glob("*/*")
+    written = note.read_bytes()
+    for damaged in written.replace(b"64000", b"24000"), written[:-1], b"640", b"":
+        assert damaged != written
+        note.write_bytes(damaged)
+        assert audio_sources([tmp_path / "a.wav"], 30) == sound
+        assert note.read_bytes() == written
+
+
 def test_identity_is_the_content(tmp_path):
     first = noise(tmp_path / "a.wav")
     copy = shutil.copy(first, tmp_path / "b.wav")

@@ -97,10 +97,14 @@ def test_a_file_is_read_again_only_if_it_or_its_index_changed(tmp_path, monkeypa
     index = ngrams._index_of(Path(path))
     index.write_bytes(index.read_bytes()[:-9])
     assert in_a_new_process() == (first, 2)
+    whole = index.read_bytes()
+    for count, place in enumerate([90, 4_096, 4_200, len(whole) - 6, len(whole) - 1], 3):
+        index.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        assert in_a_new_process() == (first, count)
     save_arpa(Path(path), seed=1)
     assert scores(path) != first
     monkeypatch.setenv("DECODING_SWEEP_CACHE", path)  # no folder can be made there
-    assert in_a_new_process()[1] == 4
+    assert in_a_new_process()[1] == 9
 
 
 def test_a_model_in_the_other_case_is_refused(tmp_path):
