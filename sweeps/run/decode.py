@@ -1,6 +1,8 @@
 """The only module of `sweeps` that needs torch, which it imports on first use."""
 
+import gc
 import platform
+import sys
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -54,6 +56,11 @@ class Models:
             self.switch_seconds = (time.monotonic() - started) * is_switch
         return self._loaded[keys]
 
+    def release(self) -> None:
+        """Leave its memory to the metrics, or to another process."""
+        self._loaded.clear()
+        free_gpu_memory()
+
     def _lender(self, keys: ModelKeys) -> Model | None:
         """Another prompt or language needs no new weights, which can take minutes to load."""
         weights = attrgetter("model", "device", "precision")
@@ -103,10 +110,23 @@ def quantizer_of(keys: ModelKeys) -> str | None:
     return int8.quantizer(keys.device) if keys.precision == "int8" else None
 
 
+def best_device() -> str:
+    from decoding.hardware import auto_device
+
+    return auto_device()
+
+
 def gpu_count() -> int:
     import torch
 
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def free_gpu_memory() -> None:
+    """PyTorch keeps what it has freed, where no other process can use it."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def device_name(device: str) -> str:

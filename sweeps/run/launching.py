@@ -21,8 +21,8 @@ from omegaconf import DictConfig, read_write
 from decoding import InputError
 from sweeps.plan import Plan
 from sweeps.plan.keys import CONF, RESULTS, RunKeys
-from sweeps.run.decode import Done, Task, gpu_count
-from sweeps.run.shards import ShardReader, split
+from sweeps.run.decode import Done, Task, best_device, gpu_count
+from sweeps.run.shards import OUTPUT_FILES, ShardReader, split
 from sweeps.run.store import Store
 
 # Under the working directory, which workers can reach even if the store is on a local disk.
@@ -43,11 +43,16 @@ class Launcher:
     def device(self) -> str:
         """What `device=auto` means for the workers."""
         if not self._is_submitit:
-            return "cuda" if gpu_count() else "cpu"
+            return best_device()
         asks = any(self._options.get(key) for key in ("gpus_per_node", "gpus_per_task"))
         return "cuda" if asks or "gpu" in (self._options.get("gres") or "") else "cpu"
 
-    def decode(self, tasks: Sequence[Task], receive: Callable[[int, Done], None]) -> None:
+    def decode(
+        self,
+        tasks: Sequence[Task],
+        receive: Callable[[int, Done], None],
+        store: Store,
+    ) -> None:
         """Calls `receive` with each sentence and the index of its task, as workers finish it."""
         count, run = self._count_and_options()
         shards = split(tasks, count, run)
@@ -88,6 +93,7 @@ class Launcher:
                 failures.append(f"The launcher reports {causes[None]}")
             kept = "Repeat the command to finish. Sentences in the store are not decoded again."
             raise InputError("\n".join([*failures, kept]))
+        store.flush()  # until then, the folder has the only copy
         shutil.rmtree(folder, ignore_errors=True)
         with suppress(OSError):  # another sweep is using it
             _HOME.rmdir()
@@ -160,9 +166,11 @@ def recover_shards(store: Store) -> None:
     """Store what workers decoded after the sweep that launched them had gone."""
     for folder in sorted(_HOME.glob("*/")):
         with suppress(FileNotFoundError):  # a running sweep has just finished with it
+            written = max(path.stat().st_mtime for path in [folder, *folder.rglob(OUTPUT_FILES)])
             for _, done in ShardReader(folder).news():
                 store.write(done.entry)
-            if time.time() - folder.stat().st_mtime > _KEEP_LEFTOVERS_SECONDS:
+            store.flush()
+            if store.path and time.time() - written > _KEEP_LEFTOVERS_SECONDS:
                 shutil.rmtree(folder)
 
 

@@ -17,6 +17,7 @@ from sweeps.run.decode import Done, Models, Task, decode_task, gpu_count, quanti
 from sweeps.run.entries import Entry
 
 _SUFFIX = ".outputs1"  # the number changes with the form of a line
+OUTPUT_FILES = f"*{_SUFFIX}"
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class ShardReader:
 
     def news(self) -> Iterator[tuple[int, Done]]:
         """(index of the task, sentence) for each whole line not yet seen."""
-        for path in sorted(self._folder.rglob(f"*{_SUFFIX}")):
+        for path in sorted(self._folder.rglob(OUTPUT_FILES)):
             with path.open("rb") as file:
                 header = file.readline()
                 if not header.endswith(b"\n"):

@@ -66,6 +66,11 @@ class Store:
         self._waiting.append(entry)
         self._commits.append(self._thread.submit(self._commit))
 
+    def flush(self) -> None:
+        """Wait until all that was written is on the disk."""
+        while self._commits:
+            self._commits.popleft().result()
+
     def read(self, sources: Sequence[str], tokenizer: Tokenizer | None = None) -> Iterator[Entry]:
         """Everything written for these sources, each source's newest entry first."""
         for start in range(0, len(sources), _SOURCES_PER_QUERY):

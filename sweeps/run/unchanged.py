@@ -3,14 +3,14 @@
 import os
 import platform
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import decoding
 from decoding.hashes import file_hash, fingerprint
 from decoding.notes import Note
-from sweeps.run.decode import gpu_count
+from decoding.stamps import Stamp, stamps  # noqa: F401
+from sweeps.run.decode import best_device
 
 # Of the variables that choose the hub's cache, the GPUs, and the CPU's instructions.
 _VARIABLES = (
@@ -19,24 +19,6 @@ _VARIABLES = (
 )
 _GPU_FILES = ("nvidia*", "nvgpu", "kfd", "dxg")  # in /dev
 _SECOND = 10**9
-
-
-class Stamp(NamedTuple):
-    """Changes with every write, as in Git's index. No program can put back `changed`."""
-
-    path: str
-    size: int
-    inode: int
-    modified: int
-    changed: int
-
-
-def stamps(paths: Iterable[Path]) -> list[Stamp]:
-    """Of these files and of those directly in these folders. One that is absent has none."""
-    files = (
-        file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])
-    )
-    return [_stamp(file) for file in files if file.is_file()]
 
 
 def are_older(paths: Sequence[Path], files: Sequence[Stamp], time_ns: int) -> bool:
@@ -48,12 +30,6 @@ def are_older(paths: Sequence[Path], files: Sequence[Stamp], time_ns: int) -> bo
     return all(
         each + (_SECOND // 20 if each % _SECOND else 2 * _SECOND) < time_ns for each in times
     )
-
-
-def _stamp(file: Path) -> Stamp:
-    with file.open("rb") as opened:  # which makes NFS ask its server
-        found = os.fstat(opened.fileno())
-    return Stamp(str(file), found.st_size, found.st_ino, found.st_mtime_ns, found.st_ctime_ns)
 
 
 def surroundings() -> str:
@@ -81,7 +57,7 @@ def auto_device() -> str:
         return "cuda"
     if note.read() == [now, "cpu"] and not _gpu_files() and sys.platform != "win32":
         return "cpu"
-    note.write([now, device := "cuda" if gpu_count() else "cpu"])
+    note.write([now, device := best_device()])
     return device
 
 

@@ -1,9 +1,12 @@
+import os
+import time
 from pathlib import Path
 
 import pytest
 
 from decoding.kernels import int8
 from sweeps.run import launching, shards
+from sweeps.run.store import Store
 
 GRID = "strategy=beam,sample beam_size=1,3"
 # With one job slot joblib stays in this process, where a test can break a shard.
@@ -75,3 +78,23 @@ def test_workers_outlive_the_sweep_that_launched_them(sweep, monkeypatch, capsys
 
     shards.decode_shard(folder)  # the scheduler starts it again
     assert len(list(shards.ShardReader(folder).news())) == 4
+
+
+def test_shards_are_deleted_only_once_a_store_holds_their_outputs(sweep, monkeypatch):
+    def full(*_):
+        time.sleep(0.3)  # a commit fails well after the write that asked for it
+        raise OSError("No space left on device")
+
+    def on_a_full_disk(line):
+        with monkeypatch.context() as patch, pytest.raises(SystemExit):
+            patch.setattr(Store, "_insert", full)
+            sweep(line)
+
+    home = Path("results/.shards")
+    on_a_full_disk(IN_PROCESS)
+    for path in home.rglob("*"):
+        os.utime(path, (0, 0))
+    on_a_full_disk(GRID)
+    sweep(f"{GRID} store=null")
+    assert sweep(GRID).model_rows == 0
+    assert not list(home.iterdir())
