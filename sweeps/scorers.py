@@ -1,5 +1,6 @@
 """Metrics whose code is not ours: the user's functions and commands, and COMET."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -67,5 +68,8 @@ def joined_scorers(folders: Sequence[Mapping[str, Scorer]]) -> dict[str, Scorer]
         own = [scorers[name] for scorers in folders if name in scorers]
         is_one = len({(scorer.signature, scorer.direction) for scorer in own}) == 1
         saved = {output: value for scorer in own for output, value in scorer.saved.items()}
+        if is_users(name):  # a signature does not cover what the code imports
+            pairs = ((v, saved[output]) for scorer in own for output, v in scorer.saved.items())
+            is_one = is_one and all(math.isclose(*pair, rel_tol=1e-3) for pair in pairs)
         joined[name] = replace(own[0], saved=saved if is_one else {})
     return joined

@@ -1,12 +1,13 @@
 """Metrics that are programs with an environment of their own. `docs/metrics.md` has the rules."""
 
 import json
+import math
 import os.path
 import shlex
 import shutil
-import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -16,15 +17,19 @@ import yaml
 
 from decoding import InputError
 from sweeps.metrics.functions import one_each
+from sweeps.metrics.process import printed_lines
 from sweeps.records import Corpus
 from sweeps.scorers import COMET, Judged
 from sweeps.spelling import elided
 
-_ERROR_LINES = 5
 _INSTALL_COMET = (
     "COMET needs an environment of its own: python -m venv ~/comet && "
     "~/comet/bin/pip install unbabel-comet 'setuptools<81'. Then add comet=~/comet/bin/comet-score."
 )
+
+
+class Misprinted(InputError):
+    """Its numbers cannot be matched to the outputs, so none of them counts."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,7 @@ class Command:
     words: tuple[str, ...]
     folder: Path  # where it runs
     direction: int = 1
+    version: str | None = None  # None: nothing says that it is the same from one run to the next
 
     @property
     def description(self) -> str:
@@ -49,36 +55,32 @@ class Command:
         named = (self.folder / word for word in self.words)
         return [path for path in dict.fromkeys([*named, *paths]) if os.path.isfile(path)]  # noqa: PTH113
 
-    def score(self, outputs: Sequence[Judged]) -> list[float]:
-        printed = self._run([], "".join(f"{json.dumps(each._asdict())}\n" for each in outputs))
-        return one_each(self.name, map(self._number, printed.strip().splitlines()), len(outputs))
+    def score(self, outputs: Sequence[Judged]) -> Generator[float, None, None]:
+        """Each score as it is printed."""
+        given, count = "".join(f"{json.dumps(each._asdict())}\n" for each in outputs), 0
+        with closing(printed_lines(self.name, self.words, self.folder, given)) as lines:
+            for count, line in enumerate(filter(str.strip, lines), 1):
+                if count <= len(outputs):
+                    yield self._number(line.strip())
+        if count != len(outputs):
+            raise self._misprinted(f"gave {count:,} for {len(outputs):,}.")
 
     def _number(self, line: str) -> float:
         try:
-            return float(line)
+            value = float(line)
         except ValueError:
-            raise InputError(
-                f"The metric {self.name} printed {elided(line, 80)!r}, which is not a number. "
+            raise self._misprinted(
+                f"printed {elided(line, 80)!r}, which is not a number. "
                 "All but its scores must go to standard error."
             ) from None
+        if not math.isfinite(value):
+            raise self._misprinted("gave nan or inf.")
+        return value
 
-    def _run(self, arguments: Sequence[str], given: str = "") -> str:
-        try:
-            done = subprocess.run(
-                [*self.words, *arguments],
-                input=given,
-                cwd=self.folder,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-            )
-        except OSError as error:
-            raise InputError(f"The metric {self.name} cannot start: {error}.") from error
-        if done.returncode:
-            last = (done.stderr.strip() or done.stdout.strip()).splitlines()[-_ERROR_LINES:]
-            failed = f"The metric {self.name} failed with exit status {done.returncode}."
-            raise InputError("\n".join([failed, *(f"  {elided(line, 300)}" for line in last)]))
-        return done.stdout
+    def _misprinted(self, found: str) -> Misprinted:
+        return Misprinted(
+            f"The metric {self.name} must give one finite number for each output, and {found}"
+        )
 
 
 class Comet(Command):
@@ -88,7 +90,7 @@ class Comet(Command):
     def description(self) -> str:
         return " ".join(["comet-score", *self.words[1:]]) + "|refs:mean|scale:100"
 
-    def score(self, outputs: Sequence[Judged]) -> list[float]:
+    def score(self, outputs: Sequence[Judged]) -> Generator[float, None, None]:
         rows = [(o.source or "", o.hypothesis, each) for o in outputs for each in o.references]
         with tempfile.TemporaryDirectory() as scratch:
             result = Path(scratch, "scores.json")
@@ -98,19 +100,21 @@ class Comet(Command):
                 lines = (text.replace("\r", " ").replace("\n", " ") for text in texts)
                 file.write_text("".join(f"{line}\n" for line in lines), "utf-8", "replace")
                 arguments += [f"-{role}", str(file)]
-            self._run(arguments)
+            list(printed_lines(self.name, [*self.words, *arguments], self.folder))
             try:
                 (records,) = json.loads(result.read_bytes()).values()
                 found = [float(record["COMET"]) for record in records]
             except (OSError, ValueError, LookupError) as error:
                 raise InputError(f"{self.words[0]} did not write what comet-score does.") from error
         scores = iter(one_each(self.name, found, len(rows)))
-        return [100 * fmean(next(scores) for _ in output.references) for output in outputs]
+        for output in outputs:
+            yield 100 * fmean(next(scores) for _ in output.references)
 
 
 class _Description(msgspec.Struct, forbid_unknown_fields=True):
     command: str
     lower_is_better: bool = False
+    version: str | None = None
 
 
 def load_command(name: str, comet: str, corpus: Corpus) -> Command:
@@ -118,28 +122,38 @@ def load_command(name: str, comet: str, corpus: Corpus) -> Command:
     if name == COMET:
         if corpus.sources is None or corpus.is_speech:
             raise InputError("COMET needs the sources as text. With --hyp files, add --src.")
-        return Comet(name, "COMET", _words(name, comet, Path.cwd(), _INSTALL_COMET), Path.cwd())
+        words = _words(name, comet, Path.cwd(), _INSTALL_COMET)
+        # Its arguments name its model. A script that wraps it may run anything.
+        version = COMET if Path(words[0]).stem == "comet-score" else None
+        return Comet(name, "COMET", words, Path.cwd(), version=version)
     path = Path(name).expanduser().absolute()
     try:
-        found = msgspec.convert(yaml.safe_load(path.read_bytes()), _Description)
+        values = yaml.safe_load(content := path.read_bytes())
+        if isinstance(values, dict) and values.get("version") is not None:  # 1.10 is not 1.1
+            values["version"] = yaml.load(content, yaml.BaseLoader)["version"]
+        found = msgspec.convert(values, _Description)
     except OSError as error:
         raise InputError(f"Cannot read the metric {name}: {error.strerror}.") from error
     except (yaml.YAMLError, msgspec.ValidationError) as error:
         raise InputError(
             f"The metric {name} must hold a line such as `command: env/bin/python score.py`, and "
-            f"may hold `lower_is_better: true`. {' '.join(str(error).split())}"
+            f"may hold `version: 1` and `lower_is_better: true`. {' '.join(str(error).split())}"
         ) from error
     words = _words(name, found.command, path.parent, f"Paths in it start from {path.parent}.")
-    return Command(name, path.stem, words, path.parent, -1 if found.lower_is_better else 1)
+    direction = -1 if found.lower_is_better else 1
+    return Command(name, path.stem, words, path.parent, direction, found.version)
 
 
 def _words(name: str, line: str, folder: Path, remedy: str) -> tuple[str, ...]:
     """As a shell would split the line, with the program's whole path first."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.escape = lexer.escape.replace(os.sep, "")  # on Windows a backslash belongs to a path
     try:
-        program, *arguments = map(os.path.expanduser, shlex.split(line) or [""])
+        program, *arguments = map(os.path.expanduser, list(lexer) or [""])
     except ValueError as error:
         raise InputError(f"Cannot read the command of the metric {name}: {error}.") from error
-    found = shutil.which(folder / program if "/" in program else program)
+    found = shutil.which(folder / program if os.path.dirname(program) else program)  # noqa: PTH120
     if found is None:
         raise InputError(f"The metric {name} finds no program {program!r} to run. {remedy}")
     return str(Path(found).absolute()), *arguments
