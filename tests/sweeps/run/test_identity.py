@@ -37,8 +37,17 @@ def source_key(source=SOURCE, precision="fp32"):
 )
 def test_released_search_keys(preset, starts):
     strategies = "greedy", "beam", "diverse", "sample", "mbr", "exact"
-    keys = [search_key(resolve(preset, strategy=each).searched()) for each in strategies]
+    keys = [search_key(resolve(preset, strategy=each, top_k=0).searched()) for each in strategies]
     assert [key[:8] for key in keys] == starts.split()
+
+
+def test_transformers_top_k_reaches_only_the_keys_of_searches_that_sample():
+    def key(strategy, **keys):
+        return search_key(resolve("transformers", strategy=strategy, **keys).searched())
+
+    for strategy in "greedy", "beam", "diverse", "exact":
+        assert key(strategy) == key(strategy, top_k=0)
+    assert key("sample") == key("sample", top_k=50) != key("sample", top_k=0)
 
 
 def test_released_source_keys(monkeypatch):
