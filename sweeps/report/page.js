@@ -71,27 +71,30 @@ one("#scores input").oninput = ({ target }) => {
 
 let playing;
 
+function stopPlaying() {
+  if (!playing) return;
+  playing.audio.onpause = null;
+  playing.audio.pause();
+  playing.button.textContent = "▶ Play";
+  playing = null;
+}
+
 function playButton(addresses) {
   const button = make("button", {}, "▶ Play");
-  button.onclick = () => {
+  button.onclick = async () => {
     const wasPlaying = playing?.button === button;
-    playing?.stop();
+    stopPlaying();
     if (wasPlaying) return;
-    // A new element each time: only its first playing keeps to a part of a file.
-    const audio = make("audio", {}, ...addresses.map((src) => make("source", { src })));
-    const stop = () => {
-      audio.onpause = audio.lastChild.onerror = playing = null;
-      audio.pause();
-      button.textContent = "▶ Play";
-    };
-    audio.onpause = stop;
-    audio.lastChild.onerror = () => {
-      stop();
-      button.replaceWith(make("span", { className: "note" }, "(this browser cannot reach or play the file) "));
-    };
-    playing = { button, audio, stop };
-    button.textContent = "■ Stop";
-    audio.play().catch(() => {}); // stopped before it began
+    // Not <source> elements, of which Chromium skips a forbidden one without any error.
+    for (const address of addresses) {
+      const audio = new Audio(address);
+      [playing, button.textContent] = [{ button, audio }, "■ Stop"];
+      audio.onpause = stopPlaying;
+      const failure = await audio.play().catch((error) => error);
+      if (!failure || playing?.audio !== audio) return;
+      stopPlaying();
+    }
+    button.replaceWith(make("span", { className: "note" }, "(this browser cannot reach or play the file) "));
   };
   return button;
 }
@@ -190,7 +193,7 @@ one("#compare").hidden = scoreRows.size < 2;
 one("#worst").hidden = !data.worst;
 
 function show() {
-  playing?.stop();
+  stopPlaying();
   if (scoreRows.size > 1) showPair();
   if (data.worst) showWorst();
 }

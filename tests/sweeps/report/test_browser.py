@@ -1,5 +1,6 @@
 """The page in Chromium, which these need on the PATH."""
 
+import re
 import shlex
 import shutil
 
@@ -67,7 +68,8 @@ def visit(folders):
         page.on("console", lambda text: faults.append(text))  # as of a refused script or request
         page.add_init_script(WATCH_AUDIO)
         yield opened
-    assert [fault for fault in faults if "ERR_FILE_NOT_FOUND" not in str(fault)] == []
+    no_audio = re.compile("ERR_FILE_NOT_FOUND|local resource: .*wav")
+    assert [fault for fault in faults if not no_audio.search(str(fault))] == []
 
 
 @pytest.mark.parametrize("name", ["alpha", "hostile", "keys", "speech"])
@@ -161,6 +163,8 @@ def test_the_page_works_in_a_frame_like_mlflows(visit, folders):
     frame = page.frame_locator("iframe")
     frame.locator("#scores tbody tr").nth(2).click()
     expect(frame.locator("#pair pre")).to_contain_text("beam_size=1 beam_size=4")
+    frame.locator("#errors button").first.click()
+    expect(frame.locator("#errors")).to_contain_text("cannot reach")
 
 
 def test_errors_are_marked_in_the_words_that_wer_compares(visit):
