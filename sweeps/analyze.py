@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from decoding import InputError
+from sweeps.analysis.costs import cost_caveat
 from sweeps.analysis.grid import find_cell
 from sweeps.analysis.study import score
 from sweeps.analysis.summary import summarize
@@ -48,7 +49,7 @@ def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
             sweep = score(subject.outputs, subject.options)
             if sweep.failures:
                 raise InputError(" ".join(sweep.failures.values()))
-            for note in sweep.unscored.values():
+            for note in filter(None, [*sweep.unscored.values(), cost_caveat(sweep)]):
                 warnings.warn(note, stacklevel=2)
             subject = summarize(sweep)
         for name, records in flat_records(View(subject)).items():

@@ -108,6 +108,8 @@ def read_subjects(
                 )
             elif summary.provenance.get("replicate") not in averaged:
                 summaries.append(summary)
+    order = {path.parent: place for place, path in enumerate(paths)}  # the first has the baseline
+    stored.sort(key=lambda each: order.get(each.folder, -1))
     if hyp:
         sources, groups = about_files.pop("src", None), keys.get("breakdown", ())
         read = from_files(_listed(ref), _listed(hyp), sources=sources, groups=groups, **about_files)

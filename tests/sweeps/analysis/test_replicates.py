@@ -10,7 +10,7 @@ from sweeps.analysis.summary import summarize
 from sweeps.analyze import analyze, main
 from sweeps.options import AnalysisOptions
 from sweeps.records import Replicate, Study
-from sweeps.report.advice import answer
+from sweeps.report.advice import answer, remarks
 from sweeps.report.view import View
 from tests.sweeps.analysis import replicate_coverage
 from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, stored, width
@@ -68,11 +68,13 @@ def test_copies_of_a_model_bring_no_evidence_and_other_sentences_do():
     assert mean_of(*(replicate(0, 0.03, d, noise=d) for d in range(8))).se < 0.6 * one.se
 
 
-def test_one_lucky_seed_wins_nothing():
+def test_one_lucky_seed_shows_nothing():
     replicates = [replicate(m, gain) for m, gain in enumerate([0.25, 0, 0])]
     assert alone(replicates[0]).verdict == "better"
     assert mean_of(*replicates).verdict == "not distinguishable"
-    assert summary_of(*replicates).recommendation.use == "beam_size=1"
+    found = summary_of(*replicates)
+    assert not found.recommendation.decided
+    assert "in 1 of 3 replicates" in " ".join(remarks(View(found)))
 
 
 @pytest.mark.parametrize("metric", ["bleu", "wer"])
@@ -80,7 +82,7 @@ def test_a_lead_in_every_replicate_is_used_even_if_they_are_too_few_to_show_it(m
     summary = summary_of(replicate(0, 0.05), replicate(1, 0.2), metrics=(metric,))
     assert summary.comparisons[0].verdict == "not distinguishable"
     assert summary.recommendation.use == "beam_size=2"
-    assert "in both replicates, too few to show" in answer(View(summary))[1]
+    assert "in both replicates, too few to show" in " ".join(remarks(View(summary)))
 
 
 def test_each_language_keeps_its_tokenizer():

@@ -82,7 +82,7 @@ def test_confirming_runs_two_cells_and_never_chooses(study, capsys):
     assert summary.recommendation.use == use
     assert [cell.name for cell in second.cells] == [baseline, use] == [found.baseline, found.cell]
     assert (found.sentences, found.shared, second.recommendation) == (8, 2, None)
-    assert "2 of its 8 sentences" in " ".join(capsys.readouterr().out.splitlines()[-4:])
+    assert "2 of its sentences were tuned on" in " ".join(capsys.readouterr().out.split())
     _, confirmed, following, *others = answer(View(summary))
     assert "b.tsv" in confirmed and following.startswith("In tuning, ")
     assert "In tuning" not in " ".join(others)
