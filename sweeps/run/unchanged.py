@@ -9,7 +9,7 @@ from pathlib import Path
 import decoding
 from decoding.hashes import file_hash, fingerprint
 from decoding.notes import Note
-from decoding.stamps import Stamp, stamps  # noqa: F401
+from decoding.stamps import Stamp
 from sweeps.run.decode import best_device
 
 # Of the variables that choose the hub's cache, the GPUs, and the CPU's instructions.
