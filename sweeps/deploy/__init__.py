@@ -31,7 +31,9 @@ def write_deployment(
             run.parent.rmdir()
         return None
     if isinstance(target, Target) and not target.is_whisper:
-        target = replace(target, reads_records=bool(summary.data.columns))
+        first = (folder / each.folder / "test_set/inputs.jsonl" for each in summary.replicates[:1])
+        has_records = bool(summary.data.columns) or any(map(Path.exists, first))
+        target = replace(target, reads_records=has_records)
         if target.preset == "transformers":
             write_file(config, generation_config(target))
     write_file(run, script(target, cell.name, note))

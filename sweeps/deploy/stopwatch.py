@@ -1,4 +1,4 @@
-"""Times deployment scripts in a process of their own, which runs this file and none of ours else.
+"""Times deployment scripts in a process of their own, which imports nothing else of ours.
 
 It answers each line of standard input, the JSON arguments of `time_script`, with one of seconds.
 """
@@ -50,15 +50,21 @@ class Scripts:
     def load(self, script: str) -> None:
         statements, changed = ast.parse(script).body, set[str]()
         for statement in statements:
-            names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
-            if ast.dump(statement) in self._statements and changed.isdisjoint(n.id for n in names):
-                continue
+            read, written = _names(statement, ast.Load), _names(statement, ast.Store)
             if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-                changed.add(statement.name)
-            else:
-                changed |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+                written = {statement.name}
+            if ast.dump(statement) in self._statements and changed.isdisjoint(read | written):
+                continue
+            changed |= written
+            for name in written - read:
+                self.names.pop(name, None)  # so that two models are never held at once
             exec(compile(ast.Module([statement], []), "run.py", "exec"), self.names)
         self._statements = set(map(ast.dump, statements))
+
+
+def _names(statement: ast.stmt, use: type[ast.expr_context]) -> set[str]:
+    names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, use)}
 
 
 def time_script(

@@ -37,6 +37,7 @@ from sweeps.spelling import counted, printable
 
 _KIND = "time"  # stands where an output's entry names its searches
 _SHARE, _FEWEST, _MOST = 1 / 10, 4, 128  # of the inputs, in batches
+_SMALL_WORK = 6e10  # multiply-adds: about two seconds of one core
 _SLOWER_ALONE = 4
 _MOST_TO_BATCH = 2_000  # inputs from which a script forms its batches
 
@@ -54,6 +55,12 @@ class Trial:
     @property
     def workload(self) -> Workload:
         return self.part.workload_of[self.cell]
+
+    @property
+    def loads(self) -> tuple[str, ...]:
+        """Trials in this order load each model the fewest times."""
+        work = self.workload
+        return work.keys.model, work.keys.precision, work.keys.device, str(work.presets[self.cell])
 
     @cached_property
     def key(self) -> str:
@@ -132,7 +139,7 @@ class Timing:
             if trials[0].script:
                 timer = stack.enter_context(closing(ScriptTimer(self._run.workers)))
                 measure = partial(_in_script, timer)
-            for key, trial in sorted(absent.items(), key=lambda item: repr(item[1].workload.keys)):
+            for key, trial in sorted(absent.items(), key=lambda item: item[1].loads):
                 known[key] = measure(trial)
                 if trial.workload.fingerprint:
                     store.write(Entry(key, _KIND, json.dumps(known[key])))
@@ -171,6 +178,8 @@ def _trial(part: LoadedPart, provenance: Provenance, cell: CellOutputs, in_batch
     lengths = [sum(map(len, texts)) for texts in rows]
     places = sorted(range(len(lengths)), key=lengths.__getitem__)
     count = min(round(_SHARE * len(places)), _MOST)
+    if work.typical_work:  # with a small model, a larger sample costs less than the imports
+        count = max(count, min(int(_SMALL_WORK / work.typical_work), len(places) // 3, 3 * _MOST))
     if in_batches and not corpus.clips:  # scripts take recordings one at a time
         return Trial(part, name, text, spread(places, _MOST_TO_BATCH), max(count, _FEWEST))
     places = spread(places, max(count // _SLOWER_ALONE, _FEWEST))

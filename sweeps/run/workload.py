@@ -51,6 +51,11 @@ class Workload:
     def truncated(self) -> int:
         return int(self._is_truncated.sum())
 
+    @property
+    def typical_work(self) -> float | None:
+        """The multiply-adds for an average source and 20 rows."""
+        return float(self._work.mean(axis=0) @ (1, 20)) if self._work.size else None
+
     def only(self, places: Indices) -> "Workload":
         """A view of the outputs for these lines, given by their places in the corpus."""
         view = copy(self)

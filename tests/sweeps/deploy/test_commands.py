@@ -30,7 +30,7 @@ def publish_grid(preset="transformers", quality=0.5, **axes):
 def test_a_sweep_writes_and_names_the_recommended_cells_script(capsys):
     corpus = publish_grid().corpus
     text, _, answer = capsys.readouterr().out.rpartition("\n\n")
-    assert "Deploy: out/deploy/run.py" in text and answer.startswith("Use beam_size=3")
+    assert "Deploy: python out/deploy/run.py" in text and answer.startswith("Use beam_size=3")
     script = Path("out/deploy/run.py").read_text()
     assert "num_beams=3," in script
     assert not any(line in script for line in (*corpus.sources, *REFERENCES))
@@ -44,20 +44,14 @@ def test_a_sweep_writes_and_names_the_recommended_cells_script(capsys):
         ({"expand_top": [2]}, "transformers has no setting for expand_top=2"),
     ],
 )
-def test_without_a_script_the_answer_says_why_and_none_is_left(capsys, keys, reason):
+def test_without_a_script_the_closing_says_why_and_none_is_left(capsys, keys, reason):
     publish_grid()
     capsys.readouterr()
     publish_grid(**keys)
-    text, _, answer = capsys.readouterr().out.rpartition("\n\n")
-    assert reason in " ".join(answer.split()) and len(answer.splitlines()) <= 4
-    assert "Deploy:" not in text and reason not in text
+    text, files, answer = capsys.readouterr().out.rsplit("\n\n", 2)
+    assert " ".join(f"{files} {answer}".split()).count(reason) == 1
+    assert len(answer.splitlines()) <= 4 and "Deploy:" not in files and reason not in text
     assert not Path("out/deploy").exists()
-
-
-def test_a_caveat_that_the_answer_has_no_room_for_stands_above_it(capsys, monkeypatch):
-    monkeypatch.setattr("sweeps.report.terminal.ANSWER_LINES", 1)
-    publish_grid(expand_top=[2])
-    assert "no setting for expand_top=2" in capsys.readouterr().out.rpartition("\n\n")[0]
 
 
 @pytest.mark.parametrize(("where", "home"), [([], "out"), (["--out", "new", "--no-report"], "new")])

@@ -200,3 +200,11 @@ def test_min_p_is_deployed_or_named(sweep, tmp_path):
     script = write_deployment(summary, summary.cells[0], tmp_path)
     assert run(script, outputs.corpus.sources) == outputs.cells[0].hypotheses
     assert "no setting for min_p=1" in caveat(summary, summary.cells[1])
+
+
+def test_sources_with_line_breaks_are_read_as_records(sweep, tiny_model, tmp_path):
+    rows = [json.dumps({"source": text, "ref": "a"}) for text in ("A dog\nruns.", *SENTENCES[:2])]
+    (tmp_path / "a.jsonl").write_text("\n".join(rows))
+    summary, outputs = sweep(tiny_model, "src=a.jsonl", "ref=a.jsonl", "max_len=8")
+    script = write_deployment(summary, summary.cells[0], tmp_path)
+    assert run(script, rows) == outputs.cells[0].hypotheses

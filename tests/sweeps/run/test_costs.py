@@ -7,10 +7,12 @@ import pytest
 
 import decoding
 from sweeps.analyze import main as analyze
+from sweeps.cli import main
 from sweeps.deploy import stopwatch
 from sweeps.deploy.timing import ScriptTimer
 from sweeps.folder import read_summary
 from sweeps.run import timing
+from tests.decoding.ctc.toys import save_noise, save_wav2vec2
 
 
 @pytest.fixture
@@ -44,13 +46,23 @@ def test_a_model_of_unknown_size_claims_only_rows(sweep):
     assert read_summary(Path("out0")).cost_kind == "rows"
 
 
-@pytest.mark.parametrize(
-    ("cost", "measure"), [("throughput", "seconds_in_batches"), ("latency", "seconds_alone")]
-)
-def test_the_real_scripts_are_timed(sweep, cost, measure):
-    outputs = sweep(f"-m beam_size=1,2 cost={cost}")
-    assert all(seconds > 0 for seconds in times(outputs, measure))
+def test_the_real_scripts_are_timed_on_a_prompts_columns(sweep, sources):
+    rows = (json.dumps({"source": text, "reference": text, "hint": "dog"}) for text in sources)
+    Path("a.jsonl").write_text("\n".join(rows))
+    data = "src=null ref=null data=a.jsonl prompt='{hint}:{source}'"
+    outputs = sweep(f"-m {data} beam_size=1,2 cost=throughput")
+    assert all(seconds > 0 for seconds in times(outputs))
     assert "scripts" in outputs.provenance["timed_in"]
+
+
+def test_the_real_scripts_are_timed_on_parts_of_recordings(sweep, tmp_path):
+    pytest.importorskip("pyctcdecode")
+    clip = {"audio_filepath": save_noise("a.wav", 1, 0, 16_000), "text": "Ab ba.", "duration": 0.3}
+    Path("a.jsonl").write_text("\n".join(json.dumps(clip | {"offset": at}) for at in (0, 0.5)))
+    data = f"model={save_wav2vec2(tmp_path / 'model')} data=a.jsonl out=out"
+    main(f"-m {data} seeds=1 tracking=false report=false workers=1 beam_size=2,8".split())
+    summary = read_summary(Path("out"))
+    assert summary.cost_kind == "throughput" and "scripts" in summary.provenance["timed_in"]
 
 
 def test_times_are_kept_as_outputs_are(sweep, timed):
@@ -68,6 +80,11 @@ def test_one_cell_without_a_script_has_all_timed_in_the_library(sweep, timed):
     outputs = sweep("-m precision=fp32,int8")  # transformers has no int8
     assert not timed and all(seconds > 0 for seconds in times(outputs))
     assert "library" in outputs.provenance["timed_in"]
+
+
+def test_a_model_of_ones_own_is_timed_in_the_library(sweep):
+    outputs = sweep("-m model=examples.own_model:build beam_size=1,2 cost=latency")
+    assert all(seconds > 0 for seconds in times(outputs, "seconds_alone"))
 
 
 def test_seeds_are_timed_once_and_test_sets_are_averaged(sweep, timed, sources):

@@ -16,7 +16,7 @@ import decoding
 from decoding import CtcSettings, InputError, Settings, resolve
 from decoding.ctc.settings import CTC_ONLY_KEYS
 from decoding.models import ctc
-from sweeps.analysis.recommendation import relative_costs
+from sweeps.analysis.costs import work_of
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analyze import analyze
 from sweeps.cli import main
@@ -147,7 +147,7 @@ def test_a_sweep_of_weights_says_that_it_lacks_an_ngram_model(speak, clips, caps
     Path("test.jsonl").write_text("\n".join(map(json.dumps, rows)))
     monkeypatch.setattr("decoding.ctc.fit._LEAST_KNOWN", 0)  # of such references' words
     for keys, lacks in {"": True, "beam_size=10,100": True, "lm=null,lm.arpa": False}.items():
-        speak(f"lm_weight=0,1 {keys}")
+        speak(f"lm_weight=0,1 cost=work {keys}")
         closing = " ".join(capsys.readouterr().out.split())
         assert ("To tune lm_weight, add an n-gram model" in closing) == lacks
 
@@ -171,12 +171,14 @@ def test_a_folder_has_only_ctcs_keys_and_repeats_itself(speak):
     assert read_summary(out).provenance == summary.provenance
 
 
-def test_only_cells_of_one_kind_have_costs(speak):
-    outputs = read_folder(speak("beam_size=1,50"))
+def test_frames_compare_with_a_decoders_rows_only_as_work(speak):
+    outputs = read_folder(speak("beam_size=1,50 cost=work"))
     first, second = outputs.cells
-    assert relative_costs(ScoredSweep(outputs, AnalysisOptions())) == [1, 1]
     mixed = replace(outputs, cells=[first, replace(second, search=Settings())])
-    assert relative_costs(ScoredSweep(mixed, AnalysisOptions())) is None
+    assert work_of(ScoredSweep(mixed, AnalysisOptions())) == [1, 1]
+    del first.measures["work"]
+    assert work_of(ScoredSweep(outputs, AnalysisOptions())) == [1, 1]
+    assert work_of(ScoredSweep(mixed, AnalysisOptions())) is None
 
 
 def test_a_text_sweep_has_none_of_ctcs_keys(sweep):
