@@ -103,10 +103,10 @@ def raw_file(cell: CellOutputs, hypotheses_file: str) -> str | None:
 def write_texts(outputs: SweepOutputs, folder: Path) -> None:
     corpus, data = outputs.corpus, data_files(outputs.corpus)
     files = {data.sources: corpus.sources, data.docs: corpus.docs}
-    for name, texts in zip(data.references, corpus.references, strict=True):
-        files[name.replace(_EXACT, ".txt")] = texts
-        if name.endswith(_EXACT):
-            files[name] = _json_lines({"text": texts})
+    for file, texts in zip(data.references, corpus.references, strict=True):
+        files[file.replace(_EXACT, ".txt")] = texts
+        if file.endswith(_EXACT):
+            files[file] = _json_lines({"text": texts})
     files[data.groups] = _json_lines(corpus.groups)
     files[data.recordings] = [json.dumps(clip) for clip in corpus.clips or ()]
     if data.columns:

@@ -1,5 +1,6 @@
 """Telling a file's format by what it holds, whatever its extension."""
 
+import re
 from itertools import islice
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from sweeps.data.headers import (
     read_sheet,
 )
 from sweeps.data.markup import looks_like_markup, read_markup
+from sweeps.data.names import role_of
 from sweeps.data.nested import looks_like_json, read_json, read_parquet
 from sweeps.data.rows import HEADER_WITHIN, is_even, top_rows
 from sweeps.data.scaffolding import AS_TEXT, check_sentences
@@ -75,6 +77,9 @@ def _is_table(path: Path, lines: list[str], separators: str, request: Request) -
         return True
     if (has_columns or suffix(path) == ".tsv") and has_header(lines, separator, request):
         return True
+    unspaced = (re.split("[,;]", line) for line in lines[:HEADER_WITHIN] if " " not in line)
+    if any(len(cells) > 1 and all(map(role_of, cells)) for cells in unspaced):
+        return True  # `id,ref` is no sentence, even under a title or over uneven lines
     if request.roles == ("docs",):  # WMT's lines of a domain and a document are ids as they are
         return has_columns and len({row.cells[0] for row in top}) == len(top) and separator == "\t"
     return len(top) > 1 and is_mostly_tabbed(lines)

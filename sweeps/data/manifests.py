@@ -71,6 +71,11 @@ def in_one_language(table: Table, langs: str | None) -> Table:
                 raise InputError(
                     f"It holds several languages: {listed(held)}. Choose one with langs."
                 )
+            if None in stated:
+                number = table.rows[stated.index(None)].number
+                raise InputError(
+                    f"It holds several languages, and {table.unit} {number:,} has none."
+                )
             pairs = zip(table.rows, stated, strict=True)
             table = replace(table, rows=[row for row, own in pairs if own == identity(wanted)])
     return table

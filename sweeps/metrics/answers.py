@@ -59,6 +59,8 @@ def best_scores(
         # What is all that the reference has cannot be ignored.
         splits = (split for split in (without_articles, words, marks) if split(reference))
         split = next(splits, without_articles)
+        if split is marks and "." not in reference:
+            output = output.rstrip().removesuffix(".")
         return measure(split(output), split(reference))
 
     return [

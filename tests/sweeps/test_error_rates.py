@@ -53,7 +53,7 @@ def test_rates_and_their_parts_equal_jiwers(seed):
         ("en", "THE GREY COLOUR", "The gray collar.", 100 / 3, "norm:english"),
         (None, "HE'LL <unk> COME [noise] BACK", "He’ll come, back!", 0, "norm:basic"),
         (None, "WE'RE HERE", "were here", 50, "norm:basic"),
-        ("de", "DIE STRASSE IST SCHÖN", "Die Straße ist scho\u0308n.", 0, "norm:basic"),
+        ("de", "DIE STRASSE IST SCHÖN", "Die Straße ist scho\u0308n.", 0, "norm:basic|unicode:nfc"),
         ("de", "schön", "schon", 100, "norm:basic"),
         ("tr", "IRMAK İÇİN", "Irmak için", 0, "norm:basic"),
         ("hi", "किताब पढ़ो", "कीताब पढ़ो।", 50, "norm:basic"),

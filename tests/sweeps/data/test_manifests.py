@@ -145,6 +145,7 @@ def test_faults_in_kaldis_files(file, lines, message):
         (['{"noisy": "1.wav", "clean": "2.wav", "text": "a"}'], "en", "columns.src=1"),
         (["path,text,locale", "1.wav,a,de", "2.wav,b,fr"], None, "several languages: 'de', 'fr'"),
         (["path,text,locale", "1.wav,a,de", "2.wav,b,fr"], "en", "several languages"),
+        (["path,text,locale", "1.wav,a,de", "2.wav,b,fr", "3.wav,c,"], "de", "Line 4 has none"),
         (["path,text,offset,end", "1.wav,a,0,2", "1.wav,b,2,5"], None, "'end' is not read"),
         (["path,text,offset", "1.wav,a,-1"], None, "the offset '-1'"),
         (["path,text,locale", "1.wav,a,de"], "en", "spoken language as German"),

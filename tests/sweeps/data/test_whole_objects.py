@@ -60,3 +60,9 @@ def test_a_line_of_keywords_is_not_taken_for_a_header(write):
     for ref, columns in ((write("t.csv", text), None), ("keywords.txt", {"ref": "translation"})):
         outputs = from_files([ref], [write("h", "x\n")], seeds=1, columns=columns)
         assert outputs.corpus.references == [["parsing"]]
+
+
+def test_a_header_under_a_title_is_no_sentence(write):
+    ref = write("r.txt", '# Exported today\nid,ref\n1,"Good\nday"\n2,Bye\n')
+    outputs = from_files([ref], [write("h", "x\ny\n")], seeds=1)
+    assert outputs.corpus.references == [["Good\nday", "Bye"]]
