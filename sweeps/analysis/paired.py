@@ -278,7 +278,7 @@ def resampled_t(influences: np.ndarray, allowance: np.ndarray) -> np.ndarray:
     return shifts * math.sqrt(1 - 1 / units) / np.sqrt(np.maximum(variances, 1e-4))
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=8)  # each replicate of a study asks for its whole and its length bands
 def _counts(units: int) -> np.ndarray:
     """[unit, resample]: how often each unit is drawn. All contrasts share the draws."""
     stream = np.random.default_rng(0)

@@ -87,7 +87,9 @@ def unequal(sweep, pair, sizes, lean, trials, gain=0, cells=2):
     for _ in range(trials):
         first, second = both[:, stream.choice(both.shape[1], len(unit))]
         rates = stream.normal(means, lean, (cells, len(sizes)))[:, unit]
-        index = np.where(stream.random(rates.shape) < rates, second, first)
+        takes = stream.random(rates.shape) < rates
+        takes[1] = ~takes[0]  # a pair that differs on every sentence is the hardest case
+        index = np.where(takes, second, first)
         findings += any(each.sign for each in family(sweep, index, design, pairs).estimates(pairs))
     return findings / trials
 
@@ -260,7 +262,7 @@ def main():
         print(f"Mixtures of systems that differ by {np.ptp(sweep.main.whole):.1f}")
         for name, sizes in LAYOUTS.items():
             measure = partial(unequal, sweep, pair, sizes, trials=trials, cells=given.cells)
-            shares = map(measure, (0, 0.15, 0.4))
+            shares = map(measure, (0, 0.1, 0.25))
             print(f"{name}, by lean: {', '.join(map('{:.1%}'.format, shares))}", flush=True)
     elif given.situation == "seeds":
         for seeds in (2, 3, 8):
