@@ -53,7 +53,7 @@ if (recommended && recommended.offsetTop + recommended.offsetHeight > box.client
   box.scrollTop = rows[Math.max(rows.indexOf(recommended) - 3, 0)].offsetTop - rows[0].offsetTop;
 }
 one("#scores input").oninput = ({ target }) => {
-  // beam_size=1 does not match beam_size=10. The answer and the plots call row #7 "cell 7".
+  // beam_size=1 does not match beam_size=10. The analyzer knows row #7 as "cell 7".
   const words = target.value.toLowerCase().replace(/\bcell\s+(?=\d)/g, "#").split(/\s+/).filter(Boolean);
   const terms = words.map((word) => (/=.|^#\d/.test(word) ? ` ${word} ` : word));
   let shown = 0;

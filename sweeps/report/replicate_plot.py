@@ -51,6 +51,6 @@ def replicate_plot(view: View) -> Drawing:
     panel.errorbar(deltas, rows, xerr=reach, fmt="o", color=INK, markersize=6)
     label = f"change in {axis_label(view)} from the baseline"
     panel.set(xlabel=label, ylim=(len(cells) - 0.3, -0.5))
-    panel.set_yticks(rows, names)
+    panel.set_yticks(rows, names, linespacing=0.95)
     caption = "Intervals allow for both the choice of sentences and the spread between replicates."
     return Drawing("replicates", "Replicates", caption, figure)
