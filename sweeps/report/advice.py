@@ -115,10 +115,10 @@ def _confirmed_gain(view: View, use: CellSummary) -> str:
     found = current_confirmation(view)
     if not found:
         return ""
+    data = found.data + f" ({found.shared:,} of {found.sentences:,} tuned on)" * bool(found.shared)
     if found.cell == found.baseline:
-        score = f"{view.score(found.score)} {view.label()}"
-        return f"It is the baseline, and scores {score} on {found.data}."
-    opening = f"On {found.data} it scores {view.signed(found.delta)} {view.label()} against "
+        return f"It is the baseline, and scores {view.score(found.score)} {view.label()} on {data}."
+    opening = f"On {data} it scores {view.signed(found.delta)} {view.label()} against "
     return _naming_baseline(view, opening, f"{view.ends(found)}{_cost(view, use, view.baseline)}.")
 
 

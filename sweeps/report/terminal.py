@@ -54,7 +54,7 @@ def result_lines(view: View, outputs: SweepOutputs | None) -> list[str]:
     ]
     below += [line for text in remarks(view) for line in _wrapped(text)]
     if replicates := replicate_lines(view):
-        below += ["", *replicates]
+        below += [*[""] * bool(below), *replicates]
     if alpha := answer_alpha(view):
         below += ["", *_wrapped(alpha, 6)]
 
