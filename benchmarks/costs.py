@@ -67,7 +67,7 @@ def main() -> None:
         whole = subprocess.check_output([sys.executable, "-c", _WHOLE, *arguments])
         rows.append((cell.name, cell.measures[SECONDS[given.cost]], json.loads(whole)))
 
-    least_timed, least_whole = (min(row[column] for row in rows) for column in (1, 2))
+    least_timed, least_whole = min(row[1] for row in rows), min(row[2] for row in rows)
     print(f"{'':28}{'ms, sample':>11}{'ms, whole':>11}{'cost':>8}{'whole':>8}{'error':>8}")
     for name, sample, whole in rows:
         cost, true = sample / least_timed, whole / least_whole

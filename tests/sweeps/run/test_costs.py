@@ -98,6 +98,16 @@ def test_seeds_are_timed_once_and_test_sets_are_averaged(sweep, timed, sources):
     assert times(read_summary(Path("out1"))) == [2.5]
 
 
+def test_a_confirmation_times_nothing_more(sweep, timed, sources):
+    heard = sweep("beam_size=2 min_len=3 max_len=200").cells[0].hypotheses
+    rows = (json.dumps({"source": s, "reference": r}) for s, r in zip(sources, heard, strict=True))
+    Path("a.jsonl").write_text("\n".join(rows))
+    data = "src=null ref=null data=a.jsonl confirm=a.jsonl min_len=3 max_len=200"
+    sweep(f"-m {data} beam_size=1,2 cost=throughput race=true time_limit=1h", read=False)
+    summary = read_summary(Path("out1"))
+    assert summary.confirmation and summary.cost_kind == "throughput" and len(timed) == 2
+
+
 def test_a_script_that_fails_costs_no_result_and_leaves_no_time(sweep, monkeypatch, capsys):
     monkeypatch.setattr(timing, "script", lambda *_: "raise ImportError('no such toolkit')")
     outputs = sweep("-m beam_size=1,2 cost=throughput")
