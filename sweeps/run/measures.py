@@ -35,7 +35,7 @@ class Measures:
         work, cell = self._job, self._job.cells[name]
         choices = work.choices(name)
         measures: dict[str, float] = {
-            "rows_alone": work.rows_alone(name),
+            **work.needs_alone(name),
             "cut": int(self._cut[choices].sum()),
             "truncated": work.truncated,
         }
