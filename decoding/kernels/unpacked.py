@@ -28,7 +28,7 @@ class Unpacked(Linear):
         for first in range(0, panels.shape[1], STRETCH):
             _sum_stretch(panels.numpy(), as_array(self.weight), first, sums)
             total = total + sums[:, :outputs, :rows]
-        return torch.from_numpy(np.ascontiguousarray(np.hstack(total).T[:rows]))
+        return torch.from_numpy(np.ascontiguousarray(np.concatenate(total, axis=1).T[:rows]))
 
 
 @compiled

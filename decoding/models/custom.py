@@ -14,7 +14,7 @@ from decoding.errors import InputError
 from decoding.hashes import fingerprint
 from decoding.importing import import_function
 from decoding.models.batching import UnpaddedBatch, padded
-from decoding.models.files import unmapped
+from decoding.models.files import mapped_tensors, unmapped
 from decoding.models.options import LoadOptions
 from decoding.models.spelling import from_texts
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer
@@ -42,8 +42,13 @@ def load_custom(name: str, options: LoadOptions) -> Model:
             f"The {type(user).__name__} that {name} returned lacks {', '.join(missing)}. "
             "docs/models.md lists what a model provides."
         )
+    held = user, *getattr(user, "__dict__", {}).values()
+    modules = torch.nn.ModuleList(each for each in held if isinstance(each, torch.nn.Module))
+    # Without the mark, a store may hold outputs of weights that were overwritten during a sweep.
+    marks = ("unmapped weights",) if mapped_tensors(modules) else ()
     if isinstance(user, torch.nn.Module):
-        unmapped(user.to(options.device)).eval()  # dropout would make outputs random
+        user.to(options.device).eval()  # dropout would make outputs random
+    unmapped(modules)
 
     frame = Frame(
         options.template or PLACEHOLDER,
@@ -65,7 +70,7 @@ def load_custom(name: str, options: LoadOptions) -> Model:
         rules,
         generation={},
         description=f"Your own model, {'on its cached step' if is_cached else 'uncached'}",
-        fingerprint=None if stated is None else fingerprint(name, stated, frame, rules),
+        fingerprint=None if stated is None else fingerprint(name, stated, frame, rules, *marks),
         framing={"kind": "custom", "model": name, **frame.as_json(rules, options.truncate)},
     )
 

@@ -63,8 +63,16 @@ def changed(name: str) -> InputError:
 
 def unmapped(model: nn.Module) -> nn.Module:
     """transformers leaves weights in the mapped file, where writing to it would change them."""
-    for tensor in (*model.parameters(), *model.buffers()):
-        is_plain = type(tensor) in (Tensor, nn.Parameter) and tensor.layout == torch.strided
-        if is_plain and not tensor.untyped_storage().resizable():  # its memory is not torch's
-            tensor.data = tensor.data.clone()
+    for tensor in mapped_tensors(model):
+        tensor.data = tensor.data.clone()
     return model
+
+
+def mapped_tensors(model: nn.Module) -> list[Tensor]:
+    """Those whose memory is not torch's own."""
+    return [
+        tensor
+        for tensor in (*model.parameters(), *model.buffers())
+        if type(tensor) in (Tensor, nn.Parameter) and tensor.layout == torch.strided
+        if not tensor.untyped_storage().resizable()
+    ]

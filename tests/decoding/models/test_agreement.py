@@ -99,7 +99,7 @@ def test_verdicts_last_until_the_code_or_transformers_changes(monkeypatch):
 
 def test_the_cache_may_be_damaged_or_unusable(tiny, own_cache, monkeypatch):
     expected = load(tiny("t5")).fingerprint
-    for note in own_cache.rglob("*.json"):
+    for note in own_cache.glob("checks/*"):
         note.write_text("{")
     assert load(tiny("t5")).fingerprint == expected
     monkeypatch.setenv("DECODING_SWEEP_CACHE", str(note))  # no folder can be made there

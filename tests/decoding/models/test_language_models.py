@@ -155,13 +155,13 @@ def test_a_large_model_is_checked_on_its_first_layers(tmp_path, large, monkeypat
 
 
 @pytest.mark.parametrize("is_large", [False, True])
-def test_a_fault_falls_back_and_stored_outputs_serve_both(tiny, request, monkeypatch, is_large):
+def test_a_fault_falls_back_and_its_outputs_are_kept_apart(tiny, request, monkeypatch, is_large):
     is_large and request.getfixturevalue("large")
     healthy, rotary = load(tiny("llama")), llama._rotary
     monkeypatch.setattr(llama, "_rotary", lambda *given: replace(rotary(*given), scale=1.01))
     model = load(tiny("llama"))
     assert "since the fast decoder disagreed" in model.description
-    assert model.fingerprint == healthy.fingerprint
+    assert model.fingerprint != healthy.fingerprint
 
 
 @pytest.mark.parametrize("fault", ["dropped", "window", "swapped"])

@@ -27,6 +27,12 @@ def build():
     model = Own()
     model.register_buffer("table", load_file(__file__ + ".safetensors")["table"])
     return model
+
+class Wrapper:
+    def __init__(self): self.inner = build()
+    def __getattr__(self, name): return getattr(self.inner, name)
+
+def wrap(): return Wrapper()
 """
 
 
@@ -50,12 +56,12 @@ def overwrite(path):
     ("family", "precision"),
     [
         *((family, "fp32") for family in ("t5", "marian", "llama", "gpt2", "pegasus", "gpt_neox")),
-        *(("marian", "bf16"), ("llama", "int8"), ("pegasus", "bf16")),
+        *(("marian", "bf16"), ("llama", "int8"), ("t5", "int8"), ("pegasus", "bf16")),
     ],
 )
 def test_a_loaded_model_no_longer_needs_its_file(edited, family, precision):
     model = load(folder := edited(family), precision=precision)
-    before = decode(model, SENTENCES, BEAM)
+    before = decode(load(folder, precision=precision), SENTENCES, BEAM)
     overwrite(folder / "model.safetensors")
     assert decode(model, SENTENCES, BEAM) == before
 
@@ -70,13 +76,14 @@ def test_nor_does_a_speech_model(tmp_path, kind):
     assert decode(model, clips, cells) == before
 
 
-def test_nor_does_a_module_of_ones_own(tmp_path):
+@pytest.mark.parametrize("factory", ["build", "wrap"])
+def test_nor_does_a_module_of_ones_own(tmp_path, factory):
     from safetensors.torch import save_file
 
-    (tmp_path / "mapped.py").write_text(FACTORY)
+    (code := tmp_path / f"mapped_{factory}.py").write_text(FACTORY)
     table = torch.randn(8, 8, generator=torch.Generator().manual_seed(0))
-    save_file({"table": table}, weights := tmp_path / "mapped.py.safetensors")
-    model = load_model(f"{tmp_path / 'mapped.py'}:build")
+    save_file({"table": table}, weights := code.with_suffix(".py.safetensors"))
+    model = load_model(f"{code}:{factory}")
     before = decode(model, SENTENCES, BEAM)
     overwrite(weights)
     assert decode(model, SENTENCES, BEAM) == before
