@@ -13,9 +13,10 @@ from pathlib import Path
 
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
+from sweeps.corpus import Corpus
 from sweeps.folder import REPORT, write_summary, write_texts
 from sweeps.options import AnalysisOptions
-from sweeps.records import CellOutputs, Corpus, SweepOutputs
+from sweeps.records import CellOutputs, SweepOutputs
 from sweeps.report.files import write_files
 from sweeps.report.view import View
 from sweeps.seeds import split_seeds

@@ -9,6 +9,7 @@ from decoding.ctc.settings import CTC_ONLY_KEYS, kind_of
 from decoding.errors import InputError
 from decoding.settings import Settings
 
+RULE_KEYS = ("penalty", "finished", "stop", "normalize")  # giving one makes `auto` mean none
 RELATIVE_LIMIT_KEYS = ("max_len_ratio", "max_len_extra")
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -18,7 +18,8 @@ from decoding import InputError
 from decoding.clips import Clip
 from decoding.ctc.settings import AnySettings, kind_of
 from decoding.prompts import SOURCE
-from sweeps.records import CellOutputs, Corpus, SweepOutputs
+from sweeps.corpus import Corpus
+from sweeps.records import CellOutputs, SweepOutputs
 from sweeps.saved_scores import saved_scorers
 from sweeps.spelling import spelled
 from sweeps.summary import CellSummary, DataFiles, Summary, decode, encode

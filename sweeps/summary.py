@@ -8,8 +8,9 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
 from decoding import InputError
+from sweeps.corpus import UnitKind
 from sweeps.options import AnalysisOptions
-from sweeps.records import DroppedCell, Provenance, UnitKind
+from sweeps.records import DroppedCell, Provenance
 
 # Earlier formats lacked fields that have defaults here. In format 1 each interval held for one
 # pair. Before format 3, the cell to use was the cheapest that no other was shown to beat.

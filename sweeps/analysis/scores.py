@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sweeps.corpus import Corpus
 from sweeps.metrics import LENGTH, Metric
-from sweeps.records import Corpus
 from sweeps.scorers import is_users
 
 _DISTINCTIVE_WORDS = 4

@@ -14,10 +14,11 @@ from sweeps.analysis.joining import joint_provenance
 from sweeps.analysis.replicates import MeanScores, ReplicateFamily
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import CellScores, number_groups
+from sweeps.corpus import Corpus
 from sweeps.folder import texts_key
 from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
-from sweeps.records import CellOutputs, Corpus, Study, SweepOutputs
+from sweeps.records import CellOutputs, Study, SweepOutputs
 from sweeps.scorers import joined_scorers
 from sweeps.spelling import spelled
 from sweeps.summary import ReplicateSummary, Summary

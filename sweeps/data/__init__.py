@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from decoding import InputError
+from sweeps.corpus import Corpus
 from sweeps.data.bundles import is_bundle, read_bundle
 from sweeps.data.columns import Request
 from sweeps.data.files import File, FileContent, group_files, read_file
@@ -14,7 +15,6 @@ from sweeps.data.named import SAMPLE, read_sacrebleu_set, read_sample
 from sweeps.data.speech_folders import read_speech_folder
 from sweeps.data.tables import listed
 from sweeps.data.text import read_lines
-from sweeps.records import Corpus
 
 __all__ = ["load_corpus", "read_lines"]
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from decoding import InputError
 from decoding.languages import differ, language_name
+from sweeps.corpus import Corpus
 from sweeps.data.aligning import aligned
 from sweeps.data.columns import ROLES
 from sweeps.data.files import FOR_PROMPT, FileContent
@@ -13,7 +14,6 @@ from sweeps.data.groups import FOR_GROUPS
 from sweeps.data.languages import identity, pair_name, same, sides
 from sweeps.data.speech import spoken_langs
 from sweeps.data.text import composed
-from sweeps.records import Corpus
 from sweeps.spelling import printable
 
 

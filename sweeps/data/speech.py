@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from decoding import InputError
 from decoding.clips import Clip
 from decoding.languages import differ, language_name, short_spelling
+from sweeps.corpus import Corpus
 from sweeps.data.files import FileContent
 from sweeps.data.languages import sides
-from sweeps.records import Corpus
 
 
 def spoken_langs(manifest: FileContent, langs: str | None) -> str | None:

@@ -15,6 +15,7 @@ import regex
 
 from decoding import InputError
 from decoding.importing import speech_package
+from sweeps.corpus import Corpus
 from sweeps.metrics import answers, error_rates
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.functions import function_scorer
@@ -22,7 +23,6 @@ from sweeps.metrics.ngrams import Text, count_matches, count_ngrams, lengths
 from sweeps.metrics.normalizer import Normalizer
 from sweeps.metrics.tokenizer import UNSPACED, Tokenizer
 from sweeps.options import AnalysisOptions
-from sweeps.records import Corpus
 from sweeps.scorers import COMET, Scorer, is_command, is_users, runs_code
 
 LENGTH = "mean_length"

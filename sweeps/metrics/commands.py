@@ -16,9 +16,9 @@ import msgspec
 import yaml
 
 from decoding import InputError
+from sweeps.corpus import Corpus
 from sweeps.metrics.functions import one_each
 from sweeps.metrics.process import printed_lines
-from sweeps.records import Corpus
 from sweeps.scorers import COMET, Judged
 from sweeps.spelling import elided
 

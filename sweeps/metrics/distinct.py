@@ -6,8 +6,8 @@ from itertools import chain
 
 import numpy as np
 
+from sweeps.corpus import Corpus
 from sweeps.metrics.tokenizer import Tokenizer, references_by_sentence
-from sweeps.records import Corpus
 from sweeps.scorers import Judged
 
 

@@ -9,8 +9,8 @@ import regex
 
 from decoding import InputError
 from decoding.languages import language_code
+from sweeps.corpus import Corpus
 from sweeps.metrics.normalizer import Normalizer
-from sweeps.records import Corpus
 
 UNSPACED = "unspaced"  # Thai, Lao, Khmer, Burmese, Tibetan and the like
 

@@ -10,12 +10,12 @@ from omegaconf import DictConfig
 
 from decoding import InputError, resolve
 from decoding.ctc.settings import AnySettings
+from decoding.presets import RULE_KEYS
 from decoding.prompts import Prompt
 from sweeps.options import AnalysisOptions
 from sweeps.plan.keys import (
     AUTO,
     PART_KEYS,
-    RULE_KEYS,
     RUN_KEYS,
     SEARCH_KEYS,
     WHY_NOT_SWEPT,

@@ -20,7 +20,6 @@ from sweeps.options import AnalysisOptions
 from sweeps.spelling import spelled
 
 AUTO = "auto"  # the preset of each model's own toolkit
-RULE_KEYS = ("penalty", "finished", "stop", "normalize")  # giving one makes `auto` mean none
 COLUMN_KEYS = ("columns.src", "columns.ref", "columns.docs")
 RESULTS = Path("results")
 

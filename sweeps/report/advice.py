@@ -164,7 +164,8 @@ def _lucky_model(view: View) -> str:
 
 def _edges(found: Recommendation) -> str:
     beyond = [f"{edge.axis} {_BEYOND[edge.side]} {spelled(edge.value)}" for edge in found.edges]
-    return f"It lies at the grid's edge, so try {' and '.join(beyond)}." * bool(beyond)
+    listed = " or ".join(filter(None, [", ".join(beyond[:-1]), *beyond[-1:]]))
+    return f"It lies at the grid's edge, so try {listed}." * bool(beyond)
 
 
 def _passed_over(view: View, found: Recommendation, use: CellSummary) -> str:

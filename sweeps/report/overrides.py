@@ -8,11 +8,10 @@ from typing import Any, get_args
 from decoding import InputError
 from decoding.ctc.settings import AnySettings
 from decoding.keys import checked
+from decoding.presets import RULE_KEYS
 from sweeps.folder import search_of
 from sweeps.spelling import spelled
 from sweeps.summary import CellSummary, Summary
-
-RULE_KEYS = ("penalty", "finished", "stop", "normalize")
 
 
 def overrides(summary: Summary, cell: CellSummary) -> dict[str, Any]:

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from decoding import CtcSettings, Settings
+from decoding.presets import RULE_KEYS
 from sweeps.metrics import ERROR_RATES
 from sweeps.report.partial import describe_race
 from sweeps.report.replicates import describe_replicates
 from sweeps.report.view import View
 from sweeps.spelling import counted, described_ngrams, spelled
 
-_RULES = ("penalty", "finished", "stop", "normalize")
 _NGRAM_WEIGHTS = ("lm_weight", "word_bonus", "unknown_penalty")
 _CTC_PRUNING = ("prune_margin", "label_threshold")
 
@@ -132,7 +132,7 @@ def _rules(view: View) -> str:
     by_frames = [search for search in view.searches if isinstance(search, CtcSettings)]
     has_lm = any(search.lm for search in by_frames)
     ctc = (*(_NGRAM_WEIGHTS if has_lm else ["lm"]), *_CTC_PRUNING) if by_frames else ()
-    text = f"preset={presets} {values(*_RULES, *chief, *ctc, *others)}".strip()
+    text = f"preset={presets} {values(*RULE_KEYS, *chief, *ctc, *others)}".strip()
     models = view.summary.provenance.get("models", [])
     own = _distinct(preset for model in models if (preset := model.get("preset")))
     if own and presets == "none":

@@ -7,10 +7,10 @@ from typing import Any
 import yaml
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from decoding.presets import RELATIVE_LIMIT_KEYS
+from decoding.presets import RELATIVE_LIMIT_KEYS, RULE_KEYS
 from sweeps.plan import Plan
 from sweeps.plan.interpolation import escaped
-from sweeps.plan.keys import ALL_KEYS, GRID_KEYS, RULE_KEYS, RUN_KEYS
+from sweeps.plan.keys import ALL_KEYS, GRID_KEYS, RUN_KEYS
 from sweeps.run.parts import LoadedPart
 from sweeps.seed_rows import SEED
 from sweeps.spelling import spelled

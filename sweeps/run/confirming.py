@@ -7,13 +7,13 @@ from pathlib import Path
 from msgspec import structs
 
 from decoding import InputError
+from sweeps.corpus import Corpus
 from sweeps.folder import CONFIRM, write_summary
 from sweeps.options import AnalysisOptions
 from sweeps.plan import Cell
 from sweeps.plan.keys import DataKeys
 from sweeps.plan.replicates import names_data
 from sweeps.publish import Publisher
-from sweeps.records import Corpus
 from sweeps.run.groups import Group
 from sweeps.run.pace import Pace
 from sweeps.run.parts import LoadedPart, load_part

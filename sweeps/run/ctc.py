@@ -7,8 +7,9 @@ from pathlib import Path
 from decoding import CtcSettings, InputError
 from decoding.ctc.settings import CTC_SEMANTICS_VERSION, AnySettings
 from decoding.protocol import Model
+from sweeps.corpus import Corpus
 from sweeps.plan.keys import RunKeys
-from sweeps.records import Corpus, NGramInfo
+from sweeps.records import NGramInfo
 from sweeps.run.store import key_of
 
 

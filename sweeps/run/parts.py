@@ -18,11 +18,12 @@ from decoding.prompts import column_names
 from decoding.protocol import Indices
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.analysis import check_options
+from sweeps.corpus import Corpus
 from sweeps.data import load_corpus
 from sweeps.plan import Cell, Part
 from sweeps.plan.keys import SEARCH_KEYS
 from sweeps.postprocess import load_postprocess, postprocessed
-from sweeps.records import CellOutputs, Corpus, DroppedCell, ModelInfo, SweepOutputs
+from sweeps.records import CellOutputs, DroppedCell, ModelInfo, SweepOutputs
 from sweeps.run.decode import Task
 from sweeps.run.measures import Measures
 from sweeps.run.reading import Reader

@@ -15,9 +15,10 @@ from decoding.hashes import fingerprint
 from decoding.notes import Note
 from decoding.protocol import Model, Source, Tokenizer
 from decoding.stamps import Stamp, stamps
+from sweeps.corpus import Corpus
 from sweeps.data.speech import inputs_for
 from sweeps.plan.keys import ModelKeys
-from sweeps.records import Corpus, ModelInfo
+from sweeps.records import ModelInfo
 from sweeps.run.decode import device_name
 from sweeps.run.identity import source_keys
 from sweeps.run.unchanged import are_older, cpu_features, surroundings

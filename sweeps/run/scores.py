@@ -14,11 +14,11 @@ from pathlib import Path
 from decoding import InputError
 from decoding.hashes import file_hash
 from decoding.stamps import stamps
+from sweeps.corpus import Corpus
 from sweeps.metrics import full_names
 from sweeps.metrics.commands import Command, Misprinted, load_command
 from sweeps.metrics.tokenizer import references_by_sentence
 from sweeps.options import AnalysisOptions
-from sweeps.records import Corpus
 from sweeps.run.decode import free_gpu_memory
 from sweeps.run.entries import Entry
 from sweeps.run.store import Store, key_of

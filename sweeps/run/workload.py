@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decoding.protocol import Indices
+from sweeps.corpus import Corpus
 from sweeps.plan import Cell
-from sweeps.records import Corpus
 from sweeps.run.ctc import checked_ngrams
 from sweeps.run.decode import Done, Task
 from sweeps.run.identity import search_key

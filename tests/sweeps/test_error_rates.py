@@ -7,9 +7,10 @@ import pytest
 
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
+from sweeps.corpus import Corpus
 from sweeps.folder import read_folder
 from sweeps.options import AnalysisOptions
-from sweeps.records import CellOutputs, Corpus, SweepOutputs
+from sweeps.records import CellOutputs, SweepOutputs
 from sweeps.seeds import split_seeds
 from tests.sweeps.analysis.synthetic import publish
 

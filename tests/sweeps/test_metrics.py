@@ -7,11 +7,11 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 
 from decoding import InputError
 from sweeps.analysis import check_options
+from sweeps.corpus import Corpus
 from sweeps.metrics import load_metrics, ngrams, tokenizer_for
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
-from sweeps.records import Corpus
 
 PIECES = [
     *"aab.,-1(&'ß😀中文",

@@ -9,9 +9,10 @@ from pathlib import Path
 from decoding import resolve
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
+from sweeps.corpus import Corpus
 from sweeps.options import AnalysisOptions
 from sweeps.publish import Publisher
-from sweeps.records import CellOutputs, Corpus, SweepOutputs
+from sweeps.records import CellOutputs, SweepOutputs
 from sweeps.seeds import split_seeds
 from sweeps.spelling import spelled
 from sweeps.summary import encode

@@ -68,7 +68,7 @@ def test_every_edge_is_named_whether_or_not_its_key_is_shown_to_matter(closing):
         return REFERENCES[:3] + lines[3:] if search.alpha == 1 else lines
 
     _, answer = closing(grid_of(REFERENCES, outputs, beam_size=[1, 2], alpha=[0.6, 1]))
-    assert "beam_size above 2 and alpha above 1" in answer[3]
+    assert "beam_size above 2 or alpha above 1" in answer[3]
 
 
 def test_a_sweep_that_cannot_decide_still_names_a_cell(closing):

@@ -8,9 +8,10 @@ import pytest
 from decoding import Settings
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.summary import summarize
+from sweeps.corpus import Corpus
 from sweeps.folder import REPORT, write_file, write_summary, write_texts
 from sweeps.options import AnalysisOptions
-from sweeps.records import CellOutputs, Corpus, SweepOutputs
+from sweeps.records import CellOutputs, SweepOutputs
 from sweeps.tracking import log_sweep, process, read_experiment
 from sweeps.tracking.address import sqlite_uri
 
