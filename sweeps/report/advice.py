@@ -1,8 +1,8 @@
 """The answer, in plain words."""
 
 from decoding.ctc.settings import LM_KEYS
-from sweeps.report.confirmation import current_confirmation, describe_confirmation
-from sweeps.report.partial import provisional
+from sweeps.report.text.confirmation import current_confirmation, describe_confirmation
+from sweeps.report.text.partial import provisional
 from sweeps.report.view import View
 from sweeps.scorers import is_users
 from sweeps.spelling import spelled

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.folder import REPORT, write_file
-from sweeps.report.export import write_tables
+from sweeps.report.tables.export import write_tables
 from sweeps.report.view import View
 
 # Only these are ever removed: a user may keep files of their own beside them.

@@ -5,8 +5,8 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from sweeps.report.partial import dropped_records
-from sweeps.report.replicates import replicate_records
+from sweeps.report.tables.by_replicate import replicate_records
+from sweeps.report.text.partial import dropped_records
 from sweeps.report.view import View
 
 _ESTIMATE = "delta seed_se se ci_low ci_high"

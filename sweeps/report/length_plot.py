@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from sweeps.report.figures import (
+from sweeps.report.plots.figures import (
     COLOURS,
     GREY,
     Drawing,
     new_figure,
     set_ticks,
 )
-from sweeps.report.marks import axis_label, bar_lengths, dodge, draw_line, mark_references
+from sweeps.report.plots.marks import axis_label, bar_lengths, dodge, draw_line, mark_references
 from sweeps.report.view import View
 from sweeps.summary import Band
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sweeps.report.ranking import leading_cells
+from sweeps.report.tables.ranking import leading_cells
 from sweeps.report.view import View
 from sweeps.summary import CellSummary
 

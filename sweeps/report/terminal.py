@@ -17,10 +17,10 @@ from sweeps.metrics.error_rates import KINDS
 from sweeps.records import SweepOutputs
 from sweeps.report.advice import answer, describe_keys, remarks
 from sweeps.report.alpha import answer_alpha
-from sweeps.report.groups import describe_groups
-from sweeps.report.ranking import has_axis_columns, ranking_table
-from sweeps.report.replicates import replicate_lines
-from sweeps.report.scope import describe_method, describe_scope
+from sweeps.report.tables.by_replicate import replicate_lines
+from sweeps.report.tables.ranking import has_axis_columns, ranking_table
+from sweeps.report.text.by_group import describe_groups
+from sweeps.report.text.scope import describe_method, describe_scope
 from sweeps.report.view import View
 from sweeps.spelling import counted, printable, spelled
 

@@ -6,7 +6,7 @@ from decoding.ctc.settings import AnySettings
 from sweeps.analysis.grid import Grid
 from sweeps.folder import search_of
 from sweeps.metrics import LENGTH, full_names
-from sweeps.report.labels import Labels
+from sweeps.report.cell_names import Labels
 from sweeps.report.overrides import overrides, typed
 from sweeps.scorers import is_users
 from sweeps.summary import IDENTICAL, UNDECIDED, CellSummary, Estimate, Summary

@@ -20,16 +20,15 @@ from sweeps.analyze import main
 from sweeps.folder import read_summary
 from sweeps.metrics import LENGTH
 from sweeps.options import AnalysisOptions
-from sweeps.report import pairs, quotations
 from sweeps.report.advice import answer
 from sweeps.report.alpha import leading_finding
-from sweeps.report.cost_plot import cost_plot
-from sweeps.report.export import as_csv, as_latex_float
-from sweeps.report.grid_plots import alpha_plot, heat_map
-from sweeps.report.marks import bar_lengths
-from sweeps.report.page import render_page
-from sweeps.report.paper import paper_table
-from sweeps.report.tables import difference_columns, score_table
+from sweeps.report.page import pair_data, quotations, render_page
+from sweeps.report.plots.frontier import cost_plot
+from sweeps.report.plots.marks import bar_lengths
+from sweeps.report.plots.slices import alpha_plot, heat_map
+from sweeps.report.tables.export import as_csv, as_latex_float
+from sweeps.report.tables.paper import paper_table
+from sweeps.report.tables.score_columns import difference_columns, score_table
 from sweeps.report.view import View
 from sweeps.summary import Estimate
 from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, width
@@ -68,7 +67,7 @@ def words_in(svg):
 
 
 def in_node(function, calls):
-    script = (Path(sweeps.report.__file__).parent / "changes.js").read_text("utf-8")
+    script = (Path(sweeps.report.__file__).parent / "page/changes.js").read_text("utf-8")
     script += f"console.log(JSON.stringify({json.dumps(calls)}.map((a) => {function}(...a))))"
     done = subprocess.run(["node"], input=script, capture_output=True, encoding="utf-8", check=True)
     return json.loads(done.stdout)
@@ -169,8 +168,8 @@ def test_a_large_grid_offers_its_leaders_and_any_pair_on_request(monkeypatch):
 
 def test_the_frontier_of_a_large_grid_can_be_looked_up_and_compared(monkeypatch):
     monkeypatch.setattr("sweeps.report.page._MOST_SCORES", 5)
-    monkeypatch.setattr(pairs, "_MOST_SEARCHES", 5)
-    monkeypatch.setattr(pairs, "_LEADING_SEARCHES", 5)
+    monkeypatch.setattr(pair_data, "_MOST_SEARCHES", 5)
+    monkeypatch.setattr(pair_data, "_LEADING_SEARCHES", 5)
     data = data_of(page_of(made_up_sweep(keys=6, sentences=30)))
     # Only the odd keys help, so the frontier has a cell for each number of them.
     compared = {place for pair in data["figures"] for place in pair.split("-")}
@@ -239,7 +238,7 @@ def test_the_papers_table_shows_each_keys_effect(monkeypatch):
     def outputs_for(search):
         return spoil(REFERENCES, 0.6 if search.alpha == 2 else 0.1 * (width(search) + search.alpha))
 
-    monkeypatch.setattr("sweeps.report.paper._PAPER_ROWS", 5)
+    monkeypatch.setattr("sweeps.report.tables.paper._PAPER_ROWS", 5)
     outputs = grid_of(REFERENCES, outputs_for, beam_size=[2, 3, 4], alpha=[0, 1, 2])
     table = paper_table(View(summarize(ScoredSweep(outputs, AnalysisOptions()))))
     assert [" ".join(row[:2]) for row in table.rows] == ["2 0", "2 1", "2 2", "3 0", "4 0"]

@@ -4,8 +4,8 @@ import numpy as np
 
 from sweeps.folder import file_stem
 from sweeps.metrics import LENGTH
-from sweeps.report.figures import COLOURS, GREY, Drawing, new_figure, set_ticks, text_width
-from sweeps.report.marks import axis_label
+from sweeps.report.plots.figures import COLOURS, GREY, Drawing, new_figure, set_ticks, text_width
+from sweeps.report.plots.marks import axis_label
 from sweeps.report.view import View
 from sweeps.spelling import counted, printable
 

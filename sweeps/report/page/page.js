@@ -1,4 +1,4 @@
-// Every figure comes from `pairs.py` and `quotations.py`. Users' text enters the page only as text nodes.
+// Every figure comes from `pair_data.py` and `quotations.py`. Users' text enters the page only as text nodes.
 const data = JSON.parse(document.getElementById("data").textContent);
 const one = (selector) => document.querySelector(selector);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];

@@ -12,8 +12,8 @@ from matplotlib.patches import Rectangle
 from sweeps.folder import file_stem
 from sweeps.metrics import LENGTH
 from sweeps.report.alpha import alpha_cells, placement_steps
-from sweeps.report.figures import COLOURS, GREY, Drawing, new_figure, set_ticks, text_width
-from sweeps.report.marks import axis_label, bar_lengths, dodge, draw_line, mark_references
+from sweeps.report.plots.figures import COLOURS, GREY, Drawing, new_figure, set_ticks, text_width
+from sweeps.report.plots.marks import axis_label, bar_lengths, dodge, draw_line, mark_references
 from sweeps.report.view import View
 from sweeps.spelling import printable
 from sweeps.summary import AlphaFinding, CellSummary

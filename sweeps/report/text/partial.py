@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sweeps.report.tables import Column, Table, column_of
+from sweeps.report.tables.score_columns import Column, Table, column_of
 from sweeps.report.view import View
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sweeps.report.figures import (
+from sweeps.report.plots.figures import (
     COLOURS,
     GREY,
     INK,
@@ -13,9 +13,9 @@ from sweeps.report.figures import (
     text_width,
     wrapped,
 )
-from sweeps.report.marks import axis_label, bar_lengths
-from sweeps.report.ranking import leading_cells
-from sweeps.report.replicates import changes, replicate_names
+from sweeps.report.plots.marks import axis_label, bar_lengths
+from sweeps.report.tables.by_replicate import changes, replicate_names
+from sweeps.report.tables.ranking import leading_cells
 from sweeps.report.view import View
 
 _MOST_ROWS = 12

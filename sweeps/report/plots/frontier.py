@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from sweeps.report.figures import (
+from sweeps.report.plots.figures import (
     COLOURS,
     GREY,
     LINE,
@@ -18,7 +18,7 @@ from sweeps.report.figures import (
     text_width,
     wrapped,
 )
-from sweeps.report.marks import axis_label
+from sweeps.report.plots.marks import axis_label
 from sweeps.report.selection import MOST_NAMED, frontier_cells, named_frontier
 from sweeps.report.view import View
 from sweeps.scorers import is_users

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from sweeps.metrics import LENGTH
-from sweeps.report.confirmation import confirmation_caption
-from sweeps.report.ranking import axis_value, leading_cells
-from sweeps.report.scope import describe_scope
-from sweeps.report.tables import (
+from sweeps.report.tables.ranking import axis_value, leading_cells
+from sweeps.report.tables.score_columns import (
     Column,
     Table,
     baseline_columns,
@@ -16,6 +14,8 @@ from sweeps.report.tables import (
     name_columns,
     score_columns,
 )
+from sweeps.report.text.confirmation import confirmation_caption
+from sweeps.report.text.scope import describe_scope
 from sweeps.report.view import View
 from sweeps.spelling import counted
 from sweeps.summary import Comparison

@@ -3,9 +3,9 @@
 import numpy as np
 
 from sweeps.folder import file_stem
-from sweeps.report.figures import COLOURS, GREY, MARKERS, Drawing, new_figure, text_width
-from sweeps.report.groups import group_name
-from sweeps.report.marks import axis_label, bar_lengths
+from sweeps.report.plots.figures import COLOURS, GREY, MARKERS, Drawing, new_figure, text_width
+from sweeps.report.plots.marks import axis_label, bar_lengths
+from sweeps.report.text.by_group import group_name
 from sweeps.report.view import View
 from sweeps.spelling import printable
 from sweeps.summary import GroupScore

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from decoding import CtcSettings, Settings
 from decoding.presets import RULE_KEYS
 from sweeps.metrics import ERROR_RATES
-from sweeps.report.partial import describe_race
-from sweeps.report.replicates import describe_replicates
+from sweeps.report.tables.by_replicate import describe_replicates
+from sweeps.report.text.partial import describe_race
 from sweeps.report.view import View
 from sweeps.spelling import counted, described_ngrams, spelled
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.metrics import LENGTH
-from sweeps.report.labels import numbered
-from sweeps.report.quotations import Quotations
-from sweeps.report.ranking import leading_cells
+from sweeps.report.cell_names import numbered
+from sweeps.report.page.quotations import Quotations
 from sweeps.report.selection import named_frontier, requested_cells
-from sweeps.report.tables import difference_columns, row_name
+from sweeps.report.tables.ranking import leading_cells
+from sweeps.report.tables.score_columns import difference_columns, row_name
 from sweeps.report.view import View
 from sweeps.spelling import printable
 from sweeps.summary import CellSummary, Comparison
@@ -24,7 +24,7 @@ _MOST_METRICS = 5  # and length
 _LONGEST_NAME = 400
 
 
-def pair_data(
+def page_data(
     view: View, sweep: ScoredSweep | None, cells: Sequence[CellSummary], folder: Path
 ) -> dict[str, Any]:
     """Cells are known by their position in the grid, and a pair as "first-second"."""

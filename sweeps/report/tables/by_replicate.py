@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sweeps.report.ranking import TextColumn, aligned
-from sweeps.report.tables import Column, Table, name_columns, number_column
+from sweeps.report.tables.ranking import TextColumn, aligned
+from sweeps.report.tables.score_columns import Column, Table, name_columns, number_column
 from sweeps.report.view import View
 from sweeps.seed_rows import SEED
 from sweeps.spelling import counted, elided, printable, shortened

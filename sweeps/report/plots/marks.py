@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
 from sweeps.metrics import LENGTH
-from sweeps.report.figures import (
+from sweeps.report.plots.figures import (
     GREY,
     MARKERS,
 )

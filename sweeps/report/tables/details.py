@@ -7,10 +7,9 @@ from sweeps.folder import file_stem
 from sweeps.metrics import ERROR_RATES
 from sweeps.metrics.error_rates import KINDS
 from sweeps.report.alpha import judge_placement, judge_strength
-from sweeps.report.partial import dropped_table
-from sweeps.report.replicates import replicate_table
 from sweeps.report.selection import shown_cells
-from sweeps.report.tables import (
+from sweeps.report.tables.by_replicate import replicate_table
+from sweeps.report.tables.score_columns import (
     Column,
     Table,
     column_of,
@@ -19,6 +18,7 @@ from sweeps.report.tables import (
     number_column,
     score_columns,
 )
+from sweeps.report.text.partial import dropped_table
 from sweeps.report.view import MISSING, View
 from sweeps.spelling import elided, spelled
 from sweeps.summary import (

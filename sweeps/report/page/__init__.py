@@ -12,14 +12,15 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from sweeps.analysis.scored import ScoredSweep
-from sweeps.report import advice, scope
+from sweeps.report import advice
 from sweeps.report.alpha import answer_alpha
-from sweeps.report.details import formatted_tables
-from sweeps.report.figures import Plot
-from sweeps.report.pairs import pair_data
-from sweeps.report.quotations import as_json
+from sweeps.report.page.pair_data import page_data
+from sweeps.report.page.quotations import as_json
+from sweeps.report.plots.figures import Plot
 from sweeps.report.selection import shown_cells
-from sweeps.report.tables import describe_names, score_table
+from sweeps.report.tables.details import formatted_tables
+from sweeps.report.tables.score_columns import describe_names, score_table
+from sweeps.report.text import scope
 from sweeps.report.view import View
 from sweeps.spelling import counted, elided, printable
 
@@ -53,7 +54,7 @@ def render_page(view: View, sweep: ScoredSweep | None, plots: list[Plot], folder
         tables=formatted_tables(view, _MOST_DETAILS),
         most_details=_MOST_DETAILS,
         measured_on=_measured_on(view),
-        data=Markup(as_json(pair_data(view, sweep, cells, folder))),
+        data=Markup(as_json(page_data(view, sweep, cells, folder))),
         style=Markup(asset("page.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

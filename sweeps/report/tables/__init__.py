@@ -1,0 +1,1 @@
+"""Tables: their columns, and their forms for the terminal, a spreadsheet and a paper."""
