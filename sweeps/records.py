@@ -1,5 +1,6 @@
 """What decoding hands to analysis."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NotRequired, TypedDict
 
@@ -86,10 +87,10 @@ class SweepOutputs:
 
 @dataclass(frozen=True)
 class Replicate:
-    """One model on one test set, in a study that averages over several."""
+    """One model on one test set."""
 
     name: str  # what sets it apart from the others: "model=seed1 data=val.tsv"
-    folder: str  # inside the study's
+    folder: str  # inside the study's. The only one of a plain sweep has "", the study's own
     model: str  # equal where replicates share their models
     data: str  # likewise for the test set
     outputs: SweepOutputs
@@ -97,19 +98,28 @@ class Replicate:
 
 @dataclass(frozen=True)
 class Study:
-    """Replicates with the same cells in the same order, for which the first one stands."""
+    """Replicates with the same cells in the same order, for which the first one stands.
+
+    A plain sweep is a study of one.
+    """
 
     replicates: list[Replicate]
+
+    @classmethod
+    def of(cls, outputs: SweepOutputs) -> "Study":
+        return cls([Replicate("", "", "", "", outputs)])
+
+    def mapped(self, change: Callable[[SweepOutputs], SweepOutputs]) -> "Study":
+        return Study([replace(each, outputs=change(each.outputs)) for each in self.replicates])
 
     def aligned(self) -> "Study":
         """With every replicate's cells in the first one's order."""
         place = {cell.name: number for number, cell in enumerate(self.cells)}
+        return self.mapped(lambda s: replace(s, cells=sorted(s.cells, key=lambda c: place[c.name])))
 
-        def in_order(each: Replicate) -> Replicate:
-            cells = sorted(each.outputs.cells, key=lambda cell: place[cell.name])
-            return replace(each, outputs=replace(each.outputs, cells=cells))
-
-        return Study(list(map(in_order, self.replicates)))
+    @property
+    def sweeps(self) -> list[SweepOutputs]:
+        return [each.outputs for each in self.replicates]
 
     @property
     def cells(self) -> list[CellOutputs]:

@@ -316,10 +316,16 @@ class Summary(Struct, kw_only=True):
         return next(iter(self.metrics))
 
     @property
+    def members(self) -> list[ReplicateSummary]:
+        """Where its texts lie: its replicates, or itself as a study of one."""
+        alone = ReplicateSummary("", "", "", "", "", {}, len(self.lines), [], None, self.unfinished)
+        return self.replicates or [alone]
+
+    @property
     def test_sentences(self) -> int:
         """Those that replicates share count once. `lines` numbers all their outputs."""
-        sizes = sorted((each.sentences, each.data) for each in self.replicates)
-        return sum({data: size for size, data in sizes}.values()) or len(self.lines)
+        sizes = sorted((each.sentences, each.data) for each in self.members)
+        return sum({data: size for size, data in sizes}.values())
 
     def against_baseline(self) -> dict[str, dict[str, Comparison]]:
         """[cell name][metric]. The baseline itself has none."""

@@ -7,7 +7,6 @@ from scipy.special import stdtrit
 
 from sweeps.analysis.paired import student
 from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.study import ScoredStudy
 from sweeps.summary import Detection, Power
 
 POWER = 0.8
@@ -17,7 +16,7 @@ def power(sweep: ScoredSweep) -> Power | None:
     """What a comparison with this sweep's median standard error would find 80% of the time."""
     pairs = [pair for pair in sweep.planned if not sweep.same_search(*pair)]
     # More sentences would not narrow the spread between replicates.
-    if not pairs or sweep.design.units == 1 or isinstance(sweep, ScoredStudy):
+    if not pairs or sweep.design.units == 1 or sweep.members:
         return None
     se, allowance = map(median, zip(*map(sweep.family.errors, pairs), strict=True))
     detect, tests = sweep.options.detect or sweep.main.metric.margin, max(sweep.family.tests, 1)

@@ -21,7 +21,11 @@ def over_seeds(outputs: SweepOutputs | Study) -> SweepOutputs | Study:
         for each, seeds in zip(whole, split, strict=True)
         for seed, own in seeds.items()
     ]
-    return Study(replicates) if len(replicates) > 1 else replicates[0].outputs
+    return (
+        Study(replicates)
+        if len(replicates) > 1 or whole[0].outputs is not outputs
+        else replicates[0].outputs
+    )
 
 
 def _at_seed(whole: Replicate, seed: int) -> Replicate:

@@ -15,7 +15,7 @@ from sweeps.metrics import Metric, load_metrics, tokenizer_for, with_usual_metri
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
-from sweeps.records import SweepOutputs
+from sweeps.records import Replicate, SweepOutputs
 from sweeps.scorers import Judged, NotScored, is_users, runs_code
 from sweeps.summary import IDENTICAL, UNDECIDED, Comparison, Estimate
 
@@ -30,6 +30,9 @@ class ScoredSweep:
     """Cells are known by their position in the grid."""
 
     family_kind: type[Family] = Family
+    # The replicates that it is the mean of, and the settings in which they differ.
+    members: Sequence[tuple[Replicate, "ScoredSweep"]] = ()
+    differing: Sequence[str] = ()
 
     def __init__(
         self, outputs: SweepOutputs, options: AnalysisOptions, only_deciding: bool = False
@@ -56,6 +59,11 @@ class ScoredSweep:
         self.main = next(iter(self.scores.values()))  # the deciding metric, unless that failed
         self.merit = self.main.whole * self.main.metric.direction  # [cell]: higher is better
         self.best = int(self.merit.argmax())
+
+    @property
+    def sweeps(self) -> list["ScoredSweep"]:
+        """One for each replicate of its study. A plain sweep is its own."""
+        return [own for _, own in self.members] or [self]
 
     @property
     def margin(self) -> float | None:

@@ -33,7 +33,7 @@ class ScoredStudy(ScoredSweep):
     family: ReplicateFamily
 
     def __init__(self, study: Study, options: AnalysisOptions, only_deciding: bool = False) -> None:
-        sweeps = _scored_together([r.outputs for r in study.replicates], options, only_deciding)
+        sweeps = _scored_together(study.sweeps, options, only_deciding)
         self.members = list(zip(study.replicates, sweeps, strict=True))
         self.differing = _differing_keys([sweep.outputs for sweep in sweeps])
         sizes = [len(sweep.outputs.lines) for sweep in sweeps]
@@ -103,9 +103,10 @@ class _Member(ScoredSweep):
 def score(
     outputs: SweepOutputs | Study, options: AnalysisOptions, only_deciding: bool = False
 ) -> ScoredSweep:
-    if isinstance(outputs, Study):
-        return ScoredStudy(outputs, options, only_deciding)
-    return ScoredSweep(outputs, options, only_deciding)
+    study = outputs if isinstance(outputs, Study) else Study.of(outputs)
+    if len(study.replicates) > 1:
+        return ScoredStudy(study, options, only_deciding)
+    return ScoredSweep(study.sweeps[0], options, only_deciding)
 
 
 def _scored_together(
