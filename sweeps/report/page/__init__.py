@@ -30,15 +30,9 @@ _LONGEST_TEXT = 2_000  # characters
 
 
 def render_page(view: View, sweep: ScoredSweep | None, plots: list[Plot], folder: Path) -> str:
-    def asset(name: str) -> str:
-        return (Path(__file__).parent / name).read_text("utf-8")
-
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=_readable
-    )
-    environment.filters.update(counted=counted, breakable=_breakable)
-    cells, script = shown_cells(view, _MOST_SCORES), asset("changes.js") + asset("page.js")
-    return environment.from_string(asset("page.html")).render(
+    cells, script = shown_cells(view, _MOST_SCORES), _asset("changes.js") + _asset("page.js")
+    return render(
+        "page.html",
         view=view,
         answer=advice.answer(view),
         remarks=advice.remarks(view),
@@ -55,10 +49,22 @@ def render_page(view: View, sweep: ScoredSweep | None, plots: list[Plot], folder
         most_details=_MOST_DETAILS,
         measured_on=_measured_on(view),
         data=Markup(as_json(page_data(view, sweep, cells, folder))),
-        style=Markup(asset("page.css")),
+        style=Markup(_asset("page.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def render(template: str, **values: Any) -> str:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, finalize=_readable
+    )
+    environment.filters.update(counted=counted, breakable=_breakable)
+    return environment.from_string(_asset(template)).render(values)
+
+
+def _asset(name: str) -> str:
+    return (Path(__file__).parent / name).read_text("utf-8")
 
 
 def _readable(value: Any) -> Any:

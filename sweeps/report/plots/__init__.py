@@ -22,10 +22,10 @@ from sweeps.report.view import View
 
 def write_plots(view: View, folder: Path) -> list[Plot]:
     with plot_style():
-        return [save(drawing, folder) for drawing in _drawings(view)]
+        return [save(drawing, folder) for drawing in drawings(view)]
 
 
-def _drawings(view: View) -> Iterator[Drawing]:
+def drawings(view: View) -> Iterator[Drawing]:
     """The most telling first."""
     if len(view.cells) < 2:
         return

@@ -74,12 +74,16 @@ def plot_style() -> Iterator[None]:
         yield
 
 
+def as_file(drawing: Drawing, kind: str) -> bytes:
+    file = io.BytesIO()
+    drawing.figure.savefig(file, format=kind, metadata=_UNDATED[kind])
+    return file.getvalue()
+
+
 def save(drawing: Drawing, folder: Path) -> Plot:
-    for kind, metadata in _UNDATED.items():
-        file = io.BytesIO()
-        drawing.figure.savefig(file, format=kind, metadata=metadata)
-        write_file(folder / f"{drawing.name}.{kind}", file.getvalue())
-    svg = file.getvalue().decode()
+    for kind in ("pdf", "svg"):
+        write_file(folder / f"{drawing.name}.{kind}", content := as_file(drawing, kind))
+    svg = content.decode()
 
     def themed(tag: re.Match[str]) -> str:
         return re.sub("|".join(_THEMED), lambda colour: f"var(--{_THEMED[colour[0]]})", tag[0])

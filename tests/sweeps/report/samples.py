@@ -5,11 +5,19 @@ import wave
 from dataclasses import replace
 
 from decoding.clips import Clip
+from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.summary import summarize
+from sweeps.options import AnalysisOptions
 from sweeps.records import CellOutputs
+from sweeps.report.view import View
 from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
 
 REFERENCES = sentences(100)
 HOSTILE = ["</script><b>1</b>", "=1+1", "[red]", "${x} $\\y$", "50% & _ --", "a|b\x1b[2J"]
+
+
+def view_of(outputs, **options):
+    return View(summarize(ScoredSweep(outputs, AnalysisOptions(**options))))
 
 
 def widths_sweep():
