@@ -40,8 +40,12 @@ class GridSweeper(Sweeper):
         assert self.hydra_context is not None and self.config is not None
         plan = make_plan(self.config, self.hydra_context.config_loader, arguments)
 
+        from sweeps.result import Interrupted
         from sweeps.run import run_sweep
         from sweeps.run.launching import chosen_launcher
 
         launcher = chosen_launcher(self.config, self.hydra_context, self.task_function, plan)
-        run_sweep(plan, launcher)
+        try:
+            run_sweep(plan, launcher)
+        except Interrupted:  # the answer stays the last thing printed
+            raise SystemExit(130) from None

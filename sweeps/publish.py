@@ -1,7 +1,6 @@
 """The chain after decoding: score, compare, report and log, the most precious files first."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
@@ -10,12 +9,12 @@ from sweeps import tracking
 from sweeps.analysis.costs import cost_caveat
 from sweeps.analysis.grid import find_cell
 from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.study import ScoredStudy, as_replicate, score
+from sweeps.analysis.study import as_replicate, score
 from sweeps.analysis.summary import summarize
 from sweeps.deploy import caveat, write_deployment
 from sweeps.folder import REPORT, hypotheses_files, write_file, write_summary, write_texts
 from sweeps.options import AnalysisOptions
-from sweeps.records import Study, SweepOutputs
+from sweeps.records import Study
 from sweeps.report.files import write_files
 from sweeps.report.terminal import answer_lines, deployment_lines, meanwhile, result_lines, show
 from sweeps.report.view import View
@@ -37,6 +36,7 @@ class Publisher:
     def __init__(self) -> None:
         self._answers: list[str] = []
         self._first_line: list[str] = []  # of the first answer
+        self._replicates: dict[Path, Summary] = {}
         self._runs: dict[Path, int] = {}
         self._failures: dict[str, str] = {}
 
@@ -48,63 +48,36 @@ class Publisher:
         if self._failures and kind is None:
             raise InputError("\n".join(self._failures.values()))
 
-    def analyse(
-        self,
-        outputs: SweepOutputs | Study,
-        options: AnalysisOptions,
-        folder: Path | None,
-        title: str = "",
-        confirm: Callable[[Summary], Summary] | None = None,
-        time: Callable[[ScoredSweep], None] | None = None,
-    ) -> Summary:
-        """`confirm` adds a confirmation, once the choice is made and saved."""
-        sweep, summary, below = self.save(outputs, options, folder, time)
-        if confirm:
-            if folder:
-                write_summary(summary, folder)
-            summary = confirm(summary)
-        self.present(summary, folder, options.report, title, sweep)
-        is_over_seeds = isinstance(sweep, ScoredStudy) and SEED in sweep.differing
-        for own_folder, (own, own_summary) in below.items():
-            view = View(own_summary)
-            use = view.cell(summary.recommendation.use) if summary.recommendation else None
-            with meanwhile(self._answers):
-                write_deployment(own_summary, use, own_folder)
-                if not is_over_seeds:  # of which there may be very many
-                    write_files(view, own, own_folder, options.report)
-        return summary
-
-    def save(
-        self,
-        outputs: SweepOutputs | Study,
-        options: AnalysisOptions,
-        folder: Path | None,
-        time: Callable[[ScoredSweep], None] | None = None,
-    ) -> tuple[ScoredSweep, Summary, dict[Path, tuple[ScoredSweep, Summary]]]:
-        """Write the texts and any replicates' summaries, which are also returned, by folder.
-
-        `time` adds times to the cells, once their scores show which of them need one.
-        """
-        if folder and isinstance(outputs, Study):
-            for replicate in outputs.replicates:
+    def score(self, study: Study, options: AnalysisOptions, folder: Path | None) -> ScoredSweep:
+        """The texts are saved first, since a metric may take long or fail."""
+        if folder:
+            for replicate in study.replicates:
                 write_texts(replicate.outputs, folder / replicate.folder)
-        elif folder and isinstance(outputs, SweepOutputs):
-            write_texts(outputs, folder)
-        sweep = score(outputs, options)
+        sweep = score(study, options)
         self._failures |= sweep.failures
-        if time:
-            time(sweep)
+        return sweep
+
+    def compare(self, sweep: ScoredSweep, folder: Path | None) -> Summary:
+        """Saves the scores, and the summary of each replicate."""
         for note in filter(None, [*sweep.unscored.values(), cost_caveat(sweep)]):
             print(printable(note), file=sys.stderr)
-        summary, below = summarize(sweep), {}
+        summary = summarize(sweep)
         if folder:
             _write_scores(sweep, summary, folder)
-            for replicate, own in sweep.members if isinstance(sweep, ScoredStudy) else ():
+            for replicate, own in sweep.members:
                 own_summary = as_replicate(summarize(own), replicate.name, summary)
                 _write_scores(own, own_summary, folder / replicate.folder)
                 write_summary(own_summary, folder / replicate.folder)
-                below[folder / replicate.folder] = own, own_summary
-        return sweep, summary, below
+                self._replicates[folder / replicate.folder] = own_summary
+        return summary
+
+    def analyse(self, study, options, folder, title="", confirm=None):  # type: ignore
+        study = study if isinstance(study, Study) else Study.of(study)
+        sweep = self.score(study, options, folder)
+        summary = self.compare(sweep, folder)
+        summary = confirm(summary) if confirm else summary
+        self.present(summary, folder, options.report, title, sweep)
+        return summary
 
     def present(
         self,
@@ -134,6 +107,20 @@ class Publisher:
         # With the answer, so that MLflow's long links come before them both.
         files = [where, *deployment_lines(view, script)]
         self._answers[start:] = [*(heading or [""]), *files, "", *answer]
+        if folder and sweep:
+            with meanwhile(self._answers):
+                self._write_replicates(sweep, summary, folder, report)
+
+    def _write_replicates(
+        self, sweep: ScoredSweep, summary: Summary, folder: Path, report: bool
+    ) -> None:
+        """Each one's script is for the cell that the whole study recommends."""
+        for replicate, own in sweep.members:
+            view = View(self._replicates.pop(folder / replicate.folder))
+            use = view.cell(summary.recommendation.use) if summary.recommendation else None
+            write_deployment(view.summary, use, folder / replicate.folder)
+            if SEED not in sweep.differing:  # of which there may be very many
+                write_files(view, own, folder / replicate.folder, report)
 
     def deploy(self, summary: Summary, wanted: str, folder: Path) -> None:
         """A script for any cell, in a subfolder: `deploy/run.py` stays the recommended cell's."""

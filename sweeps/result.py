@@ -28,7 +28,7 @@ class Result(Mapping[str, "DataFrame"]):
 
     @property
     def use(self) -> dict[str, Any] | None:
-        """The recommended settings, as keywords of `sweep`. Several test sets must agree on them."""
+        """The recommended settings, as keywords of `sweep`. None unless all test sets agree."""
         views = self._views.values()
         found = [overrides(view.summary, view.use) if view.use else None for view in views]
         return found[0] if found and all(each == found[0] for each in found) else None
@@ -73,3 +73,11 @@ class Result(Mapping[str, "DataFrame"]):
             for name, records in flat_records(view).items():
                 rows.setdefault(name, []).extend({"test_set": test_set} | row for row in records)
         return {name: DataFrame(records) for name, records in rows.items()}
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, passed on so that a loop of sweeps stops too. `result` is of what was finished."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(f"What was finished is analysed in {result.folder}.")
+        self.result = result

@@ -1,154 +1,110 @@
 """Tune, then confirm: the chosen cell and the baseline on a test set that chose nothing."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from msgspec import structs
 
 from decoding import InputError
+from sweeps.analysis.scored import ScoredSweep
 from sweeps.corpus import Corpus
-from sweeps.folder import CONFIRM, write_summary
-from sweeps.options import AnalysisOptions
+from sweeps.folder import CONFIRM
 from sweeps.plan import Cell
 from sweeps.plan.keys import DataKeys
 from sweeps.plan.replicates import names_data
-from sweeps.publish import Publisher
 from sweeps.run.groups import Group
-from sweeps.run.pace import Pace
 from sweeps.run.parts import LoadedPart, load_part
 from sweeps.run.store import key_of
 from sweeps.spelling import counted, printable, spelled
 from sweeps.summary import Confirmation, Summary
 
 
-class Confirming:
-    """Reads every second test set at once, so that a fault in one costs no decoding."""
+class SecondSweep:
+    """Its test sets are read before the first sweep decodes, so that a fault costs no work."""
 
-    def __init__(
-        self, groups: Sequence[Group], decode: Callable[[Sequence[LoadedPart]], None], pace: Pace
-    ) -> None:
-        self._decode, self._pace = decode, pace
-        self._second = {group.title: _second_group(group) for group in groups}
-        self._shared = {g.title: _count_shared(g, self._second[g.title]) for g in groups}
+    def __init__(self, tuned: Group) -> None:
+        self._parts = _second_parts(tuned)
+        distinct = {(p.planned.data.data, p.corpus.langs): p.corpus for p in self._parts}
+        self._corpora = list(distinct.values())
+        self.name = ", ".join(dict.fromkeys(corpus.name for corpus in self._corpora))
+        seen = {each for part in tuned.parts for each in _inputs(part.corpus) if each}
+        self._shared = sum(each in seen for corpus in self._corpora for each in _inputs(corpus))
 
-    @property
-    def parts(self) -> list[LoadedPart]:
+    @staticmethod
+    def follows(group: Group) -> bool:
+        return any(part.planned.data.confirm for part in group.parts)
+
+    def __str__(self) -> str:
+        origins = "; ".join(corpus.origin or corpus.name for corpus in self._corpora)
+        size = counted(sum(len(corpus.references[0]) for corpus in self._corpora), "sentence")
+        shared = self._shared or "none"
+        return printable(f"Confirm:   {origins}; {size}, {shared} of them also tuned on")
+
+    def key(self) -> list[str]:
+        """What identifies its test sets."""
+        return [key_of(corpus.inputs, corpus.references, corpus.docs) for corpus in self._corpora]
+
+    def to_check(self) -> list[LoadedPart]:
         """With one cell for each model and prompt, so that all of them can check the sentences."""
-        parts = (part for group in self._second.values() for part in group.parts)
-        return [_with_cells(p, list({c.model: c for c in p.planned.cells}.values())) for p in parts]
+        return self._with_cells(lambda cells: {cell.model: cell for cell in cells}.values())
 
-    def preview(self) -> Iterator[str]:
-        for title, second in self._second.items():
-            if corpora := _distinct_sets(second):
-                origins = "; ".join(corpus.origin or corpus.name for corpus in corpora)
-                size = counted(sum(len(corpus.references[0]) for corpus in corpora), "sentence")
-                shared = self._shared[title] or "none"
-                yield printable(f"Confirm:   {origins}; {size}, {shared} of them also tuned on")
+    def of_rows(self, rows: Sequence[str]) -> Group:
+        wanted = dict.fromkeys(rows)
+        parts = self._with_cells(lambda cells: (c for r in wanted for c in cells if c.row == r))
+        return Group("", CONFIRM, parts)
 
-    def key(self, group: Group) -> list[str]:
-        """What identifies its second test sets, if it has any."""
-        corpora = _distinct_sets(self._second[group.title])
-        return [key_of(corpus.inputs, corpus.references, corpus.docs) for corpus in corpora]
-
-    def confirm(self, group: Group, publisher: Publisher, folder: Path, tuned: Summary) -> Summary:
-        second = self._second[group.title]
-        name = ", ".join(dict.fromkeys(part.corpus.name for part in second.parts))
-        waiting = f"It is not yet confirmed on {name}: repeat the sweep to go on."
-        if not tuned.complete:  # a choice that may change must not spend the test set
-            return structs.replace(tuned, no_confirmation=waiting)
-        if not tuned.recommendation:
-            return structs.replace(tuned, no_confirmation="There was no choice to confirm.")
-
-        wanted = dict.fromkeys([tuned.baseline, tuned.recommendation.use])
-        parts = []
-        for part in second.parts:
-            cells = [cell for row in wanted for cell in part.planned.cells if cell.row == row]
-            parts.append(_with_cells(part, cells))
-        if not self._finish(parts, name):
-            return structs.replace(tuned, complete=False, no_confirmation=waiting)
-
-        outputs = [part.outputs() for part in parts]
-        for each in outputs:
-            each.provenance["confirms"] = tuned.data.name
-        options = _for_two_cells(tuned.options)
-        sweep, summary, _ = publisher.save(second.joined(outputs), options, folder / CONFIRM)
-        write_summary(summary, folder / CONFIRM)
+    def confirmed(self, tuned: Summary, second: ScoredSweep, summary: Summary) -> Summary:
+        """`second` and its `summary` are of the baseline and then the chosen cell."""
         if summary.main != tuned.main:
-            return structs.replace(tuned, no_confirmation=f"The metric failed on {name}.")
-        (comparison,) = sweep.compare([(0, len(wanted) - 1)])
+            return structs.replace(tuned, no_confirmation=f"The metric failed on {self.name}.")
+        (comparison,) = second.compare([(0, len(second.cells) - 1)])
         confirmation = Confirmation(
             **structs.asdict(comparison),
-            data=name,
+            data=self.name,
             sentences=summary.test_sentences,
-            shared=self._shared[group.title],
-            score=float(sweep.main.whole[-1]),
-            baseline_score=float(sweep.main.whole[0]),
+            shared=self._shared,
+            score=float(second.main.whole[-1]),
+            baseline_score=float(second.main.whole[0]),
             signature=tuned.metrics[tuned.main].signature,
         )
         return structs.replace(tuned, confirmation=confirmation)
 
-    def _finish(self, parts: Sequence[LoadedPart], name: str) -> bool:
-        """False if time runs out or the user interrupts: part of a test set is not its figure."""
-        if self._pace.was_interrupted:
-            return False
-        print(printable(f"Confirming the choice on {name}."), flush=True)
-        try:
-            self._decode(parts)
-        except KeyboardInterrupt:
-            self._pace.was_interrupted = True
-            return False
-        return all(part.finished() == len(part.lines) for part in parts)
+    def _with_cells(self, choose: Callable[[list[Cell]], Iterable[Cell]]) -> list[LoadedPart]:
+        plans = (replace(p.planned, cells=list(choose(p.planned.cells))) for p in self._parts)
+        pairs = zip(self._parts, plans, strict=True)
+        return [replace(part, planned=planned, workload_of={}) for part, planned in pairs]
 
 
-def _second_group(group: Group) -> Group:
+def _second_parts(group: Group) -> list[LoadedPart]:
     """Replicates that differ only in the test set that they were tuned on confirm as one."""
-    found: dict[str, tuple[dict[str, object], LoadedPart]] = {}
+    found: dict[str, LoadedPart] = {}
     pairs = {part.corpus.langs for part in group.parts}
     for place, part in zip(group.places, group.parts, strict=True):
-        if confirm := part.planned.data.confirm:
-            own = {k: v for k, v in place.items() if not names_data(k) and k != "confirm"}
-            own |= {"data": confirm} | ({"langs": part.corpus.langs} if len(pairs) > 1 else {})
-            if spelled(own) not in found:
-                found[spelled(own)] = own, _load_second(part, confirm)
-        elif any(other.planned.data.confirm for other in group.parts):
+        if not (confirm := part.planned.data.confirm):
             raise InputError("Give confirm for every replicate, or for none.")
-    places, parts = [place for place, _ in found.values()], [part for _, part in found.values()]
-    return Group(group.title, CONFIRM, parts, places)
+        own = {k: v for k, v in place.items() if not names_data(k) and k != "confirm"}
+        own |= {"data": confirm} | ({"langs": part.corpus.langs} if len(pairs) > 1 else {})
+        if spelled(own) not in found:
+            found[spelled(own)] = _load_second(part, confirm, own)
+    return list(found.values())
 
 
-def _load_second(part: LoadedPart, confirm: str) -> LoadedPart:
+def _load_second(part: LoadedPart, confirm: str, place: dict[str, Any]) -> LoadedPart:
     """All of it, read as the first was. The chosen cell must meet the same task there."""
     planned, langs = part.planned, part.corpus.langs
     keys = DataKeys(confirm, columns=planned.data.columns, seeds=planned.data.seeds)
-    options = _for_two_cells(planned.analysis)
+    options = replace(planned.analysis, baseline=None, compare=(), breakdown=(), cost="work")
+    planned = replace(planned, data=keys, langs=langs, analysis=options, replicate=place)
     try:
-        second = load_part(replace(planned, data=keys, langs=langs, analysis=options))
+        second = load_part(planned)
     except InputError as error:
         raise InputError(f"confirm={confirm}: {error}") from error
     if second.corpus.is_speech != part.corpus.is_speech:
         raise InputError(f"Only one of {part.corpus.name} and confirm={confirm} is speech.")
     second.corpus = replace(second.corpus, scorers=part.corpus.scorers)
     return second
-
-
-def _for_two_cells(options: AnalysisOptions) -> AnalysisOptions:
-    return replace(options, baseline=None, compare=(), breakdown=(), cost="work")
-
-
-def _with_cells(part: LoadedPart, cells: list[Cell]) -> LoadedPart:
-    return replace(part, planned=replace(part.planned, cells=cells), workload_of={})
-
-
-def _distinct_sets(group: Group) -> list[Corpus]:
-    return list({(p.planned.data.data, p.corpus.langs): p.corpus for p in group.parts}.values())
-
-
-def _count_shared(tuned: Group, second: Group) -> int:
-    if not second.parts:
-        return 0
-    seen = {each for part in tuned.parts for each in _inputs(part.corpus) if each}
-    return sum(each in seen for corpus in _distinct_sets(second) for each in _inputs(corpus))
 
 
 def _inputs(corpus: Corpus) -> list[str]:

@@ -11,59 +11,66 @@ from sweeps.analysis.grid import find_cell
 from sweeps.analysis.sampling_seeds import over_seeds, seed_folder
 from sweeps.analysis.study import check_replicates
 from sweeps.folder import subfolders
+from sweeps.options import AnalysisOptions
 from sweeps.plan.replicates import names_data
-from sweeps.records import Replicate, Study, SweepOutputs
+from sweeps.records import Replicate, Study
 from sweeps.run.parts import LoadedPart
 from sweeps.seed_rows import SEED
 from sweeps.spelling import label, spelled
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
     title: str  # what sets it apart from the other groups
     folder: str  # inside the sweep's
     parts: list[LoadedPart]
-    places: list[dict[str, Any]]  # [part]: what sets it apart from the other replicates
 
     @property
-    def is_study(self) -> bool:
-        return len(self.parts) > 1
+    def options(self) -> AnalysisOptions:
+        return self.parts[0].planned.analysis
 
     @property
-    def subfolders(self) -> list[str]:
-        return subfolders(self.places) if self.is_study else [""]
+    def places(self) -> list[dict[str, Any]]:
+        """[part]: what sets it apart from the other replicates."""
+        return [part.planned.replicate if self.parts[1:] else {} for part in self.parts]
 
     @property
     def folders(self) -> list[Path]:
-        own = zip(self.subfolders, self.parts, strict=True)
-        seeds = [seed_folder(name, seed) for name, part in own for seed in part.planned.seeds]
-        return [Path(self.folder, name) for name in ("", *self.subfolders, *seeds)]
+        return [Path(self.folder, name) for name in ("", *self.by_folder())]
 
-    def joined(self, outputs: Sequence[SweepOutputs]) -> SweepOutputs | Study:
-        """Its parts' outputs, as analysis takes them."""
-        whole = self._study(outputs) if self.is_study else outputs[0]
-        return over_seeds(whole) if self.parts[0].planned.seeds else whole
-
-    def members(self, joined: SweepOutputs | Study) -> list[tuple[LoadedPart, SweepOutputs, str]]:
-        """Each folder of outputs, with the part, or the one seed of a part, that they come from."""
-        if isinstance(joined, SweepOutputs):
-            return [(self.parts[0], joined, "")]
-        parts = dict(zip(self.subfolders, self.parts, strict=True))
+    def by_folder(self) -> dict[str, LoadedPart]:
+        """Each part, and each of its sampling seeds as a part, by its folder inside the group's."""
+        parts = dict(zip(subfolders(self.places), self.parts, strict=True))
         for folder, part in list(parts.items()):
             for seed, cells in part.planned.seeds.items():
-                planned = replace(
-                    part.planned, cells=cells, swept=part.planned.swept | {SEED: seed}
-                )
+                swept = part.planned.swept | {SEED: seed}
+                planned = replace(part.planned, cells=cells, swept=swept)
                 parts[seed_folder(folder, seed)] = replace(part, planned=planned)
-        return [(parts[each.folder], each.outputs, each.folder) for each in joined.replicates]
+        return parts
 
-    def _study(self, outputs: Sequence[SweepOutputs]) -> Study:
-        replicates = []
-        for place, folder, own in zip(self.places, self.subfolders, outputs, strict=True):
+    def outputs(self) -> Study:
+        """What is decoded, as analysis takes it."""
+        replicates, places = [], self.places
+        for place, folder, part in zip(places, subfolders(places), self.parts, strict=True):
             data = " ".join(spelled(value) for key, value in place.items() if names_data(key))
             name, model = label(place, place), place.get("model", "")
-            replicates.append(Replicate(name, folder, model, data, own))
-        return Study(replicates).aligned()
+            replicates.append(Replicate(name, folder, model, data, part.outputs()))
+        study = Study(replicates).aligned()
+        return over_seeds(study) if self.parts[0].planned.seeds else study
+
+    def check(self) -> None:
+        cells = self.parts[0].planned.cells
+        for name in chain([self.options.baseline or ""], *self.options.compare):
+            if name.startswith("cell "):  # a row's number. The others are checked once models load
+                find_cell(name, [(row, {}) for row in dict.fromkeys(cell.row for cell in cells)])
+        if self.options.average_over:
+            replicates = [
+                (label(place, place), part.corpus, {cell.name for cell in part.planned.cells})
+                for place, part in zip(self.places, self.parts, strict=True)
+            ]
+            check_replicates(self.options.average_over, replicates)
+        if any(part.planned.analysis != self.options for part in self.parts):
+            raise InputError("Replicates must be analysed alike, but their analysis keys differ.")
 
 
 def groups_in(parts: Sequence[LoadedPart]) -> list[Group]:
@@ -73,23 +80,6 @@ def groups_in(parts: Sequence[LoadedPart]) -> list[Group]:
         found.setdefault(label(apart, apart), (apart, []))[1].append(part)
     folders = subfolders([apart for apart, _ in found.values()])
     return [
-        Group(title, folder, own, [part.planned.replicate for part in own])
+        Group(title, folder, own)
         for (title, (_, own)), folder in zip(found.items(), folders, strict=True)
     ]
-
-
-def check_groups(groups: Sequence[Group]) -> None:
-    for group in groups:
-        options, cells = group.parts[0].planned.analysis, group.parts[0].planned.cells
-        for name in chain([options.baseline or ""], *options.compare):
-            if name.startswith("cell "):  # a row's number. The others are checked once models load
-                find_cell(name, [(row, {}) for row in dict.fromkeys(cell.row for cell in cells)])
-        if not (average_over := options.average_over):
-            continue
-        replicates = [
-            (label(place, place), part.corpus, {cell.name for cell in part.planned.cells})
-            for place, part in zip(group.places, group.parts, strict=True)
-        ]
-        check_replicates(average_over, replicates)
-        if len({part.planned.analysis for part in group.parts}) > 1:
-            raise InputError("Replicates must be analysed alike, but their analysis keys differ.")

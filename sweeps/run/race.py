@@ -51,9 +51,9 @@ class Race:
                 )
 
     def _look(self, counts: dict[LoadedPart, int]) -> None:
-        outputs = self._group.joined([part.first(n).outputs() for part, n in counts.items()])
+        so_far = replace(self._group, parts=[part.first(n) for part, n in counts.items()])
         first = self._group.parts[0]
-        sweep = score(outputs, first.planned.analysis, only_deciding=True)
+        sweep = score(so_far.outputs(), so_far.options, only_deciding=True)
         lost = {row.name: row for row in losers(sweep, len(self._looks))}
         for part, count in counts.items():
             part.dropped = part.dropped | {

@@ -1,59 +1,42 @@
-"""Hand a decoded sweep over to analysis and tracking, one folder for each test set."""
+"""Make room for a sweep's results, and write what analysis does not: configs and n-best lists."""
 
 import json
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 from sweeps.folder import hypotheses_files, write_file
 from sweeps.plan import Plan
-from sweeps.publish import Publisher
 from sweeps.records import Study, SweepOutputs
 from sweeps.run import destination
 from sweeps.run.config_file import resolved_config
-from sweeps.run.confirming import Confirming
-from sweeps.run.groups import groups_in
+from sweeps.run.groups import Group, groups_in
 from sweeps.run.parts import LoadedPart
 from sweeps.run.store import key_of
-from sweeps.run.timing import Timing
 
 
-def publish_parts(
-    plan: Plan, parts: Sequence[LoadedPart], root: Path, confirming: Confirming, timing: Timing
-) -> None:
-    groups = groups_in(parts)
-    if groups[0].folder:
+def claim_root(plan: Plan, parts: Sequence[LoadedPart], root: Path) -> None:
+    """Unless it is the folder of the only group."""
+    if groups_in(parts)[0].folder:
         config = resolved_config(plan, parts)
         destination.claim(root, config, key_of(config))
-    with Publisher() as publisher:
-        for group in groups:
-            folder, second_sets = root / group.folder, confirming.key(group)
-            outputs = group.joined([part.outputs() for part in group.parts])
-            members = group.members(outputs)
-            identities = [
-                _claim(plan, part, own, folder / name, second_sets) for part, own, name in members
-            ]
-            if isinstance(outputs, Study):
-                config = resolved_config(plan, group.parts)
-                destination.claim(folder, config, key_of(config, identities))
-            confirm = partial(confirming.confirm, group, publisher, folder) if second_sets else None
-            options = group.parts[0].planned.analysis
-            time = partial(timing.add_times, [part for part, *_ in members])
-            publisher.analyse(outputs, options, folder, group.title, confirm, time)
-        if plan.run.tracking:
-            publisher.log(plan.run.mlflow_experiment, plan.run.log_texts)
 
 
-def _claim(
-    plan: Plan, part: LoadedPart, outputs: SweepOutputs, folder: Path, second_sets: list[str]
-) -> str:
-    """Make room for one part's results. Returns what identifies them."""
-    config = resolved_config(plan, [part])
-    texts = [key_of("\n".join(cell.hypotheses + (cell.raw or []))) for cell in outputs.cells]
-    identity = key_of(config, outputs.provenance["data_hash"], texts, *second_sets)
-    destination.claim(folder, config, identity)
-    _write_n_best(part, outputs, folder)
-    return identity
+def claim_group(
+    plan: Plan, group: Group, study: Study, folder: Path, second_sets: list[str]
+) -> list[LoadedPart]:
+    """Returns the part, or the one seed of a part, that each replicate comes from."""
+    by_folder, identities = group.by_folder(), []
+    parts = [by_folder[each.folder] for each in study.replicates]
+    for part, replicate in zip(parts, study.replicates, strict=True):
+        config, outputs = resolved_config(plan, [part]), replicate.outputs
+        texts = [key_of("\n".join(cell.hypotheses + (cell.raw or []))) for cell in outputs.cells]
+        identities.append(key_of(config, outputs.provenance["data_hash"], texts, *second_sets))
+        destination.claim(folder / replicate.folder, config, identities[-1])
+        _write_n_best(part, outputs, folder / replicate.folder)
+    if len(parts) > 1:
+        config = resolved_config(plan, group.parts)
+        destination.claim(folder, config, key_of(config, identities))
+    return parts
 
 
 def _write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None:

@@ -1,0 +1,105 @@
+"""Gets every cell its outputs: from the store where it can, and otherwise from the models."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from sweeps.plan import Cell
+from sweeps.plan.keys import ModelKeys, RunKeys
+from sweeps.run.decode import Models
+from sweeps.run.estimate import time_needed
+from sweeps.run.launching import Launcher, recover_shards
+from sweeps.run.pace import Pace
+from sweeps.run.parts import LoadedPart
+from sweeps.run.preview import dry_run_report
+from sweeps.run.reading import Reader
+from sweeps.run.rounds import Rounds
+from sweeps.run.store import Store
+from sweeps.run.unchanged import auto_device
+from sweeps.run.workload import Workload
+
+
+class Scheduler:
+    def __init__(self, run: RunKeys, launcher: Launcher | None) -> None:
+        self.run, self._launcher = run, launcher
+        self.models, self.pace = Models(), Pace(run.time_limit)
+        has_store = run.store and (not run.dry_run or Path(run.store).exists())
+        self.store_path = Path(run.store) if run.store and has_store else None
+
+    def prepare(self, parts: Sequence[LoadedPart]) -> None:
+        """Load every model and tokenize for it, so that none can fail after hours of decoding.
+
+        One that has read these sentences before, and has not changed, waits until it is needed.
+        """
+        auto = self._launcher.device() if self._launcher else auto_device()
+        since_ns = time.time_ns() if self.run.store and self.run.reuse else None
+        wanted: dict[ModelKeys, dict[LoadedPart, list[Cell]]] = {}
+        for part in parts:
+            for cell in part.planned.cells:
+                device = auto if cell.model.device == "auto" else cell.model.device
+                keys = replace(cell.model, langs=part.corpus.langs, device=device)
+                wanted.setdefault(keys, {}).setdefault(part, []).append(cell)
+
+        self._prepared: list[tuple[LoadedPart, Workload]] = []
+        for keys in reversed(wanted):  # so that the first to decode is still loaded
+            # With a launcher the workers decode, and this machine may have no GPU.
+            on_cpu = replace(keys, device="cpu", precision=keys.precision.replace("fp16", "fp32"))
+            load = partial(self.models.load, on_cpu if self._launcher else keys)
+            for part, cells in reversed(wanted[keys].items()):
+                reader = Reader(keys, load, part.corpus, part.lines, since_ns)
+                self._prepared.insert(0, (part, part.add_workload(reader, cells)))
+        for part in parts:
+            part.check_named_cells()
+
+    def decode(self, parts: Sequence[LoadedPart], race: bool = False) -> None:
+        """Until the parts are finished, the time is up or the user interrupts."""
+        run, workloads = replace(self.run, race=race), self._workloads(parts)
+        with Store(self.store_path) as store:
+            if run.reuse:
+                recover_shards(store)
+                _reuse(workloads, store)
+            rounds = Rounds(parts, workloads, run, self.models, self._launcher, store, self.pace)
+            try:
+                rounds.decode()
+            except KeyboardInterrupt:
+                if not all(part.finished() for part in parts):
+                    raise
+                self.pace.was_interrupted = True
+            finally:
+                self.models.release()
+
+    def finished(self, parts: Sequence[LoadedPart]) -> list[LoadedPart]:
+        """The parts, cut down to the sentences that all their cells have."""
+        finished = [part.first(part.finished()) for part in parts]
+        if any(part.unfinished for part in finished):
+            has_fingerprints = all(work.fingerprint for work in self._workloads(parts))
+            is_kept = self.run.reuse and self.run.store and has_fingerprints
+            cause = "\nInterrupted" if self.pace.was_interrupted else "The time is up"
+            ahead = "goes on from here" if is_kept else "starts again, since it reuses nothing"
+            print(f"{cause}. Analysing what is finished. Repeating the command {ahead}.")
+        return finished
+
+    def dry_run(self, parts: Sequence[LoadedPart]) -> None:
+        if self.run.reuse:
+            with Store(self.store_path) as store:
+                _reuse(self._workloads(parts), store)
+        print(dry_run_report(parts), "", sep="\n", flush=True)
+        if not self._launcher:  # whose workers may be nothing like this machine
+            tasks = [t for part, work in self._prepared if part in parts for t in part.tasks(work)]
+            print(time_needed(tasks, self.models, self.run))
+        print("This was a dry run: nothing was stored.")
+
+    def _workloads(self, parts: Sequence[LoadedPart]) -> list[Workload]:
+        """In the order that loads the fewest models."""
+        wanted = set(parts)
+        return [work for part, work in self._prepared if part in wanted]
+
+
+def _reuse(workloads: Sequence[Workload], store: Store) -> None:
+    for workload in workloads:
+        workload.reuse(store)
+    total = sum(workload.table.choices.size for workload in workloads)
+    if stored := total - sum(int(workload.table.absent().sum()) for workload in workloads):
+        print(f"{stored:,} of {total:,} outputs come from the store.", flush=True)
