@@ -1,11 +1,12 @@
 """A test set in memory."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, cast
 
 from decoding.clips import Clip
-from decoding.languages import translates
 from sweeps.scorers import Scorer
+from sweeps.task import Task, task_of
 
 UnitKind = Literal["documents", "speakers", "sentences"]
 
@@ -22,20 +23,24 @@ class Corpus:
     origin: str = ""  # for people: the files and columns that were read
     left_out: int = 0  # rows that the file itself marks as not to be scored
     columns: dict[str, list[str]] = field(default_factory=dict)  # those that a prompt names
-    is_speech: bool = False  # then `sources` name recordings, and `docs` are speakers
-    clips: list[Clip] | None = None  # those recordings
+    is_speech: bool = False  # as it was read. Ask `task` what follows from that
+    clips: list[Clip] | None = None  # the recordings that `sources` name
     groups: dict[str, list[str]] = field(default_factory=dict)  # the columns of `breakdown`
     # The commands that judge outputs for this text, or the scores that a folder has saved.
     scorers: dict[str, Scorer] = field(default_factory=dict, compare=False)
 
     @property
-    def is_transcribed(self) -> bool:
-        return self.is_speech and not translates(self.langs)
+    def task(self) -> Task:
+        return task_of(self.is_speech, self.langs)
+
+    @property
+    def is_transcribed(self) -> bool:  # OLD
+        return self.task.normalizes_words
 
     @property
     def unit_kind(self) -> UnitKind:
         """What seeds take whole, and what intervals resample."""
-        return ("speakers" if self.is_speech else "documents") if self.docs else "sentences"
+        return cast(UnitKind, f"{self.task.unit}s") if self.docs else "sentences"
 
     @property
     def needs_records(self) -> bool:
@@ -47,4 +52,20 @@ class Corpus:
         """Each source with its columns: all that a model may read of a sentence."""
         return (
             list(zip(self.sources, *self.columns.values(), strict=True)) if self.sources else None
+        )
+
+    def only(self, places: Sequence[int]) -> "Corpus":
+        """These sentences, counted from 0."""
+
+        def chosen(values: Any) -> Any:
+            return values and [values[place] for place in places]
+
+        return replace(
+            self,
+            sources=chosen(self.sources),
+            references=list(map(chosen, self.references)),
+            docs=chosen(self.docs),
+            clips=chosen(self.clips),
+            columns={name: chosen(texts) for name, texts in self.columns.items()},
+            groups={name: chosen(labels) for name, labels in self.groups.items()},
         )

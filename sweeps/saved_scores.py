@@ -1,15 +1,18 @@
 """Scores of users' metrics and of COMET in a sweep's folder: analysing it again runs no code."""
 
 import json
+import math
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
 from decoding import InputError
-from sweeps.scorers import COMET, Judged, Scorer, is_users, runs_code
+from sweeps.metrics import describe
+from sweeps.scorers import Judged, Scorer
 from sweeps.summary import Summary
 
 SCORES = "hypotheses/scores.jsonl"
@@ -34,7 +37,7 @@ def encode_scores(scores: Mapping[str, Mapping[Judged, float]]) -> str:
 
 def saved_scorers(summary: Summary, file: Path | None) -> dict[str, Scorer]:
     """One for each metric that would run code, so that none is loaded by its name."""
-    names = [n if is_users(n) else COMET for n in summary.options.metrics if runs_code(n)]
+    names = [metric.name for metric in map(describe, summary.options.metrics) if metric.kept_in]
     known: dict[str, dict[Judged, float]] = {name: {} for name in names}
     try:
         for line in file.read_bytes().splitlines() if file and file.exists() else []:
@@ -50,3 +53,17 @@ def saved_scorers(summary: Summary, file: Path | None) -> dict[str, Scorer]:
         else Scorer(name)
         for name in names
     }
+
+
+def joined_scorers(folders: Sequence[Mapping[str, Scorer]]) -> dict[str, Scorer]:
+    """Several folders' saved scores as one, for each metric that was the same code in them all."""
+    joined = {}
+    for name in dict.fromkeys(name for scorers in folders for name in scorers):
+        own = [scorers[name] for scorers in folders if name in scorers]
+        is_one = len({(scorer.signature, scorer.direction) for scorer in own}) == 1
+        saved = {output: value for scorer in own for output, value in scorer.saved.items()}
+        if not describe(name).is_fully_signed:
+            pairs = ((v, saved[output]) for scorer in own for output, v in scorer.saved.items())
+            is_one = is_one and all(math.isclose(*pair, rel_tol=1e-3) for pair in pairs)
+        joined[name] = replace(own[0], saved=saved if is_one else {})
+    return joined

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import CellScores
-from sweeps.analysis.study import ScoredStudy
-from sweeps.metrics import ANSWERS, ERROR_RATES, LENGTH, ROUGE
+from sweeps.metrics import LENGTH
+from sweeps.metrics.metric import USUAL_CHECK
 
 _MARK = re.compile(r"\w ?[.,](?: |$)")
 _SPLITS_MARKS = ("13a", "intl", "char", "zh")  # tokenizers after which such spaces hardly matter
@@ -25,7 +25,7 @@ def why_undecidable(sweep: ScoredSweep, leader: int) -> str | None:
         )
     if tuned_on := sweep.outputs.provenance.get("confirms"):
         return f"This test set only confirms the choice made on {tuned_on}."
-    if isinstance(sweep, ScoredStudy):  # one replicate's meaningless scores spoil the mean
+    if sweep.members:  # one replicate's meaningless scores spoil the mean
         causes = ((r.name, why_undecidable(own, leader)) for r, own in sweep.members)
         return next((f"With {name}: {cause}" for name, cause in causes if cause), None)
     sentences = len(sweep.outputs.lines)
@@ -53,7 +53,7 @@ def why_undecidable(sweep: ScoredSweep, leader: int) -> str | None:
 
 def cut_recordings(sweep: ScoredSweep) -> int:
     counts = (cell.measures.get("truncated", 0) for cell in sweep.cells)
-    return int(max(counts)) if sweep.outputs.corpus.is_speech else 0
+    return int(max(counts)) if sweep.outputs.corpus.task.has_audio else 0
 
 
 def is_broken(sweep: ScoredSweep, cell: int) -> bool:
@@ -65,14 +65,12 @@ def is_broken(sweep: ScoredSweep, cell: int) -> bool:
 
 def _mismatch(sweep: ScoredSweep, leader: int) -> str | None:
     """Text that was prepared on one side only."""
-    if sweep.deciding in (*ANSWERS, *ROUGE, *ERROR_RATES):  # which ignore case and punctuation
-        return None
-    options = sweep.options
+    options, ignored = sweep.options, sweep.main.metric.ignores
     checks: dict[str, tuple[Callable[[Sequence[str]], float | None], str]] = {}
-    is_ter = sweep.deciding == "ter"  # which ignores case, and does not use BLEU's tokenizer
-    if is_ter or options.tokenize not in _SPLITS_MARKS:
-        checks["tokenized"] = _tokenized_share, "metrics=[bleu] " * is_ter + "tokenize=13a"
-    if not (is_ter or options.lowercase):
+    splits_itself = "tokenize" in ignored
+    if "punctuation" not in ignored and (splits_itself or options.tokenize not in _SPLITS_MARKS):
+        checks["tokenized"] = _tokenized_share, "metrics=[bleu] " * splits_itself + "tokenize=13a"
+    if not ("case" in ignored or options.lowercase):
         checks["lower-cased"] = _lowercase_share, "lowercase=true"
     sides = {
         "references": sweep.outputs.corpus.references[0],
@@ -110,18 +108,12 @@ def _near_zero(sweep: ScoredSweep) -> str | None:
     if not _is_near_zero(sweep.main):
         return None
     metric = sweep.main.metric
-    score = f"{sweep.main.whole[sweep.best]:.2f}"
-    cause = f"{metric.label} is near zero in every cell ({score} at best)"
-    if metric.name in ERROR_RATES:
-        cause = f"{metric.label} is that of unrelated text in every cell ({score} at best)"
-    elif metric.direction < 0:
-        cause = f"{metric.label} is no better in any cell ({score} at best) than with no output"
+    score, check = f"{sweep.main.whole[sweep.best]:.2f}", metric.check
+    cause = f"{metric.label} is {metric.meaningless_is.format(score)}"
     usable = [s for s in sweep.scores.values() if s.metric.name != LENGTH and not _is_near_zero(s)]
-    check = "that the model, the languages and the references belong together"
-    if metric.name in ANSWERS:
-        check = "that the outputs hold the answer alone: prompt, stop_at and postprocess can help"
-        usable = [scores for scores in usable if scores.metric.name in ANSWERS]
-    if metric.name in ERROR_RATES and sweep.options.normalizer == "none":
+    # A metric with a check of its own is for a task that only its kin can judge.
+    usable = [scores for scores in usable if check in (USUAL_CHECK, scores.metric.check)]
+    if metric.normalized_unit and sweep.options.normalizer == "none":
         return f"{cause}. With normalizer=none, case and punctuation count: leave that key out."
     if not usable:
         return f"{cause}. Check {check}."

@@ -22,12 +22,12 @@ def spoken_langs(manifest: FileContent, langs: str | None) -> str | None:
 
 def inputs_for(name: str, reads_audio: bool, corpus: Corpus) -> Sequence[Clip] | Sequence[str]:
     """What the model's tokenizer is given."""
-    if corpus.is_speech and not reads_audio:
+    if corpus.task.has_audio and not reads_audio:
         raise InputError(
             f"{corpus.name} lists recordings, and {name} reads text. "
             "Give a speech model, such as model=openai/whisper-tiny."
         )
-    if reads_audio and not corpus.is_speech:
+    if reads_audio and not corpus.task.has_audio:
         raise InputError(
             f"{name} reads audio, and {corpus.name} was read as text. Give data= a manifest of "
             "recordings. If this is one, name its column of audio files with columns.src=NAME."

@@ -5,11 +5,13 @@ SQuAD deletes all ASCII punctuation and no other, so it takes 5 for -5 and count
 
 from collections import Counter
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
+import numpy as np
 import regex
 
 from sweeps.metrics.distinct import DistinctOutputs
+from sweeps.metrics.metric import Metric, with_count
 
 _DASH = regex.compile(r"[\p{Pd}−]")
 _THOUSANDS = regex.compile(r"(?<=\d),(?=\d{3}(?!\d))")
@@ -36,9 +38,9 @@ def f1(output: list[str], reference: list[str]) -> float:
     return 2 * shared / (len(output) + len(reference))
 
 
-def best_scores(
+def _best_scores(
     measure: Callable[[list[str], list[str]], float], outputs: DistinctOutputs
-) -> list[float]:
+) -> np.ndarray:
     """Out of 100, each against the reference that suits it best."""
     tokenizer = outputs.tokenizer
 
@@ -63,7 +65,17 @@ def best_scores(
             output = output.rstrip().removesuffix(".")
         return measure(split(output), split(reference))
 
-    return [
-        100 * max(score(text, reference) for reference in references)
-        for text, references in zip(outputs.texts, outputs.references, strict=True)
-    ]
+    pairs = zip(outputs.texts, outputs.references, strict=True)
+    return with_count([100 * max(score(text, each) for each in own) for text, own in pairs])
+
+
+_answer_metric = partial(
+    Metric,
+    sign=lambda tokenizer: "norm:answer|refs:best" + tokenizer.split_signature,
+    margin=1,  # one question in a hundred
+    is_coarse=True,
+    ignores=("case", "punctuation"),
+    check="that the outputs hold the answer alone: prompt, stop_at and postprocess can help",
+)
+EXACT_MATCH = _answer_metric("exact_match", "EM", partial(_best_scores, exact_match), meaningless=1)
+F1 = _answer_metric("f1", "F1", partial(_best_scores, f1), meaningless=2)

@@ -120,7 +120,7 @@ class _Description(msgspec.Struct, forbid_unknown_fields=True):
 def load_command(name: str, comet: str, corpus: Corpus) -> Command:
     """`comet` is the command line of `comet-score`. Nothing is run yet."""
     if name == COMET:
-        if corpus.sources is None or corpus.is_speech:
+        if corpus.sources is None or corpus.task.has_audio:
             raise InputError("COMET needs the sources as text. With --hyp files, add --src.")
         words = _words(name, comet, Path.cwd(), _INSTALL_COMET)
         # Its arguments name its model. A script that wraps it may run anything.

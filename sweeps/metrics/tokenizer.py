@@ -11,6 +11,7 @@ from decoding import InputError
 from decoding.languages import language_code
 from sweeps.corpus import Corpus
 from sweeps.metrics.normalizer import Normalizer
+from sweeps.task import TEXT, Task
 
 UNSPACED = "unspaced"  # Thai, Lao, Khmer, Burmese, Tibetan and the like
 
@@ -30,10 +31,7 @@ _NEED_SPACES = ("13a", "intl", "none")
 
 
 class Tokenizer:
-    """`transcripts` are measured in the words that WER compares, and need no BLEU.
-
-    Unless it is `for_bleu`, the script alone chooses one that fits and needs no dictionary.
-    """
+    """Unless it is `for_bleu`, the script alone chooses one that fits and needs no dictionary."""
 
     def __init__(
         self,
@@ -41,7 +39,7 @@ class Tokenizer:
         name: str | None = None,
         lowercase: bool = False,
         normalizer: str | None = None,
-        transcripts: bool = False,
+        task: Task = TEXT,
         for_bleu: bool = True,
     ) -> None:
         from sacrebleu.metrics import BLEU
@@ -50,8 +48,9 @@ class Tokenizer:
         self.script = special_script(corpus.references[0])
         self.language = target = language_code((corpus.langs or "").rpartition("-")[2])
         unspaced = _NO_SPACES if self.script in ("zh", "ja", UNSPACED) else None
-        self.normalizer, self.transcripts = Normalizer(normalizer, target, unspaced), transcripts
-        by_character = self.script == UNSPACED or (transcripts and self.script)
+        self.normalizer, self.task = Normalizer(normalizer, target, unspaced), task
+        self.transcripts = task.normalizes_words  # OLD
+        by_character = self.script == UNSPACED or (task.normalizes_words and self.script)
         usual = "char" if by_character else _OWN_TOKENIZER.get(target or "", "13a")
         if not (for_bleu or by_character) and (self.script or usual.endswith("mecab")):
             usual = "zh" if self.script == "zh" else "char"
@@ -73,6 +72,7 @@ class Tokenizer:
             raise InputError(f"BLEU's {self.name} tokenizer cannot start. {reason}") from error
         self.bleu_signature = str(bleu.get_signature())
         self._split = cache(lambda text: bleu.tokenizer(text).split())
+        self.split_signature = f"|split:{self.name}" * bool(self.script)
 
     def __call__(self, text: str) -> list[str]:
         if self.name == "13a":
@@ -81,7 +81,7 @@ class Tokenizer:
         return self._split(text.rstrip())
 
     def length(self, text: str) -> int:
-        return len(self.normalizer.words(text) if self.transcripts else self(text))
+        return len(self.normalizer.words(text) if self.task.normalizes_words else self(text))
 
     def _fits(self, references: Sequence[str]) -> bool:
         if self.name == "none":  # for text that is already segmented

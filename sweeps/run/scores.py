@@ -15,14 +15,14 @@ from decoding import InputError
 from decoding.hashes import file_hash
 from decoding.stamps import stamps
 from sweeps.corpus import Corpus
-from sweeps.metrics import full_names
+from sweeps.metrics import describe, full_names
 from sweeps.metrics.commands import Command, Misprinted, load_command
 from sweeps.metrics.tokenizer import references_by_sentence
 from sweeps.options import AnalysisOptions
 from sweeps.run.decode import free_gpu_memory
 from sweeps.run.entries import Entry
 from sweeps.run.store import Store, key_of
-from sweeps.scorers import COMET, Judged, Scorer, is_command
+from sweeps.scorers import COMET, Judged, Scorer
 from sweeps.spelling import counted, printable
 
 _AT_ONCE = 20_000  # outputs: COMET writes no score until it has them all
@@ -34,7 +34,7 @@ def command_scorers(
     options: AnalysisOptions, corpus: Corpus, store: Path | None, reuse: bool = True
 ) -> dict[str, Scorer]:
     """Tries each command that `options` names: never call it with names read from a folder."""
-    names = filter(is_command, full_names(options.metrics))
+    names = [name for name in full_names(options.metrics) if describe(name).kept_in == "store"]
     commands = [load_command(name, options.comet, corpus) for name in names]
     return {each.name: _KeptScores(each, corpus, store, reuse).scorer() for each in commands}
 
