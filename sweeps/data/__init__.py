@@ -9,14 +9,16 @@ from decoding import InputError
 from sweeps.corpus import Corpus
 from sweeps.data.bundles import is_bundle, read_bundle
 from sweeps.data.columns import Request
-from sweeps.data.files import File, FileContent, group_files, read_file
+from sweeps.data.files import FOR_PROMPT, File, FileContent, group_files, read_file
+from sweeps.data.groups import FOR_GROUPS
 from sweeps.data.joining import joined, short_name
+from sweeps.data.lists import check_lengths, read_list
 from sweeps.data.named import SAMPLE, read_sacrebleu_set, read_sample
 from sweeps.data.speech_folders import read_speech_folder
 from sweeps.data.tables import listed
 from sweeps.data.text import read_lines
 
-__all__ = ["load_corpus", "read_lines"]
+__all__ = ["corpus_from_lists", "load_corpus", "read_lines"]
 
 
 def load_corpus(
@@ -69,6 +71,39 @@ def load_corpus(
         files = [read_sacrebleu_set(str(data), langs, groups)]
     if docs is not None:
         files.append(read(docs, "docs"))
+    return _corpus_of(files, langs, columns, placeholders, groups)
+
+
+def corpus_from_lists(
+    sources: Any,
+    references: Any,
+    *,
+    docs: Any = None,
+    langs: str | None = None,
+    columns: Mapping[str, Any] | None = None,
+    placeholders: Sequence[str] = (),
+    groups: Sequence[str] = (),
+) -> Corpus:
+    """Each list has an item for each input. `columns` are further lists, by the names that
+    `placeholders` and `groups` use."""
+    lists = [read_list("sources", "src", sources), read_list("references", "ref", references)]
+    if docs is not None:
+        lists.append(read_list("docs", "docs", docs))
+    for role, names in ((FOR_PROMPT, placeholders), (FOR_GROUPS, groups)):
+        given = ((name, values) for name, values in (columns or {}).items() if name in names)
+        lists += [read_list(f"columns[{name!r}]", role, values, name) for name, values in given]
+    check_lengths(lists)
+    lists[0] = replace(lists[0], names=tuple(columns or ()))
+    return replace(_corpus_of(lists, langs, None, placeholders, groups), origin="lists in memory")
+
+
+def _corpus_of(
+    files: list[FileContent],
+    langs: str | None,
+    columns: Mapping[str, Any] | None,
+    placeholders: Sequence[str],
+    groups: Sequence[str],
+) -> Corpus:
     corpus, _ = joined(files + group_files(files, groups), langs, columns)
     for name in (name for name in placeholders if name not in corpus.columns):
         names = listed(column for file in files for column in file.names)
