@@ -127,17 +127,15 @@ def decoder_agrees(
 
     With a `depth`, the weights are only that many layers of each stack, without an adapter.
     """
-    note = Note("weights", checkpoint.hashes, _readers(), list(_outline(weights)))
-    if (verdict := note.read()) is None:
-        from decoding.models.original import open_first_layers, open_model
 
-        whole = partial(open_model, checkpoint, torch.float32)
-        theirs = partial(open_first_layers, checkpoint, depth) if depth else whole
+    def compare() -> bool:
+        from decoding.models.original import open_model
+
         alike = _hears_alike if weights.convolutions else _scores_alike
-        with checkpoint.unchanged():
-            verdict = alike(theirs, build, weights, frame)
-        note.write(verdict)
-    return verdict
+        return alike(partial(open_model, checkpoint, torch.float32, depth), build, weights, frame)
+
+    outline = list(_outline(weights))
+    return checkpoint.remembered(compare, "weights", checkpoint.hashes, _readers(), outline)
 
 
 def every_layer_agrees(
@@ -146,16 +144,17 @@ def every_layer_agrees(
     mapping: Callable[[dict[str, Any], Tensors], TransformerWeights],
 ) -> bool:
     """Whether `mapping` is right at a language model's full depth, tried on a narrow twin of it."""
-    note = Note("layers", checkpoint.small_hashes, _readers())
-    if (verdict := note.read()) is None:
+
+    def compare() -> bool:
         from decoding.models.original import narrow_twin
 
         twin = narrow_twin(checkpoint)
         tensors = Tensors({name: tensor.detach for name, tensor in twin.state_dict().items()})
         weights = mapping(twin.config.to_dict(), tensors)
         build = partial(TransformerNetwork, weights, "cpu", "fp32")
-        note.write(verdict := _scores_alike(lambda: twin, build, weights, frame))
-    return verdict
+        return _scores_alike(lambda: twin, build, weights, frame)
+
+    return checkpoint.remembered(compare, "layers", checkpoint.small_hashes, _readers())
 
 
 def _scores_alike(

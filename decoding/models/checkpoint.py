@@ -16,6 +16,7 @@ from torch import Tensor
 
 from decoding.hashes import file_hash
 from decoding.models.files import changed, check_file, reading
+from decoding.notes import Note
 from decoding.stamps import Stamp, stamps
 from decoding.transformer.weights import Affine
 
@@ -78,6 +79,19 @@ class Checkpoint:
         if self.revision:
             paths.append(self.folder.parents[1] / "refs" / (self.name.partition("@")[2] or "main"))
         return (*dict.fromkeys(paths), *(self.adapter.origins if self.adapter else ()))
+
+    def remembered(self, find: Callable[[], Any], *subject: object) -> Any:
+        """What `find` gives, as JSON, kept for as long as `subject` is the same."""
+        note = Note(*subject)
+        if (found := note.read()) is None:
+            with self.unchanged():
+                found = find()
+            note.write(found)
+        return found
+
+    def from_pretrained(self, kind: Any, **options: Any) -> Any:
+        """By one of transformers' Auto classes."""
+        return kind.from_pretrained(self.folder, trust_remote_code=False, **options)
 
     def has(self, file: str) -> bool:
         return (self.folder / file).is_file()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from typing import Any, cast
 
@@ -23,7 +23,6 @@ from decoding.models.mms import LanguageAdapter, language_adapter
 from decoding.models.options import DTYPES, LoadOptions
 from decoding.models.sizes import acoustic_size
 from decoding.models.spelling import from_backend, from_names
-from decoding.notes import Note
 from decoding.protocol import Columns, Source, Spelling, TokenRules
 
 _LONGEST_SECONDS = 300  # attention's time grows with the square of it
@@ -38,12 +37,8 @@ def load_ctc(checkpoint: Checkpoint, options: LoadOptions) -> CtcModel:
     adapter = language_adapter(checkpoint, options.langs)
     content = fingerprint(checkpoint.hashes, processing, adapter and (adapter.name, adapter.hash))
     network = _Network(checkpoint, adapter, options)
-    note = Note("ctc labels", content, version("transformers"))
-    if (found := note.read()) is None:
-        with checkpoint.unchanged():
-            _, model = network.parts  # so a bad checkpoint is refused now, and gets no note
-            found = _read_labels(checkpoint, adapter, model.config.get_text_config().to_dict())
-        note.write(found)
+    read = partial(_read_labels, checkpoint, adapter, network)
+    found = checkpoint.remembered(read, "ctc labels", content, version("transformers"))
     labels = Labels(tuple(map(bytes.fromhex, found["pieces"])), found["blank"])
 
     architecture = checkpoint.config["model_type"]
@@ -91,11 +86,13 @@ def _check(checkpoint: Checkpoint, options: LoadOptions) -> None:
 
 
 def _read_labels(
-    checkpoint: Checkpoint, adapter: LanguageAdapter | None, config: dict[str, Any]
+    checkpoint: Checkpoint, adapter: LanguageAdapter | None, network: "_Network"
 ) -> dict[str, Any]:
     """As JSON: what each label adds to a text, by its tokenizer's own rules."""
     from decoding.models.original import open_tokenizer
 
+    _, model = network.parts  # so a bad checkpoint is refused now, and gets no note
+    config = model.config.get_text_config().to_dict()
     options = {"target_lang": adapter.name} if adapter else {}
     tokenizer = open_tokenizer(checkpoint.tokenizer_home, **options)
 

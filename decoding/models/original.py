@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import partial
@@ -25,9 +25,7 @@ _DEPTHS = "num_hidden_layers", "num_decoder_layers", "decoder_layers"
 def open_tokenizer(checkpoint: Checkpoint, **options: Any) -> Any:
     try:
         with quiet():
-            return transformers.AutoTokenizer.from_pretrained(
-                checkpoint.folder, trust_remote_code=False, **options
-            )
+            return checkpoint.from_pretrained(transformers.AutoTokenizer, **options)
     except Exception as error:  # each tokenizer fails in its own way
         checkpoint.check_small_files()
         raise InputError(
@@ -39,9 +37,7 @@ def open_tokenizer(checkpoint: Checkpoint, **options: Any) -> Any:
 def open_feature_extractor(checkpoint: Checkpoint) -> Any:
     try:
         with quiet():
-            return transformers.AutoFeatureExtractor.from_pretrained(
-                checkpoint.folder, trust_remote_code=False
-            )
+            return checkpoint.from_pretrained(transformers.AutoFeatureExtractor)
     except Exception as error:  # some need a package of their own, such as librosa
         raise InputError(
             f"The feature extractor of {checkpoint.name} did not load ({summary(error)})."
@@ -53,23 +49,22 @@ def text_config(checkpoint: Checkpoint) -> dict[str, Any]:
     return _config(checkpoint).get_text_config().to_dict()
 
 
-def open_model(checkpoint: Checkpoint, dtype: torch.dtype) -> Any:
-    """On the CPU. An adapter runs beside the weights."""
-    model = _open_base(checkpoint, dtype)
-    if checkpoint.adapter:
+def open_model(checkpoint: Checkpoint, dtype: torch.dtype, depth: int | None = None) -> Any:
+    """On the CPU, with any adapter beside the weights. Or only each stack's first layers, bare."""
+    model = _open_base(checkpoint, dtype, config=_shallow(checkpoint, depth) if depth else None)
+    if checkpoint.adapter and not depth:
         model = _adapt(model, checkpoint.adapter, checkpoint.name).get_base_model()
     return model.eval().requires_grad_(False)
 
 
-def open_first_layers(checkpoint: Checkpoint, depth: int) -> Any:
-    """A model in float32, without its stacks' later layers or any adapter."""
+def _shallow(checkpoint: Checkpoint, depth: int) -> Any:
     config = _config(checkpoint)
     text = config if checkpoint.has_encoder else config.get_text_config()
     for key in filter(partial(hasattr, text), _DEPTHS):
         setattr(text, key, min(getattr(text, key), depth))
     if getattr(text, "layer_types", None):
         text.layer_types = text.layer_types[:depth]
-    return _open_base(checkpoint, torch.float32, config=config).eval().requires_grad_(False)
+    return config
 
 
 def narrow_twin(checkpoint: Checkpoint) -> Any:
@@ -101,46 +96,55 @@ def whisper_logprobs(model: Any, samples: Any, tokens: list[int]) -> torch.Tenso
 
 def merged_tensors(checkpoint: Checkpoint, dtype: torch.dtype) -> Tensors:
     """The base is held in `dtype`. The adapter is added in float32, when a layer is read."""
-    from peft.tuners.tuners_utils import BaseTunerLayer
     from peft.utils import AuxiliaryTrainingWrapper
 
     assert checkpoint.adapter
     base = _open_base(checkpoint, dtype)
     names = set(base.state_dict())
     adapted = _adapt(base, checkpoint.adapter, checkpoint.name)
-    parts = dict(adapted.get_base_model().named_modules())
-    tuned = {name: part for name, part in parts.items() if isinstance(part, BaseTunerLayer)}
-    # Modules that were trained whole, and single tokens' embeddings. Unloading would drop them.
-    whole = {n: part for n, part in parts.items() if isinstance(part, AuxiliaryTrainingWrapper)}
+    whole = [part for part in base.modules() if isinstance(part, AuxiliaryTrainingWrapper)]
+    if whole and dtype != torch.float32:  # they were rounded to the base's type on loading
+        torch.nn.ModuleList(whole).float()
+        with quiet():
+            adapted.load_adapter(str(checkpoint.adapter.folder), "default", torch_device="cpu")
+    if (readers := merged_readers(base)).keys() != names:
+        raise NotImplementedError("The adapter changes which layers the model has.")
+    return Tensors(readers)
+
+
+def merged_readers(model: Any) -> dict[str, Callable[[], torch.Tensor]]:
+    """The tensors of a model that peft has adapted, as the base names them. It is left as it is."""
+    from peft.tuners.tuners_utils import BaseTunerLayer
+    from peft.utils import AuxiliaryTrainingWrapper
 
     def merged(layer: Any, parameter: str) -> torch.Tensor:
         with quiet():
             layer = deepcopy(layer).float()
-            layer.merge()
+            layer.unmerge() if layer.disable_adapters else layer.merge()
         return getattr(layer.get_base_layer(), parameter).detach()
 
-    trained: dict[str, torch.Tensor] = {}
-    with quiet():
-        if whole and dtype != torch.float32:  # they were rounded to the base's type on loading
-            torch.nn.ModuleList(whole.values()).float()
-            adapted.load_adapter(str(checkpoint.adapter.folder), "default", torch_device="cpu")
-        for name, part in whole.items():
-            module = deepcopy(part).unload_and_optionally_merge_module(True, False, None)
-            trained |= module.state_dict(prefix=f"{name}.")
-        state = adapted.unload().state_dict() | trained
-    if state.keys() != names:
-        raise NotImplementedError("The adapter changes which layers the model has.")
-    readers: dict[str, Any] = {}
-    for name, tensor in state.items():
-        owner, _, parameter = name.rpartition(".")
-        is_tuned = owner in tuned and name not in trained
-        readers[name] = partial(merged, tuned[owner], parameter) if is_tuned else tensor.detach
-    return Tensors(readers)
+    readers: dict[str, Callable[[], torch.Tensor]] = {}
+    adapted: tuple[str, ...] = ()
+    for name, part in model.named_modules():
+        if name.startswith(adapted):
+            continue
+        if isinstance(part, BaseTunerLayer):
+            own = part.get_base_layer().state_dict()
+            readers |= {f"{name}.{key}": partial(merged, part, key) for key in own}
+        elif isinstance(part, AuxiliaryTrainingWrapper):  # trained whole, or single tokens of it
+            with quiet():
+                module = deepcopy(part).unload_and_optionally_merge_module(True, False, None)
+            readers |= {f"{name}.{key}": value.detach for key, value in module.state_dict().items()}
+        else:
+            continue
+        adapted += (f"{name}.",)
+    state = model.state_dict(keep_vars=True)
+    return readers | {name: state[name].detach for name in state if not name.startswith(adapted)}
 
 
 def _config(checkpoint: Checkpoint) -> Any:
     with quiet():
-        return transformers.AutoConfig.from_pretrained(checkpoint.folder, trust_remote_code=False)
+        return checkpoint.from_pretrained(transformers.AutoConfig)
 
 
 def _open_base(checkpoint: Checkpoint, dtype: torch.dtype, **options: Any) -> Any:
@@ -155,12 +159,11 @@ def _open_base(checkpoint: Checkpoint, dtype: torch.dtype, **options: Any) -> An
         kind = transformers.AutoModelForCTC
     try:
         with quiet():
-            model, report = kind.from_pretrained(
-                checkpoint.folder,
+            model, report = checkpoint.from_pretrained(
+                kind,
                 # Finding an adapter, it would apply it and say nothing of missing base tensors.
                 adapter_kwargs={"subfolder": "no adapter"},
                 dtype=dtype,
-                trust_remote_code=False,
                 weights_only=True,
                 attn_implementation=None,  # a configuration's own can name code on the hub
                 experts_implementation=None,

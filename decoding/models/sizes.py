@@ -7,7 +7,6 @@ from typing import Any
 from torch import nn
 
 from decoding.models.checkpoint import Checkpoint
-from decoding.notes import Note
 from decoding.protocol import Size
 
 # Though the decoder holds them, these act on the source.
@@ -40,12 +39,14 @@ def _share_of_experts(config: Any) -> float:
 
 def acoustic_size(checkpoint: Checkpoint) -> Size:
     """For each frame. The convolutions that make frames from samples run more often than that."""
-    note = Note("ctc size", checkpoint.hashes)  # older files cannot be read in part
-    if (count := note.read()) is None:
-        tensors, strides, count = checkpoint.tensors(), checkpoint.config.get("conv_stride", []), 0
+
+    def count() -> int:
+        tensors, strides, total = checkpoint.tensors(), checkpoint.config.get("conv_stride", []), 0
         for name in tensors:
             weight, layer = tensors.first(name), _CONVOLUTION.search(name)
             uses = math.prod(strides[int(layer[1]) + 1 :]) if layer else 1
-            count += uses * weight.numel() * (weight.dim() > 1)
-        note.write(count)
-    return Size(count)
+            total += uses * weight.numel() * (weight.dim() > 1)
+        return total
+
+    # Older files cannot be read in part.
+    return Size(checkpoint.remembered(count, "ctc size", checkpoint.hashes))
