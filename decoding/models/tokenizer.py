@@ -1,6 +1,5 @@
 """Turning sentences into `Source`s: the prompt, special tokens and length limits of any model."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
@@ -82,10 +81,6 @@ class FramedTokenizer:
             )
 
     def encode(self, sentences: Sequence[str], columns: Columns | None = None) -> list[Source]:
-        if columns is None and self._frame.columns and SOURCE in self._parts[1::2]:
-            # Such a prompt may be meant as version 0.1.0 read it, with no placeholder but one.
-            columns = {name: [f"{{{name}}}"] * len(sentences) for name in self._frame.columns}
-            warnings.warn(f"No columns were given, so {{{min(columns)}}} stays text.", stacklevel=3)
         filled = self._filled({**(columns or {}), SOURCE: sentences})
         alone = prompted = self._vocabulary.split(list(sentences))
         if self._frame.template != PLACEHOLDER:  # tokens can span the seams, so all is split anew

@@ -86,9 +86,8 @@ def test_langs_selects_the_task_prefix(edited):
 
 def test_a_prompt_is_not_part_of_the_length(tiny):
     (plain,) = load_model(tiny("t5")).tokenizer.encode(SENTENCES[:1])
-    tokenizer = load_model(tiny("t5"), prompt="say {x}: {source}").tokenizer
-    with pytest.warns(UserWarning, match="stays text"):
-        (prompted,) = tokenizer.encode(SENTENCES[:1])
+    tokenizer = load_model(tiny("t5"), prompt="say {{x}}: {source}").tokenizer
+    (prompted,) = tokenizer.encode(SENTENCES[:1])
     assert prompted.length == plain.length == len(plain.tokens) - 1
     assert len(prompted.tokens) > len(plain.tokens)
 

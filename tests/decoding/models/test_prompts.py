@@ -49,8 +49,9 @@ def test_braces_stay_text(tiny):
     [source] = model.tokenizer.encode(["{b}"], {"b": ["{source} {{b}}"]})
     expected = '{"a": {}} {b} ${b} {source} {{b}} {{b}} {source} {{b}}'
     assert model.tokenizer.spell(source) == expected
-    with pytest.raises(InputError, match="needs a column"):
-        decode(model, ["a"], [Settings()], columns={"c": ["a"]})
+    for columns in (None, {"c": ["a"]}):
+        with pytest.raises(InputError, match="needs a column"):
+            decode(model, ["a"], [Settings()], columns=columns)
 
 
 def test_truncation_cuts_the_longest_text(tiny):
