@@ -2,7 +2,6 @@
 
 from decoding.ctc.settings import LM_KEYS
 from sweeps.report.text.confirmation import current_confirmation, describe_confirmation
-from sweeps.report.text.partial import provisional
 from sweeps.report.view import View
 from sweeps.scorers import is_users
 from sweeps.spelling import spelled
@@ -16,9 +15,9 @@ def answer(view: View) -> list[str]:
     """At most four lines: what to use, what it gains, what could be lost, and what to try next."""
     found, use = view.recommendation, view.use
     if not (found and use):
-        return [f"{provisional(view)}No recommendation. {view.summary.no_recommendation}"]
+        return [f"{_provisional(view)}No recommendation. {view.summary.no_recommendation}"]
     lines = [
-        f"{provisional(view)}Use {view.overrides(use)}.",
+        f"{_provisional(view)}Use {view.overrides(use)}.",
         _confirmed_gain(view, use) or _gain(view, use),
         _loss(view, found),
         _forgotten_lm(view) or _lucky_model(view) or _edges(found),
@@ -40,7 +39,7 @@ def remarks(view: View) -> list[str]:
 def describe_rule(view: View) -> str:
     if view.summary.format < 3:
         return "An earlier version chose this cell. Analysing its whole folder chooses anew."
-    margin, text = view.recommendation and view.recommendation.margin, "The best score is chosen"
+    margin, text = view.margin, "The best score is chosen"
     if margin and view.costs_differ:
         text += f", after charging {margin:g} {view.label()} for each doubling of {view.cost_name}"
     stays = f" The baseline that you named stays unless another leads it by over {margin or 0:g}."
@@ -55,10 +54,9 @@ def describe_keys(view: View) -> list[str]:
         if key.effect == "matters" and key.largest:
             size = f" (by up to {view.score(abs(key.largest.delta))} {view.label()})"
         by_effect.setdefault(key.effect, []).append(key.key + size)
-    margin = view.recommendation.margin if view.recommendation else None
     negligible = f"Did not change {view.label()}"
-    if margin:
-        negligible = f"Changes {view.label()} by less than {margin:g}"
+    if view.margin:
+        negligible = f"Changes {view.label()} by less than {view.margin:g}"
     headings: dict[Effect, str] = {
         "matters": "Matters",
         "unclear": "No effect shown, though one is possible",
@@ -72,7 +70,7 @@ def describe_keys(view: View) -> list[str]:
 def describe_selection(view: View) -> str:
     """Only where choosing the best of many has in fact inflated its gain."""
     held_out = view.recommendation.held_out if view.recommendation else None
-    gain = view.against_baseline[view.best.name].get(view.main)
+    gain = view.change(view.best)
     if not (held_out and gain) or len(set(held_out.chosen)) == 1:
         return ""
     if (gain.delta - held_out.delta) * view.direction < 0.005:
@@ -98,8 +96,19 @@ def describe_power(view: View) -> str:
     return text
 
 
+def _provisional(view: View) -> str:
+    """The words that open the answer of a sweep that was cut short."""
+    if not view.summary.unfinished:
+        return ""
+    # Models share a test set's sentences, so of each set the one that is furthest behind counts.
+    replicates = sorted(view.summary.replicates, key=lambda each: each.unfinished)
+    behind = {each.data: (each.sentences, each.unfinished) for each in replicates}.values()
+    done, left = map(sum, zip(*behind or [(view.sentences, view.summary.unfinished)], strict=True))
+    return f"Provisional, on {done:,} of {done + left:,} sentences. "
+
+
 def _gain(view: View, use: CellSummary) -> str:
-    gain = view.against_baseline[use.name].get(view.main)
+    gain = view.change(use)
     if gain is None:
         role = "is the baseline, and " * (len(view.distinct_cells) > 1)
         return f"It {role}scores {view.score(use.metrics[view.main])} {view.label()}."
@@ -123,7 +132,7 @@ def _confirmed_gain(view: View, use: CellSummary) -> str:
 
 
 def _naming_baseline(view: View, before: str, after: str) -> str:
-    text = before + view.labels.called(view.index[view.baseline.name]) + after
+    text = before + view.called(view.baseline.name) + after
     return text if len(text) <= _WIDTH else f"{before}the baseline{after}"
 
 
@@ -197,7 +206,7 @@ def _agreement(view: View, use: CellSummary) -> str:
 def _offer(view: View, other: Comparison, use: CellSummary) -> str:
     cell = view.cell(other.cell)
     gain = f"{view.signed(other.delta)} {view.label()} against the cell to use"
-    return f"{view.labels.called(view.index[cell.name])} scores {gain}{_cost(view, cell, use)}"
+    return f"{view.called(cell.name)} scores {gain}{_cost(view, cell, use)}"
 
 
 def _knows_scale(view: View) -> bool:

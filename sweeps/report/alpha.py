@@ -97,8 +97,7 @@ def _at(view: View, cell: CellSummary) -> str:
 
 
 def _within_margin(view: View, bound: float | None) -> bool:
-    margin = view.recommendation.margin if view.recommendation else None
-    return bound is not None and bound <= (margin or 0)
+    return bound is not None and bound <= (view.margin or 0)
 
 
 def placement_steps(view: View, finding: AlphaFinding, metric: str) -> dict[float, Comparison]:

@@ -1,6 +1,7 @@
 """Names for cells in tables and plots, with long values shortened."""
 
 from collections.abc import Sequence
+from functools import cache
 
 from sweeps.analysis.grid import Grid
 from sweeps.folder import search_of
@@ -19,7 +20,8 @@ class Labels:
         # Files, and joined sweeps that repeat a setting, are not told apart by the axes.
         self.follow_axes = bool(grid.axes) and all(grid.move(c, {}) == c for c in range(len(names)))
         self._short_names = shortened(names)
-        self._ignored: dict[tuple[int, str], bool] = {}
+        # Every table and plot asks for them again.
+        self.called, self.is_ignored = cache(self._called), cache(self._is_ignored)
 
     def value(self, cell: int, axis: str) -> str:
         return self.values[axis][self._grid.places[cell][axis]]
@@ -27,22 +29,14 @@ class Labels:
     def settings(self, cell: int, axes: Sequence[str]) -> str:
         return " ".join(f"{axis}={self.value(cell, axis)}" for axis in axes)
 
-    def is_ignored(self, cell: int, axis: str) -> bool:
+    def _is_ignored(self, cell: int, axis: str) -> bool:
         """Whether its search makes nothing of this swept key."""
-        if (cell, axis) not in self._ignored:
-            own, line = self._cells[cell], map(self._cells.__getitem__, self._grid.line(cell, axis))
-            searches = [each.same_as or each.name for each in line]
-            is_ignored = len(set(searches)) == 1
-            if len(searches) == 1:  # no neighbour shows it
-                is_ignored = axis not in own.settings or ignores(search_of(own), axis)
-            self._ignored[cell, axis] = is_ignored
-        return self._ignored[cell, axis]
+        own, line = self._cells[cell], [self._cells[each] for each in self._grid.line(cell, axis)]
+        if len(line) == 1:  # no neighbour shows it
+            return axis not in own.settings or ignores(search_of(own), axis)
+        return len({each.same_as or each.name for each in line}) == 1
 
-    def short(self, cell: int) -> str:
-        """Every swept key that its search uses."""
-        return self.called(cell)
-
-    def called(self, cell: int, beside: int | None = None) -> str:
+    def _called(self, cell: int, beside: int | None = None) -> str:
         """Its settings, or those that set it apart from a cell just named."""
         if not self.follow_axes:
             return self._short_names[cell]
@@ -52,8 +46,3 @@ class Labels:
             axes = [axis for axis in axes if axis in changes or self.is_ignored(beside, axis)]
         used = [axis for axis in axes if not self.is_ignored(cell, axis)]
         return self.settings(cell, used or axes or self._grid.axes)
-
-
-def numbered(cell: int) -> str:
-    """The number also begins the name of its file of outputs."""
-    return f"cell {cell + 1}"

@@ -5,11 +5,11 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from sweeps.report.tables.by_replicate import replicate_records
-from sweeps.report.text.partial import dropped_records
+from sweeps.report.tables.by_replicate import changes
 from sweeps.report.view import View
 
 _ESTIMATE = "delta seed_se se ci_low ci_high"
+_OPTIONAL = ("replicates", "dropped")
 
 
 def flat_records(view: View) -> dict[str, list[dict[str, Any]]]:
@@ -37,7 +37,13 @@ def flat_records(view: View) -> dict[str, list[dict[str, Any]]]:
             for cell in view.cells
             for seed, lines in enumerate(summary.seed_lines)
         ],
-        **({"replicates": replicate_records(view)} if summary.replicates else {}),
+        "replicates": [
+            {"replicate": each.name, "name": cell.name, view.main: score, "delta": delta}
+            for each in summary.replicates
+            for cell, score, delta in zip(
+                view.cells, each.scores, changes(view, each, view.cells), strict=True
+            )
+        ],
         "comparisons": records(
             summary.comparisons,
             f"baseline cell metric {_ESTIMATE} p p_holm changed verdict axis requested",
@@ -53,5 +59,11 @@ def flat_records(view: View) -> dict[str, list[dict[str, Any]]]:
             summary.by_source_length.rows,
             f"shortest longest sentences cell score length_ratio {_ESTIMATE}",
         ),
+        "dropped": [
+            {"name": cell.name}
+            | {axis: cell.settings.get(axis) for axis in summary.axes}
+            | {key: value for key, value in vars(cell).items() if key != "settings"}
+            for cell in summary.dropped
+        ],
     }
-    return tables | ({"dropped": dropped_records(view)} if summary.dropped else {})
+    return {name: rows for name, rows in tables.items() if rows or name not in _OPTIONAL}

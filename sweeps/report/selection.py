@@ -1,12 +1,25 @@
-"""Which cells the page shows, where it cannot show them all."""
+"""Which cells to show, where there is no room for them all."""
 
 import numpy as np
 
-from sweeps.report.tables.ranking import leading_cells
 from sweeps.report.view import View
 from sweeps.summary import CellSummary
 
 MOST_NAMED = 10  # in the cost plot
+
+
+def leading_cells(view: View, rows: int, near_first: bool = False) -> list[CellSummary]:
+    """Those that the answer names, then the best; in the grid's order."""
+    found, named = view.recommendation, {view.baseline.name, view.chosen.name}
+    if found:
+        named |= {each.cell for each in (found.rival, found.over_budget) if each}
+
+    def priority(cell: CellSummary) -> tuple[bool, bool, float]:
+        is_near = near_first and len(view.grid.changes(view.centre, view.index[cell.name])) == 1
+        return cell.name in named, is_near, view.merit(cell)
+
+    kept = {cell.name for cell in sorted(view.distinct_cells, key=priority, reverse=True)[:rows]}
+    return [cell for cell in view.distinct_cells if cell.name in kept]
 
 
 def shown_cells(view: View, most: int | None) -> list[CellSummary]:

@@ -109,7 +109,7 @@ def show(lines: Iterable[str]) -> None:
 
 def _first_sentence(view: View, outputs: SweepOutputs) -> list[tuple[str, str]]:
     """So that a wrong task or column is seen at a glance."""
-    corpus, cell = outputs.corpus, outputs.cells[view.index[(view.use or view.best).name]]
+    corpus, cell = outputs.corpus, outputs.cells[view.centre]
     texts = {"Source": corpus.sources, "Reference": corpus.references[0], "Output": cell.hypotheses}
     return [
         (name, spelled(lines[0].strip()) or "(empty)") for name, lines in texts.items() if lines
@@ -129,16 +129,14 @@ def _spelled_out(view: View) -> str:
     """The settings that a table without a column for each key leaves out."""
     if has_axis_columns(view) or not view.labels.follow_axes:
         return ""
-    cell = view.use or view.best
-    return f"Rows list their changes from {view.labels.called(view.index[cell.name])}."
+    return f"Rows list their changes from {view.called(view.chosen.name)}."
 
 
 def _requested_pairs(view: View) -> list[str]:
     rows = [row for row in view.summary.comparisons if row.requested and row.metric == view.main]
     lines: list[str] = []
     for number, row in enumerate(rows):
-        cell, baseline = view.index[row.cell], view.index[row.baseline]
-        names = f"{view.labels.called(cell)} against {view.labels.called(baseline, cell)}"
+        names = f"{view.called(row.cell)} against {view.called(row.baseline, row.cell)}"
         own = _wrapped(f"{names}: {view.difference(row)}, {view.verdict(row.verdict)}.")
         left = len(rows) - number
         if len(lines) + len(own) + (left > 1) > _PAIR_LINES:
@@ -149,7 +147,7 @@ def _requested_pairs(view: View) -> list[str]:
 
 def _counts(view: View) -> str:
     """What the recommended cell's score does not show."""
-    counts = (view.use or view.best).metrics
+    counts = view.chosen.metrics
     kinds = {"cut": "cut off by the length limit", "empty": "empty"}
     facts = [f"{counted(int(n), 'output')} {t}" for k, t in kinds.items() if (n := counts.get(k))]
     if view.main in ERROR_RATES:

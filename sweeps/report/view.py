@@ -9,7 +9,7 @@ from sweeps.metrics import LENGTH, full_names
 from sweeps.report.cell_names import Labels
 from sweeps.report.overrides import overrides, typed
 from sweeps.scorers import is_users
-from sweeps.summary import IDENTICAL, UNDECIDED, CellSummary, Estimate, Summary
+from sweeps.summary import IDENTICAL, UNDECIDED, CellSummary, Comparison, Estimate, Summary
 
 MISSING = "n/a"
 _VERDICTS = {UNDECIDED: "unclear", IDENTICAL: "identical"}
@@ -29,6 +29,9 @@ class View:
         self.baseline = self.cell(summary.baseline)
         self.best = max(self.cells, key=self.merit)
         self.use = self.cell(self.recommendation.use) if self.recommendation else None
+        self.chosen = self.use or self.best
+        self.centre = self.index[self.chosen.name]
+        self.margin = self.recommendation.margin if self.recommendation else None
         self.against_baseline = summary.against_baseline()
         self.sentences = len(summary.lines)
         self.seeds = len(summary.seed_lines)
@@ -71,6 +74,14 @@ class View:
     def cell(self, name: str) -> CellSummary:
         return self.cells[self.index[name]]
 
+    def called(self, name: str, beside: str | None = None) -> str:
+        """A cell's settings, or those that set it apart from a cell just named."""
+        return self.labels.called(self.index[name], self.index[beside] if beside else None)
+
+    def change(self, cell: CellSummary) -> Comparison | None:
+        """From the baseline, in the deciding metric."""
+        return self.against_baseline[cell.name].get(self.main)
+
     def overrides(self, cell: CellSummary) -> str:
         """What to type for it. Another toolkit's file has only its name."""
         if not search_of(cell):
@@ -90,14 +101,6 @@ class View:
 
     def signed(self, value: float | None, metric: str | None = None) -> str:
         return self.score(value, metric, "+")
-
-    @property
-    def spread_heading(self) -> str:
-        return "replicate SE" if self.summary.replicates else "seed SE"
-
-    def spread(self, estimate: Estimate) -> float | None:
-        """The standard error for which a table of cells has room: across replicates, or seeds."""
-        return estimate.replicate_se if self.summary.replicates else estimate.seed_se
 
     def with_se(self, estimate: Estimate, metric: str | None = None) -> str:
         delta, error = self.signed(estimate.delta, metric), estimate.se
@@ -122,7 +125,3 @@ class View:
 
     def with_interval(self, estimate: Estimate) -> str:
         return f"{self.signed(estimate.delta)} {self.interval(estimate)}"
-
-
-def p_value(p: float | None) -> str:
-    return MISSING if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -6,14 +6,14 @@ from sweeps.report.advice import answer
 from sweeps.report.page import render
 from sweeps.report.plots import drawings
 from sweeps.report.plots.figures import as_file, plot_style
-from sweeps.report.tables.ranking import leading_cells
+from sweeps.report.selection import leading_cells
 from sweeps.report.tables.score_columns import describe_names, score_table
 from sweeps.report.view import View
 
 _MOST_ROWS = 12
 
 
-def notebook_html(view: View) -> str:
+def notebook_html(view: View, title: str = "") -> str:
     """The plot is an image, since an SVG element's style sheet would apply to the notebook."""
     with plot_style():
         drawing = next(drawings(view), None)
@@ -21,4 +21,6 @@ def notebook_html(view: View) -> str:
     cells, searches = leading_cells(view, _MOST_ROWS), len(view.distinct_cells)
     shown = f"These are {len(cells)} of {searches:,} searches. " * (len(cells) < searches)
     table = score_table(view, cells)._replace(title=shown + describe_names(view))
-    return render("notebook.html", answer=answer(view), table=table, plot=drawing, image=image)
+    return render(
+        "notebook.html", title=title, answer=answer(view), table=table, plot=drawing, image=image
+    )

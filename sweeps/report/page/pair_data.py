@@ -8,10 +8,8 @@ from typing import Any
 
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.metrics import LENGTH
-from sweeps.report.cell_names import numbered
 from sweeps.report.page.quotations import Quotations
-from sweeps.report.selection import named_frontier, requested_cells
-from sweeps.report.tables.ranking import leading_cells
+from sweeps.report.selection import leading_cells, named_frontier, requested_cells
 from sweeps.report.tables.score_columns import difference_columns, row_name
 from sweeps.report.view import View
 from sweeps.spelling import printable
@@ -53,7 +51,7 @@ def page_data(
     return {
         "cells": {view.index[cell.name]: _cell(view, cell, search[cell.name]) for cell in cells},
         "first": [view.index[cell.name] for cell in _first_pair(view)],
-        "chosen": view.index[(*requested_cells(view)[1:], view.use or view.best)[0].name],
+        "chosen": view.index[(*requested_cells(view)[1:], view.chosen)[0].name],
         "keys": list(map(printable, view.grid.axes)),
         "command": "python -m sweeps.analyze FOLDER --compare",
         "metrics": [printable(view.label(metric)) for metric in metrics],
@@ -69,10 +67,10 @@ def _cell(view: View, cell: CellSummary, search: int) -> dict[str, Any]:
         len(cell.name) <= _LONGEST_NAME and cell.name.isprintable() and cell.name[:1] != "-"
     )
     return {
-        "label": printable(row_name(view, place)),
+        "label": printable(row_name(view, cell)),
         "values": [printable(view.labels.value(place, axis)) for axis in view.grid.axes],
         "search": search,
-        "argument": shlex.quote(cell.name if is_typable else numbered(place)),
+        "argument": shlex.quote(cell.name if is_typable else f"cell {place + 1}"),
     }
 
 
@@ -83,7 +81,7 @@ def _first_pair(view: View) -> tuple[CellSummary, CellSummary]:
 
     def interest(cell: CellSummary) -> tuple[bool, float]:
         """One with the baseline's own outputs has no sentences to show."""
-        row = view.against_baseline[cell.name].get(view.main)
+        row = view.change(cell)
         return bool(row and row.changed), view.merit(cell)
 
     others = [cell for cell in view.distinct_cells if cell is not view.baseline]

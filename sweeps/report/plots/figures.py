@@ -126,6 +126,23 @@ def new_figure(
     return figure, figure.axes
 
 
+def row_figure(
+    panels: int,
+    heading: str,
+    names: Sequence[str],
+    spacing: float = 0.25,
+    legend: Sequence[tuple[str, str]] = (),
+    step: int = 1,  # between the rows that are named
+) -> tuple[Figure, list[Axes]]:
+    """A row for each name from the top down, since names would not fit side by side."""
+    height, left = 0.3 + spacing * len(names[::step]), text_width(names) + 0.25
+    figure, axes = new_figure(panels, heading, height, left=left, gap=0.2, legend=legend)
+    for panel in axes:
+        panel.set(yticks=[], ylim=(len(names) - 0.4, -0.6))
+    axes[0].set_yticks(range(0, len(names), step), names[::step], linespacing=0.95)
+    return figure, axes
+
+
 def text_width(texts: Sequence[str]) -> float:
     return max(cell_len(line) for text in texts for line in text.split("\n")) * CHARACTER
 

@@ -18,7 +18,7 @@ from sweeps.report.plots.figures import (
     text_width,
     wrapped,
 )
-from sweeps.report.plots.marks import axis_label
+from sweeps.report.plots.marks import axis_label, draw_cloud, off_the_scale
 from sweeps.report.selection import MOST_NAMED, frontier_cells, named_frontier
 from sweeps.report.view import View
 from sweeps.scorers import is_users
@@ -42,7 +42,6 @@ def cost_plot(view: View) -> Drawing:
     chosen = cells if len(cells) <= MOST_NAMED else [centre, *named_frontier(view)]
     named = sorted({c.name: c for c in chosen}.values(), key=lambda cell: cell.metrics[view.main])
 
-    # Collapsed cells would squeeze all the others into one line.
     top = view.merit(frontier[-1])
     losses = np.array([top - view.merit(cell) for cell in cells])
     sound = [c for c in named if is_users(view.main) or top - view.merit(c) <= abs(top) / 2]
@@ -50,17 +49,14 @@ def cost_plot(view: View) -> Drawing:
     cloud = points(cells)[:, in_range]
 
     labels, rest = _frontier_labels(view, named, view.index[centre.name])
-    heading = "The line is the frontier: the best score at each cost. " + rest
-    if hidden := int((~in_range).sum()):
-        heading += f"Off the scale: {counted(hidden, 'cell')} with far worse scores. "
+    heading = f"The line is the frontier: the best score at each cost. {rest}"
+    heading += off_the_scale(in_range)
     if untimed := len(view.distinct_cells) - len(cells):
         heading += f"Not timed, and so not shown: {counted(untimed, 'cell')}."
     lines = np.array([label.count("\n") + 1 for label in labels])
     height = max(2.2, LINE * (lines + 0.4).sum())
     figure, (panel,) = new_figure(1, heading, height, right=text_width(labels) + 0.45)
-    pixels = (cloud / (np.ptp(cloud, axis=1, keepdims=True) + 1e-9) * [[80], [40]]).round()
-    apart = np.unique(pixels, axis=1, return_index=True)[1]  # of points that would cover each other
-    panel.plot(*cloud[:, apart], "o", color=GREY, alpha=0.55, markeredgewidth=0)
+    draw_cloud(panel, cloud)
     panel.margins(0.05, 0.08)
     panel.set_ylim(panel.get_ylim())
     # The last step runs on to the dearest cell, which gains nothing on it.
@@ -88,14 +84,14 @@ def _frontier_labels(
     """What tells these cells apart, and a sentence with the settings that this leaves out."""
     places, axes, labels = [view.index[cell.name] for cell in cells], view.grid.axes, view.labels
     differing = [a for a in axes if len({view.grid.places[place][a] for place in places}) > 1]
-    names, rest = list(map(labels.short, places)), ""
+    names, rest = list(map(labels.called, places)), ""
     if labels.follow_axes and differing:
         names = [labels.settings(place, differing) for place in places]
         shared = labels.settings(places[0], [axis for axis in axes if axis not in differing])
         rest = f"The named cells all have {shared}. " * bool(shared)
     if max(map(len, names)) > NAME_WIDTH:
         names = [labels.called(place, None if place == centre else centre) for place in places]
-        rest = f"Other names are changes from {labels.short(centre)}. "
+        rest = f"Other names are changes from {labels.called(centre)}. "
     return [
         f"{wrapped(name)}: {view.score(cell.metrics[view.main])} at {view.cost(cell)}"
         + " (use)" * (cell is view.use)

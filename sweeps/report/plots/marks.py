@@ -7,12 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
 from sweeps.metrics import LENGTH
-from sweeps.report.plots.figures import (
-    GREY,
-    MARKERS,
-)
+from sweeps.report.plots.figures import GREY, MARKERS
 from sweeps.report.view import View
-from sweeps.spelling import elided, printable
+from sweeps.spelling import counted, elided, printable
 from sweeps.summary import Estimate
 
 
@@ -55,3 +52,16 @@ def mark_references(panel: Axes, length: float) -> None:
     panel.axhline(length, color=GREY, linestyle="--", linewidth=0.8)
     place = panel.get_yaxis_transform()
     panel.text(1.01, length, "ref.", transform=place, va="center", color=GREY)
+
+
+def draw_cloud(panel: Axes, points: np.ndarray) -> None:
+    """Points are [x or y, cell]. Those that others would cover are left out."""
+    pixels = (points / (np.ptp(points, axis=1, keepdims=True) + 1e-9) * [[80], [40]]).round()
+    apart = np.unique(pixels, axis=1, return_index=True)[1]
+    panel.plot(*points[:, apart], "o", color=GREY, alpha=0.55, markeredgewidth=0)
+
+
+def off_the_scale(is_shown: np.ndarray) -> str:
+    """Collapsed cells would squeeze all the others into one line."""
+    hidden = int((~is_shown).sum())
+    return f"Off the scale: {counted(hidden, 'cell')} with far worse scores. " * bool(hidden)

@@ -12,7 +12,15 @@ from matplotlib.patches import Rectangle
 from sweeps.folder import file_stem
 from sweeps.metrics import LENGTH
 from sweeps.report.alpha import alpha_cells, placement_steps
-from sweeps.report.plots.figures import COLOURS, GREY, Drawing, new_figure, set_ticks, text_width
+from sweeps.report.plots.figures import (
+    COLOURS,
+    GREY,
+    Drawing,
+    new_figure,
+    row_figure,
+    set_ticks,
+    text_width,
+)
 from sweeps.report.plots.marks import axis_label, bar_lengths, dodge, draw_line, mark_references
 from sweeps.report.view import View
 from sweeps.spelling import printable
@@ -38,7 +46,7 @@ def alpha_plot(view: View, finding: AlphaFinding) -> Drawing:
     partner = _partner(view, final + pruning)
     heading = (
         f"{_held(view, (final + pruning)[0], ['alpha', 'normalize'])} The band is the 95% interval "
-        f"of the paired difference from {view.labels.called(view.index[partner.name])}. Bars are "
+        f"of the paired difference from {view.called(partner.name)}. Bars are "
         "those of pruning's difference from final at the same alpha."
     )
     legend = list(zip(("normalize=final", "normalize=pruning"), COLOURS, strict=False))
@@ -91,7 +99,7 @@ def _telling_cell(view: View, axis: str) -> int:
 
 def cells_plot(view: View) -> Drawing:
     order = sorted(range(len(view.cells)), key=lambda cell: -view.merit(view.cells[cell]))
-    figure = _dots(view, {view.labels.short(cell): cell for cell in order}, "")
+    figure = _dots(view, {view.labels.called(cell): cell for cell in order}, "")
     return Drawing("cells", "Systems", f"{view.label()} and length, the best first.", figure)
 
 
@@ -134,20 +142,17 @@ def _dots(view: View, rows: dict[str, int], heading: str) -> Figure:
     partner = _partner(view, cells)
     heading += f" The best {len(names)} of {len(rows):,}." * (len(names) < len(rows))
     heading += f" {_bars(view, partner)} The dashed line is the references' length."
-    figure, panels = new_figure(
-        2, heading, 0.2 + 0.25 * len(names), left=text_width(names) + 0.25, right=0.3, gap=0.2
-    )
+    figure, panels = row_figure(2, heading, list(map(printable, names)))
     for panel, metric in zip(panels, (view.main, LENGTH), strict=True):
         scores, reach = _with_bars(view, cells, partner, metric)
         panel.errorbar(scores, range(len(cells)), xerr=reach, fmt="o", color=COLOURS[0])
-        panel.set(xlabel=axis_label(view, metric), yticks=[], ylim=(len(cells) - 0.4, -0.6))
-    panels[0].set_yticks(range(len(names)), list(map(printable, names)))
+        panel.set(xlabel=axis_label(view, metric))
     panels[1].axvline(view.baseline.metrics["reference_length"], color=GREY, ls="--", lw=0.8)
     return figure
 
 
 def heat_map(view: View, *axes: str) -> Drawing:
-    grid, centre = view.grid, view.index[(view.use or view.best).name]
+    grid, centre = view.grid, view.centre
 
     def positions(axis: str) -> list[int]:
         """Evenly spaced, and through the marked cell."""
@@ -200,8 +205,7 @@ def _partner(view: View, cells: Sequence[int]) -> CellSummary:
 
 
 def _bars(view: View, partner: CellSummary) -> str:
-    name = view.labels.called(view.index[partner.name])
-    return f"Bars are 95% intervals of the paired difference from {name}."
+    return f"Bars are 95% intervals of the paired difference from {view.called(partner.name)}."
 
 
 def _with_bars(

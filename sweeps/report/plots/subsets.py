@@ -1,35 +1,39 @@
-"""The difference from the baseline, in each group of one column of the test set."""
+"""The difference from the baseline in parts of the test set: by a column's value, or by length."""
+
+from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
 from sweeps.folder import file_stem
-from sweeps.report.plots.figures import COLOURS, GREY, MARKERS, Drawing, new_figure, text_width
-from sweeps.report.plots.marks import axis_label, bar_lengths
+from sweeps.report.plots.figures import (
+    COLOURS,
+    GREY,
+    MARKERS,
+    Drawing,
+    new_figure,
+    row_figure,
+    set_ticks,
+)
+from sweeps.report.plots.marks import axis_label, bar_lengths, dodge, draw_line, mark_references
 from sweeps.report.text.by_group import group_name
 from sweeps.report.view import View
 from sweeps.spelling import printable
-from sweeps.summary import GroupScore
+from sweeps.summary import Band, GroupScore
+
+Subset = TypeVar("Subset", Band, GroupScore)
 
 
 def group_plot(view: View, number: int, rows: list[GroupScore]) -> Drawing:
-    by_cell: dict[str, list[GroupScore]] = {}
-    for row in rows:
-        by_cell.setdefault(row.cell, []).append(row)
-    groups = [printable(f"{group_name(r)} ({r.sentences:,})") for r in by_cell[view.baseline.name]]
-    names = [view.labels.called(view.index[name]) for name in by_cell]
-    legend = list(zip(names, (GREY, *COLOURS), strict=False))
-    column = rows[0].column
+    (lines, legend), column = _by_cell(view, rows), rows[0].column
+    groups = [printable(f"{group_name(row)} ({row.sentences:,})") for row in lines[0]]
     heading = (
         f"By {column}, with each group's sentences. Bars are 95% intervals of the paired "
-        f"difference from {names[0]}, and hold for all groups together."
+        f"difference from {legend[0][0]}, and hold for all groups together."
     )
-    height = 0.3 + len(groups) * (0.14 + 0.07 * len(by_cell))
-    figure, (scores, gains) = new_figure(
-        2, heading, height, left=text_width(groups) + 0.25, gap=0.15, legend=legend
-    )
-    for place, (own, (_, colour)) in enumerate(zip(by_cell.values(), legend, strict=True)):
-        y = np.arange(len(groups)) + 0.7 * ((place + 0.5) / len(by_cell) - 0.5)
-        marker = list(MARKERS)[place]
+    figure, (scores, gains) = row_figure(2, heading, groups, 0.14 + 0.07 * len(lines), legend)
+    for place, (own, (_, colour), marker) in enumerate(zip(lines, legend, MARKERS, strict=False)):
+        y = np.arange(len(groups)) + 0.7 * ((place + 0.5) / len(lines) - 0.5)
         scores.plot([row.score for row in own], y, marker, color=colour)
         if place:
             deltas, reach = [row.delta for row in own], bar_lengths(own)
@@ -39,8 +43,34 @@ def group_plot(view: View, number: int, rows: list[GroupScore]) -> Drawing:
     if limit := max(abs(row.delta) for row in rows) + 2 * float(np.median(reaches)):
         gains.set_xlim(*np.clip(gains.get_xlim(), -1.05 * limit, 1.05 * limit))
     gains.axvline(0, color=GREY, linewidth=0.8)
-    for panel, label in ((scores, axis_label(view)), (gains, f"change in {axis_label(view)}")):
-        panel.set(xlabel=label, yticks=[], ylim=(len(groups) - 0.5, -0.5))
-    scores.set_yticks(range(len(groups)), groups)
+    scores.set(xlabel=axis_label(view))
+    gains.set(xlabel=f"change in {axis_label(view)}")
     caption = f"{view.label()} in each group of {column}."
     return Drawing(f"breakdown-{number}-{file_stem(column)}", f"By {column}", caption, figure)
+
+
+def source_length_plot(view: View) -> Drawing:
+    lines, legend = _by_cell(view, view.summary.by_source_length.rows)
+    bands = ["–".join(map(str, sorted({row.shortest, row.longest}))) for row in lines[0]]
+    x = np.arange(len(bands), dtype=float)
+    heading = f"Bars are 95% intervals of the paired difference from {legend[0][0]}."
+    figure, (gains, ratios) = new_figure(2, heading, legend=legend)
+    for number, (rows, (_, colour)) in enumerate(zip(lines, legend, strict=True)):
+        at, deltas = x + dodge(x, number, len(lines)), [row.delta for row in rows]
+        draw_line(gains, number, colour, at, deltas, bar_lengths(rows))
+        draw_line(ratios, number, colour, at, [row.length_ratio for row in rows])
+    for panel, label in ((gains, f"change in {axis_label(view)}"), (ratios, "length ratio")):
+        set_ticks(panel, x.tolist(), bands)
+        panel.set(xlabel=view.summary.by_source_length.measure, ylabel=label)
+    mark_references(ratios, 1)
+    caption = "The test set in quarters, from its shortest sentences to its longest."
+    return Drawing("source-length", "Sentence length", caption, figure)
+
+
+def _by_cell(
+    view: View, rows: Sequence[Subset]
+) -> tuple[list[list[Subset]], list[tuple[str, str]]]:
+    """Each cell's rows, the baseline's first, and their legend."""
+    names = dict.fromkeys(row.cell for row in rows)
+    legend = list(zip(map(view.called, names), (GREY, *COLOURS), strict=False))
+    return [[row for row in rows if row.cell == name] for name in names], legend

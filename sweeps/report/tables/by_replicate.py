@@ -1,10 +1,9 @@
 """Each replicate's own figures, below the table of their means."""
 
 from collections.abc import Sequence
-from typing import Any
 
-from sweeps.report.tables.ranking import TextColumn, aligned
-from sweeps.report.tables.score_columns import Column, Table, name_columns, number_column
+from sweeps.report.tables.ranking import aligned
+from sweeps.report.tables.score_columns import Column, Table, column_of, name_columns, number_column
 from sweeps.report.view import View
 from sweeps.seed_rows import SEED
 from sweeps.spelling import counted, elided, printable, shortened
@@ -12,20 +11,6 @@ from sweeps.summary import CellSummary, ReplicateSummary
 
 _MOST_LINES = 6
 _NAME_WIDTH = 44
-
-
-def describe_replicates(view: View) -> str:
-    replicates = view.summary.replicates
-    if not replicates:
-        return ""
-    models, sets = (len({getattr(each, key) for each in replicates}) for key in ("model", "data"))
-    kinds = [counted(models, "model")] * (models > 1) + [counted(sets, "test set")] * (sets > 1)
-    seeds = len({each.settings.get(SEED) for each in replicates})
-    parts = [" on ".join(kinds), counted(seeds, "sampling seed") * (seeds > 1)]
-    text = f"{len(replicates)} replicates: {', with '.join(filter(None, parts))}"
-    first = replicates[0]
-    others = [key for key in first.settings if key != "langs" and f"{key}=" not in first.name]
-    return text + f". They also differ in {', '.join(others)}" * bool(others)
 
 
 def replicate_names(view: View) -> list[str]:
@@ -57,11 +42,11 @@ def replicate_lines(view: View) -> list[str]:
     cell, baseline = view.index[rows[0].cell], view.index[rows[0].baseline]
     names = [elided(name, _NAME_WIDTH) for name in replicate_names(view)]
     columns = [
-        TextColumn("replicate", names[: len(rows)], is_text=True),
-        TextColumn("baseline", [view.score(r.scores[baseline]) for r in replicates[: len(rows)]]),
-        TextColumn("change", [view.signed(row.delta) for row in rows]),
-        TextColumn("95% interval", list(map(view.interval, rows))),
-        TextColumn("verdict", [view.verdict(r.verdict) for r in rows], True),
+        Column("replicate", names[: len(rows)], False),
+        column_of("baseline", replicates[: len(rows)], lambda r: view.score(r.scores[baseline])),
+        column_of("change", rows, lambda row: view.signed(row.delta)),
+        column_of("95% interval", rows, view.interval),
+        Column("verdict", [view.verdict(row.verdict) for row in rows], False),
     ]
     rest = (
         f"See tables/replicates.csv for {counted(len(replicates) - len(rows), 'more replicate')}."
@@ -78,19 +63,9 @@ def replicate_table(view: View, cells: Sequence[CellSummary]) -> Table:
             texts[cells.index(view.baseline)] = f"({view.score(score)})"
         return Column(name, texts, direction=view.direction)
 
-    columns = [number_column(view, cells), *name_columns(view, cells, view.labels.value)]
+    columns = [number_column(view, cells), *name_columns(view, cells)]
     columns += map(column, replicate_names(view), view.summary.replicates)
     title = (
         f"Each replicate's change in {view.label()} from the baseline, whose score is in brackets"
     )
     return Table(title, columns, cells.index(view.use) if view.use in cells else None)
-
-
-def replicate_records(view: View) -> list[dict[str, Any]]:
-    return [
-        {"replicate": each.name, "name": cell.name, view.main: score, "delta": delta}
-        for each in view.summary.replicates
-        for cell, score, delta in zip(
-            view.cells, each.scores, changes(view, each, view.cells), strict=True
-        )
-    ]

@@ -18,11 +18,11 @@ from sweeps.report.tables.score_columns import (
     number_column,
     score_columns,
 )
-from sweeps.report.text.partial import dropped_table
 from sweeps.report.view import MISSING, View
 from sweeps.spelling import elided, spelled
 from sweeps.summary import (
     AlphaFinding,
+    Band,
     CellSummary,
     Comparison,
     Estimate,
@@ -72,12 +72,12 @@ def formatted_tables(view: View, most: int | None = None) -> dict[str, Table]:
         tables[f"interactions-{file_stem(metric)}"] = _interaction_table(view, squares, metric)
     tables["source_length"] = _source_length_table(view)
     tables["breakdown"] = _breakdown_table(view)
-    tables["dropped"] = dropped_table(view, most)
+    tables["dropped"] = _dropped_table(view, most)
     return {name: table for name, table in tables.items() if table.columns[0].values}
 
 
 def _cell_table(view: View, cells: Sequence[CellSummary]) -> Table:
-    columns = [number_column(view, cells), *name_columns(view, cells, view.labels.value)]
+    columns = [number_column(view, cells), *name_columns(view, cells)]
     columns += score_columns(view, cells, view.metrics)
     for key, (heading, spec, direction) in _COUNTS.items():
         values = [cell.metrics.get(key) for cell in cells]
@@ -92,15 +92,11 @@ def _cell_table(view: View, cells: Sequence[CellSummary]) -> Table:
 
 def _comparison_table(view: View, rows: Sequence[Comparison], metric: str) -> Table:
     columns = [
-        Column("from", [_called(view, row.baseline) for row in rows], False),
-        Column("to", [_called(view, row.cell, row.baseline) for row in rows], False),
+        Column("from", [view.called(row.baseline) for row in rows], False),
+        Column("to", [view.called(row.cell, row.baseline) for row in rows], False),
     ]
     title = f"{view.label(metric)}: against the baseline and between neighbours"
     return Table(title, columns + difference_columns(view, rows, metric))
-
-
-def _called(view: View, name: str, beside: str | None = None) -> str:
-    return view.labels.called(view.index[name], view.index[beside] if beside else None)
 
 
 def _interaction_table(view: View, rows: Sequence[Interaction], metric: str) -> Table:
@@ -160,44 +156,49 @@ def _alpha_table(view: View) -> Table:
 def _source_length_table(view: View) -> Table:
     found = view.summary.by_source_length
     rows = found.rows
-    return Table(
-        f"{view.label()} by sentence length",
-        [
-            Column(found.measure, [f"{r.shortest} to {r.longest}" for r in rows], False),
-            column_of("sentences", rows, lambda row: f"{row.sentences:,}"),
-            Column("cell", [_called(view, row.cell) for row in rows], False),
-            column_of(view.label(), rows, lambda row: view.score(row.score), view.direction),
-            column_of("against the baseline", rows, view.with_interval, view.direction),
-            column_of("seed SE", rows, lambda row: view.score(row.seed_se), -1),
-            column_of("length ratio", rows, lambda row: f"{row.length_ratio:.3f}"),
-        ],
-    )
+    bands = Column(found.measure, [f"{row.shortest} to {row.longest}" for row in rows], False)
+    columns = [bands, *_subset_columns(view, rows, rows)]
+    columns.insert(-1, column_of("seed SE", rows, lambda row: view.score(row.seed_se), -1))
+    return Table(f"{view.label()} by sentence length", columns)
 
 
 def _breakdown_table(view: View) -> Table:
-    def own(row: GroupScore, text: str) -> str:
-        return "" if row.cell == view.baseline.name else text
-
     rows = view.summary.breakdown
+    others = [None if row.cell == view.baseline.name else row for row in rows]
+    verdicts = [view.verdict(row.verdict) if row else "baseline" for row in others]
     return Table(
         f"{view.label()} by {' and by '.join(dict.fromkeys(row.column for row in rows))}",
         [
             Column("column", [row.column for row in rows], False),
             Column("group", [elided(row.group, 3 * _VALUE_WIDTH) for row in rows], False),
-            column_of("sentences", rows, lambda row: f"{row.sentences:,}"),
-            Column("cell", [_called(view, row.cell) for row in rows], False),
-            column_of(view.label(), rows, lambda row: view.score(row.score), view.direction),
-            column_of(
-                "against the baseline",
-                rows,
-                lambda row: own(row, view.with_interval(row)),
-                view.direction,
-            ),
-            column_of("length ratio", rows, lambda row: f"{row.length_ratio:.3f}"),
-            Column(
-                "verdict",
-                [own(row, view.verdict(row.verdict)) or "baseline" for row in rows],
-                False,
-            ),
+            *_subset_columns(view, rows, others),
+            Column("verdict", verdicts, False),
+        ],
+    )
+
+
+def _subset_columns(
+    view: View, rows: Sequence[Band | GroupScore], changes: Sequence[Estimate | None]
+) -> list[Column]:
+    return [
+        column_of("sentences", rows, lambda row: f"{row.sentences:,}"),
+        Column("cell", [view.called(row.cell) for row in rows], False),
+        column_of(view.label(), rows, lambda row: view.score(row.score), view.direction),
+        column_of("against the baseline", changes, view.with_interval, view.direction),
+        column_of("length ratio", rows, lambda row: f"{row.length_ratio:.3f}"),
+    ]
+
+
+def _dropped_table(view: View, most: int | None) -> Table:
+    """Those that got furthest come first. Their gaps are on different sentences, and no ranking."""
+    cells = sorted(view.summary.dropped, key=lambda cell: -cell.dropped_after)[:most]
+    return Table(
+        f"Cells that the race dropped, and their gap in {view.label()} at that time",
+        [
+            Column("cell", [cell.name for cell in cells], False),
+            column_of("sentences", cells, lambda cell: f"{cell.dropped_after:,}"),
+            Column("lost to", [cell.lost_to for cell in cells], False),
+            column_of("by", cells, lambda cell: view.score(cell.behind), -1),
+            column_of("by at least", cells, lambda cell: view.score(cell.at_least), -1),
         ],
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from sweeps.metrics import LENGTH
-from sweeps.report.tables.ranking import axis_value, leading_cells
+from sweeps.report.selection import leading_cells
 from sweeps.report.tables.score_columns import (
     Column,
     Table,
@@ -29,16 +29,16 @@ def paper_table(view: View) -> Table:
     def marked(row: Comparison) -> str:
         return view.signed(row.delta) + "†" * (row.verdict in ("better", "worse"))
 
-    def value(cell: int, axis: str) -> str:
-        return axis_value(view, view.cells[cell], axis)
-
     # The top scores alone would be near copies of each other, and show no key's effect.
     cells = leading_cells(view, _PAPER_ROWS, near_first=True)
     metrics = [metric for metric in view.metrics if metric != LENGTH]
-    names = name_columns(view, cells, value)
+    names = name_columns(view, cells, mark_ignored=True)
     columns = names + score_columns(view, cells, metrics)
     columns.append(column_of("ratio", cells, lambda cell: f"{cell.metrics['length_ratio']:.2f}"))
-    columns += baseline_columns(view, cells, f"Δ{view.label()}", marked, "baseline")
+    columns += baseline_columns(view, cells, f"Δ{view.label()}", marked)
+    if len(cells) > 1:
+        intervals = next(column for column in columns if column.heading == "95% interval")
+        intervals.values[cells.index(view.baseline)] = "baseline"
     bold = cells.index(view.use) if view.use and len(cells) > 1 else None
     return Table(_caption(view, names), columns, bold)
 

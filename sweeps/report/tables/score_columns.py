@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
-from sweeps.report.view import View, p_value
-from sweeps.summary import CellSummary, Comparison, Estimate, Interaction
+from sweeps.report.view import MISSING, View
+from sweeps.summary import CellSummary, Comparison, Interaction
 
 Row = TypeVar("Row")
 _MOST_KEY_COLUMNS = 3
@@ -27,52 +27,57 @@ class Table(NamedTuple):
         return list(zip(*(column.values for column in self.columns), strict=True))
 
 
+def column_of(
+    heading: str, rows: Sequence[Row | None], text: Callable[[Row], str], direction: int = 1
+) -> Column:
+    return Column(heading, [text(row) if row else "" for row in rows], direction=direction)
+
+
 def score_table(view: View, cells: Sequence[CellSummary]) -> Table:
     """The page's main table: each cell against the baseline."""
-
-    def verdict(cell: CellSummary) -> str:
-        row = view.against_baseline[cell.name].get(view.main)
-        return view.verdict(row.verdict) if row else "baseline"
-
-    columns = [_with_twins(view, cells), *name_columns(view, cells, view.labels.value)]
+    columns = [_with_twins(view, cells), *name_columns(view, cells)]
     columns += score_columns(view, cells, view.metrics)
     columns += baseline_columns(view, cells, "change ± SE", view.with_se)
     if len(view.cells) > 1:
-        columns.append(Column("verdict", list(map(verdict, cells)), False))
+        columns.append(verdict_column(view, cells))
     return Table("Scores", columns, cells.index(view.use) if view.use in cells else None)
 
 
 def describe_names(view: View) -> str:
     """Where there are too many keys for a column each."""
-    if has_key_columns(view) or not view.labels.follow_axes:
-        return ""
-    centre = view.index[(view.use or view.best).name]
-    return f"Other rows list their changes from {view.labels.short(centre)}."
+    text = f"Other rows list their changes from {view.called(view.chosen.name)}."
+    return text * _lists_changes(view)
 
 
-def has_key_columns(view: View) -> bool:
-    return view.labels.follow_axes and len(view.grid.axes) <= _MOST_KEY_COLUMNS
+def _lists_changes(view: View) -> bool:
+    return view.labels.follow_axes and len(view.grid.axes) > _MOST_KEY_COLUMNS
 
 
 def name_columns(
-    view: View, cells: Sequence[CellSummary], value: Callable[[int, str], str]
+    view: View, cells: Sequence[CellSummary], mark_ignored: bool = False
 ) -> list[Column]:
-    places, labels = [view.index[cell.name] for cell in cells], view.labels
-    if has_key_columns(view):
-        return [Column(axis, [value(p, axis) for p in places], False) for axis in view.grid.axes]
-    if not labels.follow_axes:
-        return [
-            Column("cell" if view.searches else "system", list(map(labels.short, places)), False)
-        ]
-    return [Column("settings", [row_name(view, p) for p in places], False)]
+    if view.labels.follow_axes and not _lists_changes(view):
+        return key_columns(view, cells, mark_ignored)
+    heading = "settings" if view.labels.follow_axes else "cell" if view.searches else "system"
+    return [Column(heading, [row_name(view, cell) for cell in cells], False)]
 
 
-def row_name(view: View, cell: int) -> str:
+def key_columns(view: View, cells: Sequence[CellSummary], mark_ignored: bool) -> list[Column]:
+    """One for each swept key. The mark of a key that a cell's search ignores is "any"."""
+
+    def text(cell: CellSummary, axis: str) -> str:
+        place, labels = view.index[cell.name], view.labels
+        return (
+            "any" if mark_ignored and labels.is_ignored(place, axis) else labels.value(place, axis)
+        )
+
+    return [Column(axis, [text(cell, axis) for cell in cells], False) for axis in view.grid.axes]
+
+
+def row_name(view: View, cell: CellSummary) -> str:
     """Its settings or, where keys are many, those in which it differs from the cell to use."""
-    centre = view.index[(view.use or view.best).name]
-    if cell == centre or has_key_columns(view) or not view.labels.follow_axes:
-        return view.labels.short(cell)
-    return view.labels.called(cell, centre)
+    is_relative = _lists_changes(view) and cell is not view.chosen
+    return view.called(cell.name, view.chosen.name if is_relative else None)
 
 
 def number_column(view: View, cells: Sequence[CellSummary]) -> Column:
@@ -99,29 +104,23 @@ def score_columns(view: View, cells: Sequence[CellSummary], metrics: Sequence[st
 
 
 def baseline_columns(
-    view: View,
-    cells: Sequence[CellSummary],
-    heading: str,
-    change: Callable[[Comparison], str],
-    baseline: str = "",
+    view: View, cells: Sequence[CellSummary], heading: str, change: Callable[[Comparison], str]
 ) -> list[Column]:
     """Those that some cell has."""
-    rows = [view.against_baseline[cell.name].get(view.main) for cell in cells]
+    rows = list(map(view.change, cells))
     columns = [
-        column_of(heading, rows, lambda row: change(row) if row else "", view.direction),
-        column_of(
-            "95% interval",
-            rows,
-            lambda row: view.interval(row) if row else baseline * (len(rows) > 1),
-            view.direction,
-        ),
-        column_of(
-            "seed SE", rows, lambda r: view.score(r.seed_se) if r and view.seeds > 1 else "", -1
-        ),
+        column_of(heading, rows, change, view.direction),
+        column_of("95% interval", rows, view.interval, view.direction),
+        column_of("seed SE", rows, lambda row: view.score(row.seed_se) * (view.seeds > 1), -1),
         *_replicate_se_column(view, rows),
         column_of(view.cost_name, cells, view.cost, -1),
     ]
     return [column for column in columns if any(column.values)]
+
+
+def verdict_column(view: View, cells: Sequence[CellSummary]) -> Column:
+    rows = map(view.change, cells)
+    return Column("verdict", [view.verdict(r.verdict) if r else "baseline" for r in rows], False)
 
 
 def difference_columns(
@@ -133,7 +132,7 @@ def difference_columns(
         column_of("95% interval", rows, lambda row: view.interval(row, metric), direction),
         column_of("seed SE", rows, lambda row: view.score(row.seed_se, metric), -1),
         *_replicate_se_column(view, rows, metric),
-        column_of("adjusted p", rows, lambda row: p_value(row.p_holm), -1),
+        column_of("adjusted p", rows, lambda row: _p_value(row.p_holm), -1),
     ]
     if changed := [f"{row.changed:,}" for row in rows if isinstance(row, Comparison)]:
         columns.append(Column("outputs changed", changed))
@@ -141,15 +140,11 @@ def difference_columns(
 
 
 def _replicate_se_column(
-    view: View, rows: Sequence[Estimate | None], metric: str | None = None
+    view: View, rows: Sequence[Comparison | Interaction | None], metric: str | None = None
 ) -> list[Column]:
-    if not view.summary.replicates:
-        return []
-    errors = [view.score(row.replicate_se, metric) if row else "" for row in rows]
-    return [Column("replicate SE", errors, direction=-1)]
+    column = column_of("replicate SE", rows, lambda row: view.score(row.replicate_se, metric), -1)
+    return [column] * bool(view.summary.replicates)
 
 
-def column_of(
-    heading: str, rows: Sequence[Row], text: Callable[[Row], str], direction: int = 1
-) -> Column:
-    return Column(heading, [text(row) for row in rows], direction=direction)
+def _p_value(p: float | None) -> str:
+    return MISSING if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -28,7 +28,7 @@ def describe_groups(view: View) -> list[str]:
             cell = max(cells, key=lambda cell: (cell is view.use, view.merit(cell)))
             own = [row for row in others if row.cell == cell.name]
             own.sort(key=lambda row: (row.verdict != "worse", row.verdict != "better"))
-            name = view.labels.called(view.index[own[0].cell], view.index[view.baseline.name])
+            name = view.called(cell.name, view.baseline.name)
             opening = f"{name} against the baseline (unclear unless marked)"
             figures = [
                 view.signed(r.delta) + f" ({view.verdict(r.verdict)})" * bool(r.sign) for r in own

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from decoding import CtcSettings, Settings
 from decoding.presets import RULE_KEYS
 from sweeps.metrics import ERROR_RATES
-from sweeps.report.tables.by_replicate import describe_replicates
-from sweeps.report.text.partial import describe_race
 from sweeps.report.view import View
+from sweeps.seed_rows import SEED
 from sweeps.spelling import counted, described_ngrams, spelled
 
 _NGRAM_WEIGHTS = ("lm_weight", "word_bonus", "unknown_penalty")
@@ -18,7 +17,7 @@ def describe_scope(view: View) -> list[tuple[str, str]]:
     """Headings and their texts."""
     models = _distinct((m["name"] for m in view.summary.provenance.get("models", [])), ", ")
     lines = [("Model", models), ("Data", _data(view)), ("Search", _rules(view))]
-    lines.append(("Mean of", describe_replicates(view)))
+    lines.append(("Mean of", _replicates(view)))
     if view.main in ERROR_RATES:
         lines.append(
             (view.label(), f"{view.summary.metrics[view.main].signature}; lower is better")
@@ -27,7 +26,7 @@ def describe_scope(view: View) -> list[tuple[str, str]]:
     lines += [
         ("Cells", _coverage(view)),
         ("Outputs", _treatment(view)),
-        ("Race", describe_race(view)),
+        ("Race", _race(view)),
         ("Timed in", str(view.summary.provenance.get("timed_in", "")) * is_timed),
     ]
     lines += [("lm", text) for text in _ngrams(view)]
@@ -91,6 +90,31 @@ def _coverage(view: View) -> str:
     cells, combinations = len(view.cells), view.grid.combinations
     text = f"{cells:,} of the {combinations:,} combinations of {', '.join(view.grid.axes)}"
     return text * (view.grid.has_holes and not view.summary.dropped)  # a race has its own line
+
+
+def _replicates(view: View) -> str:
+    replicates = view.summary.replicates
+    if not replicates:
+        return ""
+    models, sets = (len({getattr(each, key) for each in replicates}) for key in ("model", "data"))
+    kinds = [counted(models, "model")] * (models > 1) + [counted(sets, "test set")] * (sets > 1)
+    seeds = len({each.settings.get(SEED) for each in replicates})
+    parts = [" on ".join(kinds), counted(seeds, "sampling seed") * (seeds > 1)]
+    text = f"{len(replicates)} replicates: {', with '.join(filter(None, parts))}"
+    first = replicates[0]
+    others = [key for key in first.settings if key != "langs" and f"{key}=" not in first.name]
+    return text + f". They also differ in {', '.join(others)}" * bool(others)
+
+
+def _race(view: View) -> str:
+    if not (dropped := view.summary.dropped):
+        return ""
+    first, last = (pick(cell.dropped_after for cell in dropped) for pick in (min, max))
+    return (
+        f"{len(dropped):,} of {len(dropped) + len(view.cells):,} cells lost and were dropped after "
+        f"{first:,}{f' to {last:,}' * (last > first)} sentences (tables/dropped.csv). "
+        "All that follows is about the others."
+    )
 
 
 def _ngrams(view: View) -> list[str]:
