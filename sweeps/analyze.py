@@ -12,7 +12,7 @@ import argparse
 import re
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from decoding import InputError
 from sweeps.analysis.costs import cost_caveat
@@ -25,36 +25,28 @@ from sweeps.folder import SUMMARY, file_stem
 from sweeps.options import HELP
 from sweeps.overwriting import refuse_overwriting
 from sweeps.publish import Publisher
-from sweeps.report.flat import flat_records
-from sweeps.report.view import View
+from sweeps.result import Result
 from sweeps.subjects import Subject, read_subjects
 from sweeps.summary import Summary
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
-
-def analyze(*folders: File, **arguments: Any) -> "dict[str, DataFrame]":
-    """The tables cells, seeds, comparisons, interactions and source_length, as data frames.
+def analyze(*folders: File, **arguments: Any) -> Result:
+    """Compare folders or files as the command does, but write nothing.
 
     The keywords are the command's options: `analyze(folder, baseline="beam_size=5")` or
-    `analyze(ref="test.de", hyp=["a.de", "b.de"], metrics=["ter"])`. Nothing is written.
+    `analyze(ref="test.de", hyp=["a.de", "b.de"], metrics=["ter"])`.
     """
-    from pandas import DataFrame
-
-    rows: dict[str, list[dict[str, Any]]] = {}
-    subjects = read_subjects(folders, **arguments)
-    for subject, test_set in zip(subjects, _test_set_names(subjects), strict=True):
+    summaries = {}
+    for name, subject in _by_name(read_subjects(folders, **arguments)).items():
         if not isinstance(subject, Summary):
-            sweep = score(subject.outputs, subject.options)
+            sweep = score(subject.study, subject.options)
             if sweep.failures:
                 raise InputError(" ".join(sweep.failures.values()))
             for note in filter(None, [*sweep.unscored.values(), cost_caveat(sweep)]):
                 warnings.warn(note, stacklevel=2)
-            subject = summarize(sweep)
-        for name, records in flat_records(View(subject)).items():
-            rows.setdefault(name, []).extend({"test_set": test_set} | row for row in records)
-    return {name: DataFrame(records) for name, records in rows.items()}
+            subject = subject.confirmed(summarize(sweep))
+        summaries[name] = subject
+    return Result(summaries)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -62,37 +54,31 @@ def main(arguments: list[str] | None = None) -> None:
     out, paths, wanted = given.pop("out", None), given.pop("folders"), given.pop("deploy", [])
     if "columns" in given:
         given["columns"] = dict(given["columns"])
-    with plain_errors():
+    with plain_errors(), Publisher() as publisher:
         try:
-            subjects = read_subjects(paths, **given)
+            subjects = _by_name(read_subjects(paths, **given))
         except InputError as error:
             raise InputError(_as_options(str(error))) if "hyp" in given else error from None
-        names = _test_set_names(subjects)
-        folders = [out / name if out and len(subjects) > 1 else out for name in names]
-        for subject, folder in zip(subjects, folders, strict=True):
-            held = subject if isinstance(subject, Summary) else subject.outputs
-            refuse_overwriting(held, folder)
+        titles = {name: name * (len(subjects) > 1) for name in subjects}
+        for name, subject in subjects.items():
+            held = subject if isinstance(subject, Summary) else subject.study
+            if out:
+                refuse_overwriting(held, out / titles[name])
             for cell in wanted:
                 find_cell(cell, [(each.name, each.settings) for each in held.cells])
         is_one_sweep = len(paths) == len(subjects) == 1 and Path(paths[0], SUMMARY).exists()
         if wanted and not (out or is_one_sweep):
             raise InputError("--deploy needs --out, unless it is given one sweep's folder.")
         if len(subjects) > 1:
-            print(
-                f"These {len(subjects)} have different sentences or keys: each is analysed alone."
-            )
-        with Publisher() as publisher:
-            for subject, folder, name in zip(subjects, folders, names, strict=True):
-                title = name if len(subjects) > 1 else ""
-                if isinstance(subject, Summary):
-                    publisher.present(subject, folder, given.get("report", True), title)
-                    summary = subject
-                else:
-                    summary = publisher.analyse(
-                        subject.outputs, subject.options, folder, title, subject.confirmed
-                    )
-                for cell in wanted:
-                    publisher.deploy(summary, cell, folder or Path(paths[0]))
+            print(f"These {len(titles)} have different sentences or keys: each is analysed alone.")
+        for name, subject in subjects.items():
+            folder, sweep = out and out / titles[name], None
+            if not isinstance(subject, Summary):
+                sweep = publisher.score(subject.study, subject.options, folder)
+                subject = subject.confirmed(publisher.compare(sweep, folder))
+            publisher.present(subject, folder, given.get("report", True), titles[name], sweep)
+            for cell in wanted:
+                publisher.deploy(subject, cell, folder or Path(paths[0]))
 
 
 def _as_options(message: str) -> str:
@@ -101,14 +87,16 @@ def _as_options(message: str) -> str:
     return re.sub(r"(?<!\S)langs= ?", "--langs ", message)
 
 
-def _test_set_names(subjects: list[Subject]) -> list[str]:
-    """With the keys by which a sweep kept analyses of one test set apart."""
+def _by_name(subjects: list[Subject]) -> dict[str, Subject]:
+    """The test set's, with the keys by which a sweep kept analyses of one test set apart."""
     names = [
-        each.data.name if isinstance(each, Summary) else f"{each.outputs.corpus.name} {each.apart}"
+        each.data.name if isinstance(each, Summary) else f"{each.study.corpus.name} {each.apart}"
         for each in subjects
     ]
     stems = [file_stem(name) or "data" for name in names]
-    return stems if len(set(stems)) == len(stems) else [f"{i}-{s}" for i, s in enumerate(stems, 1)]
+    if len(set(stems)) < len(stems):
+        stems = [f"{number}-{stem}" for number, stem in enumerate(stems, 1)]
+    return dict(zip(stems, subjects, strict=True))
 
 
 def _column(choice: str) -> tuple[str, str | int]:

@@ -118,6 +118,10 @@ class Study:
         return self.mapped(lambda s: replace(s, cells=sorted(s.cells, key=lambda c: place[c.name])))
 
     @property
+    def is_mean(self) -> bool:
+        return len(self.replicates) > 1
+
+    @property
     def sweeps(self) -> list[SweepOutputs]:
         return [each.outputs for each in self.replicates]
 

@@ -11,6 +11,7 @@ from decoding import InputError
 from sweeps.corpus import UnitKind
 from sweeps.options import AnalysisOptions
 from sweeps.records import DroppedCell, Provenance
+from sweeps.task import Task, task_of
 
 # Earlier formats lacked fields that have defaults here. In format 1 each interval held for one
 # pair. Before format 3, the cell to use was the cheapest that no other was shown to beat.
@@ -39,6 +40,10 @@ class DataFiles(Struct):
     groups: str | None = None  # the columns of `breakdown`
     scores: str | None = None  # each output's, by the user's metrics and COMET
     recordings: str | None = None  # where each one was, so that the report can play it
+
+    @property
+    def task(self) -> Task:
+        return task_of(self.is_speech, self.langs)
 
     @property
     def files(self) -> list[str]:

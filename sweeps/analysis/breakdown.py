@@ -28,7 +28,7 @@ _MOST_GROUPS = 30
 def by_source_length(sweep: ScoredSweep, use: str | None) -> BySourceLength:
     """A few cells against the baseline in each quarter of the sentences, shortest first."""
     sources = sweep.outputs.corpus.sources
-    if sources is None or sweep.outputs.corpus.is_speech:
+    if sources is None or sweep.outputs.corpus.task.has_audio:
         references = sweep.distinct.reference_lines[0]
         measure, sizes = (
             "reference tokens",

@@ -6,8 +6,9 @@ from typing import cast
 
 from decoding import Settings
 from decoding.ctc.settings import CTC_ONLY_KEYS
+from sweeps.corpus import Corpus
 from sweeps.records import TASK_KEYS, CellOutputs, DroppedCell, Provenance, SweepOutputs
-from sweeps.scorers import joined_scorers
+from sweeps.saved_scores import joined_scorers
 from sweeps.spelling import spelled, unique_names
 
 
@@ -15,7 +16,7 @@ def pair_up(sweeps: Sequence[SweepOutputs]) -> list[SweepOutputs]:
     """Join the sweeps that have the same sentences and references. No others can be paired."""
     groups: list[list[SweepOutputs]] = []
     for sweep in sweeps:
-        group = next((each for each in groups if same_text(each[0], sweep)), None)
+        group = next((each for each in groups if same_text(each[0].corpus, sweep.corpus)), None)
         if group:
             group.append(sweep)
         else:
@@ -23,8 +24,7 @@ def pair_up(sweeps: Sequence[SweepOutputs]) -> list[SweepOutputs]:
     return [_join(group) if len(group) > 1 else group[0] for group in groups]
 
 
-def same_text(first: SweepOutputs, second: SweepOutputs) -> bool:
-    a, b = first.corpus, second.corpus
+def same_text(a: Corpus, b: Corpus) -> bool:
     return (
         a.references == b.references
         and (a.sources == b.sources or not (a.sources and b.sources))

@@ -10,6 +10,7 @@ from sweeps.analysis.scored import ScoredSweep
 from sweeps.summary import Detection, Power
 
 POWER = 0.8
+_ON_AN_UNKNOWN_SCALE = 0.3
 
 
 def power(sweep: ScoredSweep) -> Power | None:
@@ -19,7 +20,8 @@ def power(sweep: ScoredSweep) -> Power | None:
     if not pairs or sweep.design.units == 1 or sweep.members:
         return None
     se, allowance = map(median, zip(*map(sweep.family.errors, pairs), strict=True))
-    detect, tests = sweep.options.detect or sweep.main.metric.margin, max(sweep.family.tests, 1)
+    detect = sweep.options.detect or sweep.main.metric.margin or _ON_AN_UNKNOWN_SCALE
+    tests = max(sweep.family.tests, 1)
     detections = (_detection(sweep, detect, se, allowance, count) for count in (1, tests))
     return Power(detect, tests, *detections)
 

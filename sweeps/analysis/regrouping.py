@@ -1,33 +1,38 @@
-"""Studies from finished sweeps: one that was saved, or sweeps that were not run as one."""
+"""Finished sweeps, joined or averaged anew."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from sweeps.analysis.joining import pair_up, same_text
 from sweeps.analysis.study import check_replicates
 from sweeps.folder import subfolders
 from sweeps.records import Replicate, Study, SweepOutputs
 from sweeps.spelling import label, spelled, unique_names
-from sweeps.summary import Summary
 
 
-def saved_study(
-    summary: Summary, folder: Path, by_key: Mapping[str, Mapping[Path, SweepOutputs]]
-) -> Study | None:
-    """None unless the texts of all its replicates are at hand. Two folders may hold the same."""
-    if not (summary.replicates and all(each.key in by_key for each in summary.replicates)):
-        return None
-    replicates = []
-    for each in summary.replicates:
-        held = by_key[each.key]
-        named = max(held.values(), key=lambda own: own.provenance.get("replicate") == each.name)
-        outputs = held.get(folder / each.folder, named)
-        replicates.append(Replicate(each.name, each.folder, each.model, each.data, outputs))
-    return Study(replicates)
+def regrouped(given: Sequence[Study], average_over: Sequence[str] | None) -> list[Study]:
+    """Studies stay as they were run, unless the user says what to average over.
+
+    One that has only sampling seeds is joined with other sweeps, as any sweep is.
+    """
+    single = [each for each in given if len({(r.model, r.data) for r in each.replicates}) == 1]
+    kept, sweeps = [], {}
+    for study in given:
+        joinable = [id(each) for each in single if same_text(each.corpus, study.corpus)]
+        if (
+            average_over is None
+            and study.is_mean
+            and (id(study) not in joinable or not joinable[1:])
+        ):
+            kept.append(study)
+        else:  # two studies may share a replicate
+            sweeps |= {id(each): each for each in study.sweeps}
+    if average_over:
+        return _averaged(list(sweeps.values()), average_over)
+    return [*kept, *map(Study.of, pair_up(list(sweeps.values())))]
 
 
-def as_studies(sweeps: Sequence[SweepOutputs], average_over: Sequence[str]) -> list[Study]:
+def _averaged(sweeps: Sequence[SweepOutputs], average_over: Sequence[str]) -> list[Study]:
     """One study, or one for each test set if those are not averaged."""
     by_model: dict[str, list[SweepOutputs]] = {}
     for sweep in sweeps:
@@ -35,9 +40,10 @@ def as_studies(sweeps: Sequence[SweepOutputs], average_over: Sequence[str]) -> l
             by_model.setdefault(model, []).append(own)
     paired = [(model, each) for model, own in by_model.items() for each in pair_up(own)]
     # Each test set is known by the first sweep that has it.
-    sets = [next(i for i, (_, o) in enumerate(paired) if same_text(o, own)) for _, own in paired]
+    corpora = [own.corpus for _, own in paired]
+    sets = [[same_text(other, own) for other in corpora].index(True) for own in corpora]
     firsts = list(dict.fromkeys(sets))
-    names = dict(zip(firsts, unique_names([paired[i][1].corpus.name for i in firsts]), strict=True))
+    names = dict(zip(firsts, unique_names([corpora[i].name for i in firsts]), strict=True))
 
     groups: dict[int | None, list[tuple[dict[str, str], SweepOutputs]]] = {}
     for (model, own), data in zip(paired, sets, strict=True):

@@ -7,25 +7,15 @@ from sweeps.records import Replicate, Study, SweepOutputs
 from sweeps.seed_rows import SEED, row_name, seed_table, without_seed
 
 
-def over_seeds(outputs: SweepOutputs | Study) -> SweepOutputs | Study:
+def over_seeds(study: Study) -> Study:
     """With a replicate for each seed. The very same object, if its seeds are not replicates."""
-    if isinstance(outputs, Study):
-        whole = outputs.replicates
-    else:
-        whole = [Replicate("", "", "", "", outputs)]
-    split = [_by_seed(each.outputs) for each in whole]
-    if not all(split):
-        return outputs
+    split = list(map(_by_seed, study.sweeps))
     replicates = [
         _at_seed(replace(each, outputs=own), seed) if len(seeds) > 1 else replace(each, outputs=own)
-        for each, seeds in zip(whole, split, strict=True)
+        for each, seeds in zip(study.replicates, split, strict=True)
         for seed, own in seeds.items()
     ]
-    return (
-        Study(replicates)
-        if len(replicates) > 1 or whole[0].outputs is not outputs
-        else replicates[0].outputs
-    )
+    return Study(replicates) if all(split) else study
 
 
 def _at_seed(whole: Replicate, seed: int) -> Replicate:

@@ -16,7 +16,7 @@ from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
 from sweeps.records import Replicate, SweepOutputs
-from sweeps.scorers import Judged, NotScored, is_users, runs_code
+from sweeps.scorers import Judged, NotScored
 from sweeps.summary import IDENTICAL, UNDECIDED, Comparison, Estimate
 
 Pair = tuple[int, int]  # the second cell less the first
@@ -68,19 +68,17 @@ class ScoredSweep:
     @property
     def margin(self) -> float | None:
         """The charge for a doubling of cost. A user's own scale has no default."""
-        if self.options.margin is None and not is_users(self.main.metric.name):
-            return self.main.metric.margin
-        return self.options.margin
+        return self.main.metric.margin if self.options.margin is None else self.options.margin
 
     @property
     def for_lengths(self) -> CellScores:
         """What compares lengths with the references'."""
-        return self.scores["wer" if self.distinct.tokenizer.transcripts else "bleu"]
+        return self.scores[self.distinct.tokenizer.task.metrics[0]]
 
     @property
     def for_sentences(self) -> CellScores:
         """What judges a single sentence."""
-        return self.scores["wer" if self.distinct.tokenizer.transcripts else "chrf"]
+        return self.scores[self.distinct.tokenizer.task.output_metric]
 
     @cached_property
     def planned(self) -> dict[Pair, str | None]:
@@ -176,7 +174,7 @@ class ScoredSweep:
         return {
             name: dict(zip(self.distinct.judged, scores.statistics[0].tolist(), strict=True))
             for name, scores in self.scores.items()
-            if runs_code(name)
+            if scores.metric.kept_in
         }
 
     def count(self, cell: int, kind: str) -> int:

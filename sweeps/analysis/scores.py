@@ -8,7 +8,6 @@ import numpy as np
 
 from sweeps.corpus import Corpus
 from sweeps.metrics import LENGTH, Metric
-from sweeps.scorers import is_users
 
 _DISTINCTIVE_WORDS = 4
 
@@ -133,7 +132,7 @@ def _scale(metric: Metric, statistics: np.ndarray) -> tuple[float, tuple[float, 
     if len(seen) == 1:  # that all outputs score alike does not show that no other score exists
         seen = sorted([0, seen[0] or 1])
     span = seen[-1] - seen[0]
-    if is_users(metric.name) and len(seen) == 2:  # right or wrong
+    if not metric.has_known_scale and len(seen) == 2:  # right or wrong
         return span, (seen[0], seen[1]), True
     return span, (0 if metric.name == LENGTH else -math.inf, math.inf), metric.is_coarse
 

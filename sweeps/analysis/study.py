@@ -19,7 +19,7 @@ from sweeps.folder import texts_key
 from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
 from sweeps.records import CellOutputs, Study, SweepOutputs
-from sweeps.scorers import joined_scorers
+from sweeps.saved_scores import joined_scorers
 from sweeps.spelling import spelled
 from sweeps.summary import ReplicateSummary, Summary
 
@@ -100,11 +100,9 @@ class _Member(ScoredSweep):
         return pool.deciding
 
 
-def score(
-    outputs: SweepOutputs | Study, options: AnalysisOptions, only_deciding: bool = False
-) -> ScoredSweep:
-    study = outputs if isinstance(outputs, Study) else Study.of(outputs)
-    if len(study.replicates) > 1:
+def score(study: Study, options: AnalysisOptions, only_deciding: bool = False) -> ScoredSweep:
+    """The one place that tells a mean from a plain sweep, which needs none of its machinery."""
+    if study.is_mean:
         return ScoredStudy(study, options, only_deciding)
     return ScoredSweep(study.sweeps[0], options, only_deciding)
 
@@ -142,7 +140,7 @@ def check_replicates(
             f"Sweep several, as in {' or '.join(examples[key] for key in average_over)}."
         )
     for name, other, own in others:
-        if other.is_transcribed != corpus.is_transcribed:
+        if other.task.metrics != corpus.task.metrics:
             raise InputError(f"Only one of {first} and {name} is transcribed: they have no mean.")
         if odd := cells ^ own:
             raise InputError(
@@ -151,7 +149,7 @@ def check_replicates(
             )
 
 
-def with_replicates(summary: Summary, study: ScoredStudy) -> Summary:
+def with_replicates(summary: Summary, study: ScoredSweep) -> Summary:
     """Add each replicate's own figures. The texts stay in the replicates' folders."""
     found, baseline = summary.recommendation, study.baseline
     cell = study.names.index(found.use) if found else study.best
@@ -256,8 +254,8 @@ def _stacked_corpus(corpora: Sequence[Corpus]) -> Corpus:
 
     def units(number: int, corpus: Corpus) -> list[str]:
         """A speaker is one unit in all test sets, where two may well each have a document "1"."""
-        if corpus.unit_kind == "speakers":
-            return [f"speaker {doc}" for doc in corpus.docs or ()]
+        if corpus.docs and corpus.task.has_audio:
+            return [f"speaker {doc}" for doc in corpus.docs]
         # Where only some have documents, each sentence of the others is one.
         return [f"{number} {doc}" for doc in corpus.docs or range(len(corpus.references[0]))]
 

@@ -14,13 +14,12 @@ from sweeps.analysis.race import why_race_is_void
 from sweeps.analysis.recommendation import affordable, recommend
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import number_groups
-from sweeps.analysis.study import ScoredStudy, with_replicates
+from sweeps.analysis.study import with_replicates
 from sweeps.analysis.validity import why_undecidable
 from sweeps.folder import data_files, hypotheses_files, raw_file
 from sweeps.metrics import LENGTH
 from sweeps.records import TASK_KEYS
 from sweeps.saved_scores import SCORES
-from sweeps.scorers import runs_code
 from sweeps.summary import FORMAT, CellSummary, MetricInfo, Summary, Units
 
 
@@ -40,7 +39,7 @@ def summarize(sweep: ScoredSweep) -> Summary:
         data=replace(
             data_files(outputs.corpus),
             empty_references=sweep.distinct.empty_references,
-            scores=SCORES if any(map(runs_code, metrics)) else None,
+            scores=SCORES if any(m.kept_in for m in metrics.values()) else None,
         ),
         lines=outputs.lines,
         seed_lines=outputs.seed_lines,
@@ -67,7 +66,7 @@ def summarize(sweep: ScoredSweep) -> Summary:
         breakdown=by_columns(sweep, recommendation.use if recommendation else None),
         changed_most=changed_most(sweep),
     )
-    return with_replicates(summary, sweep) if isinstance(sweep, ScoredStudy) else summary
+    return with_replicates(summary, sweep) if sweep.members else summary
 
 
 def _cells(sweep: ScoredSweep, costs: Costs) -> list[CellSummary]:

@@ -36,17 +36,7 @@ def from_files(
     seed_lines = split_seeds(len(whole.references[0]), seeds, sentences, whole.docs)
     lines = sorted(line for seed in seed_lines for line in seed)
 
-    def chosen(texts: list[str]) -> list[str]:
-        return [texts[line - 1] for line in lines]
-
-    corpus = replace(
-        whole,
-        name=short_name(references[0]),
-        sources=whole.sources and chosen(whole.sources),
-        references=list(map(chosen, whole.references)),
-        docs=whole.docs and chosen(whole.docs),
-        groups={name: chosen(labels) for name, labels in whole.groups.items()},
-    )
+    corpus = replace(whole.only([line - 1 for line in lines]), name=short_name(references[0]))
     names_differ = len(set(map(short_name, hypotheses))) == len(set(hypotheses))
     systems = [(file, texts) for file in files for texts in file.of("hyp")]
     names = [
@@ -56,7 +46,7 @@ def from_files(
         for file, texts in systems
     ]
     cells = [
-        CellOutputs(name, {"file": printable(file.name)}, chosen(texts.lines))
+        CellOutputs(name, {"file": printable(file.name)}, [texts.lines[n - 1] for n in lines])
         for name, (file, texts) in zip(unique_names(names), systems, strict=True)
     ]
     return SweepOutputs(corpus, lines, seed_lines, cells)

@@ -21,7 +21,7 @@ from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import CellScores, Design, number_groups
 from sweeps.data.systems import from_files
 from sweeps.folder import read_folder
-from sweeps.metrics import length_ratio
+from sweeps.metrics.sacrebleu_metrics import length_ratio
 from sweeps.options import AnalysisOptions
 from sweeps.records import CellOutputs
 

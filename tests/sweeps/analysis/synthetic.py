@@ -12,7 +12,7 @@ from sweeps.analysis.summary import summarize
 from sweeps.corpus import Corpus
 from sweeps.options import AnalysisOptions
 from sweeps.publish import Publisher
-from sweeps.records import CellOutputs, SweepOutputs
+from sweeps.records import CellOutputs, Study, SweepOutputs
 from sweeps.seeds import split_seeds
 from sweeps.spelling import spelled
 from sweeps.summary import encode
@@ -89,5 +89,8 @@ def comparison(summary, baseline, cell, metric="bleu"):
 
 
 def publish(outputs, options, folder):
+    """As a sweep does. `outputs` are a study's, or a plain sweep's."""
+    study = outputs if isinstance(outputs, Study) else Study.of(outputs)
     with Publisher() as publisher:
-        publisher.analyse(outputs, options, folder)
+        sweep = publisher.score(study, options, folder)
+        publisher.present(publisher.compare(sweep, folder), folder, options.report, sweep=sweep)
