@@ -36,9 +36,12 @@ class GridSweeper(Sweeper):
 
     def sweep(self, arguments: list[str]) -> None:
         from sweeps.plan import make_plan
+        from sweeps.plan.command_line import from_command_line
 
         assert self.hydra_context is not None and self.config is not None
-        plan = make_plan(self.config, self.hydra_context.config_loader, arguments)
+        plan = make_plan(
+            from_command_line(self.config, self.hydra_context.config_loader, arguments)
+        )
 
         from sweeps.result import Interrupted
         from sweeps.run import run_sweep

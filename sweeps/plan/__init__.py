@@ -4,10 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hydra.core.config_loader import ConfigLoader
-from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
-
 from decoding import InputError, resolve
 from decoding.ctc.settings import AnySettings
 from decoding.presets import RULE_KEYS
@@ -24,7 +20,8 @@ from sweeps.plan.keys import (
     RunKeys,
     pick,
 )
-from sweeps.plan.points import Point, expand
+from sweeps.plan.places import keys_of
+from sweeps.plan.points import Arguments, Point
 from sweeps.plan.prompts import prompt_files
 from sweeps.plan.replicates import replicate_keys
 from sweeps.seed_rows import SEED, refuse_named_seeds, row_name, seed_table
@@ -79,13 +76,9 @@ class Plan:
     is_cross: bool  # its cells are every combination of the axes' values, in order
 
 
-def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) -> Plan:
-    HydraConfig.instance().set_config(config)  # for interpolations such as ${hydra:runtime.cwd}
-    for override in config.hydra.overrides.hydra:
-        if override.startswith(("hydra.run.dir=", "hydra.sweep.dir=")):
-            raise InputError(f"{override} has no effect here. Set the sweep's folder with out=.")
-    axes, points, fixed, tied, is_cross = expand(config, loader, arguments, _is_possible)
-    are_paired = any({"src", "ref"} <= set(keys) for keys in tied)
+def make_plan(arguments: Arguments) -> Plan:
+    axes, points, grid = arguments.axes, arguments.points(_is_possible), arguments.grid
+    are_paired = any({"src", "ref"} <= set(keys_of(each)) for each in arguments.dimensions)
     if not are_paired and all(len(axes.get(key, ())) > 1 for key in ("src", "ref")):
         raise InputError(
             "Sweeping both src and ref would score each source against every reference. To pair "
@@ -103,11 +96,11 @@ def make_plan(config: DictConfig, loader: ConfigLoader, arguments: list[str]) ->
     by_part: dict[str, list[Point]] = {}
     for point in points:
         by_part.setdefault(label(point.swept, outer), []).append(point)
-    is_typed = any(word.lstrip("+").startswith("prompt=") for word in arguments)
-    saved = {} if is_typed else first["saved_prompts"] or {}
+    saved = {} if "prompt" in arguments.typed else first["saved_prompts"] or {}
     files = prompt_files((point.values["prompt"] for point in points), saved)
     parts = [_part(own, outer, inner, averaged, files) for own in by_part.values()]
-    return Plan(parts, pick(RunKeys, first), axes, fixed, files, is_cross)
+    is_cross = not (grid.cells or grid.together or grid.random_cells)
+    return Plan(parts, pick(RunKeys, first), axes, list(arguments.fixed), files, is_cross)
 
 
 def _is_possible(point: Point) -> bool:

@@ -42,14 +42,14 @@ def dimensions_of(
             raise InputError(f"Keys that move together need equally many values: {sizes}.")
         rows = zip(*(swept[key] for key in group), strict=True)
         dimensions.append([dict(zip(group, row, strict=True)) for row in rows])
-    return dimensions
+    return list(map(_distinct, dimensions))
 
 
 def keys_of(places: Iterable[Place]) -> list[str]:
     return list(dict.fromkeys(key for place in places for key in place))
 
 
-def distinct(places: Iterable[Place]) -> list[Place]:
+def _distinct(places: Iterable[Place]) -> list[Place]:
     """`alpha=0,0.0` is one place."""
     return list({spelled(sorted(place.items())): place for place in places}.values())
 

@@ -1,48 +1,23 @@
-"""From Hydra's overrides to the values of every point of the grid.
-
-Hydra takes tens of milliseconds to compose a config, so only config groups are composed. Other
-swept values are laid over the result.
-"""
+"""From a sweep's arguments to the values of every point of its grid."""
 
 import itertools
-import math
-from collections.abc import Callable
-from dataclasses import asdict
-from decimal import Decimal
-from functools import cache
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from hydra.core.config_loader import ConfigLoader
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, QuotedString, RangeSweep
-from omegaconf import MISSING, DictConfig, OmegaConf
-
-from decoding import PRESETS, InputError
-from sweeps.plan.arguments import repaired
-from sweeps.plan.interpolation import as_meant, escaped, needs_resolving, unescaped
+from decoding import InputError
+from sweeps.plan.interpolation import unescaped
 from sweeps.plan.keys import (
-    ALL_KEYS,
-    AUTO,
     COLUMN_KEYS,
     DEFAULTS,
-    GRID_KEYS,
     PART_KEYS,
     SEARCH_KEYS,
     WHY_NOT_SWEPT,
     GridKeys,
     checked,
 )
-from sweeps.plan.patterns import PATTERN_KEYS, is_pattern, matches
-from sweeps.plan.places import (
-    Dimension,
-    Place,
-    dimensions_of,
-    distinct,
-    every_place,
-    keys_of,
-    random_places,
-    refuse_above_limit,
-)
+from sweeps.plan.places import Dimension, Place, dimensions_of, every_place, keys_of, random_places
 from sweeps.seed_rows import SEED
 from sweeps.spelling import spelled
 
@@ -58,218 +33,81 @@ class Point(NamedTuple):
         return {key: resolved[key] for key in axes if key in self.swept}
 
 
-class Expansion(NamedTuple):
-    axes: dict[str, list[Any]]  # outermost first
-    points: list[Point]
-    fixed: list[str]  # the overrides that sweep nothing
-    tied: list[list[str]]  # the keys of each dimension
-    is_cross: bool
+@dataclass(frozen=True)
+class Arguments:
+    """A sweep as it was asked for. Text in its places is escaped, as `interpolation` explains."""
 
+    swept: dict[str, list[Any]]
+    listed: Dimension  # by `cells`
+    grid: GridKeys
+    typed: Collection[str]  # the keys that the user gave, and not a config file
+    at: Callable[[Place], tuple[dict[str, Any], dict[str, Any]]]  # a point's last two fields
+    fixed: Sequence[str] = ()  # the overrides that sweep nothing, for a launcher's jobs
 
-def expand(
-    config: DictConfig,
-    loader: ConfigLoader,
-    arguments: list[str],
-    is_possible: Callable[[Point], bool],
-) -> Expansion:
-    parse = OverridesParser.create(loader).parse_overrides
-    params = config.hydra.sweeper.params or {}
-    from_files = parse([repaired(f"{key}={values}") for key, values in params.items()])
-    typed = {override.key_or_group: override for override in parse(arguments)}
-    overrides = {override.key_or_group: override for override in from_files} | typed
-    fixed = [str(each.input_line) for each in overrides.values() if not each.is_sweep_override()]
-    shared = config if set(fixed) <= set(arguments) else loader.load_sweep_config(config, fixed)
-    grid, groups = _grid_keys(shared), loader.list_groups("")
+    @cached_property
+    def dimensions(self) -> list[Dimension]:
+        for key in self.typed:
+            if key not in self.swept and self.listed and all(key in at for at in self.listed):
+                raise InputError(f"{key} would have no effect, since each of cells sets its own.")
+        return dimensions_of(self.swept, self.listed, self.grid)
 
-    listed = [place for cell in grid.cells for place in _listed(cell, shared, groups)]
-    swept = _swept(overrides, shared, groups, keys_of(listed))
-    for key in typed.keys() - swept.keys():
-        if listed and all(key in place for place in listed):
-            raise InputError(f"{key} would have no effect, since each of cells sets its own.")
-    dimensions = list(map(distinct, dimensions_of(swept, listed, grid)))
-    axes = {
-        key: list({spelled(place[key]): place[key] for place in each if key in place}.values())
-        for each in dimensions
-        for key in keys_of(each)
-    }
+    @cached_property
+    def axes(self) -> dict[str, list[Any]]:
+        """Outermost first."""
+        return {
+            key: list({spelled(place[key]): place[key] for place in each if key in place}.values())
+            for each in self.dimensions
+            for key in keys_of(each)
+        }
 
-    # At its default, such a key would only lengthen the names of the cells that leave it out.
-    optional = {key for key in keys_of(listed) if not all(key in place for place in listed)}
-    optional = optional & DEFAULTS.keys() - {"model", *PART_KEYS, *SEARCH_KEYS}
+    def points(self, is_possible: Callable[[Point], bool]) -> list[Point]:
+        dimensions = self.dimensions
+        if self.grid.random_cells:
+            first = self._point({k: v for each in dimensions for k, v in each[0].items()}).values
+            apart = (*PART_KEYS, *first["average_over"])
+            whole = [key for key in self.axes if key.split(".")[0] in apart]
+            whole += [SEED] * ([SEED] in map(keys_of, dimensions))
+            named = [*filter(None, [first["baseline"]]), *itertools.chain(*first["compare"])]
+            places = random_places(
+                dimensions, self.grid, whole, named, lambda at: is_possible(self._point(at))
+            )
+        else:
+            places = every_place(dimensions)
+        return list({spelled(each.swept): each for each in map(self._point, places)}.values())
 
-    @cache
-    def base_with(*chosen: str) -> _Base:
-        composed = loader.load_sweep_config(config, [*fixed, *chosen]) if chosen else shared
-        is_same = (composed.hydra.sweeper.params or {}) == params and _grid_keys(composed) == grid
-        if not is_same:
-            raise InputError(f"{' '.join(chosen)} is a grid of its own. Run one at a time.")
-        has_preset = any(option.startswith("preset=") for option in chosen)
-        base = _Base(composed, preset_typed="preset" in overrides or has_preset)
-        if "baseline" not in typed:
-            base.fit_baseline(typed, axes)
-        return base
+    @cached_property
+    def _optional(self) -> set[str]:
+        """At its default, such a key would only lengthen the names of the cells that lack it."""
+        some = {key for key in keys_of(self.listed) if not all(key in at for at in self.listed)}
+        return some & DEFAULTS.keys() - {"model", *PART_KEYS, *SEARCH_KEYS}
 
-    def point(place: Place) -> Point:
-        chosen = (key for key in place if key in groups)
-        has_default = config.hydra.runtime.choices.keys()
-        base = base_with(*(f"{'+' * (key not in has_default)}{key}={place[key]}" for key in chosen))
-        values = base.at({key: value for key, value in place.items() if key not in groups})
+    def _point(self, place: Place) -> Point:
+        values, unresolved = self.at(place)
+        for key in (key for key in COLUMN_KEYS if key in values):
+            column = {key.removeprefix("columns."): values.pop(key)}
+            values["columns"] = checked("columns", values["columns"] | column)
         # Where a listed cell leaves a key out, it has the value that it would have anyway.
         columns = {key: values["columns"].get(key.partition(".")[2]) for key in COLUMN_KEYS}
         given = values | columns | {"preset": values["preset"] or "none"} | unescaped(place)
-        said = (k for k in axes if k in given and not (k in optional and given[k] == DEFAULTS[k]))
-        return Point({key: given[key] for key in said}, values, base.unresolved)
-
-    if grid.random_cells:
-        first = point({key: value for each in dimensions for key, value in each[0].items()}).values
-        whole = [key for key in axes if key.split(".")[0] in (*PART_KEYS, *first["average_over"])]
-        whole += [SEED] * ([SEED] in map(keys_of, dimensions))
-        named = [*filter(None, [first["baseline"]]), *itertools.chain(*first["compare"])]
-        places = random_places(dimensions, grid, whole, named, lambda at: is_possible(point(at)))
-    else:
-        places = every_place(dimensions)
-    points = list({spelled(each.swept): each for each in map(point, places)}.values())
-    is_cross = not (grid.cells or grid.together or grid.random_cells)
-    return Expansion(axes, points, fixed, list(map(keys_of, dimensions)), is_cross)
+        given = {key: given[key] for key in self.axes if key in given}
+        swept = {k: v for k, v in given.items() if not (k in self._optional and v == DEFAULTS[k])}
+        return Point(swept, values, unresolved)
 
 
-def _grid_keys(config: DictConfig) -> GridKeys:
-    given = OmegaConf.to_container(OmegaConf.masked_copy(config, list(GRID_KEYS)))
-    assert isinstance(given, dict)
-    for key, value in given.items():
-        if key != "cells" and needs_resolving(value):  # each cell's are resolved in that cell
-            given[key] = _resolved(config, str(key))
-    return GridKeys(**{str(key): checked(str(key), value) for key, value in given.items()})
+def listed_places(grid: GridKeys, values_of: Callable[[str, Any], list[Any]]) -> Dimension:
+    """One for each of `cells`, or for each match of its patterns."""
+    places = []
+    for cell in grid.cells:
+        given = {str(key): value for key, value in cell.items()}
+        if "preset" in given:
+            given["preset"] = given["preset"] or "none"  # a group's option cannot be null
+        for key in (key for key in given if key in WHY_NOT_SWEPT):
+            raise InputError(f"{key} cannot be set in cells: {WHY_NOT_SWEPT[key]}.")
+        rows = itertools.product(*itertools.starmap(values_of, given.items()))
+        places += [dict(zip(given, row, strict=True)) for row in rows]
+    return places
 
 
-def _swept(
-    overrides: dict[str, Override], config: DictConfig, groups: list[str], listed: list[str]
-) -> dict[str, list[Any]]:
-    """Each swept key's values. A pattern sweeps its key, also where a config file gives it."""
-    swept = {}
-    for key in dict.fromkeys([*(key for key in PATTERN_KEYS if key not in overrides), *overrides]):
-        if key in overrides and overrides[key].is_sweep_override():
-            swept[key] = _values(key, _typed_values(overrides[key]), config, groups)
-        elif key in PATTERN_KEYS and key not in listed:
-            written = OmegaConf.to_container(OmegaConf.masked_copy(config, key))
-            assert isinstance(written, dict)
-            if is_pattern(key, written.get(key)):
-                swept[key] = _values(key, [as_meant(key, written[key])], config, groups)
-    return swept
-
-
-def _listed(cell: dict[str, Any], config: DictConfig, groups: list[str]) -> Dimension:
-    """One place, or one for each match of its patterns."""
-    given = {str(key): as_meant(str(key), value) for key, value in cell.items()}
-    if "preset" in given:
-        given["preset"] = given["preset"] or "none"  # a group's option cannot be null
-    for key in (key for key in given if key in WHY_NOT_SWEPT):
-        raise InputError(f"{key} cannot be set in cells: {WHY_NOT_SWEPT[key]}.")
-    values = (_values(key, [value], config, groups) for key, value in given.items())
-    return [dict(zip(given, row, strict=True)) for row in itertools.product(*values)]
-
-
-def _values(key: str, given: list[Any], config: DictConfig, groups: list[str]) -> list[Any]:
-    """Checked, and with each pattern replaced by its matches."""
-    if key in groups:
-        return given
-    values = []
-    for value in given:
-        value = value if needs_resolving(value) else checked(key, value)
-        if is_pattern(key, value):
-            pattern = _resolved(OmegaConf.merge(config, {key: value}), key)
-            values += escaped(matches(key, checked(key, pattern)))
-        else:
-            values.append(value)
-    return values
-
-
-def _resolved(config: Any, key: str) -> Any:
-    value = OmegaConf.select(config, key)
-    return OmegaConf.to_container(value, resolve=True) if OmegaConf.is_config(value) else value
-
-
-class _Base:
-    """One composed config, checked once for all the points that share it."""
-
-    def __init__(self, config: DictConfig, preset_typed: bool) -> None:
-        raw = OmegaConf.to_container(config)
-        assert isinstance(raw, dict)
-        given = {str(key): value for key, value in raw.items() if value != MISSING}
-        del given["hydra"]
-        given |= asdict(GridKeys())  # they have done their work: each point is one cell
-        for key in ALL_KEYS:
-            if key not in given and key not in SEARCH_KEYS:
-                raise InputError(f"{key} needs a value.")
-        # An experiment is composed after the preset group, yet the command line has the last word.
-        option = config.hydra.runtime.choices.get("preset")
-        if preset_typed and option in (*PRESETS, AUTO, "none"):
-            given["preset"] = None if option == "none" else option
-
-        self._config, self._laid = config, set[str]()
-        self.unresolved = {k: as_meant(k, v) for k, v in given.items() if needs_resolving(v)}
-        for key, value in self.unresolved.items():
-            OmegaConf.update(config, key, value)
-        self._values = {k: checked(k, v) for k, v in given.items() if k not in self.unresolved}
-
-    def fit_baseline(self, typed: dict[str, Override], axes: dict[str, list[Any]]) -> None:
-        """Drop from an experiment's baseline the values that the user took out of its grid."""
-        in_grid = {f"{key}={spelled(value)}" for key, values in axes.items() for value in values}
-        if baseline := self._values.get("baseline"):
-            kept = [t for t in baseline.split() if t in in_grid or t.split("=")[0] not in typed]
-            self._values["baseline"] = " ".join(kept) or None
-
-    def at(self, swept: dict[str, Any]) -> dict[str, Any]:
-        values = self._values | swept
-        pending = [key for key in self.unresolved if key not in swept]
-        if pending := pending + [key for key, value in swept.items() if needs_resolving(value)]:
-            # An earlier point may have set keys that this one leaves alone.
-            written = escaped(self._values) | self.unresolved
-            for key in self._laid - swept.keys():
-                self._config[key.split(".")[0]] = written.get(key.split(".")[0], MISSING)
-            for key, value in swept.items():
-                OmegaConf.update(self._config, key, value)
-            self._laid = set(swept)
-            for key in pending:
-                values[key] = checked(key, _resolved(self._config, key))
-        for key in swept:
-            if key in COLUMN_KEYS:
-                column = {key.removeprefix("columns."): values.pop(key)}
-                values["columns"] = checked("columns", values["columns"] | column)
-        return values
-
-
-def _typed_values(override: Override) -> list[Any]:
-    key = override.key_or_group
+def refuse_sweeping(key: str) -> None:
     if key in WHY_NOT_SWEPT:
         raise InputError(f"{key} cannot be swept: {WHY_NOT_SWEPT[key]}.")
-    if not override.is_discrete_sweep():
-        raise InputError(f"{override.input_line} has no steps. List the values, or use range().")
-    sweep = override.value()
-    if isinstance(sweep, RangeSweep):
-        values = _steps(sweep)
-    else:
-        values = [_unquoted(value) for value in override.sweep_iterator()]
-    if not values:
-        raise InputError(f"{override.input_line} holds no values.")
-    return values
-
-
-def _steps(sweep: RangeSweep) -> list[Any]:
-    """Counted in decimal: Hydra's own range(0,1,0.1) holds 0.7000000000000001."""
-    bounds = (sweep.start, sweep.stop, sweep.step)
-    start, stop, step = (Decimal(repr(bound)) for bound in bounds)
-    if step == 0 or not all(bound.is_finite() for bound in (start, stop, step)):
-        return []
-    count = math.ceil((stop - start) / step)
-    refuse_above_limit(count)
-    kind = int if all(isinstance(bound, int) for bound in bounds) else float
-    return [kind(start + index * step) for index in range(count)]
-
-
-def _unquoted(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_unquoted(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _unquoted(item) for key, item in value.items()}
-    return value.text if isinstance(value, QuotedString) else value
