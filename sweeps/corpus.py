@@ -34,10 +34,6 @@ class Corpus:
         return task_of(self.is_speech, self.langs)
 
     @property
-    def is_transcribed(self) -> bool:  # OLD
-        return self.task.normalizes_words
-
-    @property
     def unit_kind(self) -> UnitKind:
         """What seeds take whole, and what intervals resample."""
         return cast(UnitKind, f"{self.task.unit}s") if self.docs else "sentences"

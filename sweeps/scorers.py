@@ -1,8 +1,7 @@
 """Metrics whose code is not ours: the user's functions and commands, and COMET."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from decoding import InputError
@@ -59,17 +58,3 @@ def runs_code(name: str) -> bool:
 
 def _is_description(name: str) -> bool:
     return name.lower().endswith((".yaml", ".yml"))
-
-
-def joined_scorers(folders: Sequence[Mapping[str, Scorer]]) -> dict[str, Scorer]:
-    """Several folders' saved scores as one, for each metric that was the same code in them all."""
-    joined = {}
-    for name in dict.fromkeys(name for scorers in folders for name in scorers):
-        own = [scorers[name] for scorers in folders if name in scorers]
-        is_one = len({(scorer.signature, scorer.direction) for scorer in own}) == 1
-        saved = {output: value for scorer in own for output, value in scorer.saved.items()}
-        if is_users(name):  # a signature does not cover what the code imports
-            pairs = ((v, saved[output]) for scorer in own for output, v in scorer.saved.items())
-            is_one = is_one and all(math.isclose(*pair, rel_tol=1e-3) for pair in pairs)
-        joined[name] = replace(own[0], saved=saved if is_one else {})
-    return joined

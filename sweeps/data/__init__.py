@@ -9,8 +9,7 @@ from decoding import InputError
 from sweeps.corpus import Corpus
 from sweeps.data.bundles import is_bundle, read_bundle
 from sweeps.data.columns import Request
-from sweeps.data.files import FOR_PROMPT, File, FileContent, group_files, read_file
-from sweeps.data.groups import FOR_GROUPS
+from sweeps.data.files import FOR_GROUPS, FOR_PROMPT, File, FileContent, group_files, read_file
 from sweeps.data.joining import joined, short_name
 from sweeps.data.lists import check_lengths, read_list
 from sweeps.data.named import SAMPLE, read_sacrebleu_set, read_sample

@@ -1,5 +1,6 @@
 """One file's part of a test set: its texts, and what it says about them."""
 
+import os.path
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +22,6 @@ from sweeps.data.columns import (
 )
 from sweeps.data.columns import positions as positions_of
 from sweeps.data.formats import binary_table, text_table
-from sweeps.data.groups import FOR_GROUPS, group_columns, group_file
 from sweeps.data.headers import check_first_row
 from sweeps.data.languages import name_language, pair_in
 from sweeps.data.pairs import choose_pair, stated_direction
@@ -31,6 +31,7 @@ from sweeps.data.text import read_lines
 
 File = str | Path
 FOR_PROMPT = "prompt"  # the role of a column that fills a placeholder
+FOR_GROUPS = "groups"  # of one that `breakdown` names
 ECHO = "echo"  # and of sources or references that a file of another side repeats
 
 
@@ -149,7 +150,7 @@ def _from_manifest(file: File, table: Table, layout: Layout, request: Request) -
     return FileContent(
         str(file),
         request.roles,
-        texts + _for_groups(table, table.rows, request),
+        [*texts, *_for_groups(table, table.rows, request)],
         _ids(table, layout, table.rows),
         languages=manifests.languages(table, layout),
         names=tuple(filter(None, table.names)),
@@ -217,19 +218,35 @@ def _for_prompt(
             yield Texts(FOR_PROMPT, name, [(cell or "").replace("\r\n", "\n") for cell in cells])
 
 
-def _for_groups(table: Table, rows: list[Row], request: Request) -> list[Texts]:
-    return [Texts(FOR_GROUPS, *column) for column in group_columns(table, rows, request.groups)]
+def _for_groups(table: Table, rows: list[Row], request: Request) -> Iterator[Texts]:
+    """Those of `breakdown`'s columns that this table has, by name or number."""
+    for name in request.groups:
+        number = int(name) if name.isdecimal() and len(name) < 9 else 0
+        found = positions_of(name, table.names) or positions_of(number, table.names)
+        if len(found) > 1:
+            raise InputError(
+                f"breakdown={name} could be any of {listed(map(table.label, found))}. Name one."
+            )
+        for i in found:
+            yield Texts(FOR_GROUPS, name, [" ".join((row.cell(i) or "").split()) for row in rows])
 
 
 def group_files(files: list[FileContent], names: Sequence[str]) -> list[FileContent]:
     """For each name of `breakdown` that is no column of these files, the file of that name."""
     found = {texts.name for file in files for texts in file.of(FOR_GROUPS)}
     columns = [column for file in files for column in file.names]
-    return [
-        FileContent(name, (FOR_GROUPS,), [Texts(FOR_GROUPS, name, group_file(name, columns))])
-        for name in dict.fromkeys(names)
-        if name not in found
-    ]
+    contents = []
+    for name in (name for name in dict.fromkeys(names) if name not in found):
+        if not os.path.isfile(os.path.expanduser(name)):  # noqa: PTH111, PTH113
+            among = f" (it has {listed(columns)})" if columns else ""
+            raise InputError(
+                f"breakdown={name} is neither a column of the test set{among}, "
+                "nor a file with a label on each line."
+            )
+        # WMT's files of documents give the domain, a tab and the document.
+        labels = [line.partition("\t")[0].strip() for line in read_lines(name)]
+        contents.append(FileContent(name, (FOR_GROUPS,), [Texts(FOR_GROUPS, name, labels)]))
+    return contents
 
 
 def _check_widths(table: Table, layout: Layout) -> None:

@@ -5,14 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from decoding import InputError
-from decoding.languages import differ, language_name
+from decoding.languages import differ, language_name, short_spelling
 from sweeps.corpus import Corpus
 from sweeps.data.aligning import aligned
 from sweeps.data.columns import ROLES
-from sweeps.data.files import FOR_PROMPT, FileContent
-from sweeps.data.groups import FOR_GROUPS
+from sweeps.data.files import FOR_GROUPS, FOR_PROMPT, FileContent
 from sweeps.data.languages import identity, pair_name, same, sides
-from sweeps.data.speech import spoken_langs
 from sweeps.data.text import composed
 from sweeps.spelling import printable
 
@@ -28,7 +26,7 @@ def joined(
                 "columns= is for a table that has such a column."
             )
     if spoken := next((file for file in files if file.clips), None):
-        langs = spoken_langs(spoken, langs)
+        langs = _spoken_langs(spoken, langs)
     else:
         langs = _checked_langs(files, langs) if langs else _stated_langs(files)
     files, left_out = aligned(files)
@@ -86,6 +84,16 @@ def _document_ids(files: list[FileContent], references: list[str]) -> list[str] 
                 "Repeat a document's id for each of its sentences."
             )
     return ids
+
+
+def _spoken_langs(manifest: FileContent, langs: str | None) -> str | None:
+    stated, wanted = manifest.languages[0], sides(langs)[0]
+    if stated and wanted and differ(stated, wanted):
+        raise InputError(
+            f"langs={langs} does not fit {manifest.name}, which gives the spoken language as "
+            f"{language_name(stated)}."
+        )
+    return langs or (stated and short_spelling(stated))
 
 
 def _checked_langs(files: list[FileContent], langs: str) -> str:

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from decoding import InputError
 from sweeps.data.columns import Request
-from sweeps.data.files import FileContent, Texts, read_file
-from sweeps.data.groups import FOR_GROUPS
+from sweeps.data.files import FOR_GROUPS, FileContent, Texts, read_file
 from sweeps.data.languages import identity, sides
 from sweeps.data.text import read_lines
 

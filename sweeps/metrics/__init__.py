@@ -13,7 +13,6 @@ from sweeps.metrics.length import MEAN_LENGTH
 from sweeps.metrics.metric import Metric, with_count
 from sweeps.metrics.rouge import ROUGE
 from sweeps.metrics.sacrebleu_metrics import BLEU, CHRF, CHRF_PLUS_PLUS, TER
-from sweeps.metrics.sacrebleu_metrics import length_ratio  # OLD
 from sweeps.metrics.tokenizer import Tokenizer
 from sweeps.options import AnalysisOptions
 from sweeps.scorers import COMET, Scorer

@@ -8,7 +8,7 @@ import numpy as np
 
 Text = str | list[str]  # characters or words
 
-_BLOCK_SYMBOLS = 60_000  # small enough for the processor's cache
+BLOCK_SYMBOLS = 60_000  # small enough for the processor's cache
 _SHIFT = 32  # two ids are packed into one int64
 
 
@@ -20,7 +20,7 @@ def count_matches(
     `sentence[output]` is ascending, and indexes `references[reference][sentence]`.
     """
     ends = np.cumsum(lengths(outputs) + 1)
-    cuts = np.unique([*np.searchsorted(ends, range(0, ends[-1], _BLOCK_SYMBOLS)), len(outputs)])
+    cuts = np.unique([*np.searchsorted(ends, range(0, ends[-1], BLOCK_SYMBOLS)), len(outputs)])
     blocks = []
     for start, end in pairwise(cuts):
         first, last = sentence[start], sentence[end - 1]

@@ -49,7 +49,6 @@ class Tokenizer:
         self.language = target = language_code((corpus.langs or "").rpartition("-")[2])
         unspaced = _NO_SPACES if self.script in ("zh", "ja", UNSPACED) else None
         self.normalizer, self.task = Normalizer(normalizer, target, unspaced), task
-        self.transcripts = task.normalizes_words  # OLD
         by_character = self.script == UNSPACED or (task.normalizes_words and self.script)
         usual = "char" if by_character else _OWN_TOKENIZER.get(target or "", "13a")
         if not (for_bleu or by_character) and (self.script or usual.endswith("mecab")):

@@ -80,6 +80,7 @@ def test_translated_speech_is_scored_as_translation():
     assert list(scored(["a b"], ["a b"], "de-en").metrics) == ["bleu", "chrf", "mean_length"]
 
 
+@pytest.mark.slow
 def test_the_lowest_wer_wins_everywhere(tmp_path, capsys):
     rng = random.Random(0)
     references = [" ".join(rng.choices(WORDS, k=10)) for _ in range(60)]

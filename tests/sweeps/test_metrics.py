@@ -61,7 +61,7 @@ def scores(references, hypotheses, names, langs=None, tokenize=None, lowercase=F
 @pytest.mark.parametrize("seed", range(150))
 def test_scores_equal_sacrebleus_on_awkward_text(seed, monkeypatch):
     stream = random.Random(seed)
-    monkeypatch.setattr(ngrams, "_BLOCK_SYMBOLS", stream.choice([7, 60_000]))
+    monkeypatch.setattr(ngrams, "BLOCK_SYMBOLS", stream.choice([7, 60_000]))
     monkeypatch.setattr("sweeps.metrics.tokenizer.special_script", lambda lines: None)
     count, longest = stream.randint(1, 6), stream.choice([2, 8, 40])
     hypotheses, *references = (

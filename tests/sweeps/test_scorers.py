@@ -11,8 +11,11 @@ from types import SimpleNamespace
 import pytest
 
 from sweeps.analyze import main
+from sweeps.corpus import Corpus
 from sweeps.metrics import commands, process
 from tests.sweeps.analysis.synthetic import sentences, spoil, stored
+
+pytestmark = pytest.mark.slow
 
 REFERENCES = sentences(30)
 TEXTS = {"src": sentences(30, 1), "ref": REFERENCES, "ref2": sentences(30, 2)}
@@ -155,7 +158,7 @@ def test_a_command_and_its_children_end_with_a_sweep_that_is_killed():
 
 
 def test_a_backslash_belongs_to_a_path_on_windows(monkeypatch):
-    corpus = SimpleNamespace(sources=["a"], is_speech=False)
+    corpus = Corpus("test", ["a"], [["b"]])
     line = rf'{sys.executable} --model C:\new\a#1.ckpt "D:\My models\"'
     monkeypatch.setattr(commands, "os", SimpleNamespace(sep="\\", path=os.path))
     words = commands.load_command("comet", line, corpus).words

@@ -8,6 +8,7 @@ import pytest
 from decoding import InputError
 from decoding.clips import Clip
 from sweeps.data import load_corpus
+from sweeps.task import SPEECH_TRANSLATION, TRANSCRIPTION
 
 NAMES = ["19-198-0", "19-198-1", "26-495-0"]
 TEXTS = ["GOOD MORNING", 'HE SAID "NO', "WELL, THEN"]
@@ -66,7 +67,7 @@ def test_each_kind_of_manifest(kind):
     corpus = load_corpus(data)
     assert corpus.clips == [Clip(str(Path(file).absolute())) for file in files]
     assert (corpus.references, corpus.docs, corpus.unit_kind) == ([TEXTS], SPEAKERS, "speakers")
-    assert corpus.is_transcribed
+    assert corpus.task == TRANSCRIPTION
     assert corpus.langs == ("en" if kind is common_voice else None)
 
 
@@ -103,7 +104,7 @@ def test_a_table_with_two_texts_is_speech_only_if_asked():
     heard = load_corpus(file, langs="de")
     assert (heard.sources, heard.references) == (["1.mp3"], [["Guten Tag"]])
     translated = load_corpus(file, langs="de-en", columns={"src": "path"})
-    assert (translated.references, translated.is_transcribed) == ([["Good day"]], False)
+    assert (translated.references, translated.task) == ([["Good day"]], SPEECH_TRANSLATION)
 
 
 def test_a_missing_file_is_not_replaced_by_its_namesake_elsewhere():

@@ -36,6 +36,7 @@ def test_the_sample():
         load_corpus(langs="en-fr")
 
 
+@pytest.mark.slow
 def test_a_sacrebleu_set_from_a_prepared_folder(tmp_path):
     raw = tmp_path / "wmt22/raw"
     xml = raw / DATASETS["wmt22"].langpairs["en-de"][0]

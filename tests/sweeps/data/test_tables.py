@@ -72,6 +72,7 @@ def test_every_way_of_saving_gives_the_same_sentences(load, name):
 
 
 @pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.slow
 def test_random_cells_survive_a_csv_writer(load, separator):
     rng = random.Random(0)
     for _ in range(100):
@@ -82,6 +83,7 @@ def test_random_cells_survive_a_csv_writer(load, separator):
         assert pairs_of(corpus) == list(map(tuple, rows))
 
 
+@pytest.mark.slow
 def test_random_quotes_never_shift_an_unquoted_tsv(load):
     rng = random.Random(0)
     for _ in range(200):

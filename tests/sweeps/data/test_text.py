@@ -31,6 +31,7 @@ def test_lines_survive_any_way_of_saving(tmp_path, pack, encoding, end, last_end
     assert read_lines(path) == AWKWARD
 
 
+@pytest.mark.slow
 def test_random_lines_keep_their_places(tmp_path):
     rng, path = random.Random(0), tmp_path / "text"
     for _ in range(200):
@@ -64,6 +65,7 @@ def test_a_missing_file_or_a_folder_is_refused(tmp_path, name):
 
 
 @pytest.mark.parametrize("opener", [open, gzip.open])
+@pytest.mark.slow
 def test_a_huge_line_is_refused_without_being_held(tmp_path, opener):
     with opener(tmp_path / "huge", "wb") as file:
         file.write(b"short\n" + b"a" * 50_000_000)
