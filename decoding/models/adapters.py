@@ -2,6 +2,7 @@
 
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from decoding.errors import InputError
 from decoding.models.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, Checkpoint
@@ -17,7 +18,7 @@ def base_with_adapter(adapter: Checkpoint) -> Checkpoint:
             f"again or, if it is merged into the weights already, remove {ADAPTER_CONFIG}."
         )
     check_file(adapter.adapter_files()[-1])
-    if config.get("num_virtual_tokens") or config.get("alora_invocation_tokens"):
+    if acts_on_prompt(config):
         raise InputError(
             f"The adapter in {adapter.name} acts on the prompt rather than on the weights, "
             "which is not supported. Wrap it as model=module:factory."
@@ -26,9 +27,13 @@ def base_with_adapter(adapter: Checkpoint) -> Checkpoint:
         raise InputError(
             f"{adapter.name} holds an adapter, which needs the peft extra: pip install peft"
         )
-    is_beside = adapter.has("config.json") and adapter.weight_files()
+    is_beside = adapter.has("config.json") and adapter.has_weights
     base = adapter if is_beside else _named_base(adapter)
     return Checkpoint(base.name, base.folder, base.revision, adapter)
+
+
+def acts_on_prompt(config: dict[str, Any]) -> bool:
+    return bool(config.get("num_virtual_tokens") or config.get("alora_invocation_tokens"))
 
 
 def _named_base(adapter: Checkpoint) -> Checkpoint:

@@ -36,6 +36,8 @@ _WRAPPERS = re.compile(r"^((model|transformer|language_model)\.)+")  # of tensor
 
 
 class Checkpoint:
+    keeps_notes = True
+
     def __init__(
         self,
         name: str,
@@ -82,6 +84,8 @@ class Checkpoint:
 
     def remembered(self, find: Callable[[], Any], *subject: object) -> Any:
         """What `find` gives, as JSON, kept for as long as `subject` is the same."""
+        if not self.keeps_notes:
+            return find()
         note = Note(*subject)
         if (found := note.read()) is None:
             with self.unchanged():
@@ -136,6 +140,14 @@ class Checkpoint:
                 shards = set(self.json(index).get("weight_map", {}).values())
                 return [self.folder / shard for shard in sorted(shards)]
         return []
+
+    @property
+    def has_weights(self) -> bool:
+        return bool(self.weight_files())
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self.weight_files() if path.exists())
 
     def adapter_files(self) -> list[Path]:
         """The configuration and weights of the adapter in this folder. Empty unless both are."""

@@ -1,8 +1,10 @@
-"""A user's own model, named `module:factory`. `docs/models.md` describes what it provides."""
+"""A user's own model, or its factory. `docs/models.md` describes what it provides."""
 
 import inspect
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,7 @@ from decoding.errors import InputError
 from decoding.hashes import fingerprint
 from decoding.importing import import_function
 from decoding.models.batching import UnpaddedBatch, padded
-from decoding.models.files import mapped_tensors, unmapped
+from decoding.models.files import mapped_tensors, tensor_hash, unmapped, weight_hashes
 from decoding.models.options import LoadOptions
 from decoding.models.spelling import from_texts
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer
@@ -33,17 +35,58 @@ def load_custom(name: str, options: LoadOptions) -> Model:
     if needs_langs and options.langs is None:
         raise InputError(f"{name} takes langs, which are not known. Add them, such as langs=en-de.")
     user = factory(**{key: value for key, value in offered.items() if key in wanted and value})
+    return _load(name, user, options)
 
+
+def load_custom_in_memory(name: str, given: Any, options: LoadOptions) -> Model:
+    options.require_pair(name)
+    options.require_precision(f"{name}, which runs in the type of its weights", "fp32")
+    try:
+        user = deepcopy(given)
+    except Exception as error:  # each object fails in its own way
+        raise InputError(
+            f"{name} is decoded as a copy, and copy.deepcopy failed on it ({error})."
+        ) from error
+    _modules(user).to(options.device).eval()
+    model = _load(name, user, options)
+    save_with = "Write a function that builds it, and name that in place of your_module:build."
+    found = {"model": "your_module:build", "in_memory": True, "save_with": save_with}
+    identity = _identity(user, model)
+    return replace(model, fingerprint=identity, framing={**model.framing, **found})
+
+
+def _identity(user: Any, model: Model) -> str | None:
+    """Its weights, settings, code and vocabulary, and its first scores for what those miss."""
+    weights = weight_hashes(_modules(user))
+    if not (weights or model.fingerprint):
+        return None
+    held = sorted(getattr(user, "__dict__", {}).items())
+    settings = [(name, value) for name, value in held if isinstance(value, int | float | str)]
+    code = []
+    for _, method in inspect.getmembers(type(user), inspect.isfunction):
+        with suppress(OSError):  # typed at a prompt
+            code += [] if method.__module__.startswith("torch.") else [inspect.getsource(method)]
+    nothing, start = np.zeros(0, np.int64), (int(user.start),)
+    scores: Any = model.network.new_batch().step(nothing, nothing, [Source(start, 1, start)])
+    behaviour = tensor_hash(scores), model.tokenizer.spelling().pieces
+    return fingerprint(model.fingerprint, weights, settings, code, behaviour, model.framing)
+
+
+def _modules(user: Any) -> torch.nn.ModuleList:
+    held = user, *getattr(user, "__dict__", {}).values()
+    return torch.nn.ModuleList(each for each in held if isinstance(each, torch.nn.Module))
+
+
+def _load(name: str, user: Any, options: LoadOptions) -> Model:
     is_cached = hasattr(user, "step")
     scoring = ("begin", "step") if is_cached else ("next_logits",)
     needed = ("start", "eos", "tokenize", "detokenize", *scoring)
     if missing := [attribute for attribute in needed if not hasattr(user, attribute)]:
         raise InputError(
-            f"The {type(user).__name__} that {name} returned lacks {', '.join(missing)}. "
+            f"The {type(user).__name__} of model={name} lacks {', '.join(missing)}. "
             "docs/models.md lists what a model provides."
         )
-    held = user, *getattr(user, "__dict__", {}).values()
-    modules = torch.nn.ModuleList(each for each in held if isinstance(each, torch.nn.Module))
+    modules = _modules(user)
     # Without the mark, a store may hold outputs of weights that were overwritten during a sweep.
     marks = ("unmapped weights",) if mapped_tensors(modules) else ()
     if isinstance(user, torch.nn.Module):

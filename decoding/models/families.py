@@ -111,8 +111,8 @@ def _open_fast(
     def mapping(config: dict[str, Any], tensors: Tensors) -> TransformerWeights:
         return family.weights(config, tensors, _ACTIVATIONS[family.activation_name(config)])
 
-    size = sum(path.stat().st_size for path in checkpoint.weight_files() if path.exists())
-    is_large = size > (_SMALL_ENCODER_DECODER_BYTES if checkpoint.has_encoder else _SMALL_BYTES)
+    small = _SMALL_ENCODER_DECODER_BYTES if checkpoint.has_encoder else _SMALL_BYTES
+    is_large = checkpoint.weight_bytes > small
     kind = ListeningNetwork if checkpoint.is_whisper else TransformerNetwork
     try:
         if is_large:

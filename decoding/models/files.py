@@ -1,5 +1,6 @@
 """Reading a model's files: clear errors for bad ones, and no ties to them afterwards."""
 
+import hashlib
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -59,6 +60,16 @@ def changed(name: str) -> InputError:
         f"{name} changed while it was in use. Repeat the command when nothing writes to it, "
         "or give a copy."
     )
+
+
+def tensor_hash(tensor: Tensor) -> str:
+    values = tensor.detach().to_dense().cpu().contiguous().view(-1).view(torch.uint8).numpy()
+    return f"{tensor.dtype} {list(tensor.shape)} {hashlib.sha256(values.data).hexdigest()}"
+
+
+def weight_hashes(model: nn.Module) -> list[tuple[str, str]]:
+    named = *model.named_parameters(), *model.named_buffers()
+    return [(name, tensor_hash(tensor)) for name, tensor in named]
 
 
 def unmapped(model: nn.Module) -> nn.Module:

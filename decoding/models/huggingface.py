@@ -96,7 +96,7 @@ def _load_generative(checkpoint: Checkpoint, options: LoadOptions, earlier: Mode
 def _open_vocabulary(checkpoint: Checkpoint) -> tuple[HubVocabulary, tuple[str, ...]]:
     """Also its marks for the fingerprint. Splitting needs none: stores key on a source's tokens."""
     home = checkpoint.tokenizer_home
-    if (ours := read_directly(home)) is None:
+    if not home.keeps_notes or (ours := read_directly(home)) is None:
         return TransformersVocabulary(home), ()
     checked = CheckedVocabulary(home, ours, checkpoint.config.get("decoder_vocab_size"))
     return checked, () if checked.joins_alike else ("transformers' detokenizer",)
@@ -111,7 +111,7 @@ def _check_folder(checkpoint: Checkpoint) -> None:
             f"{checkpoint.name} has no config.json that names a model_type. "
             f"Give the folder that the model's save_pretrained wrote{example}."
         )
-    if not checkpoint.weight_files():
+    if not checkpoint.has_weights:
         raise InputError(
             f"{checkpoint.name} has no weights ({' or '.join(WEIGHT_FILES)}). "
             "Add them with the model's save_pretrained."

@@ -132,8 +132,10 @@ def merged_readers(model: Any) -> dict[str, Callable[[], torch.Tensor]]:
             own = part.get_base_layer().state_dict()
             readers |= {f"{name}.{key}": partial(merged, part, key) for key in own}
         elif isinstance(part, AuxiliaryTrainingWrapper):  # trained whole, or single tokens of it
-            with quiet():
-                module = deepcopy(part).unload_and_optionally_merge_module(True, False, None)
+            module = part.original_module
+            if not part.disable_adapters:
+                with quiet():
+                    module = deepcopy(part).unload_and_optionally_merge_module(True, False, None)
             readers |= {f"{name}.{key}": value.detach for key, value in module.state_dict().items()}
         else:
             continue

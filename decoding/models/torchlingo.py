@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ from torch import nn
 
 from decoding.errors import InputError
 from decoding.hashes import file_hash, fingerprint
-from decoding.models.files import changed, check_file, reading
+from decoding.models.files import changed, check_file, reading, weight_hashes
 from decoding.models.lstm import LstmNetwork
 from decoding.models.options import LoadOptions
 from decoding.models.spelling import from_texts
@@ -41,7 +43,42 @@ def load_torchlingo(path: Path, pieces: list[Path], options: LoadOptions) -> Mod
     after = _stamps(path, pieces)
     if any(before.get(file) != after.get(file) for file in (path, *used)):
         raise changed(str(path))
-    pieces = used
+    model = _load(module, source, target, hashes, options)
+    named = f", vocabulary from {' and '.join(file.name for file in used)}" if used else ""
+    files = {"model": str(path.resolve()), "vocabulary_files": [str(f.resolve()) for f in used]}
+    return replace(
+        model,
+        description=model.description + named,
+        origins=(path, *used, path.with_suffix(".model")),
+        framing={**model.framing, **files},
+    )
+
+
+def load_torchlingo_in_memory(name: str, module: Any, given: Any, options: LoadOptions) -> Model:
+    """`given` is one vocabulary for both sides, or the source's and the target's."""
+    from torchlingo.data_processing.vocab import BaseVocab
+
+    sides = list(given) if isinstance(given, tuple | list) else [given, given]
+    if len(sides) != 2 or not all(isinstance(side, BaseVocab) for side in sides):
+        raise InputError(f"{name} needs its vocabularies, as tokenizer=(src_vocab, tgt_vocab).")
+    sizes = [module.model_config[f"{side}_vocab_size"] for side in ("src", "tgt")]
+    if (found := list(map(len, sides))) != sizes:
+        raise InputError(
+            f"{name} has {sizes[0]:,} source and {sizes[1]:,} target tokens, but tokenizer= has "
+            f"{found[0]:,} and {found[1]:,}. Give its own, as tokenizer=(src_vocab, tgt_vocab)."
+        )
+    tokens = [(type(side).__name__, side.indices_to_tokens(range(len(side)))) for side in sides]
+    content = weight_hashes(module), module.model_config, tokens, sides[1].eos_idx
+    model = _load(deepcopy(module).cpu().float().eval(), sides[0], sides[1], content, options)
+    save_with = (
+        'Save it first: torchlingo.checkpoint.save_checkpoint("saved_model.pt", model, '
+        "src_vocab=..., tgt_vocab=...)."
+    )
+    files = {"model": "saved_model.pt", "vocabulary_files": [], "save_with": save_with}
+    return replace(model, framing={**model.framing, **files, "in_memory": True})
+
+
+def _load(module: Any, source: Any, target: Any, content: object, options: LoadOptions) -> Model:
     network: Network
     if hasattr(module, "transformer"):
         limit, positions = module.max_seq_length, max(module.max_seq_length, _OUTPUT_POSITIONS)
@@ -52,8 +89,6 @@ def load_torchlingo(path: Path, pieces: list[Path], options: LoadOptions) -> Mod
         limit, positions = DEFAULT_SOURCE_LIMIT, None
         network = LstmNetwork(module, options.device)
         description = "TorchLingo LSTM on the incremental LSTM decoder"
-    if pieces:
-        description += f", vocabulary from {' and '.join(file.name for file in pieces)}"
     frame = Frame(
         options.template or PLACEHOLDER,
         columns=options.columns,
@@ -70,15 +105,12 @@ def load_torchlingo(path: Path, pieces: list[Path], options: LoadOptions) -> Mod
         rules,
         generation={},
         description=description,
-        fingerprint=fingerprint(hashes, frame),
+        fingerprint=fingerprint(content, frame),
         preset="torchlingo",
         size=network.size,
-        origins=(path, *pieces, path.with_suffix(".model")),
         framing={
             "kind": "torchlingo",
             "architecture": "lstm" if isinstance(network, LstmNetwork) else "transformer",
-            "model": str(path.resolve()),
-            "vocabulary_files": [str(file.resolve()) for file in pieces],
             **frame.as_json(rules, options.truncate),
         },
     )
