@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sweeps.analysis.paired import LEVEL, RESAMPLES, blocks, resampled_t, spread, student
+from sweeps.analysis.paired import LEVEL, RESAMPLES, UnequalStudent, blocks, resampled_t, spread
 from sweeps.analysis.scored import ScoredSweep
 
 
@@ -22,5 +22,9 @@ def one_sided(
         t = resampled_t(influences * scores.metric.direction, allowance)  # [other, resample]
         largest = np.maximum(largest, t.max(axis=0))
         errors.append(np.hypot(se, allowance))
+    student = UnequalStudent(scores.degrees, scores.units)
+    tests = LEVEL / 2 / level  # two-sided ones, whose shared level leaves this in a tail
+    rivals = {*scores.system[list(others)]} - {scores.system[cell]}
+    largest = student.widened(largest, tests * max(len(rivals), 1))
     resampled = float(np.quantile(largest, 1 - level, method="higher"))
-    return max(resampled, student(scores.degrees, LEVEL / 2 / level)), np.concatenate(errors)
+    return max(resampled, student.critical(tests)), np.concatenate(errors)

@@ -44,7 +44,7 @@ class _Measured(NamedTuple):
     p: float  # likewise
 
 
-class _Student:
+class UnequalStudent:
     """Student's t for units that may differ in size. With equal ones it is the usual.
 
     One test has the effective degrees of freedom. Far out, where joint intervals end, the many
@@ -57,7 +57,7 @@ class _Student:
         self._far = harmonic_mean([degrees, units - 1])
         self._stretch = student(degrees, 1) / student(self._far, 1)
 
-    def critical(self, tests: int) -> float:
+    def critical(self, tests: float) -> float:
         return self._stretch * student(self._far, tests)
 
     def p(self, t: float) -> float:
@@ -67,7 +67,7 @@ class _Student:
         """Before Bonferroni's correction."""
         return 2 * float(stdtr(self._far, -t / self._stretch))
 
-    def widened(self, largest: np.ndarray, tests: int) -> np.ndarray:
+    def widened(self, largest: np.ndarray, tests: float) -> np.ndarray:
         """Resamples' largest |t| miss that a few large units can agree by chance. They grow as
         Bonferroni's critical value does, but not past it."""
         most = self.critical(tests)
@@ -100,7 +100,7 @@ class Family:
         self.tests = len(self._planned - {frozenset()})
         self._entrants = len(scores.index) + dropped if dropped else 1
         self._all_pairs = max(math.comb(len(scores.index) + dropped, 2), self.tests, 1)
-        self._student = _Student(scores.degrees, scores.units)
+        self._student = UnequalStudent(scores.degrees, scores.units)
         if scores.degrees:
             self._largest = self._student.widened(self._largest, max(self.tests, 1) * together)
         self._own_errors = np.hypot(scores.errors(), _allowance(scores))  # [cell]

@@ -13,6 +13,7 @@ from itertools import combinations
 
 import numpy as np
 
+from sweeps.analysis.bounds import one_sided
 from sweeps.analysis.costs import Costs
 from sweeps.analysis.paired import Family
 from sweeps.analysis.recommendation import recommend
@@ -74,14 +75,34 @@ def swapped(sweep, size, trials):
 
 
 def unequal(sweep, pair, sizes, lean, trials, gain=0, cells=2):
-    """Tables with any finding among mixtures of two systems, in units of these sizes.
+    """Tables with any finding among such mixtures."""
+    pairs, findings = [(0, cell) for cell in range(1, cells)], 0
+    for index, design in mixtures(sweep, pair, sizes, lean, trials, gain, cells):
+        findings += any(each.sign for each in family(sweep, index, design, pairs).estimates(pairs))
+    return findings / trials
+
+
+def unequal_bound(sweep, sizes, lean, trials, cells, level):
+    """Tables of equally good mixtures in which the first is shown to lead any other."""
+    sample, others, shown = copy.copy(sweep), range(1, cells), 0
+    sample.search = np.arange(cells)
+    for index, design in mixtures(sweep, [0, 1], sizes, lean, trials, 0, cells):
+        main = CellScores(sweep.main.metric, sweep.main.statistics, index, range(cells), design)
+        sample.main = main
+        critical, errors = one_sided(sample, 0, others, level)
+        shown += (main.whole[0] - main.whole[1:] > critical * errors).any()
+    return shown / trials
+
+
+def mixtures(sweep, pair, sizes, lean, trials, gain, cells):
+    """Samples of cells that mix two systems, in units of these sizes.
 
     In each unit, each mixture takes the second system's outputs at a rate of its own, whose
     standard deviation is `lean`. The rates lie around one half, less `gain` for the baseline and
     plus `gain` for the others.
     """
-    stream, both, findings = np.random.default_rng(0), outputs_of(sweep, pair), 0
-    unit, pairs = np.repeat(np.arange(len(sizes)), sizes), [(0, n) for n in range(1, cells)]
+    stream, both = np.random.default_rng(0), outputs_of(sweep, pair)
+    unit = np.repeat(np.arange(len(sizes)), sizes)
     design = replace(independent(len(unit)), unit=unit)
     means = 0.5 + np.where(np.arange(cells), gain, -gain)[:, None]
     for _ in range(trials):
@@ -89,9 +110,7 @@ def unequal(sweep, pair, sizes, lean, trials, gain=0, cells=2):
         rates = stream.normal(means, lean, (cells, len(sizes)))[:, unit]
         takes = stream.random(rates.shape) < rates
         takes[1] = ~takes[0]  # a pair that differs on every sentence is the hardest case
-        index = np.where(takes, second, first)
-        findings += any(each.sign for each in family(sweep, index, design, pairs).estimates(pairs))
-    return findings / trials
+        yield np.where(takes, second, first), design
 
 
 def equal_scores(sweep, short, long, size, trials):

@@ -70,6 +70,11 @@ def test_nor_are_they_in_a_table_of_many_cells():
     assert calibration.unequal(sweep, [0, 1], sizes, lean=0.15, trials=300, cells=15) <= 0.07
 
 
+def test_nor_do_they_show_a_lead_to_the_race_or_the_bound_on_the_loss():
+    sweep, sizes = scored(A, spoil(REFERENCES, 0.1)), calibration.LAYOUTS["2 × 100 + 10 × 5"]
+    assert calibration.unequal_bound(sweep, sizes, 0.15, trials=300, cells=15, level=0.05) <= 0.07
+
+
 def test_units_weigh_by_their_words_and_lose_nothing_if_equal():
     def degrees(references):
         return calibration.scored(sweep_of(references, {"a": references})).main.degrees
