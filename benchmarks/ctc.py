@@ -14,10 +14,10 @@ from typing import Any
 
 import decoding
 from decoding.ctc.model import CtcModel, Frames
+from sweeps.backends.local import frames_folder
+from sweeps.backends.scripts.pyctcdecode import pyctcdecode_labels
 from sweeps.data import load_corpus
-from sweeps.deploy.ctc import pyctcdecode_labels
 from sweeps.plan.keys import RunKeys
-from sweeps.run.ctc import frames_folder
 
 PEERS = {"pyctcdecode": "pyctcdecode", "ctc-beam-decoder": "ctc_beam_decoder"}
 Texts = list[list[str]]  # [cell][clip]
@@ -68,7 +68,7 @@ def _options() -> argparse.Namespace:
 
 
 def main() -> None:
-    options, kept = _options(), frames_folder(RunKeys())
+    options, kept = _options(), frames_folder(RunKeys().store)
     model = decoding.load_model(options.model, device="cpu")
     assert isinstance(model, CtcModel), "Give a CTC model."
     sources: Any = model.tokenizer.encode(load_corpus(options.data).clips or [])

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from decoding.ctc.model import CtcModel
-from decoding.ctc.settings import AnySettings, CtcSettings
+from decoding.ctc.settings import CtcSettings
 from decoding.engine.sampling import stream_of
 from decoding.engine.walker import Job
 from decoding.engine.workers import run
@@ -15,7 +15,7 @@ from decoding.errors import InputError
 from decoding.mbr import Consensus
 from decoding.outputs import Finished, Hypothesis, Output
 from decoding.protocol import Columns, Model, Source, TokenRules
-from decoding.settings import Settings
+from decoding.settings import SearchSettings, Settings
 
 
 class Decoded(NamedTuple):
@@ -30,7 +30,7 @@ class Decoded(NamedTuple):
 def decode(
     model: Model,
     sentences: Sequence[Any],
-    settings: Sequence[AnySettings],
+    settings: Sequence[SearchSettings],
     *,
     columns: Columns | None = None,
     workers: int | None = None,
@@ -52,7 +52,7 @@ def decode(
 def decode_sources(
     model: Model,
     sources: Sequence[Source],
-    settings: Sequence[AnySettings],
+    settings: Sequence[SearchSettings],
     *,
     workers: int | None = None,
     memory_mb: float | None = None,

@@ -14,6 +14,6 @@ _PRECISION = one_of("fp32", "bf16", "fp16", "int8")
 class LoadKeys(CheckedKeys):
     langs: str | None = key(None, "As in en-de, or en for speech. null: the test set's", _LANGS)
     prompt: Prompt | None = key(None, "A template with {source}, or messages", checked_prompt)
-    device: str = key("auto", "cpu, cuda or cuda:N", _DEVICE)
+    device: str = key("auto", "cpu, cuda or cuda:N. auto: a GPU if there is one", _DEVICE)
     precision: str = key("fp32", "Or bf16, int8, and on a GPU fp16", _PRECISION)
     truncate: bool = key(False, "Cut sources that are too long, instead of refusing them")

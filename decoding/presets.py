@@ -2,12 +2,12 @@
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
-from decoding.ctc.settings import CTC_ONLY_KEYS, kind_of
+from decoding.ctc.settings import CTC_ONLY_KEYS, CtcSettings
 from decoding.errors import InputError
-from decoding.settings import Settings
+from decoding.settings import SearchSettings, Settings
 
 RULE_KEYS = ("penalty", "finished", "stop", "normalize")  # giving one makes `auto` mean none
 RELATIVE_LIMIT_KEYS = ("max_len_ratio", "max_len_extra")
@@ -61,7 +61,9 @@ _SAMPLING_DEFAULTS = {"transformers": {"top_k": 50}}
 
 
 def resolve(
-    preset: str | None = None, checkpoint: Mapping[str, Any] | None = None, **keys: Any
+    preset: str | None = None,
+    checkpoint: Mapping[str, Any] | SearchSettings | None = None,
+    **keys: Any,
 ) -> Any:
     """Settings from explicit keys, over a preset, over a checkpoint's own, over the defaults.
 
@@ -74,27 +76,26 @@ def resolve(
     for key in keys.keys() - known:
         close = difflib.get_close_matches(key, known, n=1)
         raise InputError(f"Unknown key {key}." + (f" Did you mean {close[0]}?" if close else ""))
-    rules = PRESETS.get(preset or "", {})
-    kind = kind_of([*rules, *keys] if checkpoint is None else checkpoint)
-    own = {field.name for field in fields(kind)}
+    if isinstance(checkpoint, SearchSettings):
+        return resolve_as(type(checkpoint), preset, asdict(checkpoint), keys)
+    is_ctc = checkpoint is None and {*PRESETS.get(preset or "", ()), *keys} & {*CTC_ONLY_KEYS}
+    return resolve_as(CtcSettings if is_ctc else Settings, preset, checkpoint, keys)
+
+
+def resolve_as(
+    kind: type[SearchSettings],
+    preset: str | None,
+    checkpoint: Mapping[str, Any] | None,
+    keys: dict[str, Any],
+) -> SearchSettings:
+    rules, own = PRESETS.get(preset or "", {}), {field.name for field in fields(kind)}
     if not own.issuperset(rules):
-        raise _does_not_apply(f"preset={preset}", kind)
+        raise InputError(kind.refusal(f"preset={preset}"))
     for key in (key for key in keys if key not in own):
-        raise _does_not_apply(key, kind)
+        raise InputError(kind.refusal(key))
     if keys.keys() & RELATIVE_LIMIT_KEYS:
         keys = {"max_len": None} | keys  # or a preset's fixed limit would hide them
     asked = {key: value for key, value in (checkpoint or {}).items() if key not in PRESETS}
     if keys.get("strategy") in ("sample", "mbr"):
         asked = _SAMPLING_DEFAULTS.get(preset or "", {}) | asked
     return kind(**{**asked, **rules, **(checkpoint or {}).get(preset or "", {}), **keys})
-
-
-def _does_not_apply(what: str, kind: type) -> InputError:
-    if kind is Settings:
-        return InputError(f"{what} applies only to a CTC model, and this sweep has another kind.")
-    remedy = f"It takes {', '.join(field.name for field in fields(kind))}."
-    if what == "alpha":
-        remedy = "The language model's weight is lm_weight."
-    elif what.startswith("preset="):
-        remedy = "Use preset=pyctcdecode or preset=none."
-    return InputError(f"{what} does not apply to CTC search. {remedy}")

@@ -1,9 +1,9 @@
-"""What a search is asked to do. `docs/search.md` explains each key."""
+"""What a search is asked to do. `docs/search.md` explains the rules."""
 
 import math
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
-from typing import Any, Literal
+from functools import cache, cached_property
+from typing import Any, Literal, Self
 
 from decoding.errors import InputError
 from decoding.keys import CheckedKeys, key, several, text
@@ -30,7 +30,47 @@ def _stop_strings(value: Any) -> str | tuple[str, ...] | None:
 
 
 @dataclass(frozen=True)
-class Settings(CheckedKeys):
+class SearchSettings(CheckedKeys):
+    """What every kind of search states. A subclass declares its keys, `strategy` among them."""
+
+    strategy: str
+    n_best = 1
+    skips_blanks = False
+
+    def normalized(self, score: float, length: int, cut: bool = False) -> float:
+        """The score by which finished hypotheses compete. `length` counts the EOS."""
+        return score
+
+    def canonical(self) -> Self:
+        """These settings with every key that cannot change the outputs at a fixed value.
+
+        Two cells with equal canonical forms have equal outputs on any model.
+        """
+        return self
+
+    def searched(self) -> Self:
+        """What is decoded and stored: the canonical form, less keys that act afterwards."""
+        return self.canonical()
+
+    def objective(self) -> Self:
+        """What this cell tries to maximize, apart from how it searches."""
+        return self
+
+    def seeded(self: Any, seed: int) -> Self:
+        """With other random numbers, if it draws any."""
+        return replace(self, sampling_seed=seed) if hasattr(self, "sampling_seed") else self
+
+    @classmethod
+    def refusal(cls, what: str) -> str:
+        """For a key or `preset=NAME` of another kind of search."""
+        keys = ", ".join(each.name for each in fields(cls))
+        return f"{what} does not apply to this kind of search. It takes {keys}."
+
+
+@dataclass(frozen=True)
+class Settings(SearchSettings):
+    """A search by tokens. A key counts under every strategy, unless `_KEYS_USED` lists it."""
+
     strategy: Literal["greedy", "beam", "diverse", "sample", "mbr", "exact"] = key(
         "beam", "Or greedy, diverse, sample, mbr, exact"
     )
@@ -39,10 +79,14 @@ class Settings(CheckedKeys):
 
     # Comparing hypotheses of different lengths.
     alpha: float = key(0.6, "Strength of the length penalty", (-20, 20))
-    penalty: Literal["gnmt", "power", "reward"] = key("gnmt", "Its formula. Or power, reward")
-    length_offset: int = key(0, "Added to the length in that formula", (-4, 100))
+    penalty: Literal["gnmt", "power", "reward"] = key(
+        "gnmt", "The length penalty's formula. Or power, reward"
+    )
+    length_offset: int = key(0, "Added to the length in the length penalty", (-4, 100))
     cut_offset: int = key(0, "1: an output cut by the limit counts the EOS that it lacks", (0, 1))
-    normalize: Literal["final", "pruning"] = key("final", "pruning: apply it at every step too")
+    normalize: Literal["final", "pruning"] = key(
+        "final", "pruning: apply the length penalty at every step too"
+    )
 
     # Finished hypotheses, stopping and pruning.
     finished: Literal["stay", "retire", "shrink", "refill", "collect"] = key(
@@ -56,26 +100,34 @@ class Settings(CheckedKeys):
     prune_margin: float | None = key(None, "Drop candidates this far below the best", (0, 1e6))
 
     # Length limits, in generated tokens.
-    max_len: int | None = key(None, "Most tokens in an output", (1, MAX_LENGTH))
-    max_len_ratio: float = key(3.0, "Without max_len: this many per source token,", (0, 1_000))
-    max_len_extra: int = key(10, "and this many more", _LENGTH)
+    max_len: int | None = key(None, "Most tokens in an output, counting EOS", (1, MAX_LENGTH))
+    max_len_ratio: float = key(
+        3.0, "Without max_len: most tokens for each source token", (0, 1_000)
+    )
+    max_len_extra: int = key(10, "Without max_len: this many more", _LENGTH)
     min_len: int = key(0, "Fewest tokens before EOS", _LENGTH)
-    min_len_ratio: float = key(0.0, "The same, per source token", (0, 1_000))
-    at_limit: Literal["fallback", "compete"] = key("fallback", "compete: a cut output may win")
+    min_len_ratio: float = key(0.0, "Fewest tokens before EOS, for each source token", (0, 1_000))
+    at_limit: Literal["fallback", "compete"] = key(
+        "fallback", "A cut output is used if none ended. compete: it may win anyway"
+    )
     forced_eos: Literal["scored", "free", "ignored"] = key(
-        "scored", "An EOS that the checkpoint forces at the limit. Or free, ignored"
+        "scored", "An EOS forced at the limit costs its score. Or free, or ignored (not forced)"
     )
     blank_source: Literal["decode", "skip"] = key("decode", "skip: a blank line stays blank")
 
     stop_at: str | tuple[str, ...] | None = key(
         None, r"Text that ends an output and is left out of it. Several: [\n,Q:]", _stop_strings
     )
-    stop_scope: Literal["output", "context"] = key("output", "context: it may begin in the prompt")
+    stop_scope: Literal["output", "context"] = key(
+        "output", "context: a stop string may begin in the prompt"
+    )
 
     # Constraints on the next token.
     no_repeat_ngram_size: int = key(0, "Ban repeats of this many tokens", _LENGTH)
     repetition_penalty: float = key(1.0, "Above 1, discourages repeated tokens", (_TINY, 1_000))
-    repeat_scope: Literal["output", "context"] = key("output", "context: the prompt counts too")
+    repeat_scope: Literal["output", "context"] = key(
+        "output", "context: the prompt's tokens count as repeats too"
+    )
     constrain: Literal["logprobs", "logits"] = key("logprobs", "logits: ban before the softmax")
     greedy_constrain: Literal["logprobs", "logits"] | None = key(
         None, "Replaces constrain in greedy search and sampling"
@@ -101,7 +153,6 @@ class Settings(CheckedKeys):
             raise InputError(f"min_len={self.min_len} is above max_len={self.max_len}.")
 
     def normalized(self, score: float, length: int, cut: bool = False) -> float:
-        """The score by which finished hypotheses compete. `length` counts the EOS."""
         divisor, bonus = self.length_terms(length + cut * self.cut_offset)
         return score / divisor + bonus
 
@@ -151,29 +202,28 @@ class Settings(CheckedKeys):
         """Only the keys that decide which tokens may come next, and which end an output."""
         return self.only(*_LIMITS, *_CONSTRAINTS)
 
-    def canonical(self) -> "Settings":
-        """These settings with every key that cannot change the outputs at a fixed value.
+    @classmethod
+    def refusal(cls, what: str) -> str:
+        return f"{what} applies only to a CTC model, and this sweep has another kind."
 
-        Two cells with equal canonical forms have equal outputs on any model.
-        """
+    def canonical(self) -> "Settings":
         return self._canonical
 
     def searched(self) -> "Settings":
-        """The canonical form without `blank_source`, which acts on the outputs afterwards."""
         canonical = self._canonical
         return replace(canonical, blank_source="decode") if self.skips_blanks else canonical
 
     def objective(self) -> "Settings":
-        """What this cell tries to maximize, apart from how it searches."""
         bans = self.min_len or self.min_len_ratio or self.no_repeat_ngram_size
         cell = self._with_plainest_strategy() if bans or self.repetition_penalty != 1 else self
         keys = ("blank_source", *_LIMITS, *_CONSTRAINTS, *_NORMALIZATION)
         return cell.only(*keys, strategy="exact").canonical()
 
     def only(self, *keys: str, **others: Any) -> "Settings":
-        """Default settings, but for the named keys and the given ones."""
-        cell = object.__new__(Settings)  # these values were checked once, which is slow
-        vars(cell).update(_DEFAULTS, **{name: getattr(self, name) for name in keys})
+        """Default settings, but for the named keys, the given ones, and any that no list names."""
+        cell = object.__new__(type(self))  # these values were checked once, which is slow
+        kept = (*keys, *_unlisted(type(self)))
+        vars(cell).update(_DEFAULTS, **{name: getattr(self, name) for name in kept})
         return replace(cell, **others) if others else cell
 
     @cached_property
@@ -217,7 +267,7 @@ class Settings(CheckedKeys):
             values["groups"] = min(cell.groups, cell.beam_size)
         if cell.strategy == "mbr":
             values["n_best"] = min(cell.n_best, cell.samples)
-        return Settings(**values)
+        return type(self)(**values)
 
     def _with_plainest_strategy(self) -> "Settings":
         strategy = self.strategy
@@ -260,6 +310,14 @@ _KEYS_USED = {
     "mbr": (*_SAMPLING, "samples"),
     "exact": (*_NORMALIZATION, "beam_size", "exact_budget"),
 }
+
+
+@cache
+def _unlisted(kind: type[Settings]) -> tuple[str, ...]:
+    """The keys of which nothing says when they cannot matter."""
+    listed = {"strategy", "blank_source", "width_one", "greedy_constrain", *_LIMITS, *_CONSTRAINTS}
+    listed = listed.union(*_KEYS_USED.values())
+    return tuple(each.name for each in fields(kind) if each.name not in listed)
 
 
 def _scaled(length: int, ratio: float) -> int:

@@ -19,6 +19,7 @@ from sweeps.cli import hydra_errors
 from sweeps.command import plain_errors
 from sweeps.plan import Cell, make_plan
 from sweeps.plan.arguments import repaired, with_line_breaks
+from sweeps.plan.command_line import from_command_line
 from sweeps.plan.keys import CONF, MODEL_KEYS, SEARCH_KEYS, ModelKeys, register_keys
 
 # A trace has no test set to tell it the languages. The default model gets the default test set's.
@@ -37,10 +38,10 @@ def main(arguments: list[str] | None = None) -> None:
     with plain_errors(), hydra_errors():
         cell = _cell([repaired(with_line_breaks(override)) for override in options.keys])
 
-        from sweeps.run.decode import Models
-
-        model = Models().load(cell.model)
-        search = cell.search(model.generation, model.preset)
+        options, values = vars(cell.model).copy(), cell.point.values
+        model = decoding.load_model(options.pop("model"), **options)
+        given = {key: values[key] for key in SEARCH_KEYS if key in values}
+        search = decoding.resolve(cell.preset(model.preset), model.generation, **given)
         print(decoding.trace(model, options.sentence, search).render())
 
 
@@ -49,7 +50,7 @@ def _cell(overrides: list[str]) -> Cell:
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
         loader = GlobalHydra.instance().config_loader()
         config = loader.load_configuration("config", overrides, RunMode.MULTIRUN)
-        plan = make_plan(config, loader, overrides)
+        plan = make_plan(from_command_line(config, loader, overrides))
     for key in (override.partition("=")[0].lstrip("+") for override in overrides):
         if key not in (*MODEL_KEYS, "preset", *SEARCH_KEYS):
             raise InputError(f"A trace takes model and search keys, and {key} is neither.")

@@ -21,7 +21,7 @@ def check_case(lm: NGrams, labels: Labels) -> None:
         raise InputError(
             f"The model writes {case} case, and {len(misfits) / len(words):.0%} of the words in "
             f"lm={lm.path} are not, such as {misfits[0]!r}. It could never match them. "
-            f"Make it from text in {case} case, or convert it as docs/ctc.md shows."
+            f"Make it from text in {case} case, or convert it as docs/speech.md shows."
         )
 
 

@@ -1,21 +1,23 @@
 """All that the search knows of a CTC model, and its output kept on disk."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 
-from decoding.audio import AudioSource
+from decoding.audio import AudioSource, audio_sources
 from decoding.cache import replacing
 from decoding.ctc.labels import Labels
+from decoding.ctc.settings import CtcSettings
 from decoding.errors import InputError
 from decoding.hashes import fingerprint
-from decoding.protocol import Model
+from decoding.protocol import Model, Source
 
 Frames = NDArray[np.float32]  # log-probabilities, [frame, label]
 
@@ -53,5 +55,24 @@ class Acoustics:
 
 
 @dataclass(frozen=True)
+class Clips:
+    """Turns recordings into sources. Outputs are text from the start, so nothing is decoded."""
+
+    longest_seconds: float
+    truncate: bool
+
+    def encode(self, clips: Sequence[Any], columns: object = None) -> list[Source]:
+        sources = audio_sources(clips, self.longest_seconds, self.truncate)
+        return [replace(source, length=round(100 * source.seconds)) for source in sources]
+
+    def spell(self, source: AudioSource) -> str:
+        return str(source.clip)
+
+
+@dataclass(frozen=True)
 class CtcModel(Model):
-    network: Acoustics  # type: ignore[assignment]  # it scores frames, and never joins the tree
+    """It scores frames, and never joins the tree."""
+
+    network: Acoustics  # type: ignore[assignment]
+    tokenizer: Clips  # type: ignore[assignment]
+    generation: CtcSettings  # type: ignore[assignment]

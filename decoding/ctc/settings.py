@@ -1,11 +1,11 @@
-"""What a CTC search is asked to do. `docs/ctc.md` explains each key."""
+"""What a CTC search is asked to do. `docs/search.md` explains the rules."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Literal
 
-from decoding.keys import CheckedKeys, key
-from decoding.settings import MAX_WIDTH, Settings
+from decoding.keys import key
+from decoding.settings import MAX_WIDTH, SearchSettings, Settings
 
 # Raise this whenever the same settings could give another output: stored outputs depend on it.
 CTC_SEMANTICS_VERSION = 1
@@ -15,14 +15,14 @@ LM_KEYS = ("lm_weight", "word_bonus", "unknown_penalty", "empty_word")
 
 
 @dataclass(frozen=True)
-class CtcSettings(CheckedKeys):
+class CtcSettings(SearchSettings):
     strategy: Literal["greedy", "beam"] = key("beam", "Or greedy")
     beam_size: int = key(100, "Hypotheses kept at each frame", (1, MAX_WIDTH))
     n_best: int = key(1, "Hypotheses returned for each clip", (1, MAX_WIDTH))
 
     lm: str | None = key(None, "A word n-gram model: an ARPA file, plain or gzipped")
-    lm_weight: float = key(0.5, "Multiplies its log-probabilities", (0, 100))
-    word_bonus: float = key(1.5, "Added for each word", (-100, 100))
+    lm_weight: float = key(0.5, "Multiplies its log-probabilities (pyctcdecode's alpha)", (0, 100))
+    word_bonus: float = key(1.5, "Added for each word (pyctcdecode's beta)", (-100, 100))
     unknown_penalty: float = key(10.0, "Taken from an unknown word's log10 score", (0, 1_000))
 
     prune_margin: float | None = key(10.0, "Drop hypotheses this far below the best", (0, 1e6))
@@ -35,24 +35,24 @@ class CtcSettings(CheckedKeys):
     )
     empty_word: bool = key(False, "Score an empty, unknown word after a final space")
 
-    skips_blanks = False  # no clip is a blank line
-
-    def normalized(self, score: float, length: int, cut: bool = False) -> float:
-        """Every hypothesis covers all the frames, so scores compete as they are."""
-        return score
+    @classmethod
+    def refusal(cls, what: str) -> str:
+        remedy = f"It takes {', '.join(each.name for each in fields(cls))}."
+        if what == "alpha":
+            remedy = "The language model's weight is lm_weight."
+        elif what.startswith("preset="):
+            remedy = "Use preset=pyctcdecode or preset=none."
+        return f"{what} does not apply to CTC search. {remedy}"
 
     def canonical(self) -> "CtcSettings":
-        """These settings with every key that cannot change the outputs at a fixed value."""
         if self.strategy == "greedy":
             return _GREEDY
         if self.lm is None:
             return replace(self, **{name: getattr(CtcSettings, name) for name in LM_KEYS})
         return self
 
-    searched = canonical
 
-
-AnySettings = Settings | CtcSettings
+AnySettings = Settings | CtcSettings  # OLD
 CTC_ONLY_KEYS = tuple(each.name for each in fields(CtcSettings) if not hasattr(Settings, each.name))
 
 # Only a frame's best label can reach this threshold, which leaves the search a single path.

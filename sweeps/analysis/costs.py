@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from decoding import CtcSettings
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import number_groups
 from sweeps.analysis.validity import is_broken
+from sweeps.backends import backend_of, by_backend
+from sweeps.backends.base import Backend
 from sweeps.records import CellOutputs
 from sweeps.summary import CostKind
 
@@ -31,8 +32,8 @@ def costs_of(sweep: ScoredSweep) -> Costs:
         cells = range(len(sweep.cells))
         return Costs(kind, [seconds[cell] / least if cell in seconds else None for cell in cells])
     work = work_of(sweep)
-    # All the searches of a CTC model have its work, and their own was not counted.
-    if not work or sweep.options.cost in SECONDS or (_is_ctc(sweep) and max(work) == 1):
+    is_counted = any(backend.counts_search for backend in _backends(sweep))
+    if not work or sweep.options.cost in SECONDS or (max(work) == 1 and not is_counted):
         return Costs(None, [None] * len(sweep.cells))
     return Costs("work" if _has_work(sweep) else "rows", list(work))
 
@@ -40,8 +41,8 @@ def costs_of(sweep: ScoredSweep) -> Costs:
 def work_of(sweep: ScoredSweep) -> list[float] | None:
     """[cell], as a multiple of the least. Model rows, unless every model's size is known."""
     measure = "work" if _has_work(sweep) else "rows_alone"
-    if measure != "work" and len({type(cell.search) for cell in sweep.cells}) > 1:
-        return None  # a CTC model's frames are no measure of a decoder's steps
+    if measure != "work" and len(_backends(sweep)) > 1:
+        return None  # one backend's rows are no measure of another's
     counts = [cell.measures.get(measure, 0) for cell in sweep.cells]
     return [count / least for count in counts] if (least := min(counts)) else None
 
@@ -141,30 +142,27 @@ def _uncounted(sweep: ScoredSweep) -> str | None:
     for key in ("precision", "device", *["model"] * (not _has_work(sweep))):
         if len({cell.settings.get(key) for cell in sweep.cells}) > 1:
             return f"each {key}"
-    # Timing takes longer than a sweep of kept frames, so it is left to sweeps about speed.
-    ctc = {search.canonical() for search in searches if isinstance(search, CtcSettings)}
-    beams = {_pruning(search) for search in ctc if search.strategy == "beam"}
-    return "each search" if len(ctc if sweep.options.max_cost else beams) > 1 else None
+    has_budget = bool(sweep.options.max_cost)
+    must_time = (
+        backend.must_time({search.canonical() for search in own}, has_budget)
+        for backend, own in by_backend(searches)
+    )
+    return "each search" if any(must_time) else None
 
 
 def _runner(cell: CellOutputs) -> tuple[object, ...]:
-    """Equal for cells that run the same code. A toolkit may batch one strategy and not another."""
+    """Equal for cells that run the same code."""
     runner = tuple(map(cell.settings.get, ("model", "precision", "device", "preset")))
     if cell.search is None:
         return runner
-    search = cell.search.canonical()
-    if isinstance(search, CtcSettings):
-        return *runner, search.strategy, search.lm, *_pruning(search)[1:]
-    return *runner, search.strategy, search.sampling_seed  # another seed is no rival
-
-
-def _pruning(search: CtcSettings) -> tuple[float | None, ...]:
-    return search.beam_size, search.prune_margin, search.label_threshold
+    backend = backend_of(cell.search)
+    chosen_by = map(cell.settings.get, backend.choosing_keys)
+    return *runner, *chosen_by, *backend.code_path(cell.search.canonical())
 
 
 def _width(cell: CellOutputs) -> int:
-    """Of a CTC search, which work does not count."""
-    return cell.search.canonical().beam_size if isinstance(cell.search, CtcSettings) else 1
+    """What multiplies its time, and is not in its work."""
+    return backend_of(cell.search).effort(cell.search.canonical()) if cell.search else 1
 
 
 def _seconds(sweep: ScoredSweep) -> dict[int, float]:
@@ -180,5 +178,5 @@ def _has_work(sweep: ScoredSweep) -> bool:
     return all("work" in cell.measures for cell in sweep.cells)
 
 
-def _is_ctc(sweep: ScoredSweep) -> bool:
-    return all(isinstance(cell.search, CtcSettings) for cell in sweep.cells)
+def _backends(sweep: ScoredSweep) -> list[Backend]:
+    return [backend for backend, _ in by_backend(cell.search for cell in sweep.cells)]

@@ -5,18 +5,10 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
-from importlib.util import find_spec
 from tempfile import TemporaryFile
 from typing import Any
 
 from sweeps.deploy import stopwatch
-from sweeps.deploy.toolkits import Deployed
-
-
-def can_time(target: Deployed) -> bool:
-    """Whether its script runs here as tuned. A preset is named after its toolkit's package."""
-    packages = [target.preset, *["kenlm"] * bool(getattr(target, "lm", None))]
-    return target.device in ("cpu", "cuda", "cuda:0") and all(map(find_spec, packages))
 
 
 class ScriptTimer:

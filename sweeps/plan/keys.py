@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,12 +10,11 @@ from typing import Any, TypeVar
 from hydra.core.config_store import ConfigStore
 from omegaconf import MISSING, DictConfig, OmegaConf
 
-from decoding import PRESETS, CtcSettings, InputError, Settings, keys
-from decoding.ctc.settings import CTC_ONLY_KEYS
+from decoding import PRESETS, InputError, keys
 from decoding.keys import key, matching, one_of, several, text
-from decoding.load_keys import LoadKeys
-from decoding.prompts import PLACEHOLDER, Prompt, checked_prompt, placeholders
-from sweeps.data.prompts import names_a_file
+from decoding.prompts import Prompt, checked_prompt
+from sweeps.backends import BACKENDS, backend_for, search_keys
+from sweeps.backends.base import ModelKeys, path
 from sweeps.options import AnalysisOptions
 from sweeps.spelling import spelled
 
@@ -28,10 +27,6 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 
 
-def _path(value: Any) -> str:
-    return str(Path.home() / value[2:]) if text(value).startswith("~/") else value
-
-
 def _column(value: Any) -> Any:
     if isinstance(value, list):
         return [_column(item) for item in value]
@@ -42,14 +37,6 @@ def _columns(value: Any) -> dict[str, Any]:
     if not (isinstance(value, dict) and value.keys() <= {"src", "ref", "docs"}):
         raise ValueError("must map src, ref or docs to a column, such as {src:en,ref:de}")
     return {role: _column(column) for role, column in value.items() if column is not None}
-
-
-def _prompt(value: Any) -> Prompt:
-    if isinstance(value, str) and names_a_file(value):
-        return value
-    if isinstance(value, str) and not placeholders(value):
-        raise ValueError(f"must hold {PLACEHOLDER} once, or name a .txt or .yaml file")
-    return checked_prompt(value)
 
 
 def _seconds(value: Any) -> float:
@@ -96,21 +83,19 @@ class GridKeys:
 
 
 @dataclass(frozen=True)
-class ModelKeys(LoadKeys):
-    prompt: Prompt | None = key(None, "Text with {source}, or a .txt or .yaml file", _prompt)
-    model: str = key("google-t5/t5-small", "A hub id, folder, .pt file or module:factory", _path)
-
-
-@dataclass(frozen=True)
 class DataKeys:
-    data: str = key("sample", "A file, a sacreBLEU test set's name, or the built-in sample", _path)
-    src: str | None = key(None, "Instead of data: a file of sources, one a line", _path)
-    ref: tuple[str, ...] | None = key(None, "Its references. Several: [a.de,b.de]", several(_path))
-    docs: str | None = key(None, "Its document ids", _path)
-    columns: dict[str, Any] = key(
-        dict.fromkeys(("src", "ref", "docs")), "A table's, as in columns.ref=German", _columns
+    data: str = key("sample", "A file, a sacreBLEU test set's name, or the built-in sample", path)
+    src: str | None = key(None, "Instead of data: a file of sources, one a line", path)
+    ref: tuple[str, ...] | None = key(
+        None, "With src: its references. Several: [a.de,b.de]", several(path)
     )
-    confirm: str | None = key(None, "A second test set, for the chosen cell and baseline", _path)
+    docs: str | None = key(None, "A file of document ids, one a line", path)
+    columns: dict[str, Any] = key(
+        dict.fromkeys(("src", "ref", "docs")),
+        "A table's columns, by name or number: columns.ref=German",
+        _columns,
+    )
+    confirm: str | None = key(None, "A second test set, for the chosen cell and baseline", path)
     seeds: int = key(5, "How many blocks the test set is split into", (1, 10_000))
     sentences: int | None = key(None, "Per seed. null: use the whole test set", (1, 100_000_000))
 
@@ -133,8 +118,8 @@ class _PostprocessKey:
 
 @dataclass(frozen=True)
 class RunKeys:
-    out: str | None = key(None, "The sweep's folder. null: a new one under results/", _path)
-    store: str | None = key("results/store.db", "Keeps outputs between runs, unless null", _path)
+    out: str | None = key(None, "The sweep's folder. null: a new one under results/", path)
+    store: str | None = key("results/store.db", "Keeps outputs between runs, unless null", path)
     reuse: bool = key(True, "Take outputs from the store")
     dry_run: bool = key(False, "Show what would be decoded and how long it takes, and stop")
     time_limit: float | None = key(None, "Then analyse what is finished: 90s, 10m, 2h", _seconds)
@@ -154,7 +139,8 @@ Keys = TypeVar("Keys", ModelKeys, DataKeys, RunKeys, AnalysisOptions)
 
 
 def pick(kind: type[Keys], values: Mapping[str, Any]) -> Keys:
-    return kind(**{name: values[name] for name in _names(kind)})
+    own: Any = backend_for(values).model_keys if kind is ModelKeys else kind
+    return own(**{name: values[name] for name in _names(own)})
 
 
 def _names(kind: type) -> tuple[str, ...]:
@@ -162,33 +148,36 @@ def _names(kind: type) -> tuple[str, ...]:
 
 
 _KINDS = (
-    ModelKeys,
-    DataKeys,
-    _PresetKey,
-    CtcSettings,  # of a key that both have, the later counts
-    Settings,
-    GridKeys,
-    _PostprocessKey,
-    AnalysisOptions,
-    RunKeys,
+    *(backend.model_keys for backend in BACKENDS),
+    *(DataKeys, _PresetKey, GridKeys, _PostprocessKey, AnalysisOptions, RunKeys),
+    *(backend.settings for backend in reversed(BACKENDS)),  # of a key in several, the later counts
 )
 DECLARED = {declared.name: declared for kind in _KINDS for declared in fields(kind)}
 DEFAULTS = {name: value for kind in _KINDS for name, value in asdict(kind()).items()}
 
-MODEL_KEYS = ("model", *_names(LoadKeys))
-SEARCH_KEYS = (*_names(Settings), *CTC_ONLY_KEYS)
+MODEL_KEYS = tuple(dict.fromkeys(("model", *_names(ModelKeys))))
+SEARCH_KEYS = tuple(search_keys())
 GRID_KEYS = _names(GridKeys)
 RUN_KEYS = _names(RunKeys)
-_SECTIONS = {
+
+
+def _backend_sections() -> Iterator[tuple[str, tuple[str, ...]]]:
+    listed: set[str] = set()
+    for backend in BACKENDS:
+        names = ("preset", *backend.choosing_keys, *_names(backend.settings))
+        yield backend.heading, tuple(name for name in names if name not in listed)
+        listed.update(names)
+
+
+SECTIONS = {
     "Model": MODEL_KEYS,
     "Test set": _names(DataKeys),
-    "Search (a preset or the checkpoint may set other defaults)": ("preset", *_names(Settings)),
-    "CTC search (also strategy, beam_size=100, n_best and prune_margin=10)": CTC_ONLY_KEYS,
+    **dict(_backend_sections()),
     "Grid": GRID_KEYS,
     "Analysis": ("postprocess", *_names(AnalysisOptions)),
     "Run": RUN_KEYS,
 }
-ALL_KEYS = tuple(name for names in _SECTIONS.values() for name in names)
+ALL_KEYS = tuple(name for names in SECTIONS.values() for name in names)
 
 # Cells that differ in one of these cannot be paired, so each value gets a subfolder.
 PART_KEYS = ("langs", *_names(DataKeys), *_names(AnalysisOptions))
@@ -241,7 +230,7 @@ def _key_help(*, _root_: DictConfig) -> str:
     values = DEFAULTS | {name: value for name, value in given.items() if value != MISSING}
     values |= given["hydra"]["sweeper"].get("params") or {}
     lines = []
-    for title, names in _SECTIONS.items():
+    for title, names in SECTIONS.items():
         lines += ["", f"== {title} =="]
         for name in names:
             lines.append(

@@ -1,113 +1,105 @@
-"""The only module of `sweeps` that needs torch, which it imports on first use."""
+"""Loads one model at a time, and has its backend decode what is assigned to it."""
 
 import gc
-import platform
 import sys
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing
-from dataclasses import asdict, dataclass
-from operator import attrgetter
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-import decoding
 from decoding import InputError
-from decoding.ctc.settings import AnySettings
-from decoding.protocol import Model, Source
-from sweeps.plan.keys import ModelKeys, RunKeys
-from sweeps.run.ctc import frames_folder, refuse_changed_ngrams
+from decoding.protocol import Source
+from decoding.settings import SearchSettings
+from sweeps.backends import backends_with
+from sweeps.backends.base import Backend, DecodeOptions, InMemory, ModelKeys
+from sweeps.plan.keys import RunKeys
 from sweeps.run.entries import Entry, pack
 
 
 @dataclass(frozen=True)
-class Task:
-    """Sentences that all need the same searches, each under its key in the store."""
+class Assignment:
+    """Sources that all need the same searches, each under its key in the store."""
 
     model: ModelKeys
     fingerprint: str | None
-    searches: dict[str, AnySettings]
+    searches: dict[str, SearchSettings]
     sources: dict[str, Source]  # in the order of the shuffle
 
 
 class Done(NamedTuple):
-    """One sentence of a task, and what it cost."""
+    """One source of an assignment, and what it cost."""
 
     entry: Entry
     model_rows: int
-    seconds: float  # since the sentence before
+    seconds: float  # since the source before
+
+
+class Loaded(NamedTuple):
+    backend: Backend[Any, Any]
+    model: Any  # only that backend looks inside it
 
 
 class Models:
     """Holds one model at a time, so that sweeping over models takes no more memory."""
 
-    def __init__(self) -> None:
-        self._loaded: dict[ModelKeys, Model] = {}
+    def __init__(self, in_memory: InMemory | None = None) -> None:
+        self._in_memory = in_memory or {}
+        self._loaded: dict[ModelKeys, Loaded] = {}
         self.switch_seconds = 0.0  # what it last took to put one in another's place
 
     def holds(self, keys: ModelKeys) -> bool:
         return keys in self._loaded
 
-    def load(self, keys: ModelKeys) -> Model:
+    def load(self, keys: ModelKeys) -> Loaded:
         if keys not in self._loaded:
-            options, started, is_switch = asdict(keys), time.monotonic(), bool(self._loaded)
-            options["earlier"] = self._lender(keys)
+            started, is_switch = time.monotonic(), bool(self._loaded)
+            backends, earlier = backends_with(keys), self._lender(keys)
             self._loaded.clear()
-            self._loaded[keys] = decoding.load_model(options.pop("model"), **options)
+            model = backends[0].load(keys, earlier, self._in_memory)
+            self._loaded[keys] = Loaded(next(each for each in backends if each.runs(model)), model)
             self.switch_seconds = (time.monotonic() - started) * is_switch
         return self._loaded[keys]
 
     def release(self) -> None:
         """Leave its memory to the metrics, or to another process."""
         self._loaded.clear()
-        free_gpu_memory()
+        # PyTorch keeps what it has freed, where no other process can use it.
+        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+            gc.collect()
+            torch.cuda.empty_cache()
 
-    def _lender(self, keys: ModelKeys) -> Model | None:
+    def decode(
+        self, assignment: Assignment, run: RunKeys, until: Callable[[], bool] = lambda: False
+    ) -> Generator[Done, None, None]:
+        backend, model = self.load(assignment.model)
+        if backend.fingerprint(model) != assignment.fingerprint:
+            raise changed(assignment.model.model)
+        for name in backend.changed_files(assignment.searches):
+            raise changed(name)
+        backend.warm_up(model)
+        keys, sources = list(assignment.sources), list(assignment.sources.values())
+        searches, before = " ".join(assignment.searches), time.perf_counter()
+        options = DecodeOptions(run.workers, run.memory_mb, run.store, run.reuse, True, until)
+        stream = backend.decode(model, sources, list(assignment.searches.values()), options)
+        with closing(stream):
+            for index, outputs, model_rows in stream:
+                entry, now = Entry(keys[index], searches, pack(outputs)), time.perf_counter()
+                yield Done(entry, model_rows, now - before)
+                before = now
+
+    def _lender(self, keys: ModelKeys) -> Any:
         """Another prompt or language needs no new weights, which can take minutes to load."""
-        weights = attrgetter("model", "device", "precision")
-        same = (model for held, model in self._loaded.items() if weights(held) == weights(keys))
-        return next((model for model in same if model.lends), None)
-
-    def ready(self, task: Task, quantizer: str | None = None) -> Model:
-        from decoding.api import warm_up
-        from decoding.kernels import int8
-
-        with int8.rounding_as(quantizer):
-            model = self.load(task.model)
-        if model.fingerprint != task.fingerprint:
-            raise InputError(f"{task.model.model} changed during the sweep. Repeat the command.")
-        warm_up(model)
-        return model
+        for held, (backend, model) in self._loaded.items():
+            framed = replace(held, prompt=keys.prompt, langs=keys.langs, truncate=keys.truncate)
+            if framed == keys and backend.lends(model):
+                return model
+        return None
 
 
-def decode_task(
-    model: Model, task: Task, run: RunKeys, until: Callable[[], bool] = lambda: False
-) -> Generator[Done, None, None]:
-    sources, searches = list(task.sources), " ".join(task.searches)
-    refuse_changed_ngrams(task.searches)
-    before = time.perf_counter()
-    stream = decoding.decode_sources(
-        model,
-        list(task.sources.values()),
-        list(task.searches.values()),
-        workers=run.workers,
-        memory_mb=run.memory_mb,
-        keep_frames=frames_folder(run),
-        reuse_frames=run.reuse,
-        in_order=True,
-        until=until,
-    )
-    with closing(stream):
-        for index, outputs, model_rows in stream:
-            entry, now = Entry(sources[index], searches, pack(outputs)), time.perf_counter()
-            yield Done(entry, model_rows, now - before)
-            before = now
-
-
-def quantizer_of(keys: ModelKeys) -> str | None:
-    """How int8 is rounded here, which depends on the kind of CPU."""
-    from decoding.kernels import int8
-
-    return int8.quantizer(keys.device) if keys.precision == "int8" else None
+def changed(name: str) -> InputError:
+    """Its outputs would be stored under the keys of the earlier content."""
+    return InputError(f"{name} changed during the sweep. Repeat the command.")
 
 
 def best_device() -> str:
@@ -120,18 +112,3 @@ def gpu_count() -> int:
     import torch
 
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
-
-
-def free_gpu_memory() -> None:
-    """PyTorch keeps what it has freed, where no other process can use it."""
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-        gc.collect()
-        torch.cuda.empty_cache()
-
-
-def device_name(device: str) -> str:
-    import torch
-
-    if device.startswith("cuda") and torch.cuda.is_available():
-        return f"{device} ({torch.cuda.get_device_name(device)})"
-    return f"{device} ({platform.machine()})" if device == "cpu" else device

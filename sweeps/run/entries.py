@@ -12,7 +12,7 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 
 from decoding import Output
-from decoding.protocol import Tokenizer
+from sweeps.backends.base import Detokenizer
 
 _KEPT = attrgetter("tokens", "score", "cut", "text")  # the normalized score depends on the cell
 
@@ -44,7 +44,7 @@ def sealed(entry: Entry) -> str:
 
 
 def unsealed(
-    source: str, searches: str, stored: str, tokenizer: Tokenizer | None = None
+    source: str, searches: str, stored: str, spell: Detokenizer | None = None
 ) -> Entry | None:
     """None if it is damaged. Format 1 has no checksums: there, texts must match their tokens."""
     if not stored.startswith("["):
@@ -53,7 +53,7 @@ def unsealed(
     try:
         n_bests, choices, rows, proved = msgspec.convert(json.loads(stored), _PACKED)
         texts = {(tuple(tokens), text) for n_best in n_bests for tokens, _, _, text in n_best}
-        if tokenizer and tokenizer.decode([t for t, _ in texts]) != [text for _, text in texts]:
+        if spell and spell([t for t, _ in texts]) != [text for _, text in texts]:
             return None
     except Exception:  # each tokenizer has its own for a token that it lacks
         return None

@@ -6,9 +6,8 @@ from dataclasses import replace
 from itertools import islice
 from statistics import mean
 
-from decoding.protocol import Model
 from sweeps.plan.keys import RunKeys
-from sweeps.run.decode import Models, Task, decode_task
+from sweeps.run.decode import Assignment, Models
 from sweeps.run.progress import costs_of
 
 _SHORTEST_TRIAL = 2  # seconds. In less, a batch's start and end would weigh too much
@@ -16,45 +15,49 @@ _MOST_GROWTH = 8
 _BUDGET_SECONDS = 20  # after this, the remaining models are taken to be like those timed
 
 
-def time_needed(tasks: Sequence[Task], models: Models, run: RunKeys) -> str:
-    if not tasks:
+def time_needed(assignments: Sequence[Assignment], models: Models, run: RunKeys) -> str:
+    if not assignments:
         return "Nothing is left to decode."
     rates: list[float] = []
     seconds, counted, end = 0.0, set[tuple[str, ...]](), time.monotonic() + _BUDGET_SECONDS
-    for task in tasks:
-        if (work := (*task.searches, *task.sources)) in counted:  # as with several references
+    for assignment in assignments:
+        if (
+            work := (*assignment.searches, *assignment.sources)
+        ) in counted:  # as with several references
             continue
         counted.add(work)
         is_timed = not rates or time.monotonic() < end
         if is_timed:
-            rates.append(_rate(models.ready(task), task, run))
-        seconds += _cost(task) * (rates[-1] if is_timed else mean(rates))
+            rates.append(_rate(models, assignment, run))
+        seconds += _cost(assignment) * (rates[-1] if is_timed else mean(rates))
     saving = " A race takes less once it drops cells." * run.race
     return f"Decoding would take about {_duration(seconds)} here, going by a short trial.{saving}"
 
 
-def _rate(model: Model, task: Task, run: RunKeys) -> float:
+def _rate(models: Models, assignment: Assignment, run: RunKeys) -> float:
     """Seconds for each unit of cost, on ever more of the shuffle until a batch is well filled."""
 
     def trial(size: int) -> tuple[float, int]:
-        some = replace(task, sources=dict(islice(task.sources.items(), size)))
-        return sum(done.seconds for done in decode_task(model, some, run)), _cost(some)
+        some = replace(assignment, sources=dict(islice(assignment.sources.items(), size)))
+        return sum(done.seconds for done in models.decode(some, run)), _cost(some)
 
     size, (seconds, cost) = 1, trial(1)
     if seconds > _SHORTEST_TRIAL / 4:  # it may have gone on compiling
         seconds, cost = trial(1)
     alone, own_cost = seconds, cost  # most of this is reading the weights, which a batch shares
     enough = min(max(_SHORTEST_TRIAL, 4 * alone), _BUDGET_SECONDS / 2)
-    while size < len(task.sources) and seconds < enough:
+    while size < len(assignment.sources) and seconds < enough:
         size = int(size * min(max(1.5 * enough / seconds, 2), _MOST_GROWTH))
         seconds, cost = trial(size)
     if seconds < 2 * alone:  # too close to tell the shared part from the rest
         return seconds / cost
-    return (seconds + (_cost(task) - cost) * (seconds - alone) / (cost - own_cost)) / _cost(task)
+    return (seconds + (_cost(assignment) - cost) * (seconds - alone) / (cost - own_cost)) / _cost(
+        assignment
+    )
 
 
-def _cost(task: Task) -> int:
-    return sum(costs_of([task]).values())
+def _cost(assignment: Assignment) -> int:
+    return sum(costs_of([assignment]).values())
 
 
 def _duration(seconds: float) -> str:

@@ -21,7 +21,7 @@ from omegaconf import DictConfig, read_write
 from decoding import InputError
 from sweeps.plan import Plan
 from sweeps.plan.keys import CONF, RESULTS, RunKeys
-from sweeps.run.decode import Done, Task, best_device, gpu_count
+from sweeps.run.decode import Assignment, Done, best_device, gpu_count
 from sweeps.run.shards import OUTPUT_FILES, ShardReader, split
 from sweeps.run.store import Store
 
@@ -49,13 +49,13 @@ class Launcher:
 
     def decode(
         self,
-        tasks: Sequence[Task],
+        assignments: Sequence[Assignment],
         receive: Callable[[int, Done], None],
         store: Store,
     ) -> None:
-        """Calls `receive` with each sentence and the index of its task, as workers finish it."""
+        """Calls `receive` with each sentence and the index of its assignment, as they end."""
         count, run = self._count_and_options()
-        shards = split(tasks, count, run)
+        shards = split(assignments, count, run)
         _HOME.mkdir(parents=True, exist_ok=True)
         folder = Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d_"), dir=_HOME)).resolve()
         folders = [folder / str(shard.number) for shard in shards]
@@ -65,7 +65,11 @@ class Launcher:
 
         readers = [ShardReader(path) for path in folders]
         awaited = [
-            {(index, source) for index, task in enumerate(shard.tasks) for source in task.sources}
+            {
+                (index, source)
+                for index, assignment in enumerate(shard.assignments)
+                for source in assignment.sources
+            }
             for shard in shards
         ]
         sizes = [len(sentences) for sentences in awaited]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from decoding import Settings
+from decoding.settings import SearchSettings
 from sweeps.run.table import StoredHypothesis
 from sweeps.run.workload import Workload
 
@@ -23,13 +23,11 @@ class Measures:
         self._cut = np.array([n_best[0].cut for n_best in self._n_bests])
 
         # For each objective and line: the n-best list that was proved optimal, or -1.
-        self._optima: dict[Settings, NDArray[np.int32]] = {}
+        self._optima: dict[SearchSettings, NDArray[np.int32]] = {}
         for name, cell in work.cells.items():
             if cell.strategy == "exact" and name not in dropped:
-                known = self._optima.get(cell.objective(), -1)
-                self._optima[cell.objective()] = np.where(
-                    work.proved(name), work.choices(name), known
-                )
+                known = self._optima.get(objective := cell.objective(), -1)
+                self._optima[objective] = np.where(work.proved(name), work.choices(name), known)
 
     def of(self, name: str) -> dict[str, float]:
         work, cell = self._job, self._job.cells[name]
@@ -41,7 +39,7 @@ class Measures:
         }
         if cell.strategy == "exact":
             measures["proved_share"] = float(work.proved(name).mean())
-        if self._optima and isinstance(cell, Settings):
+        if self._optima:
             optima = self._optima.get(cell.objective())
             if optima is not None and (proved := optima >= 0).any():
                 errors = sum(
@@ -58,7 +56,7 @@ class Measures:
         return np.array([distinct_share(n_best) for n_best in self._n_bests])
 
 
-def _is_search_error(cell: Settings, found: StoredHypothesis, best: StoredHypothesis) -> bool:
+def _is_search_error(cell: SearchSettings, found: StoredHypothesis, best: StoredHypothesis) -> bool:
     if found.tokens == best.tokens:
         return False
     reached, possible = (
@@ -68,11 +66,11 @@ def _is_search_error(cell: Settings, found: StoredHypothesis, best: StoredHypoth
 
 
 def distinct_share(n_best: list[StoredHypothesis]) -> float:
-    """Distinct token n-grams over all token n-grams of one list."""
+    """Distinct token n-grams over all token n-grams of one list. Words stand in for tokens."""
     ngrams = [
         ngram
-        for candidate in n_best
+        for tokens in (candidate.tokens or candidate.text.split() for candidate in n_best)
         for order in _NGRAM_ORDERS
-        for ngram in zip(*(candidate.tokens[shift:] for shift in range(order)), strict=False)
+        for ngram in zip(*(tokens[shift:] for shift in range(order)), strict=False)
     ]
     return len(set(ngrams)) / len(ngrams) if ngrams else 1.0

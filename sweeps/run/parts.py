@@ -3,7 +3,6 @@
 import itertools
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from importlib import metadata
@@ -13,21 +12,20 @@ from typing import Any
 import numpy as np
 
 from decoding import InputError
-from decoding.ctc.settings import AnySettings
 from decoding.prompts import column_names
 from decoding.protocol import Indices
-from decoding.settings import SEMANTICS_VERSION
+from decoding.settings import SEMANTICS_VERSION, SearchSettings
 from sweeps.analysis import check_options
+from sweeps.backends.base import key_of
 from sweeps.corpus import Corpus
 from sweeps.data import load_corpus
 from sweeps.plan import Cell, Part
 from sweeps.plan.keys import SEARCH_KEYS
 from sweeps.postprocess import load_postprocess, postprocessed
 from sweeps.records import CellOutputs, DroppedCell, ModelInfo, SweepOutputs
-from sweeps.run.decode import Task
+from sweeps.run.decode import Assignment
 from sweeps.run.measures import Measures
 from sweeps.run.reading import Reader
-from sweeps.run.store import key_of
 from sweeps.run.workload import Workload
 from sweeps.seeds import shuffled_units, split_evenly, split_seeds
 
@@ -63,10 +61,10 @@ class LoadedPart:
         self.workload_of |= dict.fromkeys(work.cells, work)
         return work
 
-    def tasks(self, work: Workload, count: float = math.inf) -> list[Task]:
+    def assignments(self, work: Workload, count: float = math.inf) -> list[Assignment]:
         """What it lacks of the shuffle's first `count` sentences, and of their documents."""
         end = self._ends[bisect_left(self._ends, min(count, len(self.lines)))]
-        return work.tasks(self._order[:end], self.dropped)
+        return work.assignments(self._order[:end], self.dropped)
 
     def finished(self) -> int:
         """How far into the shuffle every running cell has come, in sentences of whole units.
@@ -85,7 +83,7 @@ class LoadedPart:
         views = {work: work.only(places) for work in self.workloads}
         return replace(
             self,
-            corpus=_only(self.corpus, places.tolist()),
+            corpus=self.corpus.only(places.tolist()),
             lines=sorted(itertools.chain(*units)),
             seed_lines=split_evenly(units, len(self.seed_lines)),
             units=units,
@@ -122,7 +120,7 @@ class LoadedPart:
 
     def same_as(self) -> dict[str, str | None]:
         """For each cell, the earlier one that is the same search, if any."""
-        first: dict[tuple[Workload, AnySettings, str | None], str] = {}
+        first: dict[tuple[Workload, SearchSettings, str | None], str] = {}
         found = {}
         for cell in self.running:
             name, work = cell.name, self.workload_of[cell.name]
@@ -206,25 +204,10 @@ def load_part(part: Part) -> LoadedPart:
             f"{len(part.cells):,} cells of {len(lines):,} sentences are above the limit of "
             f"{MAX_OUTPUTS:,} outputs. Shrink the grid, or set sentences=."
         )
-    corpus = _only(whole, [line - 1 for line in lines])
+    corpus = whole.only([line - 1 for line in lines])
     check_options(replace(part.analysis, baseline=None, compare=()), corpus, [])
     units, wanted = shuffled_units(len(whole.references[0]), whole.docs), set(lines)
     return LoadedPart(part, corpus, lines, seed_lines, [u for u in units if u[0] in wanted])
-
-
-def _only(whole: Corpus, places: Sequence[int]) -> Corpus:
-    def chosen(column: list[Any]) -> list[Any]:
-        return [column[place] for place in places]
-
-    return replace(
-        whole,
-        sources=whole.sources and chosen(whole.sources),
-        references=[chosen(reference) for reference in whole.references],
-        docs=whole.docs and chosen(whole.docs),
-        clips=whole.clips and chosen(whole.clips),
-        columns={name: chosen(texts) for name, texts in whole.columns.items()},
-        groups={name: chosen(labels) for name, labels in whole.groups.items()},
-    )
 
 
 def _versions() -> dict[str, Any]:

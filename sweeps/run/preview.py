@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from sweeps.backends import model_notes
 from sweeps.run.parts import LoadedPart
 from sweeps.run.workload import Workload
-from sweeps.spelling import counted, described_ngrams, label, printable, spelled
+from sweeps.spelling import counted, label, printable, spelled
 
 _MOST_SHOWN = 4  # test sets, and inputs of each
 _LONGEST_TEXT = 300
@@ -17,7 +18,7 @@ def what_was_read(parts: Sequence[LoadedPart], in_full: bool = False) -> str:
         first.setdefault((work.keys.model, work.keys.precision), work)
     lines = []
     for work in first.values():
-        lines.append(f"{work.keys.model}: {_short(work.about['description'])}")
+        lines.append(f"{work.keys.model}: {_short(work.about.get('description', ''))}")
         if work.fingerprint is None:
             lines.append("It has no fingerprint, so its outputs are neither stored nor reused.")
     # Replicates that differ only in their model mostly read the same.
@@ -54,10 +55,8 @@ def _test_set_rows(part: LoadedPart, in_full: bool) -> list[tuple[str, str]]:
     ]
     reference = next((each[0] for each in corpus.references if each[0].strip()), "(empty)")
     rows.append(("Reference:", _short(reference)))
-    lms = {name: lm for work in part.workloads for name, lm in work.about.get("ngrams", {}).items()}
-    for name, lm in lms.items():
-        rows.append(("lm:", f"{name}, {described_ngrams(lm['counts'], lm['known_share'])}"))
-    return rows
+    notes = model_notes([work.about for work in part.workloads])
+    return rows + [(f"{heading}:", text) for heading, text in notes]
 
 
 def _spaced_prompts(part: LoadedPart) -> dict[str, None]:

@@ -10,28 +10,30 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from sweeps.run.decode import Task
+from sweeps.run.decode import Assignment
 
 _LOG_FIRST_SECONDS, _LOG_EVERY_SECONDS = 5, 30
 _FIRST_SENTENCES = 20  # at most: those whose ends show that the first batch is coming in
 
 
-def costs_of(tasks: Iterable[Task]) -> dict[str, int]:
+def costs_of(assignments: Iterable[Assignment]) -> dict[str, int]:
     """By source. Time goes by its tokens times its searches, since long sentences take longer."""
     return {
-        key: (source.length + 1) * len(task.searches)
-        for task in tasks
-        for key, source in task.sources.items()
+        key: (source.length + 1) * len(assignment.searches)
+        for assignment in assignments
+        for key, source in assignment.sources.items()
     }
 
 
 class DecodingProgress:
-    def __init__(self, tasks: Iterable[Task], deadline: float = math.inf, out_of: int = 0) -> None:
+    def __init__(
+        self, assignments: Iterable[Assignment], deadline: float = math.inf, out_of: int = 0
+    ) -> None:
         """`out_of` also counts sentences that an earlier bar showed."""
-        self._costs, self._deadline = costs_of(tasks), deadline
+        self._costs, self._deadline = costs_of(assignments), deadline
         self._sentences, self._earlier = len(self._costs), max(out_of - len(self._costs), 0)
         self._total, self._cost_done, self._count = sum(self._costs.values()), 0, 0
-        console = Console(stderr=True)
+        console = Console(stderr=True, force_jupyter=False)
         self._bar = Progress(
             TextColumn("Decoding"),
             BarColumn(),

@@ -9,7 +9,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from sweeps.plan.keys import RunKeys
-from sweeps.run.decode import Done, Models, Task, decode_task
+from sweeps.run.decode import Assignment, Done, Models
 from sweeps.run.groups import groups_in
 from sweeps.run.launching import Launcher
 from sweeps.run.pace import Pace
@@ -40,15 +40,19 @@ class Rounds:
             for race in races:
                 race.catch_up()
                 stops |= race.next_look
-            if self.pace.is_up() or not (tasks := self._tasks_left()):
+            if self.pace.is_up() or not (assignments := self._assignments_left()):
                 return
-            out_of = out_of or len(costs_of(tasks))
-            with DecodingProgress(tasks, self.pace.deadline, out_of) as progress:
+            out_of = out_of or len(costs_of(assignments))
+            with DecodingProgress(assignments, self.pace.deadline, out_of) as progress:
                 while not self.pace.is_up() and (goals := self._next_goals(stops)):
                     self._take_turn(goals, progress)
 
-    def _tasks_left(self) -> list[Task]:
-        return [task for work in self.workloads for task in self._part_of[work].tasks(work)]
+    def _assignments_left(self) -> list[Assignment]:
+        return [
+            assignment
+            for work in self.workloads
+            for assignment in self._part_of[work].assignments(work)
+        ]
 
     def _next_goals(self, stops: dict[LoadedPart, int]) -> dict[Workload, int]:
         """How much of the shuffle each is to finish next: the same for all, as far as they may."""
@@ -59,7 +63,7 @@ class Rounds:
             work: count
             for work in self.workloads
             if (part := self._part_of[work]) in behind
-            if (count := len(part.tasks(work, stops[part])))
+            if (count := len(part.assignments(work, stops[part])))
         }
         finished = min(behind.values())
         takers = 1 if self.launcher else sum(waiting.values())  # its workers get all at once
@@ -69,11 +73,11 @@ class Rounds:
             order.reverse()
         if takers > 1 and not (self.pace.is_known or self.pace.has_limit):
             # This turn only measures the speed, which is not worth loading another model for.
-            order = [next(work for work in order if self._part_of[work].tasks(work, goal))]
+            order = [next(work for work in order if self._part_of[work].assignments(work, goal))]
         return {work: int(min(goal, stops[self._part_of[work]])) for work in order}
 
     def _take_turn(self, goals: dict[Workload, int], progress: DecodingProgress) -> None:
-        work: list[tuple[Workload, Task]] = []
+        work: list[tuple[Workload, Assignment]] = []
         seconds: list[float] = []
 
         def receive(index: int, done: Done) -> None:
@@ -84,15 +88,15 @@ class Rounds:
         for workload, goal in goals.items():
             part = self._part_of[workload]
             if self.run.reuse:  # another test set may have had the same sentences
-                for task in part.tasks(workload, goal):
-                    workload.reuse(self.store, task.sources)
-            for task in part.tasks(workload, goal):
-                work.append((workload, task))
+                for assignment in part.assignments(workload, goal):
+                    workload.reuse(self.store, assignment.sources)
+            for assignment in part.assignments(workload, goal):
+                work.append((workload, assignment))
                 if not (self.launcher or self.pace.is_up()):
-                    stream = decode_task(self.models.ready(task), task, self.run, self.pace.is_up)
+                    stream = self.models.decode(assignment, self.run, self.pace.is_up)
                     with closing(stream):
                         for done in stream:
                             receive(len(work) - 1, done)
         if self.launcher and work:
-            self.launcher.decode([task for _, task in work], receive, self.store)
+            self.launcher.decode([assignment for _, assignment in work], receive, self.store)
         self.pace.record(len(seconds), sum(seconds))

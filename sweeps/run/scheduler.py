@@ -3,9 +3,11 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
+from sweeps.backends import backends_with
+from sweeps.backends.base import InMemory
 from sweeps.plan import Cell
 from sweeps.plan.keys import ModelKeys, RunKeys
 from sweeps.run.decode import Models
@@ -22,9 +24,11 @@ from sweeps.run.workload import Workload
 
 
 class Scheduler:
-    def __init__(self, run: RunKeys, launcher: Launcher | None) -> None:
+    def __init__(
+        self, run: RunKeys, launcher: Launcher | None, in_memory: InMemory | None = None
+    ) -> None:
         self.run, self._launcher = run, launcher
-        self.models, self.pace = Models(), Pace(run.time_limit)
+        self.models, self.pace = Models(in_memory), Pace(run.time_limit)
         has_store = run.store and (not run.dry_run or Path(run.store).exists())
         self.store_path = Path(run.store) if run.store and has_store else None
 
@@ -33,13 +37,14 @@ class Scheduler:
 
         One that has read these sentences before, and has not changed, waits until it is needed.
         """
-        auto = self._launcher.device() if self._launcher else auto_device()
+        auto = cache(self._launcher.device if self._launcher else auto_device)
         since_ns = time.time_ns() if self.run.store and self.run.reuse else None
         wanted: dict[ModelKeys, dict[LoadedPart, list[Cell]]] = {}
         for part in parts:
             for cell in part.planned.cells:
-                device = auto if cell.model.device == "auto" else cell.model.device
-                keys = replace(cell.model, langs=part.corpus.langs, device=device)
+                keys = replace(cell.model, langs=part.corpus.langs)
+                if keys.device == "auto" and backends_with(keys)[0].uses_device:
+                    keys = replace(keys, device=auto())
                 wanted.setdefault(keys, {}).setdefault(part, []).append(cell)
 
         self._prepared: list[tuple[LoadedPart, Workload]] = []
@@ -87,8 +92,10 @@ class Scheduler:
                 _reuse(self._workloads(parts), store)
         print(dry_run_report(parts), "", sep="\n", flush=True)
         if not self._launcher:  # whose workers may be nothing like this machine
-            tasks = [t for part, work in self._prepared if part in parts for t in part.tasks(work)]
-            print(time_needed(tasks, self.models, self.run))
+            assignments = [
+                t for part, work in self._prepared if part in parts for t in part.assignments(work)
+            ]
+            print(time_needed(assignments, self.models, self.run))
         print("This was a dry run: nothing was stored.")
 
     def _workloads(self, parts: Sequence[LoadedPart]) -> list[Workload]:

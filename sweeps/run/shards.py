@@ -12,8 +12,9 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sweeps.backends.local import quantizer_of, rounding_as
 from sweeps.plan.keys import RunKeys
-from sweeps.run.decode import Done, Models, Task, decode_task, gpu_count, quantizer_of
+from sweeps.run.decode import Assignment, Done, Models, gpu_count
 from sweeps.run.entries import Entry
 
 _SUFFIX = ".outputs1"  # the number changes with the form of a line
@@ -23,29 +24,31 @@ OUTPUT_FILES = f"*{_SUFFIX}"
 @dataclass(frozen=True)
 class Shard:
     number: int
-    tasks: list[Task]  # every task of the sweep, each with this shard's sentences only
+    assignments: list[Assignment]  # all of the sweep's, each with this shard's sentences only
     run: RunKeys
-    quantizers: list[str | None]  # by task: the launching process's, which the store's keys name
+    quantizers: list[str | None]  # for each, the launching process's: the store's keys name it
 
     def save(self, folder: Path) -> None:
         folder.mkdir(parents=True)
         (folder / "shard.pickle").write_bytes(pickle.dumps(self))
 
 
-def split(tasks: Sequence[Task], count: int, run: RunKeys) -> list[Shard]:
+def split(assignments: Sequence[Assignment], count: int, run: RunKeys) -> list[Shard]:
     """Deal out the sentences by length, for even loads. They keep their order and searches."""
-    count = min(count, sum(len(task.sources) for task in tasks))
-    quantizers = [quantizer_of(task.model) for task in tasks]
+    count = min(count, sum(len(assignment.sources) for assignment in assignments))
+    quantizers = [quantizer_of(assignment.model) for assignment in assignments]
     shards = [
-        Shard(number, [replace(task, sources={}) for task in tasks], run, quantizers)
+        Shard(
+            number, [replace(assignment, sources={}) for assignment in assignments], run, quantizers
+        )
         for number in range(count)
     ]
     dealt = 0
-    for index, task in enumerate(tasks):
-        by_length = sorted(task.sources, key=lambda key: task.sources[key].length)
+    for index, assignment in enumerate(assignments):
+        by_length = sorted(assignment.sources, key=lambda key: assignment.sources[key].length)
         number = {key: place % count for place, key in enumerate(by_length, dealt)}
-        for key, source in task.sources.items():
-            shards[number[key]].tasks[index].sources[key] = source
+        for key, source in assignment.sources.items():
+            shards[number[key]].assignments[index].sources[key] = source
         dealt += len(number)
     return shards
 
@@ -55,18 +58,24 @@ def decode_shard(folder: Path) -> None:
     # A scheduler may start a job again after pre-empting it.
     finished = {(index, done.entry.source) for index, done in ShardReader(folder).news()}
     models = Models()
-    for index, task in enumerate(shard.tasks):
-        sources = {key: task.sources[key] for key in task.sources if (index, key) not in finished}
+    for index, assignment in enumerate(shard.assignments):
+        sources = {
+            key: assignment.sources[key]
+            for key in assignment.sources
+            if (index, key) not in finished
+        }
         if not sources:
             continue
-        task = replace(task, sources=sources)
-        if task.model.device == "cuda" and gpu_count() > 1:
+        assignment = replace(assignment, sources=sources)
+        if assignment.model.device == "cuda" and gpu_count() > 1:
             device = f"cuda:{shard.number % gpu_count()}"
-            task = replace(task, model=replace(task.model, device=device))
-        stream = decode_task(models.ready(task, shard.quantizers[index]), task, shard.run)
+            assignment = replace(assignment, model=replace(assignment.model, device=device))
+        with rounding_as(shard.quantizers[index]):
+            models.load(assignment.model)
+        stream = models.decode(assignment, shard.run)
         path = folder / f"{index}-{uuid.uuid4().hex}{_SUFFIX}"
         with closing(stream), path.open("wb") as file:
-            header = " ".join(task.searches).encode() + b"\n"
+            header = " ".join(assignment.searches).encode() + b"\n"
             file.write(header)
             for entry, model_rows, seconds in stream:
                 line = f"{entry.source}\t{model_rows}\t{seconds}\t{entry.record}\n".encode()
@@ -87,7 +96,7 @@ class ShardReader:
         self._offsets: dict[Path, int] = {}
 
     def news(self) -> Iterator[tuple[int, Done]]:
-        """(index of the task, sentence) for each whole line not yet seen."""
+        """(index of the assignment, sentence) for each whole line not yet seen."""
         for path in sorted(self._folder.rglob(OUTPUT_FILES)):
             with path.open("rb") as file:
                 header = file.readline()

@@ -1,6 +1,5 @@
 """Decoded outputs on SQLite, written as decoding goes. A damaged file is mended when it shows."""
 
-import hashlib
 import json
 import shutil
 import sqlite3
@@ -14,7 +13,8 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from decoding import InputError
-from decoding.protocol import Tokenizer
+from sweeps.backends.base import Detokenizer
+from sweeps.backends.base import key_of as key_of  # OLD
 from sweeps.run.entries import Entry, sealed, unsealed
 
 FORMAT = 2  # a store of format 1 becomes one when it first gets an entry with a checksum
@@ -30,10 +30,6 @@ _LOCK_WAIT_SECONDS = 120
 _PAUSE_SECONDS = 0.01  # between commits: lets rows gather, and other sweeps take the lock
 _SOURCES_PER_QUERY = 500
 _Result = TypeVar("_Result")
-
-
-def key_of(*values: Any) -> str:
-    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:32]
 
 
 class Store:
@@ -71,13 +67,11 @@ class Store:
         while self._commits:
             self._commits.popleft().result()
 
-    def read(self, sources: Sequence[str], tokenizer: Tokenizer | None = None) -> Iterator[Entry]:
+    def read(self, sources: Sequence[str], spell: Detokenizer | None = None) -> Iterator[Entry]:
         """Everything written for these sources, each source's newest entry first."""
         for start in range(0, len(sources), _SOURCES_PER_QUERY):
             chunk = sources[start : start + _SOURCES_PER_QUERY]
-            selecting = self._thread.submit(
-                self._transact, "DEFERRED", self._select, chunk, tokenizer
-            )
+            selecting = self._thread.submit(self._transact, "DEFERRED", self._select, chunk, spell)
             yield from selecting.result()
 
     def has_unsealed(self, sources: Sequence[str]) -> bool:
@@ -137,7 +131,7 @@ class Store:
         insert = "INSERT INTO grids (searches) VALUES (?)"
         return found[0] if found else self._db.execute(insert, [searches]).lastrowid
 
-    def _select(self, sources: Sequence[str], tokenizer: Tokenizer | None) -> list[Entry]:
+    def _select(self, sources: Sequence[str], spell: Detokenizer | None) -> list[Entry]:
         rows = self._db.execute(  # `hit` comes from the index, and must agree with the row itself
             "SELECT own.source, own.grid, own.record FROM outputs AS hit LEFT JOIN outputs AS own"
             " ON (own.rowid, +own.source, +own.grid) = (hit.rowid, hit.source, hit.grid)"
@@ -152,7 +146,7 @@ class Store:
         )
         entries, wanted = [], set(sources)
         for row in rows:
-            if row[0] in wanted and (entry := _entry(row, grids, tokenizer)):
+            if row[0] in wanted and (entry := _entry(row, grids, spell)):
                 entries.append(entry)
             elif not _entry(row, grids):  # not merely a text that its tokenizer spells otherwise
                 raise sqlite3.DatabaseError("a damaged row")
@@ -215,10 +209,10 @@ class Store:
         )
 
 
-def _entry(row: Any, grids: dict[int, Any], tokenizer: Tokenizer | None = None) -> Entry | None:
+def _entry(row: Any, grids: dict[int, Any], spell: Detokenizer | None = None) -> Entry | None:
     source, grid, record = row
     texts: tuple[Any, Any, Any] = source, grids.get(grid), record
-    return unsealed(*texts, tokenizer) if all(isinstance(each, str) for each in texts) else None
+    return unsealed(*texts, spell) if all(isinstance(each, str) for each in texts) else None
 
 
 @contextmanager

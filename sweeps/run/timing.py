@@ -8,29 +8,27 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from importlib.util import find_spec
 from pathlib import Path
 from platform import node
 from statistics import fmean
 from typing import Any
 
-import decoding
-from decoding import Settings
 from decoding.prompts import SOURCE
 from sweeps.analysis.costs import SECONDS, cells_to_time, timed_kind
 from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.study import ScoredStudy
-from sweeps.deploy.expressing import express
-from sweeps.deploy.script import script
+from sweeps.backends import deployment
+from sweeps.backends.base import DecodeOptions, key_of
+from sweeps.corpus import Corpus
 from sweeps.deploy.stopwatch import least_seconds, spread
-from sweeps.deploy.timing import ScriptTimer, can_time
+from sweeps.deploy.timing import ScriptTimer
 from sweeps.plan.keys import RunKeys
 from sweeps.records import CellOutputs, Provenance
 from sweeps.run.decode import Models
 from sweeps.run.entries import Entry
-from sweeps.run.identity import search_key
 from sweeps.run.pace import Pace
 from sweeps.run.parts import LoadedPart
-from sweeps.run.store import Store, key_of
+from sweeps.run.store import Store
 from sweeps.run.unchanged import surroundings
 from sweeps.run.workload import Workload
 from sweeps.spelling import counted, printable
@@ -67,21 +65,20 @@ class Trial:
         work = self.workload
         sources = list(work.table.sources)  # their keys cover the model and its precision
         sample = [sources[number] for number in work.source_of_line[self.places]]
-        search = work.cells[self.cell]
-        if isinstance(search, Settings):  # other random numbers take as long
-            search = replace(search, sampling_seed=0)
-        return key_of(search_key(search), work.device, self.script, sample, self.batched)
+        search = work.cells[self.cell].seeded(0)  # other random numbers take as long
+        key = work.backend.search_key(search)
+        return key_of(key, work.device, self.script, sample, self.batched)
 
 
 class Timing:
-    def __init__(self, run: RunKeys, store: Path | None, pace: Pace) -> None:
-        self._run, self._path, self._pace, self._models = run, store, pace, Models()
+    def __init__(self, run: RunKeys, store: Path | None, pace: Pace, models: Models) -> None:
+        self._run, self._path, self._pace, self._models = run, store, pace, models
 
     def add_times(self, parts: Sequence[LoadedPart], sweep: ScoredSweep) -> None:
         """To the cells' measures: all that the choice needs, or none if any cannot be had."""
         if not (kind := timed_kind(sweep)):
             return
-        members = [own for _, own in sweep.members] if isinstance(sweep, ScoredStudy) else [sweep]
+        members = sweep.sweeps
         cells = cells_to_time(sweep)
         trials = [
             _trial(part, own.outputs.provenance, own.cells[cell], kind == "throughput")
@@ -147,23 +144,17 @@ class Timing:
         return [known[key] for key in keys]
 
     def _in_library(self, trial: Trial) -> float:
-        work, corpus = trial.workload, trial.part.corpus
-        model, inputs = self._models.load(work.keys), corpus.clips or corpus.sources or []
+        work, options = trial.workload, DecodeOptions(self._run.workers, self._run.memory_mb)
+        backend, model = self._models.load(work.keys)
 
-        def decode(places: list[int]) -> object:
-            return decoding.decode(
-                model,
-                [inputs[place] for place in places],
-                [work.cells[trial.cell]],
-                columns={name: [own[p] for p in places] for name, own in corpus.columns.items()},
-                workers=self._run.workers,
-                memory_mb=self._run.memory_mb,
-            )
+        def decode(corpus: Corpus) -> object:
+            sources = backend.encode(model, work.keys, corpus)
+            return list(backend.decode(model, sources, [work.cells[trial.cell]], options))
 
-        alone = [[place] for place in trial.places]
+        only, alone = trial.part.corpus.only, [[place] for place in trial.places]
         batches = [spread(trial.places, trial.batched)] if trial.batched else alone
-        decode(alone[0])
-        seconds = least_seconds([partial(decode, batch) for batch in batches])
+        decode(only(alone[0]))
+        seconds = least_seconds([partial(decode, only(batch)) for batch in batches])
         return sum(seconds) / sum(map(len, batches))
 
 
@@ -171,8 +162,9 @@ def _trial(part: LoadedPart, provenance: Provenance, cell: CellOutputs, in_batch
     name = part.names_by_row()[cell.name]
     corpus, work = part.corpus, part.workload_of[name]
     settings = cell.settings | {"device": work.keys.device, "postprocess": None}
-    target = express(provenance, settings, cell.search).target
-    text = script(target, "", "") if target and can_time(target) else None
+    script, text = deployment(settings, provenance).script, None
+    if script and script.packages and all(map(find_spec, script.packages)):
+        text, *_ = script.files("", "").values()
 
     rows = zip(*corpus.references, strict=True) if corpus.clips else corpus.inputs or ()
     lengths = [sum(map(len, texts)) for texts in rows]
@@ -189,7 +181,7 @@ def _trial(part: LoadedPart, provenance: Provenance, cell: CellOutputs, in_batch
 def _in_script(timer: ScriptTimer, trial: Trial) -> float:
     corpus, work = trial.part.corpus, trial.workload
     inputs: list[Any] = corpus.clips or corpus.sources or []
-    if work.about["framing"].get("columns"):
+    if work.about.get("framing", {}).get("columns"):
         names = SOURCE, *corpus.columns
         inputs = [json.dumps(dict(zip(names, row, strict=True))) for row in corpus.inputs or ()]
     return timer.seconds(

@@ -10,6 +10,7 @@ import decoding
 from decoding.hashes import file_hash, fingerprint
 from decoding.notes import Note
 from decoding.stamps import Stamp
+from sweeps import backends
 from sweeps.run.decode import best_device
 
 # Of the variables that choose the hub's cache, the GPUs, and the CPU's instructions.
@@ -34,7 +35,8 @@ def are_older(paths: Sequence[Path], files: Sequence[Stamp], time_ns: int) -> bo
 
 def surroundings() -> str:
     """A hash of our own code, the installed packages and the machine."""
-    code = [*Path(decoding.__file__).parent.rglob("*.py"), *Path(__file__).parent.glob("*.py")]
+    folders = (Path(each).parent for each in (decoding.__file__, backends.__file__, __file__))
+    code = [file for folder in folders for file in folder.rglob("*.py")]
     packages = {found.name for folder in sys.path for found in Path(folder).glob("*.dist-info")}
     return fingerprint(
         list(map(file_hash, sorted(code))),

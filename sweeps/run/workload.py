@@ -3,16 +3,17 @@
 from array import array
 from collections.abc import Container, Iterable, Sequence
 from copy import copy
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from decoding.protocol import Indices
+from sweeps.backends import backend_named, resolve_search
 from sweeps.corpus import Corpus
 from sweeps.plan import Cell
-from sweeps.run.ctc import checked_ngrams
-from sweeps.run.decode import Done, Task
-from sweeps.run.identity import search_key
+from sweeps.records import ModelInfo
+from sweeps.run.decode import Assignment, Done
 from sweeps.run.reading import Reader
 from sweeps.run.store import Store
 from sweeps.run.table import OutputTable, StoredHypothesis
@@ -23,26 +24,30 @@ class Workload:
 
     def __init__(self, reader: Reader, cells: Sequence[Cell], corpus: Corpus) -> None:
         self.keys, self._reader, reading = reader.keys, reader, reader.reading
-        self.about, self.device = reading.about.copy(), reading.device
-        self.fingerprint, own = self.about["fingerprint"], self.about["preset"]
+        self.backend, self.device = backend_named(reading.backend), reading.device
+        self.fingerprint, own = reading.about.get("fingerprint"), reading.about.get("preset")
+        self.first_input, self.seconds, self.model_rows = reading.first_input, reader.seconds, 0
 
         self.presets = {cell.name: cell.preset(own) for cell in cells}
-        self.cells = {cell.name: cell.search(reading.generation, own) for cell in cells}
+        self.cells = {
+            cell.name: resolve_search(
+                cell.point.values, self.presets[cell.name], self.backend, reading.defaults
+            )
+            for cell in cells
+        }
+        # The table and the store hold these. `choices` turns their outputs into each cell's.
         searched = {name: settings.searched() for name, settings in self.cells.items()}
-        self.search_of = {name: search_key(settings) for name, settings in searched.items()}
+        self.search_of = {name: self.backend.search_key(each) for name, each in searched.items()}
         self.searches = {self.search_of[name]: settings for name, settings in searched.items()}
+        found = self.backend.check(lambda: reader.load().model, list(searched.values()), corpus)
+        self.about = cast(ModelInfo, {**reading.about, **found})
 
-        if ngrams := checked_ngrams(reader.load, searched.values(), corpus):
-            self.about["ngrams"] = ngrams
-        self.seconds, self.model_rows = reader.seconds, 0
-        self.first_input = reading.first_input
-        self._is_truncated = np.array(reading.truncated)  # by line
-
-        is_blank = dict(zip(reading.keys, reading.blank, strict=True))  # repeats are decoded once
-        self.table = OutputTable(self.searches, is_blank)
+        self.table = OutputTable(self.searches, dict.fromkeys(reading.keys))  # without repeats
         self.source_of_line = np.array([self.table.sources[key] for key in reading.keys])
-        self._is_blank = np.array(list(is_blank.values()))
-        work = dict(zip(reading.keys, reading.work or (), strict=False))
+        self._is_truncated = np.isin(np.arange(len(reading.keys)), reading.truncated)  # by line
+        self._is_blank = np.zeros(len(self.table.sources), np.bool_)
+        self._is_blank[self.source_of_line[reading.blank]] = True
+        work = dict(zip(reading.keys, reading.work, strict=False))
         self._work = np.array(list(work.values()), np.float64)  # [source, once or for each row]
         self._empty = len(self.table.n_bests)  # the output of a source that is skipped
         self.table.n_bests.append([StoredHypothesis(array("i"), 0.0, False, "")])
@@ -67,16 +72,16 @@ class Workload:
         keys, reader = list(sources or self.table.sources), self._reader
         if not reader.has_loaded and store.has_unsealed(keys):
             reader.sources()  # only its tokenizer can vouch for those
-        for entry in store.read(keys, reader.tokenizer):
+        for entry in store.read(keys, reader.detokenizer):
             self.table.add(entry)
 
     def is_finished(self, dropped: Container[str]) -> NDArray[np.bool_]:
         """For each line, whether every cell but the dropped has its output."""
         return ~np.logical_or.reduce(self._lacking(dropped))[self.source_of_line]
 
-    def tasks(self, places: Indices, dropped: Container[str]) -> list[Task]:
+    def assignments(self, places: Indices, dropped: Container[str]) -> list[Assignment]:
         """What is left to decode of these lines, in their order."""
-        groups: dict[bytes, Task] = {}
+        groups: dict[bytes, Assignment] = {}
         keys, lacking = list(self.table.sources), self._lacking(dropped)
         numbers = self.source_of_line[places]
         for number in dict.fromkeys(numbers[np.logical_or.reduce(lacking)[numbers]].tolist()):
@@ -85,7 +90,7 @@ class Workload:
             if pattern not in groups:
                 wanted = zip(self.searches.items(), absent, strict=True)
                 searches = dict(search for search, is_absent in wanted if is_absent)
-                groups[pattern] = Task(self.keys, self.fingerprint, searches, {})
+                groups[pattern] = Assignment(self.keys, self.fingerprint, searches, {})
             groups[pattern].sources[key] = self._reader.sources()[key]
         return list(groups.values())
 

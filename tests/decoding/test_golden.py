@@ -13,7 +13,7 @@ import pytest
 from decoding import PRESETS, Settings, decode, resolve
 from decoding.protocol import TokenRules
 from decoding.settings import SEMANTICS_VERSION
-from sweeps.run.identity import search_key
+from sweeps.backends.tree import TreeBackend
 from tests.decoding.toys import Toy
 
 FILE = Path(__file__).with_name("golden") / f"semantics-{SEMANTICS_VERSION}.json"
@@ -68,7 +68,7 @@ def outputs():
     grid = cells()
     decoded = decode(HashedLogits().model, SENTENCES, list(grid.values()), workers=1).outputs
     return {
-        search_key(cell.searched()): [
+        TreeBackend().search_key(cell.searched()): [
             label,
             " ".join("/".join(map(spelled, each.n_best)) + "!" * each.proved for each in own),
             round(sum(one.score for each in own for one in each.n_best), 4),

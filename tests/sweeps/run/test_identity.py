@@ -7,11 +7,14 @@ import pytest
 
 from decoding import Settings, decode_sources, resolve
 from decoding.kernels import int8
+from decoding.keys import key
 from decoding.protocol import Source
-from sweeps.run import identity
-from sweeps.run.identity import search_key, source_keys
+from sweeps.backends import local
+from sweeps.backends.local import source_keys
+from sweeps.backends.tree import TreeBackend
 from tests.decoding.toys import random_toy
 
+search_key = TreeBackend().search_key
 MODEL = replace(random_toy(0).model, fingerprint="weights")
 SOURCE = Source((5, 6, 0), 2, (0,), 511)
 RELEASED_SOURCE_KEYS = {
@@ -42,33 +45,30 @@ def test_released_search_keys(preset, starts):
 
 
 def test_transformers_top_k_reaches_only_the_keys_of_searches_that_sample():
-    def key(strategy, **keys):
+    def key_for(strategy, **keys):
         return search_key(resolve("transformers", strategy=strategy, **keys).searched())
 
     for strategy in "greedy", "beam", "diverse", "exact":
-        assert key(strategy) == key(strategy, top_k=0)
-    assert key("sample") == key("sample", top_k=50) != key("sample", top_k=0)
+        assert key_for(strategy) == key_for(strategy, top_k=0)
+    assert key_for("sample") == key_for("sample", top_k=50) != key_for("sample", top_k=0)
 
 
 def test_released_source_keys(monkeypatch):
-    monkeypatch.setattr(identity, "SEMANTICS_VERSION", 1)
+    monkeypatch.setattr(local, "SEMANTICS_VERSION", 1)
     for precision in "fp32", "bf16":
         assert source_key(precision=precision) == RELEASED_SOURCE_KEYS[precision]
 
 
-def test_a_new_setting_counts_only_off_its_default(monkeypatch):
+@pytest.mark.parametrize("strategy", ["greedy", "beam", "diverse", "sample", "mbr", "exact"])
+def test_one_new_field_is_a_search_key_that_counts_only_off_its_default(strategy):
     @dataclass(frozen=True)
     class Later(Settings):
-        novelty: bool = False
+        novelty: bool = key(False, "A key that nothing else mentions")
 
-        def __post_init__(self):
-            pass
-
-        def canonical(self):
-            return self
-
-    monkeypatch.setitem(identity._DEFAULTS, "novelty", False)
-    assert search_key(Later()) == search_key(Settings()) != search_key(Later(novelty=True))
+    usual, novel = Later(strategy), Later(strategy, novelty=True)
+    assert search_key(Settings(strategy)) == search_key(usual) != search_key(novel)
+    # The engine shares work between cells that agree in these forms.
+    assert all(each.novelty for each in (novel.searched(), novel.constraints(), novel.objective()))
 
 
 def test_no_two_quantizers_share_outputs_nor_does_an_unknown_one():

@@ -120,10 +120,10 @@ def filled(path):
     return path.read_bytes()
 
 
-def refilled(path, tokenizer=None):
+def refilled(path, spell=None):
     """As a sweep would. Returns how many entries were left, and checks each."""
     with Store(path) as store:
-        left = list(store.read(SOURCES, tokenizer))
+        left = list(store.read(SOURCES, spell))
         assert all(entry == entry_for(entry.source) for entry in left)
         for source in sorted(set(SOURCES) - {entry.source for entry in left}):
             store.write(entry_for(source))
@@ -166,5 +166,5 @@ def test_a_damaged_entry_of_format_1_is_decoded_again(tmp_path, damage):
         f"UPDATE outputs SET record = replace(record, '{damage[0]}', '{damage[1]}')"
         " WHERE source = 'source0'",
     )
-    assert refilled(path, random_toy(0)) == len(SOURCES) - 1
-    assert refilled(path, random_toy(0)) == len(SOURCES)
+    assert refilled(path, random_toy(0).decode) == len(SOURCES) - 1
+    assert refilled(path, random_toy(0).decode) == len(SOURCES)

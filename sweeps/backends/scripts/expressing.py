@@ -2,103 +2,44 @@
 
 import re
 from dataclasses import asdict, replace
-from typing import Any, NamedTuple
 
-from decoding import CtcSettings, Settings, resolve
-from decoding.ctc.settings import AnySettings
-from decoding.importing import import_folder
-from sweeps.deploy.ctc import CtcTarget
-from sweeps.deploy.toolkits import (
+from decoding import Settings, resolve
+from sweeps.backends.base import Deployment, TunedCell, no_script
+from sweeps.backends.scripts.script import TreeScript
+from sweeps.backends.scripts.template import HAS_ADAPTER
+from sweeps.backends.scripts.toolkits import (
     ANY_TOOLKIT,
     CTRANSLATE2_CONVERTS,
-    HAS_ADAPTER,
     NOT_FOR_WHISPER,
     TOOLKITS,
-    Deployed,
     Target,
 )
-from sweeps.records import ModelInfo, Provenance
-from sweeps.spelling import printable, spelled
-
-Values = dict[str, Any]  # a cell's settings
+from sweeps.records import ModelInfo
+from sweeps.spelling import spelled
 
 
-class Expression(NamedTuple):
-    target: Deployed | None  # None if there can be no script
-    caveat: str
-
-
-def express(provenance: Provenance, settings: Values, search: AnySettings | None) -> Expression:
-    if search is None:
-        return Expression(None, "")  # another toolkit's file
-    record, *others = _records(provenance, settings)
-    if any(other.get("fingerprint") != record.get("fingerprint") for other in others):
-        return _no_script("the model or the prompt changed between these sweeps. Give one folder.")
-    if isinstance(search, CtcSettings):
-        return _express_ctc(provenance, settings, search.canonical())
-    preset, own = settings.get("preset") or "none", record.get("preset")
+def express(search: Settings, cell: TunedCell) -> Deployment:
+    record = cell.models[0]
+    preset, own = cell.settings.get("preset") or "none", record.get("preset")
     model = record.get("framing", {})
     advice = f" Tune under preset={own}." if own in TOOLKITS else ""
     if model.get("kind") == "custom":
-        return _no_script("no toolkit loads a model of your own.")
+        return no_script("no toolkit loads a model of your own.")
     if preset not in TOOLKITS:
-        return _no_script(f"preset={preset} is no toolkit's search.{advice}")
+        return no_script(f"preset={preset} is no toolkit's search.{advice}")
     if "architecture" not in model:
-        return _no_script("an earlier version ran this sweep. Repeat it to get one.")
+        return no_script("an earlier version ran this sweep. Repeat it to get one.")
     toolkit = TOOLKITS[preset]
     if model["kind"] != toolkit.loads or (preset == "ctranslate2" and not _converts(record)):
-        return _no_script(f"{toolkit.name} cannot load this model.{advice}")
+        return no_script(f"{toolkit.name} cannot load this model.{advice}")
 
-    target = Target(**_deployed(provenance, settings, record), search=search.canonical())
+    target = TreeScript(search, cell)
     if target.is_whisper and model["adapter"]:
-        return _no_script(HAS_ADAPTER)
+        return no_script(HAS_ADAPTER)
     if lost := _inexpressible(target):
         more = " and more" * (len(lost) > 2)
-        return _no_script(f"{toolkit.name} has no setting for {', '.join(lost[:2])}{more}.")
-    return _script(target, _difference(target))
-
-
-def _express_ctc(provenance: Provenance, settings: Values, search: CtcSettings) -> Expression:
-    if settings.get("preset") != "pyctcdecode":
-        return _no_script("preset=none is no toolkit's search. Tune under preset=pyctcdecode.")
-    records = _records(provenance, settings)
-    lms = [each["ngrams"][search.lm] for each in records if search.lm in each.get("ngrams", {})]
-    if len({lm["digest"] for lm in lms}) > 1:
-        return _no_script(f"lm={search.lm} changed between these sweeps. Give one folder.")
-    deployed = _deployed(provenance, settings, records[0])
-    target = CtcTarget(**deployed, search=search, lm=lms[0] if lms else None)
-    if obstacle := target.obstacle():
-        return _no_script(obstacle)
-    return _script(target, target.difference())
-
-
-def _deployed(provenance: Provenance, settings: Values, record: ModelInfo) -> dict[str, Any]:
-    """The fields of `Deployed`."""
-    postprocess = settings.get("postprocess")
-    folder = provenance.get("postprocess_folders", {}).get(postprocess or "")
-    return {
-        "preset": settings["preset"],
-        "model": {**record["framing"], "truncate": settings["truncate"]},
-        "fingerprint": record.get("fingerprint") or "",
-        "precision": settings["precision"],
-        "device": settings["device"],
-        "postprocess": postprocess,
-        "postprocess_folder": folder or str(import_folder(postprocess or "")),
-    }
-
-
-def _script(target: Deployed, difference: str) -> Expression:
-    return Expression(target, f"Deployed outputs can differ: {difference}." * bool(difference))
-
-
-def _no_script(reason: str) -> Expression:
-    return Expression(None, printable(f"No script to deploy it: {reason}"))
-
-
-def _records(provenance: Provenance, settings: Values) -> list[ModelInfo]:
-    name, prompt = settings.get("model", ""), settings.get("prompt")
-    named = [each for each in provenance.get("models", []) if each["name"] == name]
-    return [each for each in named if each.get("prompt", prompt) == prompt] or [{"name": name}]
+        return no_script(f"{toolkit.name} has no setting for {', '.join(lost[:2])}{more}.")
+    return target.deployment(_difference(target))
 
 
 def _converts(record: ModelInfo) -> bool:

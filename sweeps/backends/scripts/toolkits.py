@@ -1,36 +1,24 @@
 """What each toolkit can load and can be told, and its own names for the settings."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from decoding import Settings
 from decoding.prompts import PLACEHOLDER, split_template
+from sweeps.backends.base import TunedCell
+from sweeps.backends.scripts.template import FLOATS, ToolkitScript
 
 Arguments = dict[str, Any]
-# Why a speech model can have no script.
-HAS_ADAPTER = "the model has an adapter. Save the result of merge_and_unload, and tune that."
 
 
-@dataclass(frozen=True)
-class Deployed:
-    """A cell, as any script needs it."""
-
-    preset: str
-    model: Mapping[str, Any]  # its `framing`
-    fingerprint: str
-    precision: str
-    device: str
-    postprocess: str | None
-    postprocess_folder: str  # where the sweep imported it from
-
-
-@dataclass(frozen=True)
-class Target(Deployed):
+class Target(ToolkitScript):
     """A cell of a search by tokens."""
 
-    search: Settings  # canonical
-    reads_records: bool = False  # JSON objects rather than lines, even if its prompt has no columns
+    def __init__(self, search: Settings, cell: TunedCell) -> None:
+        super().__init__(cell)
+        self.search = search  # canonical
+        # JSON objects rather than lines, even if its prompt has no columns.
+        self.reads_records = cell.reads_records and not self.is_whisper
 
     @property
     def parts(self) -> list[str]:
@@ -130,7 +118,6 @@ ANY_TOOLKIT = (
 _MINIMUM = ("min_len", "min_len_ratio")
 _REPETITION = ("repetition_penalty", "no_repeat_ngram_size")
 _EARLY_STOPPING = {"heuristic": False, "count": True, "safe": "never"}
-FLOATS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 
 TOOLKITS = {
     "transformers": Toolkit(

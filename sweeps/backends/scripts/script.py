@@ -1,15 +1,10 @@
 """The text of `run.py` and of `generation_config.json`."""
 
 import json
-from functools import cache
-from pathlib import Path
-from typing import Any
 
 from decoding.prompts import PLACEHOLDER
 from decoding.settings import MAX_LENGTH
-from sweeps.deploy.ctc import CtcTarget
-from sweeps.deploy.toolkits import TOOLKITS, Deployed, Target
-from sweeps.spelling import printable
+from sweeps.backends.scripts.toolkits import TOOLKITS, Target
 
 _BATCH_SIZE = 32  # sentences
 _BATCH_ROWS = 256  # hypotheses, which is what takes memory
@@ -20,54 +15,21 @@ _RELATIVE_LIMITS = (
 )
 
 
-def script(target: Deployed, name: str, caveat: str) -> str:
-    if isinstance(target, CtcTarget):
-        return render(target.preset, target, name, caveat, **target.variables())
-    assert isinstance(target, Target)
-    return _token_script(target, name, caveat)
+class TreeScript(Target):
+    def files(self, cell: str, caveat: str) -> dict[str, str]:
+        files = {"run.py": _run_py(self, cell, caveat)}
+        if self.preset == "transformers" and not self.is_whisper:
+            files["generation_config.json"] = _generation_config(self)
+        return files
 
 
-@cache
-def _environment() -> Any:
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent / "templates"),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    # Users' text enters the code only through these two.
-    environment.filters |= {"literal": _literal, "comment": printable}
-    return environment
-
-
-def render(template: str, target: Deployed, name: str, caveat: str, **variables: Any) -> str:
-    module, _, function = (target.postprocess or "").rpartition(":")
-    return (
-        _environment()
-        .get_template(f"{template}.py.jinja")
-        .render(
-            name=name,
-            caveat=caveat,
-            target=target,
-            model=target.model,
-            module=module.removesuffix(".py").replace("\\", "/").rpartition("/")[2],
-            function_name=function,
-            **variables,
-        )
-    )
-
-
-def _token_script(target: Target, name: str, caveat: str) -> str:
+def _run_py(target: Target, name: str, caveat: str) -> str:
     toolkit, search, model = TOOLKITS[target.preset], target.search, target.model
     width = search.beam_size if search.strategy == "beam" else 1
     # A language model cannot continue nothing.
     can_be_empty = not (model["has_encoder"] or model["before"] or target.has_prompt)
-    return render(
+    return target.render(
         "whisper-" * target.is_whisper + target.preset,
-        target,
         name,
         caveat,
         toolkit=toolkit.name,
@@ -86,7 +48,7 @@ def _token_script(target: Target, name: str, caveat: str) -> str:
     )
 
 
-def generation_config(target: Target) -> str:
+def _generation_config(target: Target) -> str:
     search, model = target.search, target.model
     config = TOOLKITS[target.preset].arguments(target) | {"min_new_tokens": search.min_len}
     _, longest = search.length_limits(_capacity(target), model["positions"])
@@ -149,10 +111,3 @@ def _ids(ids: list[int]) -> str:
     """Hundreds of language tokens are mostly numbered in one run."""
     is_run = ids and ids == list(range(ids[0], ids[-1] + 1))
     return f"range({ids[0]}, {ids[-1] + 1})" if is_run else str(ids)
-
-
-def _literal(value: Any) -> str:
-    """As Python code, in double quotes where that needs no escape."""
-    code = repr(value)
-    is_plain = isinstance(value, str) and '"' not in value and "'" not in value
-    return f'"{code[1:-1]}"' if is_plain else code

@@ -1,11 +1,8 @@
 """A script that runs a CTC cell in pyctcdecode, and whether that gives the cell's outputs."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
-
 from decoding import PRESETS, CtcSettings
-from sweeps.deploy.toolkits import FLOATS, HAS_ADAPTER, Deployed
+from sweeps.backends.base import Deployment, TunedCell, no_script
+from sweeps.backends.scripts.template import FLOATS, HAS_ADAPTER, ToolkitScript
 from sweeps.records import NGramInfo
 from sweeps.spelling import spelled
 
@@ -20,14 +17,26 @@ def pyctcdecode_labels(labels: list[str]) -> list[str]:
     return [label.replace(" ", _WORD_START) for label in labels]
 
 
-@dataclass(frozen=True)
-class CtcTarget(Deployed):
-    search: CtcSettings  # canonical
-    lm: NGramInfo | None
+def express_ctc(search: CtcSettings, cell: TunedCell) -> Deployment:
+    if cell.settings.get("preset") != "pyctcdecode":
+        return no_script("preset=none is no toolkit's search. Tune under preset=pyctcdecode.")
+    lms = [lm for each in cell.models if (lm := each.get("ngrams", {}).get(search.lm or ""))]
+    if len({lm["digest"] for lm in lms}) > 1:
+        return no_script(f"lm={search.lm} changed between these sweeps. Give one folder.")
+    script = CtcScript(search, cell, lms[0] if lms else None)
+    if obstacle := script.obstacle():
+        return no_script(obstacle)
+    return script.deployment(script.difference())
+
+
+class CtcScript(ToolkitScript):
+    def __init__(self, search: CtcSettings, cell: TunedCell, lm: NGramInfo | None) -> None:
+        super().__init__(cell)
+        self.search, self.lm, self.labels = search, lm, pyctcdecode_labels(self.model["labels"])
 
     @property
-    def labels(self) -> list[str]:
-        return pyctcdecode_labels(self.model["labels"])
+    def packages(self) -> list[str]:
+        return super().packages and [*super().packages, *["kenlm"] * bool(self.lm)]
 
     def obstacle(self) -> str:
         """Why there can be no script, if so."""
@@ -54,10 +63,10 @@ class CtcTarget(Deployed):
             return "pyctcdecode can split a word where a frame offers a space as a piece"
         return ""
 
-    def variables(self) -> Mapping[str, Any]:
+    def files(self, cell: str, caveat: str) -> dict[str, str]:
         search = self.search
         margin, threshold = search.prune_margin, search.label_threshold
-        return {
+        variables = {
             "toolkit": "pyctcdecode",
             "dtype": FLOATS[self.precision],
             "scoring": {
@@ -71,3 +80,4 @@ class CtcTarget(Deployed):
                 "token_min_logp": _NO_LIMIT if threshold is None else threshold,
             },
         }
+        return {"run.py": self.render(self.preset, cell, caveat, **variables)}

@@ -1,0 +1,111 @@
+"""CTC prefix search, with n-gram models that are known by their content."""
+
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from decoding import CtcSettings
+from decoding.ctc.settings import CTC_ONLY_KEYS, CTC_SEMANTICS_VERSION, LM_KEYS
+from decoding.outputs import Finished
+from decoding.protocol import Model, Source
+from sweeps.backends.base import DecodeOptions, Deployment, TunedCell, key_of
+from sweeps.backends.local import LocalBackend
+from sweeps.backends.scripts.pyctcdecode import express_ctc
+from sweeps.corpus import Corpus
+from sweeps.records import ModelInfo, NGramInfo
+from sweeps.spelling import counted
+
+
+class CtcBackend(LocalBackend[CtcSettings]):
+    name = "a CTC model"
+    heading = "CTC search (also strategy, beam_size=100, n_best and prune_margin=10)"
+    settings = CtcSettings
+    counts_search = False  # every search needs all the frames, and nothing else of the model
+    signed_keys = ("word_bonus",)
+    coupled_keys = ("word_bonus", "lm_weight")
+    deploy_files = ("run.py",)
+
+    def claims(self, values: Mapping[str, Any]) -> bool:
+        return not values.keys().isdisjoint(CTC_ONLY_KEYS)
+
+    def runs(self, model: Any) -> bool:
+        from decoding.ctc.model import CtcModel
+
+        return isinstance(model, CtcModel)
+
+    def decode(
+        self,
+        model: Model,
+        sources: Sequence[Source],
+        searches: Sequence[CtcSettings],
+        options: DecodeOptions,
+    ) -> Generator[Finished, None, None]:
+        if model.framing.get("in_memory"):  # each step of training would leave its frames
+            options = options._replace(store=None)
+        return super().decode(model, sources, searches, options)
+
+    def check(
+        self, load: Callable[[], Model], searches: Sequence[CtcSettings], corpus: Corpus
+    ) -> dict[str, Any]:
+        names = dict.fromkeys(search.lm for search in searches if search.lm)
+        return {"ngrams": {name: _fitting(name, load(), corpus) for name in names}} if names else {}
+
+    def search_key(self, search: CtcSettings) -> str:
+        from decoding.ctc.ngrams import open_ngrams
+
+        search = search.canonical()
+        lm = search.lm and open_ngrams(search.lm).digest
+        return key_of("ctc", CTC_SEMANTICS_VERSION, asdict(search) | {"lm": lm})
+
+    def changed_files(self, searches: Mapping[str, CtcSettings]) -> list[str]:
+        return [f"lm={each.lm}" for key, each in searches.items() if self.search_key(each) != key]
+
+    def code_path(self, search: CtcSettings) -> tuple[object, ...]:
+        return search.strategy, search.lm, search.prune_margin, search.label_threshold
+
+    def effort(self, search: CtcSettings) -> int:
+        return search.beam_size
+
+    def must_time(self, searches: Collection[CtcSettings], has_budget: bool) -> bool:
+        """Timing takes longer than a sweep of kept frames, so it is left to sweeps about speed."""
+        beams = (search for search in searches if search.strategy == "beam")
+        prunings = {(each.beam_size, each.prune_margin, each.label_threshold) for each in beams}
+        return len(searches if has_budget else prunings) > 1
+
+    def chief_keys(self, searches: Sequence[CtcSettings]) -> Sequence[str]:
+        strategies = {search.strategy for search in searches}
+        keys = ["strategy"] * (strategies != {"beam"})
+        if "beam" not in strategies:
+            return keys
+        has_lm = any(search.lm for search in searches)
+        lm = ("lm_weight", "word_bonus", "unknown_penalty") if has_lm else ("lm",)
+        return [*keys, "beam_size", *lm, "prune_margin", "label_threshold"]
+
+    def advice(self, searches: Sequence[CtcSettings], axes: Collection[str]) -> str:
+        """Otherwise it would seem that the weight had been tuned, and does not matter."""
+        swept = [key for key in LM_KEYS if key in axes]
+        if not swept or any(search.lm for search in searches):
+            return ""
+        return f"To tune {' and '.join(swept)}, add an n-gram model with lm=FILE."
+
+    def model_notes(self, models: Sequence[ModelInfo]) -> list[tuple[str, str]]:
+        lms = {name: lm for model in models for name, lm in model.get("ngrams", {}).items()}
+        return [("lm", f"{name}, {_described(lm)}") for name, lm in lms.items()]
+
+    def deploy(self, search: CtcSettings, cell: TunedCell) -> Deployment:
+        return express_ctc(search, cell)
+
+
+def _fitting(name: str, model: Any, corpus: Corpus) -> NGramInfo:
+    from decoding.ctc.fit import check_case, known_share
+    from decoding.ctc.ngrams import open_ngrams
+
+    lm, labels = open_ngrams(name), model.network.labels
+    check_case(lm, labels)
+    known = known_share(lm, labels, (text for each in corpus.references for text in each))
+    return NGramInfo(path=str(lm.path), digest=lm.digest, counts=lm.counts, known_share=known)
+
+
+def _described(lm: NGramInfo) -> str:
+    known = f"knows {lm['known_share']:.1%} of the references' words"
+    return f"a {len(lm['counts'])}-gram model of {counted(lm['counts'][0], 'word')}, which {known}"
