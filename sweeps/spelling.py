@@ -104,8 +104,3 @@ def _equal(value: Any, text: str) -> bool:
         return float(text) == value if is_number(value) else text in (spelled(value), str(value))
     except ValueError:
         return False
-
-
-def described_ngrams(counts: list[int], known_share: float) -> str:
-    known = f"knows {known_share:.1%} of the references' words"
-    return f"a {len(counts)}-gram model of {counted(counts[0], 'word')}, which {known}"

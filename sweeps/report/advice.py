@@ -1,9 +1,7 @@
 """The answer, in plain words."""
 
-from decoding.ctc.settings import LM_KEYS
-from sweeps.report.text.confirmation import current_confirmation, describe_confirmation
+from sweeps.report.text.confirmation import describe_confirmation
 from sweeps.report.view import View
-from sweeps.scorers import is_users
 from sweeps.spelling import spelled
 from sweeps.summary import CellSummary, Comparison, Effect, Recommendation
 
@@ -16,11 +14,12 @@ def answer(view: View) -> list[str]:
     found, use = view.recommendation, view.use
     if not (found and use):
         return [f"{_provisional(view)}No recommendation. {view.summary.no_recommendation}"]
+    needs = (backend.advice(searches, view.grid.axes) for backend, searches in view.backends)
     lines = [
         f"{_provisional(view)}Use {view.overrides(use)}.",
         _confirmed_gain(view, use) or _gain(view, use),
         _loss(view, found),
-        _forgotten_lm(view) or _lucky_model(view) or _edges(found),
+        next(filter(None, needs), "") or _lucky_model(view) or _edges(found),
     ]
     return list(filter(None, lines))
 
@@ -37,7 +36,7 @@ def remarks(view: View) -> list[str]:
 
 
 def describe_rule(view: View) -> str:
-    if view.summary.format < 3:
+    if not view.follows_rule:
         return "An earlier version chose this cell. Analysing its whole folder chooses anew."
     margin, text = view.margin, "The best score is chosen"
     if margin and view.costs_differ:
@@ -90,7 +89,8 @@ def describe_power(view: View) -> str:
         "A typical comparison here finds a true difference of "
         f"{view.score(power.corrected.detectable)} {view.label()} four times in five."
     )
-    if power.corrected.sentences_needed > view.sentences and _knows_scale(view):
+    knows_scale = view.metric.has_known_scale or view.summary.options.detect is not None
+    if power.corrected.sentences_needed > view.sentences and knows_scale:
         needed = _roughly(power.corrected.sentences_needed)
         text += f" Finding {power.detect:g} takes about {needed} sentences."
     return text
@@ -101,9 +101,9 @@ def _provisional(view: View) -> str:
     if not view.summary.unfinished:
         return ""
     # Models share a test set's sentences, so of each set the one that is furthest behind counts.
-    replicates = sorted(view.summary.replicates, key=lambda each: each.unfinished)
+    replicates = sorted(view.summary.members, key=lambda each: each.unfinished)
     behind = {each.data: (each.sentences, each.unfinished) for each in replicates}.values()
-    done, left = map(sum, zip(*behind or [(view.sentences, view.summary.unfinished)], strict=True))
+    done, left = map(sum, zip(*behind, strict=True))
     return f"Provisional, on {done:,} of {done + left:,} sentences. "
 
 
@@ -121,7 +121,7 @@ def _gain(view: View, use: CellSummary) -> str:
 
 def _confirmed_gain(view: View, use: CellSummary) -> str:
     """The second test set chose nothing, so its figure is not flattered."""
-    found = current_confirmation(view)
+    found = view.confirmation
     if not found:
         return ""
     data = found.data + f" ({found.shared:,} of {found.sentences:,} tuned on)" * bool(found.shared)
@@ -141,25 +141,17 @@ def _loss(view: View, found: Recommendation) -> str:
     others = "left in the race" if summary.dropped else "tried"
     if summary.options.max_cost:
         others = f"{others} within max_cost"
-    if summary.format == 1:
+    if not view.has_joint_intervals:
         return "" if found.decided else "The sweep was too small to show that it is the best."
     if found.rival is None:
         return f"It is the only setting {others}."
     if found.shortfall is None:
         return f"One {summary.units.kind[:-1]} is too little to tell any two settings apart."
-    sure = "In tuning, with" if current_confirmation(view) else "With"
+    sure = "In tuning, with" if view.confirmation else "With"
     if found.shortfall <= 0:
         return f"{sure} 95% confidence, no setting {others} is better."
     most = f"{view.score(found.shortfall)} {view.label()}"
     return f"{sure} 95% confidence, no setting {others} is more than {most} better."
-
-
-def _forgotten_lm(view: View) -> str:
-    """Otherwise it would seem that the weight had been tuned, and does not matter."""
-    swept = [key for key in LM_KEYS if key in view.grid.axes]
-    if not swept or any(cell.settings.get("lm") for cell in view.cells):
-        return ""
-    return f"To tune {' and '.join(swept)}, add an n-gram model with lm=FILE."
 
 
 def _lucky_model(view: View) -> str:
@@ -179,7 +171,7 @@ def _edges(found: Recommendation) -> str:
 
 def _passed_over(view: View, found: Recommendation, use: CellSummary) -> str:
     rival = found.rival
-    if not rival or rival.delta * view.direction <= 0 or view.summary.format < 3:
+    if not rival or rival.delta * view.direction <= 0 or not view.follows_rule:
         return ""
     if not view.cell(rival.cell).cost and view.summary.cost_kind:
         return ""
@@ -190,7 +182,7 @@ def _passed_over(view: View, found: Recommendation, use: CellSummary) -> str:
 
 
 def _agreement(view: View, use: CellSummary) -> str:
-    changes = [each.change for each in view.summary.replicates]
+    changes = [each.change for each in view.replicates]
     gains = [c.delta * view.direction for c in changes if c and c.changed and c.cell == use.name]
     if not gains:
         return ""
@@ -207,11 +199,6 @@ def _offer(view: View, other: Comparison, use: CellSummary) -> str:
     cell = view.cell(other.cell)
     gain = f"{view.signed(other.delta)} {view.label()} against the cell to use"
     return f"{view.called(cell.name)} scores {gain}{_cost(view, cell, use)}"
-
-
-def _knows_scale(view: View) -> bool:
-    """The default `detect` suits scores out of 100."""
-    return not is_users(view.main) or view.summary.options.detect is not None
 
 
 def _cost(view: View, cell: CellSummary, other: CellSummary) -> str:

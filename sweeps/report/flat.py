@@ -18,7 +18,7 @@ def flat_records(view: View) -> dict[str, list[dict[str, Any]]]:
     def records(rows: Sequence[Struct], first_columns: str) -> list[dict[str, Any]]:
         order = dict.fromkeys(first_columns.split())
         found = [order | row for row in to_builtins(rows)]
-        for row in () if view.summary.replicates else found:
+        for row in () if view.replicates else found:
             del row["replicate_se"]
         return found
 

@@ -6,9 +6,9 @@ from dataclasses import fields, replace
 from typing import Any, get_args
 
 from decoding import InputError
-from decoding.ctc.settings import AnySettings
 from decoding.keys import checked
 from decoding.presets import RULE_KEYS
+from decoding.settings import SearchSettings
 from sweeps.folder import search_of
 from sweeps.spelling import spelled
 from sweeps.summary import CellSummary, Summary
@@ -38,7 +38,7 @@ def typed(settings: dict[str, Any]) -> str:
     return shlex.join(f"{key}={spelled(value)}" for key, value in values.items())
 
 
-def ignores(search: AnySettings | None, key: str) -> bool:
+def ignores(search: SearchSettings | None, key: str) -> bool:
     """Whether it is one of the search's keys, and no other value of it makes another search."""
     declared = search and next((each for each in fields(search) if each.name == key), None)
     if not (search and declared):

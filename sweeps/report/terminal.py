@@ -12,8 +12,6 @@ from rich.live import Live
 from rich.text import Text
 
 from sweeps.deploy import caveat
-from sweeps.metrics import ERROR_RATES
-from sweeps.metrics.error_rates import KINDS
 from sweeps.records import SweepOutputs
 from sweeps.report.advice import answer, describe_keys, remarks
 from sweeps.report.alpha import answer_alpha
@@ -81,25 +79,18 @@ def deployment_lines(view: View, script: Path | None) -> list[str]:
     note = caveat(summary, view.use) if view.use else ""
     if not script:
         return _wrapped(note, 2)
-    folder, data = script.parents[1], summary.data
-    inputs = "" if data.is_speech else data.columns or data.sources
-    if summary.replicates:
-        first = summary.replicates[0]
-        note = f"It is for {first.name}. {note}" * bool(first.model or first.data) or note
-        own = (folder / first.folder / "test_set" / n for n in ("inputs.jsonl", "sources.txt"))
-        inputs = (
-            ""
-            if data.is_speech
-            else next((str(p.relative_to(folder)) for p in own if p.exists()), "")
-        )
-    given = shlex.quote(str(folder / inputs)) if inputs else "files.txt"
+    first = summary.members[0]
+    note = f"It is for {first.name}. {note}" if first.model or first.data else note
+    names = () if view.task.has_audio else ("inputs.jsonl", "sources.txt")
+    inputs = (script.parents[1] / first.folder / "test_set" / name for name in names)
+    given = shlex.quote(str(next(filter(Path.exists, inputs), "files.txt")))
     return [f"Deploy: python {shlex.quote(str(script))} < {given}", *_wrapped(note, 2)]
 
 
 def meanwhile(lines: Iterable[str]) -> AbstractContextManager[object]:
     """On a terminal, show these lines while silent work goes on, and then take them away."""
     text = Text("\n".join(map(printable, lines)))
-    return Live(text, console=Console(), auto_refresh=False, transient=True)
+    return Live(text, console=Console(force_jupyter=False), auto_refresh=False, transient=True)
 
 
 def show(lines: Iterable[str]) -> None:
@@ -150,9 +141,9 @@ def _counts(view: View) -> str:
     counts = view.chosen.metrics
     kinds = {"cut": "cut off by the length limit", "empty": "empty"}
     facts = [f"{counted(int(n), 'output')} {t}" for k, t in kinds.items() if (n := counts.get(k))]
-    if view.main in ERROR_RATES:
-        rates = ", ".join(f"{counts[f'{view.main}_{kind}']:.2f} {kind}" for kind in KINDS)
-        facts.insert(0, f"{rates} in 100 {'words' if view.main == 'wer' else 'characters'}")
+    if parts := view.metric.part_names:
+        rates = ", ".join(f"{counts[f'{view.main}_{part}']:.2f} {part}" for part in parts)
+        facts.insert(0, f"{rates} in 100 {view.metric.normalized_unit}")
     if truncated := int(counts.get("truncated", 0)):
         facts.append(f"{counted(truncated, 'source')} shortened to fit")
     facts += [text.format(counts[key]) for key, text in _DIAGNOSTICS.items() if key in counts]

@@ -1,15 +1,24 @@
 """A summary with the look-ups and number formats that every way of showing it shares."""
 
 from functools import cached_property
+from typing import Any
 
-from decoding.ctc.settings import AnySettings
+from decoding.settings import SearchSettings
 from sweeps.analysis.grid import Grid
+from sweeps.backends import Backend, by_backend
 from sweeps.folder import search_of
-from sweeps.metrics import LENGTH, full_names
+from sweeps.metrics import LENGTH, describe, full_names
 from sweeps.report.cell_names import Labels
 from sweeps.report.overrides import overrides, typed
-from sweeps.scorers import is_users
-from sweeps.summary import IDENTICAL, UNDECIDED, CellSummary, Comparison, Estimate, Summary
+from sweeps.summary import (
+    IDENTICAL,
+    UNDECIDED,
+    CellSummary,
+    Comparison,
+    Confirmation,
+    Estimate,
+    Summary,
+)
 
 MISSING = "n/a"
 _VERDICTS = {UNDECIDED: "unclear", IDENTICAL: "identical"}
@@ -25,6 +34,8 @@ class View:
         self.labels = Labels(self.grid, self.cells)
         self.recommendation = summary.recommendation
         self.main = summary.main
+        self.metric, self.task = describe(self.main), summary.data.task
+        self._digits = {name: describe(name).digits for name in summary.metrics}
         self.direction = summary.metrics[self.main].direction
         self.baseline = self.cell(summary.baseline)
         self.best = max(self.cells, key=self.merit)
@@ -35,6 +46,9 @@ class View:
         self.against_baseline = summary.against_baseline()
         self.sentences = len(summary.lines)
         self.seeds = len(summary.seed_lines)
+        self.replicates = summary.replicates  # none unless the cells are their means
+        # What the version that wrote it could do.
+        self.has_joint_intervals, self.follows_rule = summary.format > 1, summary.format > 2
 
     @cached_property
     def metrics(self) -> list[str]:
@@ -60,8 +74,21 @@ class View:
         return _VERDICTS.get(stored, stored)
 
     @cached_property
-    def searches(self) -> list[AnySettings]:
+    def searches(self) -> list[SearchSettings]:
         return [search for cell in self.distinct_cells if (search := search_of(cell))]
+
+    @cached_property
+    def backends(self) -> list[tuple[Backend[Any, Any], list[SearchSettings]]]:
+        return list(by_backend(self.searches))
+
+    @cached_property
+    def confirmation(self) -> Confirmation | None:
+        """None if it confirms nothing. A new analysis may choose or score otherwise."""
+        found, signature = self.summary.confirmation, self.summary.metrics[self.main].signature
+        if not (found and self.use) or found.shared == found.sentences:
+            return None
+        now = self.use.name, self.baseline.name, self.main, signature
+        return found if (found.cell, found.baseline, found.metric, found.signature) == now else None
 
     @cached_property
     def distinct_cells(self) -> list[CellSummary]:
@@ -96,7 +123,7 @@ class View:
         return self.summary.metrics[metric or self.main].label
 
     def score(self, value: float | None, metric: str | None = None, sign: str = "") -> str:
-        digits = 4 if is_users(metric or self.main) else 2
+        digits = self._digits[metric or self.main]
         return MISSING if value is None else f"{value:{sign}z.{digits}f}"
 
     def signed(self, value: float | None, metric: str | None = None) -> str:

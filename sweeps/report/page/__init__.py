@@ -81,7 +81,7 @@ def _allowance(view: View) -> str:
     return (
         "Intervals also allow for rare failures that this test set may have missed, so even "
         "identical outputs get one."
-    ) * (view.summary.format > 1)
+    ) * view.has_joint_intervals
 
 
 def _certainty(view: View) -> Iterator[str]:

@@ -10,8 +10,6 @@ import numpy as np
 
 from decoding.clips import Clip
 from sweeps.analysis.scored import Pair, ScoredSweep
-from sweeps.metrics import ERROR_RATES
-from sweeps.scorers import is_users
 from sweeps.spelling import elided, printable
 
 _SENTENCES = 10  # in each list
@@ -64,7 +62,7 @@ class Quotations:
             "outputs": self._outputs,
             "worst": errors,
             "errors": self._errors,
-            "errorJudge": [printable(judge.label), judge.name in ERROR_RATES],
+            "errorJudge": [printable(judge.label), bool(judge.normalized_unit)],
             "recordings": self._recordings,
         }
 
@@ -99,13 +97,13 @@ class Quotations:
 
     def _quote_error(self, output: int) -> int:
         if output not in self._errors:
-            distinct, name = self._sweep.distinct, self._judge.metric.name
+            distinct, metric = self._sweep.distinct, self._judge.metric
             sentence = int(distinct.sentence[output])
             self._quote_line(sentence)
             texts = [distinct.texts[output], *distinct.references[output][:_MOST_REFERENCES]]
-            if name in ERROR_RATES:  # or case and punctuation would be marked as errors
+            if metric.normalized_unit:  # or case and punctuation would be marked as errors
                 texts = [distinct.tokenizer.normalizer.characters(text) for text in texts]
-            score = f"{self._judged[output]:z.{4 if is_users(name) else 1}f}"
+            score = f"{self._judged[output]:z.{1 if metric.has_known_scale else metric.digits}f}"
             self._errors[output] = [sentence, score, *map(self._text, texts)]
         return output
 

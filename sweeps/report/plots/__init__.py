@@ -23,7 +23,7 @@ def drawings(view: View) -> Iterator[Drawing]:
     """The most telling first."""
     if len(view.cells) < 2:
         return
-    if view.summary.replicates:
+    if view.replicates:
         yield replicate_plot(view)
     if finding := leading_finding(view):
         yield alpha_plot(view, finding)
@@ -33,10 +33,10 @@ def drawings(view: View) -> Iterator[Drawing]:
     if not view.labels.follow_axes:
         yield cells_plot(view)
     yield from (axis_plot(view, axis, axes) for axis in axes)
-    if {"lm_weight", "word_bonus"} <= set(axes):  # each one's best value depends on the other
-        yield heat_map(view, "word_bonus", "lm_weight")
-    elif len(axes) > 1:
-        yield heat_map(view, *axes[:2])
+    coupled = (backend.coupled_keys for backend, _ in view.backends)
+    if len(axes) > 1:
+        swept = (keys for keys in coupled if keys and set(keys) <= set(axes))
+        yield heat_map(view, *next(swept, axes[:2]))
     if view.labels.follow_axes:
         yield from (scatter_plot(view, axis) for axis in view.grid.axes if axis not in axes)
     for number, rows in enumerate(rows_by_column(view).values(), 1):

@@ -21,7 +21,7 @@ _MOST_ROWS = 12
 
 
 def replicate_plot(view: View) -> Drawing:
-    cells, replicates = leading_cells(view, _MOST_ROWS, near_first=True), view.summary.replicates
+    cells, replicates = leading_cells(view, _MOST_ROWS, near_first=True), view.replicates
     names = [wrapped(view.called(cell.name) + " (use)" * (cell is view.use)) for cell in cells]
     heading = (
         f"The large dot is the mean of {len(replicates)} replicates, and its bar the 95% interval. "

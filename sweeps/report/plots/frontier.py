@@ -21,7 +21,6 @@ from sweeps.report.plots.figures import (
 from sweeps.report.plots.marks import axis_label, draw_cloud, off_the_scale
 from sweeps.report.selection import MOST_NAMED, frontier_cells, named_frontier
 from sweeps.report.view import View
-from sweeps.scorers import is_users
 from sweeps.spelling import counted
 from sweeps.summary import CellSummary
 
@@ -44,7 +43,9 @@ def cost_plot(view: View) -> Drawing:
 
     top = view.merit(frontier[-1])
     losses = np.array([top - view.merit(cell) for cell in cells])
-    sound = [c for c in named if is_users(view.main) or top - view.merit(c) <= abs(top) / 2]
+    sound = [
+        c for c in named if not view.metric.has_known_scale or top - view.merit(c) <= abs(top) / 2
+    ]
     in_range = losses <= max(2 * (top - min(map(view.merit, sound))), 3 * np.median(losses))
     cloud = points(cells)[:, in_range]
 

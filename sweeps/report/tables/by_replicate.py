@@ -15,7 +15,7 @@ _NAME_WIDTH = 44
 
 def replicate_names(view: View) -> list[str]:
     """Without the keys, and with long paths shortened."""
-    replicates = view.summary.replicates
+    replicates = view.replicates
     columns = []
     for values in ([each.model for each in replicates], [each.data for each in replicates]):
         if len(distinct := list(dict.fromkeys(values))) > 1:
@@ -33,7 +33,7 @@ def changes(view: View, replicate: ReplicateSummary, cells: Sequence[CellSummary
 
 def replicate_lines(view: View) -> list[str]:
     """For the terminal: the comparison that the answer rests on, in each replicate alone."""
-    replicates = view.summary.replicates
+    replicates = view.replicates
     rows = [each.change for each in replicates[:_MOST_LINES] if each.change]
     if not rows:
         scores = sorted(each.scores[0] for each in replicates)
@@ -64,7 +64,7 @@ def replicate_table(view: View, cells: Sequence[CellSummary]) -> Table:
         return Column(name, texts, direction=view.direction)
 
     columns = [number_column(view, cells), *name_columns(view, cells)]
-    columns += map(column, replicate_names(view), view.summary.replicates)
+    columns += map(column, replicate_names(view), view.replicates)
     title = (
         f"Each replicate's change in {view.label()} from the baseline, whose score is in brackets"
     )

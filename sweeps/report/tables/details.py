@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from sweeps.folder import file_stem
-from sweeps.metrics import ERROR_RATES
-from sweeps.metrics.error_rates import KINDS
+from sweeps.metrics import BUILT_IN
 from sweeps.report.alpha import judge_placement, judge_strength
 from sweeps.report.selection import shown_cells
 from sweeps.report.tables.by_replicate import replicate_table
@@ -34,9 +33,9 @@ from sweeps.summary import (
 # What is counted beside the metrics: key -> heading, format, direction.
 _COUNTS = {
     **{
-        f"{rate}_{kind}": (f"{rate.upper()} {kind[:3]}.", ".2f", -1)
-        for rate in ERROR_RATES
-        for kind in KINDS
+        f"{metric.name}_{part}": (f"{metric.label} {part[:3]}.", ".2f", -1)
+        for metric in BUILT_IN
+        for part in metric.part_names
     },
     "length_ratio": ("length ratio", ".3f", 0),
     "equal_to_greedy": ("same as greedy", ".0%", 0),
@@ -59,7 +58,7 @@ def formatted_tables(view: View, most: int | None = None) -> dict[str, Table]:
     """Every table that has rows, by its file's name, with at most this many rows each."""
     summary = view.summary
     cells = shown_cells(view, most)
-    tables = {"replicates": replicate_table(view, cells)} if summary.replicates else {}
+    tables = {"replicates": replicate_table(view, cells)} if view.replicates else {}
     tables |= {"cells": _cell_table(view, cells), "alpha": _alpha_table(view)}
     for metric in view.metrics:
         pairs = [row for row in summary.comparisons if row.metric == metric]

@@ -50,7 +50,7 @@ def _caption(view: View, names: Sequence[Column]) -> str:
     rules = dict(describe_scope(view)).get("Search", "").partition(". ")[0]  # without its advice
     size = counted(view.summary.test_sentences, "sentence")
     dropped = len(view.summary.dropped)
-    choice, replicates = "chosen by score", len(view.summary.replicates)
+    choice, replicates = "chosen by score", len(view.replicates)
     if len(view.grid.axes) > 1:
         choice += f" and for differing from the {'bold' if view.use else 'best'} one in one key"
     sentences = [
@@ -68,7 +68,7 @@ def _caption(view: View, names: Sequence[Column]) -> str:
     ]
     if rows > 1:
         intervals = "95% paired bootstrap intervals that hold jointly; † if one excludes zero"
-        if view.summary.format == 1:
+        if not view.has_joint_intervals:
             intervals = "a 95% interval for each row alone († significant in a separate test)"
         sentences += [
             f"Δ is against the baseline, with {intervals}",

@@ -143,7 +143,7 @@ def _replicate_se_column(
     view: View, rows: Sequence[Comparison | Interaction | None], metric: str | None = None
 ) -> list[Column]:
     column = column_of("replicate SE", rows, lambda row: view.score(row.replicate_se, metric), -1)
-    return [column] * bool(view.summary.replicates)
+    return [column] * bool(view.replicates)
 
 
 def _p_value(p: float | None) -> str:

@@ -1,23 +1,8 @@
 """What the second test set showed: for the answer, below the table, and for a paper."""
 
 from sweeps.report.view import View
-from sweeps.summary import Confirmation
 
 _OPENINGS = {"better": "Confirmed", "worse": "It did worse"}
-
-
-def current_confirmation(view: View) -> Confirmation | None:
-    """None if it confirms nothing. A new analysis may choose another cell, or score otherwise."""
-    found = view.summary.confirmation
-    if not found or found.shared == found.sentences:
-        return None
-    choice = view.use and view.use.name, view.baseline.name
-    metric = view.main, view.summary.metrics[view.main].signature
-    is_current = (found.cell, found.baseline) == choice and (
-        found.metric,
-        found.signature,
-    ) == metric
-    return found if is_current else None
 
 
 def describe_confirmation(view: View) -> str:
@@ -27,7 +12,7 @@ def describe_confirmation(view: View) -> str:
         return view.summary.no_confirmation or ""
     if found.shared == found.sentences:
         return f"{found.data} can confirm nothing: it shares all its {found.shared:,} sentences."
-    if not current_confirmation(view):
+    if not view.confirmation:
         return (
             f"The confirmation on {found.data} is not for this choice, baseline and metric: "
             "repeat the sweep with them."
@@ -43,7 +28,7 @@ def describe_confirmation(view: View) -> str:
 
 def confirmation_caption(view: View) -> str:
     """The facts without the advice, which is not for a paper's readers."""
-    if not (found := current_confirmation(view)):
+    if not (found := view.confirmation):
         return ""
     change = f", a change of {view.difference(found)}" * (found.cell != found.baseline)
     return (

@@ -2,23 +2,19 @@
 
 from collections.abc import Iterable
 
-from decoding import CtcSettings, Settings
-from decoding.presets import RULE_KEYS
-from sweeps.metrics import ERROR_RATES
+from sweeps.backends import model_notes
 from sweeps.report.view import View
 from sweeps.seed_rows import SEED
-from sweeps.spelling import counted, described_ngrams, spelled
-
-_NGRAM_WEIGHTS = ("lm_weight", "word_bonus", "unknown_penalty")
-_CTC_PRUNING = ("prune_margin", "label_threshold")
+from sweeps.spelling import counted, spelled
 
 
 def describe_scope(view: View) -> list[tuple[str, str]]:
     """Headings and their texts."""
-    models = _distinct((m["name"] for m in view.summary.provenance.get("models", [])), ", ")
-    lines = [("Model", models), ("Data", _data(view)), ("Search", _rules(view))]
+    models = view.summary.provenance.get("models", [])
+    names = _distinct((model["name"] for model in models), ", ")
+    lines = [("Model", names), ("Data", _data(view)), ("Search", _rules(view))]
     lines.append(("Mean of", _replicates(view)))
-    if view.main in ERROR_RATES:
+    if view.metric.normalized_unit:
         lines.append(
             (view.label(), f"{view.summary.metrics[view.main].signature}; lower is better")
         )
@@ -29,20 +25,20 @@ def describe_scope(view: View) -> list[tuple[str, str]]:
         ("Race", _race(view)),
         ("Timed in", str(view.summary.provenance.get("timed_in", "")) * is_timed),
     ]
-    lines += [("lm", text) for text in _ngrams(view)]
+    lines += model_notes(models)
     return [(heading, text) for heading, text in lines if text]
 
 
 def describe_method(view: View, shows_seeds: bool = True) -> str:
     units = view.summary.units
     resampled = counted(units.count, units.kind.removesuffix("s"))
-    if view.summary.format == 1:
+    if not view.has_joint_intervals:
         return (
             "These figures are as version 0.1.0 stored them: each interval holds for its pair "
             "alone, and verdicts come from a separate test. Analysing the sweep's whole folder "
             "gives the present ones."
         )
-    if view.summary.replicates:
+    if view.replicates:
         return (
             "Intervals hold for all rows together, and allow for the spread between replicates and "
             f"the choice of sentences ({resampled} resampled)."
@@ -54,20 +50,13 @@ def describe_method(view: View, shows_seeds: bool = True) -> str:
 
 
 def describe_equal_cells(view: View) -> list[str]:
-    notes = []
-    if len(view.distinct_cells) < len(view.cells):
-        notes.append(
-            f"The {len(view.cells):,} cells are {counted(len(view.distinct_cells), 'search')}: "
-            "cells that differ only in keys that their search ignores were decoded once."
-        )
-    by_tokens = [search for search in view.searches if isinstance(search, Settings)]
-    rules = _distinct(search.finished for search in by_tokens if search.finished != "stay")
-    if rules and "normalize" in view.grid.axes:
-        notes.append(
-            f"normalize cannot matter under finished={rules}: all candidates of a step have one "
-            "length, so normalizing cannot reorder them. It can matter only under finished=stay."
-        )
-    return notes
+    cells, searches = len(view.cells), len(view.distinct_cells)
+    shared = (
+        f"The {cells:,} cells are {counted(searches, 'search')}: "
+        "cells that differ only in keys that their search ignores were decoded once."
+    )
+    idle = (backend.idle_axes(own, view.grid.axes) for backend, own in view.backends)
+    return [shared * (searches < cells), *idle]
 
 
 def _data(view: View) -> str:
@@ -81,7 +70,7 @@ def _data(view: View) -> str:
     sizes = [len(seed) for seed in view.summary.seed_lines]
     size = f"{min(sizes):,}" + f" to {max(sizes):,}" * (max(sizes) > min(sizes))
     amount = f"{counted(view.sentences, 'sentence')} in {counted(view.seeds, 'seed')} of {size}"
-    if view.summary.replicates:
+    if view.replicates:
         amount = counted(view.summary.test_sentences, "sentence")
     return f"{name}: {amount}, " + ", ".join(filter(None, remarks))
 
@@ -93,7 +82,7 @@ def _coverage(view: View) -> str:
 
 
 def _replicates(view: View) -> str:
-    replicates = view.summary.replicates
+    replicates = view.replicates
     if not replicates:
         return ""
     models, sets = (len({getattr(each, key) for each in replicates}) for key in ("model", "data"))
@@ -117,12 +106,6 @@ def _race(view: View) -> str:
     )
 
 
-def _ngrams(view: View) -> list[str]:
-    models = view.summary.provenance.get("models", [])
-    lms = {name: lm for model in models for name, lm in model.get("ngrams", {}).items()}
-    return [f"{n}, {described_ngrams(lm['counts'], lm['known_share'])}" for n, lm in lms.items()]
-
-
 def _treatment(view: View) -> str:
     """What stands between the model's text and the scored one, unless the table shows it."""
     return " ".join(
@@ -137,26 +120,14 @@ def _rules(view: View) -> str:
     if not view.searches:
         return ""
     presets = _distinct(spelled(cell.settings.get("preset") or "none") for cell in view.cells)
-
-    def values(*keys: str) -> str:
-        held = {
-            key: _distinct(spelled(getattr(s, key)) for s in view.searches if hasattr(s, key))
-            for key in keys
-            if key not in (*view.grid.axes, "stop_at")  # which has a line of its own
-        }
-        return " ".join(f"{key}={text}" for key, text in held.items() if text)
-
-    strategies = {search.strategy for search in view.searches}
-    drawn = ("temperature", "top_k", "top_p") if strategies & {"sample", "mbr"} else ()
+    chief = [key for backend, own in view.backends for key in backend.chief_keys(own)]
     given = (key for key in view.summary.provenance.get("given", ()) if key != "sampling_seed")
-    others = (*drawn, *["samples"] * ("mbr" in strategies), *given)
-    if not strategies & {"beam", "diverse", "exact"}:
-        return f"preset={presets} {values('strategy', *others)}".strip()
-    chief = (*["strategy"] * (strategies != {"beam"}), "beam_size", "alpha")
-    by_frames = [search for search in view.searches if isinstance(search, CtcSettings)]
-    has_lm = any(search.lm for search in by_frames)
-    ctc = (*(_NGRAM_WEIGHTS if has_lm else ["lm"]), *_CTC_PRUNING) if by_frames else ()
-    text = f"preset={presets} {values(*RULE_KEYS, *chief, *ctc, *others)}".strip()
+    held = {
+        key: _distinct(spelled(getattr(s, key)) for s in view.searches if hasattr(s, key))
+        for key in (*chief, *given)
+        if key not in (*view.grid.axes, "stop_at")  # which has a line of its own
+    }
+    text = " ".join(f"{key}={each}" for key, each in {"preset": presets, **held}.items() if each)
     models = view.summary.provenance.get("models", [])
     own = _distinct(preset for model in models if (preset := model.get("preset")))
     if own and presets == "none":
