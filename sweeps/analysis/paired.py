@@ -134,6 +134,7 @@ class Family:
         joint = max(alone, resampled, self._student.critical(bonferroni * self._together))
         as_large = 1 - int(self._largest.searchsorted(t)) / RESAMPLES
         joint_p = max(as_large, bonferroni * self._student.joint_p(t))
+        is_only_test = max(bonferroni, self.tests, self._together) == 1
         return Estimate(
             delta=delta,
             seed_se=seed_se,
@@ -143,7 +144,7 @@ class Family:
             joint_low=delta - joint * error,
             joint_high=delta + joint * error,
             p=p,
-            p_holm=min(max(p, self._together * joint_p), 1.0),
+            p_holm=p if is_only_test else min(max(p, self._together * joint_p), 1.0),
         )
 
     def _possible(self, found: Estimate, contrast: Contrast) -> Estimate:
