@@ -64,10 +64,7 @@ class Models:
     def release(self) -> None:
         """Leave its memory to the metrics, or to another process."""
         self._loaded.clear()
-        # PyTorch keeps what it has freed, where no other process can use it.
-        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-            gc.collect()
-            torch.cuda.empty_cache()
+        free_gpu_memory()
 
     def decode(
         self, assignment: Assignment, run: RunKeys, until: Callable[[], bool] = lambda: False
@@ -112,3 +109,10 @@ def gpu_count() -> int:
     import torch
 
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def free_gpu_memory() -> None:
+    """PyTorch keeps what it has freed, where no other process can use it."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
