@@ -41,20 +41,3 @@ class Scorer:
             f"Left out: {self.name!r}, which has no saved scores for these outputs, "
             "and runs only if --metrics names it."
         )
-
-
-def is_users(name: str) -> bool:
-    """Its scale is unknown."""
-    return ":" in name or _is_description(name)
-
-
-def is_command(name: str) -> bool:
-    return name.lower() == COMET or _is_description(name)
-
-
-def runs_code(name: str) -> bool:
-    return is_users(name) or is_command(name)
-
-
-def _is_description(name: str) -> bool:
-    return name.lower().endswith((".yaml", ".yml"))

@@ -20,7 +20,6 @@ from sweeps.task import TRANSCRIPTION
 
 BUILT_IN = [BLEU, CHRF, CHRF_PLUS_PLUS, TER, *ROUGE, EXACT_MATCH, F1, WER, CER]
 LENGTH = MEAN_LENGTH.name
-ERROR_RATES = ("wer", "cer")  # OLD
 _NFC = "unicode:nfc"  # in a signature, if that changed an output or a reference
 
 

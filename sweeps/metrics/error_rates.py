@@ -12,7 +12,7 @@ from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.metric import Metric
 from sweeps.metrics.tokenizer import Tokenizer
 
-KINDS = {"substitutions": "replace", "deletions": "delete", "insertions": "insert"}
+_KINDS = {"substitutions": "replace", "deletions": "delete", "insertions": "insert"}
 
 
 def _edit_counts(unit: str, outputs: DistinctOutputs) -> np.ndarray:
@@ -22,7 +22,7 @@ def _edit_counts(unit: str, outputs: DistinctOutputs) -> np.ndarray:
 
     def count(output: Sequence[str], reference: Sequence[str]) -> list[int]:
         made = Counter(edit[0] for edit in editops(reference, output).as_list())
-        return [*(made[tag] for tag in KINDS.values()), len(reference)]
+        return [*(made[tag] for tag in _KINDS.values()), len(reference)]
 
     return np.array(
         [
@@ -38,7 +38,7 @@ def _error_rate(sums: np.ndarray) -> np.ndarray:
 
 def _rates_by_kind(sums: np.ndarray) -> dict[str, np.ndarray]:
     """They add up to the error rate."""
-    return dict(zip(KINDS, 100 * sums[:3] / np.maximum(sums[3], 1), strict=True))
+    return dict(zip(_KINDS, 100 * sums[:3] / np.maximum(sums[3], 1), strict=True))
 
 
 def _length_ratio(sums: np.ndarray) -> np.ndarray:
@@ -63,7 +63,7 @@ def _rate(label: str, unit: str, margin: float, meaningless: float) -> Metric:
         margin=margin,
         ignores=("case", "punctuation"),
         normalized_unit=unit,
-        part_names=tuple(KINDS),
+        part_names=tuple(_KINDS),
         parts=_rates_by_kind,
         length_ratio=_length_ratio,
         meaningless=meaningless,
