@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from sweeps.analysis.grid import Grid
-from sweeps.folder import search_of
+from sweeps.backends import stored_search
 from sweeps.report.overrides import ignores
 from sweeps.spelling import shortened, spelled
 from sweeps.summary import CellSummary
@@ -33,7 +33,7 @@ class Labels:
         """Whether its search makes nothing of this swept key."""
         own, line = self._cells[cell], [self._cells[each] for each in self._grid.line(cell, axis)]
         if len(line) == 1:  # no neighbour shows it
-            return axis not in own.settings or ignores(search_of(own), axis)
+            return axis not in own.settings or ignores(stored_search(own.settings), axis)
         return len({each.same_as or each.name for each in line}) == 1
 
     def _called(self, cell: int, beside: int | None = None) -> str:

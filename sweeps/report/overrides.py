@@ -9,14 +9,14 @@ from decoding import InputError
 from decoding.keys import checked
 from decoding.presets import RULE_KEYS
 from decoding.settings import SearchSettings
-from sweeps.folder import search_of
+from sweeps.backends import stored_search
 from sweeps.spelling import spelled
 from sweeps.summary import CellSummary, Summary
 
 
 def overrides(summary: Summary, cell: CellSummary) -> dict[str, Any]:
     """What to give a sweep of the same model and test set, for it to decode this cell alone."""
-    settings, search = cell.settings, search_of(cell)
+    settings, search = cell.settings, stored_search(cell.settings)
     given = summary.provenance.get("given") or ["strategy"] * (settings.get("strategy") != "beam")
     keys = [key for key in dict.fromkeys([*given, *summary.axes]) if key in settings]
     keys = [key for key in keys if key != "sampling_seed" and not ignores(search, key)]

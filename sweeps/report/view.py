@@ -5,8 +5,7 @@ from typing import Any
 
 from decoding.settings import SearchSettings
 from sweeps.analysis.grid import Grid
-from sweeps.backends import Backend, by_backend
-from sweeps.folder import search_of
+from sweeps.backends import Backend, by_backend, stored_search
 from sweeps.metrics import LENGTH, describe, full_names
 from sweeps.report.cell_names import Labels
 from sweeps.report.overrides import overrides, typed
@@ -75,7 +74,7 @@ class View:
 
     @cached_property
     def searches(self) -> list[SearchSettings]:
-        return [search for cell in self.distinct_cells if (search := search_of(cell))]
+        return [search for cell in self.distinct_cells if (search := stored_search(cell.settings))]
 
     @cached_property
     def backends(self) -> list[tuple[Backend[Any, Any], list[SearchSettings]]]:
@@ -111,7 +110,7 @@ class View:
 
     def overrides(self, cell: CellSummary) -> str:
         """What to type for it. Another toolkit's file has only its name."""
-        if not search_of(cell):
+        if not stored_search(cell.settings):
             return cell.name
         return typed(overrides(self.summary, cell)) or "the default settings"
 

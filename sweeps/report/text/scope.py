@@ -130,7 +130,7 @@ def _rules(view: View) -> str:
     text = " ".join(f"{key}={each}" for key, each in {"preset": presets, **held}.items() if each)
     models = view.summary.provenance.get("models", [])
     own = _distinct(preset for model in models if (preset := model.get("preset")))
-    if own and presets == "none":
+    if own and presets == "none" and "beam_size" in chief:
         text += f". To deploy in the model's own toolkit, tune under preset={own}."
     return text
 
