@@ -8,7 +8,6 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +15,9 @@ import msgspec
 
 from decoding import InputError
 from decoding.clips import Clip
-from decoding.ctc.settings import AnySettings, kind_of
 from decoding.prompts import SOURCE
+from decoding.settings import SearchSettings
+from sweeps.backends import stored_search
 from sweeps.corpus import Corpus
 from sweeps.records import CellOutputs, SweepOutputs
 from sweeps.saved_scores import saved_scorers
@@ -220,7 +220,7 @@ def read_folder(folder: Path | str) -> SweepOutputs:
             name=cell.name,
             settings=cell.settings,
             hypotheses=hypotheses,
-            search=search_of(cell),
+            search=stored_search(cell.settings),
             same_as=cell.same_as,
             measures=cell.measures,
             raw=None if raw == hypotheses else raw,
@@ -259,10 +259,5 @@ def read_folder(folder: Path | str) -> SweepOutputs:
     )
 
 
-def search_of(cell: CellSummary) -> AnySettings | None:
-    """The search behind one of a summary's cells; None for another toolkit's file."""
-    settings = cell.settings
-    if "strategy" not in settings:
-        return None
-    kind = kind_of(settings)
-    return kind(**{f.name: settings[f.name] for f in fields(kind) if f.name in settings})
+def search_of(cell: CellSummary) -> SearchSettings | None:
+    return stored_search(cell.settings)

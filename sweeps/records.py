@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NotRequired, TypedDict
 
-from decoding.ctc.settings import AnySettings
+from decoding.settings import SearchSettings
 from sweeps.corpus import Corpus
 
 # Besides its search, these settings decide a cell's outputs.
@@ -16,7 +16,7 @@ class CellOutputs:
     name: str  # the swept keys and their values: "beam_size=5 alpha=0.6"
     settings: dict[str, Any]  # every resolved key, as JSON values: model, preset, search keys
     hypotheses: list[str]  # as scored: one per decoded line, after any `postprocess`
-    search: AnySettings | None = None  # None for another toolkit's files
+    search: SearchSettings | None = None  # None for another toolkit's files
     same_as: str | None = None  # an earlier cell that is the same search, decoded once
     # Counted while decoding: work, rows_alone, cut, and where they apply proved_share, times, ...
     measures: dict[str, float] = field(default_factory=dict)

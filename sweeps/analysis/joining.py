@@ -1,11 +1,10 @@
 """Several sweeps taken together."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import cast
 
-from decoding import Settings
-from decoding.ctc.settings import CTC_ONLY_KEYS
+from sweeps.backends import search_keys
 from sweeps.corpus import Corpus
 from sweeps.records import TASK_KEYS, CellOutputs, DroppedCell, Provenance, SweepOutputs
 from sweeps.saved_scores import joined_scorers
@@ -101,7 +100,7 @@ def _joint_axes(sweeps: list[SweepOutputs]) -> list[str]:
         return len({tuple(spelled(each.get(key)) for key in keys) for each in settings})
 
     causes = ("model", "preset")
-    effects = (*TASK_KEYS, *(field.name for field in fields(Settings)), *CTC_ONLY_KEYS)
+    effects = (*TASK_KEYS, *search_keys())
     keys = [axis for sweep in sweeps for axis in sweep.axes]
     keys += [*causes, *(key for key in effects if kinds(*causes, key) > kinds(*causes))]
     return [key for key in dict.fromkeys(keys) if kinds(key) > 1]

@@ -11,6 +11,7 @@ from sweeps.analysis.grid import is_number
 from sweeps.analysis.paired import FEWEST_TO_RESAMPLE, LEVEL, standard_error
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.validity import is_broken
+from sweeps.backends import BACKENDS
 from sweeps.summary import Edge, HeldOut, Recommendation
 
 _NATURAL_ENDS = dict.fromkeys(
@@ -105,7 +106,9 @@ def _held_out(sweep: ScoredSweep) -> HeldOut | None:
 
 def _ends(axis: str) -> tuple[int | None, ...]:
     """The values beyond which nobody would look. A negative word bonus is often the best."""
-    return () if axis == "word_bonus" else (0, _NATURAL_ENDS.get(axis))
+    return (
+        () if any(axis in each.signed_keys for each in BACKENDS) else (0, _NATURAL_ENDS.get(axis))
+    )
 
 
 def _edges(sweep: ScoredSweep, use: int, worth: np.ndarray) -> list[Edge]:

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from decoding import Settings
 from sweeps.records import Replicate, Study, SweepOutputs
 from sweeps.seed_rows import SEED, row_name, seed_table, without_seed
 
@@ -39,9 +38,7 @@ def _by_seed(sweep: SweepOutputs) -> dict[int, SweepOutputs]:
             cell = sweep.cells[number]
             first = first_of.setdefault(cell.same_as or cell.name, row)
             settings, same_as = cell.settings | {SEED: seed}, None if first == row else first
-            search = cell.search
-            if isinstance(search, Settings):
-                search = replace(search, sampling_seed=seed)
+            search = cell.search and cell.search.seeded(seed)
             cells.append(replace(cell, name=row, settings=settings, search=search, same_as=same_as))
         return replace(
             sweep,

@@ -1,7 +1,7 @@
 """A study: the same cells in several replicates, analysed as one sweep of their means."""
 
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import accumulate, chain, starmap
 from statistics import fmean
 from typing import Any
@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
-from decoding import InputError, Settings
+from decoding import InputError
 from sweeps.analysis.joining import joint_provenance
 from sweeps.analysis.replicates import MeanScores, ReplicateFamily
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analysis.scores import CellScores, number_groups
+from sweeps.backends import search_keys
 from sweeps.corpus import Corpus
 from sweeps.folder import texts_key
 from sweeps.metrics.tokenizer import Tokenizer
@@ -22,8 +23,6 @@ from sweeps.records import CellOutputs, Study, SweepOutputs
 from sweeps.saved_scores import joined_scorers
 from sweeps.spelling import spelled
 from sweeps.summary import ReplicateSummary, Summary
-
-_SEARCH_KEYS = {"preset", *(field.name for field in fields(Settings))}
 
 
 class ScoredStudy(ScoredSweep):
@@ -210,9 +209,10 @@ def _stacked(sweeps: Sequence[ScoredSweep], differing: Sequence[str]) -> SweepOu
             seed_lines[seed % len(seed_lines)].append(line)
 
     cells, first_of = [], dict[tuple[int, ...], str]()
+    left_out = set(differing) - {"preset", *search_keys()}
     for place, name in enumerate(sweeps[0].names):
         first = first_of.setdefault(tuple(sweep.search[place] for sweep in sweeps), name)
-        cell = _mean_cell([each.cells[place] for each in outputs], set(differing) - _SEARCH_KEYS)
+        cell = _mean_cell([each.cells[place] for each in outputs], left_out)
         cells.append(replace(cell, same_as=None if first == name else first))
     return replace(
         outputs[0],

@@ -4,13 +4,13 @@ import hashlib
 import json
 import math
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from msgspec import to_builtins
 
-from decoding import Settings
+from sweeps.backends import search_keys
 from sweeps.folder import inside
 from sweeps.seed_rows import SEED
 from sweeps.summary import CellSummary, Comparison, Summary
@@ -27,8 +27,7 @@ _NO_CHANGE = dict.fromkeys(
     ("delta", "se", "seed_se", "replicate_se", "ci_low", "ci_high", "joint_low", "joint_high"), 0
 ) | {"p": 1, "p_holm": 1}
 _CONFIRMED = ("score", "delta", "se", "ci_low", "ci_high", "p", "shared")
-_OPTIONAL_NUMBERS = {field.name for field in fields(Settings) if type(None) in get_args(field.type)}
-_OPTIONAL_NUMBERS |= {"label_threshold"}
+_SEARCH_KEYS = search_keys()
 # Any later option counts only if it is set, so that a sweep keeps its name across versions.
 _FIRST_OPTIONS = "metrics tokenize lowercase baseline compare margin max_cost detect report".split()  # noqa: SIM905
 _LONGEST_NAME, _LONGEST_VALUE = 250, 6_000  # MLflow's limits
@@ -56,7 +55,7 @@ def cell_runs(summary: Summary, folder: Path) -> list[CellRun]:
         params = {"data": summary.data.name, "lines": len(summary.lines)} | {
             key: value
             for key, value in cell.settings.items()
-            if value is not None or key not in _OPTIONAL_NUMBERS
+            if value is not None or key not in _SEARCH_KEYS
         }
         metrics = _metrics(cell, summary, comparisons[cell.name])
         runs.append(CellRun(_name(cell, place), _as_text(params), metrics, _as_text(tags)))
