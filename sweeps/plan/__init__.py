@@ -1,13 +1,13 @@
 """Plan a sweep: all that can be known, and refused, without reading data or loading a model."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from decoding import InputError, resolve
-from decoding.ctc.settings import AnySettings
+from decoding import InputError
 from decoding.presets import RULE_KEYS
 from decoding.prompts import Prompt
+from decoding.settings import SearchSettings
+from sweeps.backends import resolve_search
 from sweeps.options import AnalysisOptions
 from sweeps.plan.keys import (
     AUTO,
@@ -44,12 +44,9 @@ class Cell:
             return values["preset"]
         return None if values.keys() & RULE_KEYS else own
 
-    def search(
-        self, checkpoint: Mapping[str, Any] | None = None, own: str | None = None
-    ) -> AnySettings:
-        values = self.point.values
-        given = {key: values[key] for key in SEARCH_KEYS if key in values}
-        return resolve(self.preset(own), checkpoint, **given)
+    def search(self) -> SearchSettings:
+        """As far as it can be known without the model."""
+        return resolve_search(self.point.values, self.preset())
 
 
 @dataclass(frozen=True)
@@ -74,6 +71,9 @@ class Plan:
     fixed: list[str]  # the overrides that sweep nothing
     prompt_files: dict[str, Prompt]
     is_cross: bool  # its cells are every combination of the axes' values, in order
+    # From a Python call: each model object and its tokenizer by name, and a test set as lists.
+    in_memory: dict[str, tuple[object, object]] = field(default_factory=dict)
+    texts: dict[str, Any] = field(default_factory=dict)
 
 
 def make_plan(arguments: Arguments) -> Plan:
