@@ -14,18 +14,26 @@ from sweeps.spelling import printable
 
 
 @contextmanager
+def input_errors() -> Iterator[None]:
+    """Whatever the user can put right becomes an `InputError`."""
+    try:
+        yield
+    except (OSError, YAMLError) as error:
+        is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+        remedy = "The disk is full. Free some space and repeat the command: it will resume."
+        raise InputError(remedy if is_full else str(error)) from error
+
+
+@contextmanager
 def plain_errors(interrupted: str = "Interrupted.") -> Iterator[None]:
     """Exit with a message, and no traceback, on whatever the user can put right."""
     out, err = _Outlasting(sys.stdout), _Outlasting(sys.stderr)
     try:
-        with redirect_stdout(out), redirect_stderr(err):  # type: ignore[type-var]
+        with input_errors(), redirect_stdout(out), redirect_stderr(err):  # type: ignore[type-var]
             yield
-        out.flush()
-    except (InputError, OSError, YAMLError) as error:
-        message = str(error)
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            message = "The disk is full. Free some space and repeat the command: it will resume."
-        print("Error:", "\n".join(map(printable, message.split("\n"))), file=err)
+            out.flush()
+    except InputError as error:
+        print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=err)
         raise SystemExit(1) from None
     except (KeyboardInterrupt, Exception) as error:
         if not _began_with_ctrl_c(error):

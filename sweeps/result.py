@@ -64,6 +64,12 @@ class Result(Mapping[str, "DataFrame"]):
     def __repr__(self) -> str:
         return self.answer
 
+    def _repr_html_(self) -> str:
+        from sweeps.report.page.notebook import notebook_html
+
+        has_titles = len(self._views) > 1
+        return "".join(notebook_html(view, name * has_titles) for name, view in self._views.items())
+
     @cached_property
     def _tables(self) -> dict[str, "DataFrame"]:
         from pandas import DataFrame

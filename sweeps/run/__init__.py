@@ -25,7 +25,7 @@ from sweeps.summary import Summary
 
 
 def run_sweep(plan: Plan, launcher: Launcher | None = None) -> Result:
-    run, scheduler = plan.run, Scheduler(plan.run, launcher)
+    run, scheduler = plan.run, Scheduler(plan.run, launcher, plan.in_memory)
     parts = _read(plan, scheduler.store_path)
     second_sweeps = {g.title: SecondSweep(g) for g in groups_in(parts) if SecondSweep.follows(g)}
 
@@ -37,7 +37,7 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> Result:
         scheduler.dry_run(parts)
         return Result({})
 
-    summaries, timing = {}, Timing(run, scheduler.store_path, scheduler.pace)
+    summaries, timing = {}, Timing(run, scheduler.store_path, scheduler.pace, scheduler.models)
     with destination.reserved(run.out) as root:
         scheduler.decode(parts, run.race)
         parts = scheduler.finished(parts)
@@ -64,7 +64,7 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> Result:
 
 def _read(plan: Plan, store: Path | None) -> list[LoadedPart]:
     """The test sets, and every refusal that needs no model."""
-    parts = [load_part(part) for part in plan.parts]
+    parts = [load_part(part, plan.texts) for part in plan.parts]
     for group in groups_in(parts):
         group.check()
         if plan.run.out:

@@ -101,7 +101,7 @@ def _load_second(part: LoadedPart, confirm: str, place: dict[str, Any]) -> Loade
         second = load_part(planned)
     except InputError as error:
         raise InputError(f"confirm={confirm}: {error}") from error
-    if second.corpus.is_speech != part.corpus.is_speech:
+    if second.corpus.task.has_audio != part.corpus.task.has_audio:
         raise InputError(f"Only one of {part.corpus.name} and confirm={confirm} is speech.")
     second.corpus = replace(second.corpus, scorers=part.corpus.scorers)
     return second

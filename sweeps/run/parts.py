@@ -3,8 +3,9 @@
 import itertools
 import math
 from bisect import bisect_left, bisect_right
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import metadata
 from platform import python_version
 from typing import Any
@@ -18,7 +19,7 @@ from decoding.settings import SEMANTICS_VERSION, SearchSettings
 from sweeps.analysis import check_options
 from sweeps.backends.base import key_of
 from sweeps.corpus import Corpus
-from sweeps.data import load_corpus
+from sweeps.data import corpus_from_lists, load_corpus
 from sweeps.plan import Cell, Part
 from sweeps.plan.keys import SEARCH_KEYS
 from sweeps.postprocess import load_postprocess, postprocessed
@@ -37,6 +38,7 @@ _PACKAGES = ("decoding-sweep", "torch", "transformers", "numba", "numpy", "sacre
 class LoadedPart:
     planned: Part
     corpus: Corpus  # the lines to decode
+    test_lines: int  # how many the whole test set has
     lines: list[int]
     seed_lines: list[list[int]]
     units: list[list[int]]  # the lines again, by document if known, in the order of the shuffle
@@ -160,6 +162,7 @@ class LoadedPart:
             provenance={
                 "models": self._models(),
                 "data_hash": key_of(corpus.sources, corpus.references, corpus.docs, *columns),
+                "test_lines": self.test_lines,
                 "versions": _versions(),
                 "given": [key for key in SEARCH_KEYS if key in given],
                 "device": ", ".join(dict.fromkeys(work.device for work in workloads)),
@@ -179,25 +182,18 @@ class LoadedPart:
         return list({str(model): model for model in models}.values())
 
 
-def load_part(part: Part) -> LoadedPart:
+def load_part(part: Part, lists: Mapping[str, Any] | None = None) -> LoadedPart:
     """Read the test set, and refuse analysis options that do not fit it."""
     keys = part.data
     prompts = dict.fromkeys(cell.model.prompt for cell in part.cells)
     for name in dict.fromkeys(cell.point.values["postprocess"] for cell in part.cells):
         load_postprocess(name)
-    whole = load_corpus(
-        keys.data,
-        src=keys.src,
-        ref=keys.ref,
-        docs=keys.docs,
-        langs=part.langs,
-        columns=keys.columns,
-        groups=part.analysis.breakdown,
-        placeholders=list(dict.fromkeys(itertools.chain(*map(column_names, prompts)))),
-    )
-    seed_lines = split_seeds(
-        len(whole.references[0]), keys.seeds, keys.sentences, whole.docs, whole.unit_kind[:-1]
-    )
+    placeholders = list(dict.fromkeys(itertools.chain(*map(column_names, prompts))))
+    files = {key: getattr(keys, key) for key in ("data", "src", "ref", "docs", "columns")}
+    read = partial(corpus_from_lists, **lists) if lists else partial(load_corpus, **files)
+    whole = read(langs=part.langs, groups=part.analysis.breakdown, placeholders=placeholders)
+    size = len(whole.references[0])
+    seed_lines = split_seeds(size, keys.seeds, keys.sentences, whole.docs, whole.task.unit)
     lines = sorted(itertools.chain(*seed_lines))
     if len(part.cells) * len(lines) > MAX_OUTPUTS:
         raise InputError(
@@ -206,8 +202,8 @@ def load_part(part: Part) -> LoadedPart:
         )
     corpus = whole.only([line - 1 for line in lines])
     check_options(replace(part.analysis, baseline=None, compare=()), corpus, [])
-    units, wanted = shuffled_units(len(whole.references[0]), whole.docs), set(lines)
-    return LoadedPart(part, corpus, lines, seed_lines, [u for u in units if u[0] in wanted])
+    units, wanted = shuffled_units(size, whole.docs), set(lines)
+    return LoadedPart(part, corpus, size, lines, seed_lines, [u for u in units if u[0] in wanted])
 
 
 def _versions() -> dict[str, Any]:
