@@ -13,33 +13,33 @@ from sweeps.backends.tree import TreeBackend
 from sweeps.records import ModelInfo, Provenance
 
 # Of those that claim a cell, the last gets it.
-BACKENDS: list[Backend[Any, Any]] = [
+BACKENDS: list[Backend] = [
     TreeBackend(),
     CtcBackend(),
 ]
 
 
-def backend_for(values: Mapping[str, Any]) -> Backend[Any, Any]:
+def backend_for(values: Mapping[str, Any]) -> Backend:
     """The one that a cell's keys ask for."""
     return next(each for each in reversed(BACKENDS) if each.claims(values))
 
 
-def backend_of(search: SearchSettings) -> Backend[Any, Any]:
+def backend_of(search: SearchSettings) -> Backend:
     return next(each for each in BACKENDS if type(search) is each.settings)
 
 
-def backend_named(name: str) -> Backend[Any, Any]:
+def backend_named(name: str) -> Backend:
     return next(each for each in BACKENDS if each.name == name)
 
 
-def backends_with(keys: ModelKeys) -> list[Backend[Any, Any]]:
+def backends_with(keys: ModelKeys) -> list[Backend]:
     """Those that load these keys, all alike. Only the loaded model can tell between them."""
     return [each for each in reversed(BACKENDS) if type(keys) is each.model_keys]
 
 
 def by_backend(
     searches: Iterable[SearchSettings | None],
-) -> Iterator[tuple[Backend[Any, Any], list[Any]]]:
+) -> Iterator[tuple[Backend, list[Any]]]:
     """Each backend that has any of these searches, with its own."""
     searches = list(searches)
     for backend in BACKENDS:
@@ -58,7 +58,7 @@ def search_keys() -> dict[str, Any]:
 def resolve_search(
     values: Mapping[str, Any],
     preset: str | None,
-    backend: Backend[Any, Any] | None = None,
+    backend: Backend | None = None,
     defaults: Mapping[str, Any] | None = None,
 ) -> SearchSettings:
     """A cell's search. Until a model's `backend` and `defaults` are known, its keys must tell."""

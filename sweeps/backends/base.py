@@ -47,7 +47,10 @@ def _prompt(value: Any) -> Prompt:
 
 @dataclass(frozen=True)
 class ModelKeys(LoadKeys):
-    """What is loaded. A backend that is chosen by a key of its own adds that key in a subclass."""
+    """What is loaded. A backend that is chosen by a key of its own adds that key in a subclass.
+
+    Results go by the name in `model`, so a subclass whose own key names the model copies it there.
+    """
 
     prompt: Prompt | None = key(None, "Text with {source}, or a .txt or .yaml file", _prompt)
     model: str = key("google-t5/t5-small", "A hub id, folder, .pt file or module:factory", path)
@@ -56,7 +59,7 @@ class ModelKeys(LoadKeys):
 class Reading(msgspec.Struct):
     """What a model makes of a test set: enough to find its stored outputs without the model."""
 
-    about: ModelInfo  # with no `fingerprint`, no output is stored
+    about: ModelInfo  # named by `model`. With no `fingerprint`, no output is stored
     keys: list[str]  # [line]: covers the input, and all about the model that can change an output
     first_input: str  # for people
     device: str = ""  # likewise
@@ -92,7 +95,7 @@ class Script(Protocol):
         """What `stopwatch.py` needs in order to time it here. None at all: it cannot."""
 
     def files(self, cell: str, caveat: str) -> dict[str, str]:
-        """Each file's text, by its name. The one to run comes first."""
+        """Each file's text, by its name. The Python file to run comes first."""
 
 
 class Deployment(NamedTuple):

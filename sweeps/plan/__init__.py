@@ -8,6 +8,7 @@ from decoding.presets import RULE_KEYS
 from decoding.prompts import Prompt
 from decoding.settings import SearchSettings
 from sweeps.backends import resolve_search
+from sweeps.backends.base import Backend
 from sweeps.options import AnalysisOptions
 from sweeps.plan.keys import (
     AUTO,
@@ -44,9 +45,14 @@ class Cell:
             return values["preset"]
         return None if values.keys() & RULE_KEYS else own
 
-    def search(self) -> SearchSettings:
-        """As far as it can be known without the model."""
-        return resolve_search(self.point.values, self.preset())
+    def search(
+        self,
+        defaults: dict[str, Any] | None = None,
+        own: str | None = None,
+        backend: Backend | None = None,
+    ) -> SearchSettings:
+        """The arguments are what the model turns out to have, once it has been read."""
+        return resolve_search(self.point.values, self.preset(own), backend, defaults)
 
 
 @dataclass(frozen=True)

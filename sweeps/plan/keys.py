@@ -148,7 +148,7 @@ def _names(kind: type) -> tuple[str, ...]:
 
 
 _KINDS = (
-    *(backend.model_keys for backend in BACKENDS),
+    *(backend.model_keys for backend in reversed(BACKENDS)),
     *(DataKeys, _PresetKey, GridKeys, _PostprocessKey, AnalysisOptions, RunKeys),
     *(backend.settings for backend in reversed(BACKENDS)),  # of a key in several, the later counts
 )

@@ -36,7 +36,7 @@ class Done(NamedTuple):
 
 
 class Loaded(NamedTuple):
-    backend: Backend[Any, Any]
+    backend: Backend
     model: Any  # only that backend looks inside it
 
 

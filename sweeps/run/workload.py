@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decoding.protocol import Indices
-from sweeps.backends import backend_named, resolve_search
+from sweeps.backends import backend_named
 from sweeps.corpus import Corpus
 from sweeps.plan import Cell
 from sweeps.records import ModelInfo
@@ -29,12 +29,7 @@ class Workload:
         self.first_input, self.seconds, self.model_rows = reading.first_input, reader.seconds, 0
 
         self.presets = {cell.name: cell.preset(own) for cell in cells}
-        self.cells = {
-            cell.name: resolve_search(
-                cell.point.values, self.presets[cell.name], self.backend, reading.defaults
-            )
-            for cell in cells
-        }
+        self.cells = {cell.name: cell.search(reading.defaults, own, self.backend) for cell in cells}
         # The table and the store hold these. `choices` turns their outputs into each cell's.
         searched = {name: settings.searched() for name, settings in self.cells.items()}
         self.search_of = {name: self.backend.search_key(each) for name, each in searched.items()}
