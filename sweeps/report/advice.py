@@ -92,7 +92,7 @@ def describe_power(view: View) -> str:
     knows_scale = view.metric.has_known_scale or view.summary.options.detect is not None
     if power.corrected.sentences_needed > view.sentences and knows_scale:
         needed = _roughly(power.corrected.sentences_needed)
-        text += f" Finding {power.detect:g} takes about {needed} sentences."
+        text += f" Finding {power.detect:g} takes about {needed} {view.noun}s."
     return text
 
 
@@ -104,7 +104,7 @@ def _provisional(view: View) -> str:
     replicates = sorted(view.summary.members, key=lambda each: each.unfinished)
     behind = {each.data: (each.sentences, each.unfinished) for each in replicates}.values()
     done, left = map(sum, zip(*behind, strict=True))
-    return f"Provisional, on {done:,} of {done + left:,} sentences. "
+    return f"Provisional, on {done:,} of {done + left:,} {view.noun}s. "
 
 
 def _gain(view: View, use: CellSummary) -> str:
@@ -146,7 +146,7 @@ def _loss(view: View, found: Recommendation) -> str:
     if found.rival is None:
         return f"It is the only setting {others}."
     if found.shortfall is None:
-        return f"One {summary.units.kind[:-1]} is too little to tell any two settings apart."
+        return f"One {view.unit} is too little to tell any two settings apart."
     sure = "In tuning, with" if view.confirmation else "With"
     if found.shortfall <= 0:
         return f"{sure} 95% confidence, no setting {others} is better."

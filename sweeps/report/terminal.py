@@ -29,7 +29,7 @@ _PAIR_LINES = 4
 _BREAKDOWNS = 3
 _INSIDE_INTERVAL = re.compile(r"(?<=\d) (?=to [+-]\d)|(?<=\d to) (?=[+-]\d)")  # no line breaks
 _DIAGNOSTICS = {
-    "search_error_rate": "search errors on {:.1%} of the proved sentences",
+    "search_error_rate": "search errors on {:.1%} of the proved outputs",
     "proved_share": "{:.1%} proved optimal",
     "distinct_ngrams": "{:.1%} distinct n-grams",
 }

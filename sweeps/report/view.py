@@ -45,6 +45,7 @@ class View:
         self.against_baseline = summary.against_baseline()
         self.sentences = len(summary.lines)
         self.seeds = len(summary.seed_lines)
+        self.noun = self.task.noun
         self.replicates = summary.replicates  # none unless the cells are their means
         # What the version that wrote it could do.
         self.has_joint_intervals, self.follows_rule = summary.format > 1, summary.format > 2
@@ -64,6 +65,12 @@ class View:
         """What the costs count."""
         kind = self.summary.cost_kind
         return _COST_NAMES.get(kind) or str(kind)
+
+    @property
+    def unit(self) -> str:
+        """What was resampled."""
+        kind = self.summary.units.kind
+        return self.noun if kind == "sentences" else kind.removesuffix("s")
 
     def cost(self, cell: CellSummary) -> str:
         return f"{cell.cost:.1f}×" if cell.cost else ""

@@ -154,8 +154,8 @@ function showPair() {
   const changed = data.keys.flatMap((name, i) => (a.values[i] === b.values[i] ? [] : `${name}: ${a.values[i]} → ${b.values[i]}`));
   const parts = [figureTable(rows), command];
   if (data.keys.length > 1 && changed.length) parts.unshift(make("p", { id: "changed" }, ...changed.map((text) => make("span", {}, text))));
-  if (examples.length) parts.push(make("h3", {}, "The sentences that differ most"), ...folded(examples, "#pair"));
-  else if (rows[0].at(-2) !== "0") parts.push(note("This page does not hold their sentences. With --out DIR, the command writes one that does."));
+  if (examples.length) parts.push(make("h3", {}, `The ${data.noun}s that differ most`), ...folded(examples, "#pair"));
+  else if (rows[0].at(-2) !== "0") parts.push(note("This page does not hold their outputs. With --out DIR, the command writes one that does."));
   one("#pair").replaceChildren(...parts);
 }
 

@@ -52,6 +52,7 @@ def page_data(
         "cells": {view.index[cell.name]: _cell(view, cell, search[cell.name]) for cell in cells},
         "first": [view.index[cell.name] for cell in _first_pair(view)],
         "chosen": view.index[(*requested_cells(view)[1:], view.chosen)[0].name],
+        "noun": view.noun,
         "keys": list(map(printable, view.grid.axes)),
         "command": "python -m sweeps.analyze FOLDER --compare",
         "metrics": [printable(view.label(metric)) for metric in metrics],

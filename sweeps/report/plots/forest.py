@@ -44,5 +44,5 @@ def replicate_plot(view: View) -> Drawing:
     deltas, reach = [mean.delta if mean else 0 for mean in means], bar_lengths(means)
     panel.errorbar(deltas, rows, xerr=reach, fmt="o", color=INK, markersize=6)
     panel.set(xlabel=f"change in {axis_label(view)} from the baseline")
-    caption = "Intervals allow for both the choice of sentences and the spread between replicates."
+    caption = f"Intervals allow for the choice of {view.noun}s and the spread between replicates."
     return Drawing("replicates", "Replicates", caption, figure)

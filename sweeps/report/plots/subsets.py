@@ -28,7 +28,7 @@ def group_plot(view: View, number: int, rows: list[GroupScore]) -> Drawing:
     (lines, legend), column = _by_cell(view, rows), rows[0].column
     groups = [printable(f"{group_name(row)} ({row.sentences:,})") for row in lines[0]]
     heading = (
-        f"By {column}, with each group's sentences. Bars are 95% intervals of the paired "
+        f"By {column}, with each group's {view.noun}s. Bars are 95% intervals of the paired "
         f"difference from {legend[0][0]}, and hold for all groups together."
     )
     figure, (scores, gains) = row_figure(2, heading, groups, 0.14 + 0.07 * len(lines), legend)
@@ -63,8 +63,8 @@ def source_length_plot(view: View) -> Drawing:
         set_ticks(panel, x.tolist(), bands)
         panel.set(xlabel=view.summary.by_source_length.measure, ylabel=label)
     mark_references(ratios, 1)
-    caption = "The test set in quarters, from its shortest sentences to its longest."
-    return Drawing("source-length", "Sentence length", caption, figure)
+    caption = f"The test set in quarters, from its shortest {view.noun}s to its longest."
+    return Drawing("source-length", f"{view.noun.capitalize()} length", caption, figure)
 
 
 def _by_cell(

@@ -158,7 +158,7 @@ def _source_length_table(view: View) -> Table:
     bands = Column(found.measure, [f"{row.shortest} to {row.longest}" for row in rows], False)
     columns = [bands, *_subset_columns(view, rows, rows)]
     columns.insert(-1, column_of("seed SE", rows, lambda row: view.score(row.seed_se), -1))
-    return Table(f"{view.label()} by sentence length", columns)
+    return Table(f"{view.label()} by {view.noun} length", columns)
 
 
 def _breakdown_table(view: View) -> Table:
@@ -180,7 +180,7 @@ def _subset_columns(
     view: View, rows: Sequence[Band | GroupScore], changes: Sequence[Estimate | None]
 ) -> list[Column]:
     return [
-        column_of("sentences", rows, lambda row: f"{row.sentences:,}"),
+        column_of(f"{view.noun}s", rows, lambda row: f"{row.sentences:,}"),
         Column("cell", [view.called(row.cell) for row in rows], False),
         column_of(view.label(), rows, lambda row: view.score(row.score), view.direction),
         column_of("against the baseline", changes, view.with_interval, view.direction),
@@ -195,7 +195,7 @@ def _dropped_table(view: View, most: int | None) -> Table:
         f"Cells that the race dropped, and their gap in {view.label()} at that time",
         [
             Column("cell", [cell.name for cell in cells], False),
-            column_of("sentences", cells, lambda cell: f"{cell.dropped_after:,}"),
+            column_of(f"{view.noun}s", cells, lambda cell: f"{cell.dropped_after:,}"),
             Column("lost to", [cell.lost_to for cell in cells], False),
             column_of("by", cells, lambda cell: view.score(cell.behind), -1),
             column_of("by at least", cells, lambda cell: view.score(cell.at_least), -1),

@@ -48,7 +48,7 @@ def _caption(view: View, names: Sequence[Column]) -> str:
     paths = (PurePath(model["name"]) for model in view.summary.provenance.get("models", []))
     models = ", ".join(dict.fromkeys(p.name if p.is_absolute() else str(p) for p in paths))
     rules = dict(describe_scope(view)).get("Search", "").partition(". ")[0]  # without its advice
-    size = counted(view.summary.test_sentences, "sentence")
+    size = counted(view.summary.test_sentences, view.noun)
     dropped = len(view.summary.dropped)
     choice, replicates = "chosen by score", len(view.replicates)
     if len(view.grid.axes) > 1:

@@ -11,7 +11,7 @@ def describe_confirmation(view: View) -> str:
     if found is None:
         return view.summary.no_confirmation or ""
     if found.shared == found.sentences:
-        return f"{found.data} can confirm nothing: it shares all its {found.shared:,} sentences."
+        return f"{found.data} can confirm nothing: it shares all its {found.shared:,} {view.noun}s."
     if not view.confirmation:
         return (
             f"The confirmation on {found.data} is not for this choice, baseline and metric: "
@@ -19,10 +19,11 @@ def describe_confirmation(view: View) -> str:
         )
     after, before = (view.score(each) for each in (found.score, found.baseline_score))
     text = (
-        f"{_OPENINGS.get(found.verdict, 'Unclear')} on the {found.sentences:,} sentences of "
+        f"{_OPENINGS.get(found.verdict, 'Unclear')} on the {found.sentences:,} {view.noun}s of "
         f"{found.data}: {after} {view.label()}, and {before} for the baseline. "
     ) * (found.cell != found.baseline)
-    shared = f", noting that {found.shared:,} of its sentences were tuned on" * bool(found.shared)
+    shared = f", noting that {found.shared:,} of its {view.noun}s were tuned on"
+    shared *= bool(found.shared)
     return f"{text}Publish the figure from {found.data}{shared}."
 
 
@@ -32,7 +33,7 @@ def confirmation_caption(view: View) -> str:
         return ""
     change = f", a change of {view.difference(found)}" * (found.cell != found.baseline)
     return (
-        f"On the {found.sentences:,} sentences of {found.data}, "
+        f"On the {found.sentences:,} {view.noun}s of {found.data}, "
         f"{f'{found.shared:,}' if found.shared else 'none'} of them tuned on, the recommended "
         f"setting scores {view.score(found.score)} {view.label()}{change}"
     )

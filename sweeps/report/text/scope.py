@@ -30,8 +30,7 @@ def describe_scope(view: View) -> list[tuple[str, str]]:
 
 
 def describe_method(view: View, shows_seeds: bool = True) -> str:
-    units = view.summary.units
-    resampled = counted(units.count, units.kind.removesuffix("s"))
+    resampled = counted(view.summary.units.count, view.unit)
     if not view.has_joint_intervals:
         return (
             "These figures are as version 0.1.0 stored them: each interval holds for its pair "
@@ -41,7 +40,7 @@ def describe_method(view: View, shows_seeds: bool = True) -> str:
     if view.replicates:
         return (
             "Intervals hold for all rows together, and allow for the spread between replicates and "
-            f"the choice of sentences ({resampled} resampled)."
+            f"the choice of {view.noun}s ({resampled} resampled)."
         )
     seeds = "Seed SE is the standard error across seeds." * shows_seeds
     if view.seeds == 1:
@@ -69,9 +68,9 @@ def _data(view: View) -> str:
     ]
     sizes = [len(seed) for seed in view.summary.seed_lines]
     size = f"{min(sizes):,}" + f" to {max(sizes):,}" * (max(sizes) > min(sizes))
-    amount = f"{counted(view.sentences, 'sentence')} in {counted(view.seeds, 'seed')} of {size}"
+    amount = f"{counted(view.sentences, view.noun)} in {counted(view.seeds, 'seed')} of {size}"
     if view.replicates:
-        amount = counted(view.summary.test_sentences, "sentence")
+        amount = counted(view.summary.test_sentences, view.noun)
     return f"{name}: {amount}, " + ", ".join(filter(None, remarks))
 
 
@@ -101,7 +100,7 @@ def _race(view: View) -> str:
     first, last = (pick(cell.dropped_after for cell in dropped) for pick in (min, max))
     return (
         f"{len(dropped):,} of {len(dropped) + len(view.cells):,} cells lost and were dropped after "
-        f"{first:,}{f' to {last:,}' * (last > first)} sentences (tables/dropped.csv). "
+        f"{first:,}{f' to {last:,}' * (last > first)} {view.noun}s (tables/dropped.csv). "
         "All that follows is about the others."
     )
 

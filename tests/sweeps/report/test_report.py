@@ -38,6 +38,8 @@ from tests.sweeps.report.samples import (
     alpha_sweep,
     hostile_sweep,
     many_keys_sweep,
+    speech_sweep,
+    view_of,
     widths_sweep,
 )
 
@@ -228,7 +230,7 @@ def test_the_cost_plot_names_its_kind_and_leaves_out_cells_that_were_not_timed(u
 
 
 def test_long_names_are_spelled_out():
-    view = View(summarize(ScoredSweep(many_keys_sweep(), AnalysisOptions())))
+    view = view_of(many_keys_sweep())
     names = score_table(view, view.cells).columns[1].values
     names += [text.get_text() for text in cost_plot(view).figure.axes[0].texts]
     assert all("=" in name and "cell" not in name for name in names)
@@ -240,7 +242,7 @@ def test_the_papers_table_shows_each_keys_effect(monkeypatch):
 
     monkeypatch.setattr("sweeps.report.tables.paper._PAPER_ROWS", 5)
     outputs = grid_of(REFERENCES, outputs_for, beam_size=[2, 3, 4], alpha=[0, 1, 2])
-    table = paper_table(View(summarize(ScoredSweep(outputs, AnalysisOptions()))))
+    table = paper_table(view_of(outputs))
     assert [" ".join(row[:2]) for row in table.rows] == ["2 0", "2 1", "2 2", "3 0", "4 0"]
     assert "5 of the 9 settings tried, chosen by score and for differing" in table.title
 
@@ -306,6 +308,16 @@ def test_an_earlier_report_leaves_nothing_behind(alpha_folder, tmp_path):
     assert [path.name for path in again.glob("plots/*")] == ["mine.svg"]
 
 
+@pytest.mark.slow
+def test_a_speech_report_speaks_of_recordings(tmp_path, capsys):
+    publish(speech_sweep(tmp_path), AnalysisOptions(), tmp_path / "out")
+    page = page_in(tmp_path / "out")
+    shown = " ".join(page.xpath("//text()[not(ancestor::script or ancestor::style)]"))
+    tables = " ".join(path.read_text("utf-8") for path in tmp_path.glob("out/tables/*.md"))
+    for text in (capsys.readouterr().out.replace(str(tmp_path), ""), shown, tables):
+        assert "20 recordings" in text and "sentence" not in text.lower()
+
+
 def test_text_stays_text_in_every_output(tmp_path, capsys):
     publish(hostile_sweep(), AnalysisOptions(), tmp_path)
     printed = capsys.readouterr().out
@@ -335,7 +347,7 @@ def test_text_stays_text_in_every_output(tmp_path, capsys):
 def test_the_latex_compiles(alpha_folder, tmp_path):
     if subprocess.run(["kpsewhich", "booktabs.sty"], capture_output=True).returncode:
         pytest.skip("needs LaTeX's booktabs")
-    view = View(summarize(ScoredSweep(hostile_sweep(), AnalysisOptions())))
+    view = view_of(hostile_sweep())
     tables = [path.read_text("utf-8") for path in alpha_folder.glob("tables/*.tex")]
     start = r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}\begin{document}"
     parts = [start, as_latex_float(paper_table(view)), *tables, r"\end{document}"]
