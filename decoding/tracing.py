@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from decoding.api import decode, without_stop_string
-from decoding.ctc.settings import AnySettings
 from decoding.engine.beam import Status
 from decoding.engine.walk import Walk
 from decoding.engine.walker import Job
 from decoding.errors import InputError
 from decoding.outputs import Hypothesis
 from decoding.protocol import Model
-from decoding.settings import Settings
+from decoding.settings import SearchSettings, Settings
 
 
 class Candidate(NamedTuple):
@@ -52,7 +51,7 @@ class Trace:
         return "\n".join(lines)
 
 
-def trace(model: Model, sentence: str, settings: AnySettings, pruned: int = 3) -> Trace:
+def trace(model: Model, sentence: str, settings: SearchSettings, pruned: int = 3) -> Trace:
     """`pruned` is how many of each step's pruned candidates to keep."""
     if not isinstance(settings, Settings):
         raise InputError("A trace follows a search by tokens, and CTC search goes by frames.")

@@ -1,18 +1,17 @@
 """Hugging Face's CTC models. The weights, and transformers, load only when a clip needs them."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from importlib.metadata import version
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
 
-from decoding.audio import AudioSource, audio_sources
+from decoding.audio import AudioSource
 from decoding.ctc.labels import Labels
-from decoding.ctc.model import Acoustics, CtcModel, Frames
+from decoding.ctc.model import Acoustics, Clips, CtcModel, Frames
+from decoding.ctc.settings import CtcSettings
 from decoding.errors import InputError
 from decoding.hardware import explaining_gpu_errors, is_out_of_memory
 from decoding.hashes import file_hash, fingerprint
@@ -23,7 +22,7 @@ from decoding.models.mms import LanguageAdapter, language_adapter
 from decoding.models.options import DTYPES, LoadOptions
 from decoding.models.sizes import acoustic_size
 from decoding.models.spelling import from_backend, from_names
-from decoding.protocol import Columns, Source, Spelling, TokenRules
+from decoding.protocol import TokenRules
 
 _LONGEST_SECONDS = 300  # attention's time grows with the square of it
 _SHORTEST_SECONDS = 0.1  # less is padded with silence: convolutions need a whole window
@@ -48,9 +47,9 @@ def load_ctc(checkpoint: Checkpoint, options: LoadOptions) -> CtcModel:
     device = options.device.partition(":")[0]
     return CtcModel(
         Acoustics(labels, network, fingerprint(content, options.precision, device)),
-        _Clips(options.truncate),
+        Clips(_LONGEST_SECONDS, options.truncate),
         TokenRules((labels.blank,)),
-        {"lm": None},  # a key of CtcSettings, which tells `resolve` the kind of search
+        CtcSettings(),
         description,
         fingerprint(content, labels),
         (checkpoint.adapter or checkpoint).revision,
@@ -161,23 +160,3 @@ class _Network:
         with torch.inference_mode(), kernels_for(self._device).settings():
             logits = model(**inputs.to(self._device, self._dtype)).logits[0]
         return logits.float().log_softmax(-1).cpu().numpy()
-
-
-class _Clips:
-    """Stands where a text model's tokenizer does. An output's tokens are its text's bytes."""
-
-    def __init__(self, truncate: bool) -> None:
-        self._truncate = truncate
-
-    def encode(self, sentences: Sequence[Any], columns: Columns | None = None) -> list[Source]:
-        sources = audio_sources(sentences, _LONGEST_SECONDS, self._truncate)
-        return [replace(source, length=round(100 * source.seconds)) for source in sources]
-
-    def decode(self, outputs: Sequence[Sequence[int]]) -> list[str]:
-        return [bytes(tokens).decode(errors="replace") for tokens in outputs]
-
-    def spell(self, source: Source) -> str:
-        return str(cast(AudioSource, source).clip)
-
-    def spelling(self) -> Spelling:
-        return Spelling([bytes([byte]) for byte in range(256)], drops_first_space=False)
