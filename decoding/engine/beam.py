@@ -21,7 +21,7 @@ from decoding.settings import Settings
 
 _RAW = Settings(alpha=0)
 _BOTTOM = 0.13  # of the gap between a beam's worst and best scores; only speed depends on it
-_FIRST_SHORTLIST = 32  # few rows place more tokens in a beam, however wide
+FIRST_SHORTLIST = 32  # few rows place more tokens in a beam, however wide
 
 Status = Literal["kept", "finished", "cut", "carried", "pruned"]
 # Told after each step of every candidate's raw score and status, by its tokens.
@@ -228,7 +228,7 @@ class BeamWalker(Walker):
             most = max(most, width * self.layout.candidates_per_place)
         if search.needs_all_rows or has_strings or self._watcher:
             return most, most
-        return most, min(most, max(_FIRST_SHORTLIST, search.expand_top or 0))
+        return most, min(most, max(FIRST_SHORTLIST, search.expand_top or 0))
 
     def _lay_out(self, sharing: dict[_Search, list[int]]) -> beam_step.Layout:
         per_place = self.constraints.rules.candidates_per_place

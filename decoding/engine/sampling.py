@@ -60,7 +60,9 @@ class SampleWalker(Walker):
         logprobs = scores.logprobs()
         scored = torch.from_numpy(score_of_row[draws["row"]]).to(logprobs.device)
         counters = torch.from_numpy(self.streams[slots] + (numbers << 40) + (depths << 20))
-        tokens = _draw(_weights(logprobs, self.settings), scored, counters.to(logprobs.device))
+        tokens = _draw(
+            sampling_weights(logprobs, self.settings), scored, counters.to(logprobs.device)
+        )
 
         draws["score"] += logprobs[scored, tokens].cpu().numpy()
         draws["token"], draws["node"] = tokens.cpu().numpy(), self.tree.node_of_row[draws["row"]]
@@ -88,7 +90,7 @@ class SampleWalker(Walker):
         }
 
 
-def _weights(logprobs: Tensor, settings: Settings) -> Tensor:
+def sampling_weights(logprobs: Tensor, settings: Settings) -> Tensor:
     """Unnormalized probabilities after temperature, top-k, top-p, min-p and epsilon, in that order.
 
     Each filter is a floor on the weight, so equally likely tokens stay or go together.

@@ -17,9 +17,9 @@ from decoding.kernels.summary import Summary, blank_summary, padded
 from decoding.protocol import Deferred, Indices, Network, Summarizing
 
 # On a CPU: with more rows in one run of the model, its activations would leave the cache.
-_ROWS_A_RUN = 1_024
+ROWS_A_RUN = 1_024
 # With fewer doubtful rows, running the model again costs more than is spared.
-_WORTH_A_SECOND_RUN = 96
+WORTH_A_SECOND_RUN = 96
 
 
 class Scorer:
@@ -70,9 +70,9 @@ class Scorer:
         size = full_size = min(max(beam.shortlist for beam in beams), vocabulary)
         if self.kernels.is_cpu and not isinstance(step, Tensor):  # a GPU would synchronize again
             size = min(max(beam.first_shortlist for beam in beams), vocabulary)
-            if rows > _WORTH_A_SECOND_RUN:
+            if rows > WORTH_A_SECOND_RUN:
                 waiting = ~np.any([beam.likely_needs() for beam in beams], axis=0)
-                waiting &= waiting.sum() >= _WORTH_A_SECOND_RUN
+                waiting &= waiting.sum() >= WORTH_A_SECOND_RUN
         summary = blank_summary(named, size)
         scores = self._fill(summary, step, named, ~waiting)
         if waiting.any():
@@ -120,5 +120,5 @@ class Scorer:
         return np.hstack([special, own])
 
     def _runs(self, rows: Indices) -> list[Indices]:
-        count = -(-len(rows) // _ROWS_A_RUN) if self.kernels.is_cpu else 1
+        count = -(-len(rows) // ROWS_A_RUN) if self.kernels.is_cpu else 1
         return np.array_split(rows, count) if len(rows) else []

@@ -15,7 +15,7 @@ from decoding.kernels.memory import to_device
 from decoding.protocol import Indices
 
 # Scores at a time: they should stay in the cache, yet make products of some height.
-_SCORES, _FEWEST_ROWS = 2**18, 48
+SCORES_A_RUN, _FEWEST_ROWS = 2**18, 48
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def attend_to_block(queries: Tensor, block: Tensor, spans: Spans, heads: Heads) 
         _softmax(scores.numpy(), spans.bounds[run] - first, scale, cap, log_sums.numpy())
         return log_sums
 
-    size = max(_SCORES // (heads.count * block.shape[2]), _FEWEST_ROWS)
+    size = max(SCORES_A_RUN // (heads.count * block.shape[2]), _FEWEST_ROWS)
     return attend_in_runs(queries, block, spans, heads, softmax, size)
 
 

@@ -24,9 +24,11 @@ from decoding.kernels.whitening import Whitened
 from decoding.protocol import Indices
 
 _SMALLEST = 4_096  # tokens in a vocabulary that is worth it
-_MOST = 1 / 4  # of the vocabulary: with more to compute again, the plain product is faster
+MOST_RECOMPUTED = (
+    1 / 4
+)  # of the vocabulary: with more to compute again, the plain product is faster
 _WORTH_PACKING = 48  # rows that have needed the plain product
-_BYTES = 2**24  # of rough scores at a time
+ROUGH_BYTES = 2**24  # of rough scores at a time
 _CACHED = 2**18  # bytes of weights at a time
 
 
@@ -61,8 +63,8 @@ class Screened:
     def summarize(self, hidden: Tensor, named: Indices, keeps_first: NDArray, size: int) -> Summary:
         tokens, values = blank_summary(named, size)
         rows, vocabulary = len(named), len(self.weight)
-        vouched, most = np.zeros(rows, bool), int(_MOST * vocabulary)
-        parts = -(-rows // max(_BYTES // (2 * vocabulary), 64))
+        vouched, most = np.zeros(rows, bool), int(MOST_RECOMPUTED * vocabulary)
+        parts = -(-rows // max(ROUGH_BYTES // (2 * vocabulary), 64))
         for part in range(parts if 2 * size < most else 0):
             own = slice(rows * part // parts, rows * (part + 1) // parts)
             rough = self.rough(hidden[own])

@@ -15,6 +15,8 @@ from tests.decoding.models.stepping import load
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 from tests.decoding.toys import tokens_of
 
+pytestmark = pytest.mark.slow
+
 CUDA = torch.device("cuda:0")
 WAITS = {"cpu", "item", "tolist", "nonzero", "__bool__", "__int__", "__float__"}
 INDEXING = {"__getitem__", "__setitem__"}  # whose indices may be on the host

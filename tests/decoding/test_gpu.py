@@ -14,7 +14,6 @@ import torch
 from benchmarks.gpu import counts
 from benchmarks.gpu.__main__ import main
 from decoding import Settings, decode, mbr
-from decoding.engine import workers
 from decoding.kernels.attention import Heads, Reach
 from decoding.kernels.block_attention import Spans
 from decoding.kernels.devices import REHEARSAL
@@ -26,7 +25,7 @@ from tests.decoding.models.stepping import load
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 from tests.decoding.toys import tokens_of
 
-pytestmark = pytest.mark.usefixtures("plain_forms")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("plain_forms")]
 BEAM = Settings(beam_size=4, n_best=2, max_len=6)
 
 
@@ -45,7 +44,8 @@ def test_half_precision_runs_through_all_but_a_stream_that_grows(
 ):
     folder = save_tiny_model(tmp_path, family)
     [expected] = decode(load(folder), SENTENCES, [BEAM]).outputs
-    inputs = spy(monkeypatch, linear._Dense, "convert", lambda _, inputs: inputs.dtype)
+    layer = linear.make_linear(REHEARSAL, torch.eye(1), None, precision)
+    inputs = spy(monkeypatch, type(layer), "convert", lambda _, inputs: inputs.dtype)
     pools = spy(monkeypatch, Cache, "write", lambda cache, *_: cache.layers[0].dtype)
     scores = spy(monkeypatch, plain, "best_tokens", lambda scores, _: scores.dtype)
     streams = spy(monkeypatch, plain, "normalize", lambda hidden, _: hidden.dtype)
@@ -65,7 +65,7 @@ def test_float32_is_true_float32_whatever_the_program_has_set(request, monkeypat
     def precisions(*_):
         return {library.fp32_precision for library in libraries}
 
-    during = spy(monkeypatch, linear._Dense, "multiply", precisions)
+    during = spy(monkeypatch, torch, "mm", precisions)
     decode(load(tiny_model, device=REHEARSAL), SENTENCES[:1], [BEAM])
     assert set.union(*during) == {"ieee"} and precisions() == {"tf32"}
 
@@ -83,7 +83,6 @@ def test_pytorchs_switches_can_be_read_during_a_sweep_and_are_as_before_after_it
 
 
 def test_one_batch_chooses_its_beams_while_the_other_waits_for_the_device(monkeypatch, tiny_model):
-    monkeypatch.setattr(workers, "_ROWS_WORTH_A_GPU_BATCH", 1)
     take, deadline = Turns.take, time.monotonic() + 30
 
     def take_when_the_device_is_done(turns):
@@ -95,7 +94,7 @@ def test_one_batch_chooses_its_beams_while_the_other_waits_for_the_device(monkey
 
     monkeypatch.setattr(Turns, "take", take_when_the_device_is_done)
     steps = spy(monkeypatch, summary, "to_host", lambda _: threading.get_ident())
-    cell = Settings(beam_size=4, n_best=2, min_len=6, max_len=6)
+    cell = Settings(beam_size=200, n_best=2, min_len=6, max_len=6)  # rows enough for two batches
     [found] = decode(load(tiny_model, device=REHEARSAL), SENTENCES, [cell]).outputs
     assert len(steps) == 12 and all(a != b for a, b in pairwise(steps))
     [expected] = decode(load(tiny_model), SENTENCES, [cell]).outputs

@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from decoding import InputError, Settings, decode, load_model
-from decoding.engine import workers
 from decoding.kernels.gpu import linear
 from decoding.models import general
 from decoding.transformer.network import TransformerNetwork
@@ -64,7 +63,7 @@ def test_a_card_with_kernels_is_used(card, capability):
 
 
 def test_a_gpu_error_while_building_is_no_disagreement(tiny_model, monkeypatch, plain_forms):
-    monkeypatch.setattr(linear._Dense, "__init__", raising(NO_KERNEL))
+    monkeypatch.setattr(linear.Whole, "__init__", raising(NO_KERNEL))
     with pytest.raises(InputError, match=r"no kernel image.*PyTorch build.*device=cpu"):
         load_model(tiny_model, device=GPU)
 
@@ -80,10 +79,10 @@ def test_a_gpu_error_is_not_blamed_on_the_model(tmp_path, monkeypatch):
 def test_a_gpu_error_while_decoding_names_the_way_out(tiny_model, monkeypatch, plain_forms):
     model = load_model(tiny_model, device=GPU)
     crash = raising("CUDA error: an illegal memory access was encountered")
-    monkeypatch.setattr(linear._Dense, "multiply", crash)
+    monkeypatch.setattr(torch, "mm", crash)
     with pytest.raises(InputError, match=r"illegal memory.*DECODING_SWEEP_TRITON=0.*device=cpu"):
         decode(model, SENTENCES, SHORT)
-    monkeypatch.setattr(linear._Dense, "multiply", raising("a fault of our own"))
+    monkeypatch.setattr(torch, "mm", raising("a fault of our own"))
     with pytest.raises(RuntimeError, match="our own"):
         decode(model, SENTENCES, SHORT)
 
@@ -156,6 +155,5 @@ def test_torch_keeps_its_threads_when_another_worker_ends(monkeypatch):
         return step(*arguments)
 
     monkeypatch.setattr(ToyBatch, "step", outlasting)
-    monkeypatch.setattr(workers, "_ROWS_WORTH_A_WORKER", 1)
-    decode(endless(), NUMBERS[:8], [Settings("greedy", max_len=40)], workers=2)
+    decode(endless(), NUMBERS[:8], [Settings(beam_size=8, max_len=40)], workers=2)
     assert counts == {1}

@@ -8,6 +8,8 @@ from decoding import Settings, decode, load_model
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 from tests.decoding.toys import tokens_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("family", "precision"), [("t5", "fp32"), ("marian", "fp32"), ("t5", "int8")]

@@ -9,7 +9,7 @@ from sacrebleu.metrics import CHRF
 from scipy.stats import chisquare
 
 from decoding import Settings, decode, reference
-from decoding.engine.sampling import _weights
+from decoding.engine.sampling import sampling_weights
 from tests.decoding.toys import by_engine, enumerated, random_toy, table_toy, tokens_of
 
 
@@ -63,7 +63,7 @@ def test_filters_equal_the_reference_in_any_combination():
     for seed in range(200):
         cell = Settings(**{key: rng.choice(values) for key, values in choices.items()})
         logprobs = random_toy(seed, vocabulary=9).logprobs((), ())
-        [weights] = _weights(torch.tensor([logprobs]), cell)
+        [weights] = sampling_weights(torch.tensor([logprobs]), cell)
         expected = reference.sampling_probabilities(logprobs, cell)
         assert (weights / weights.sum()).tolist() == pytest.approx(expected, abs=1e-5), cell
 

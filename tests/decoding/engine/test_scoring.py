@@ -30,15 +30,15 @@ class DeferringBatch(ToyBatch):
 
 @pytest.fixture(autouse=True)
 def always_in_two_runs(monkeypatch):
-    monkeypatch.setattr(scoring, "_WORTH_A_SECOND_RUN", 1)
-    monkeypatch.setattr(scoring, "_ROWS_A_RUN", 5)
+    monkeypatch.setattr(scoring, "WORTH_A_SECOND_RUN", 1)
+    monkeypatch.setattr(scoring, "ROWS_A_RUN", 5)
     monkeypatch.setattr(Toy, "new_batch", lambda toy: DeferringBatch(toy))
     monkeypatch.setattr(Toy, "scored", [], raising=False)
 
 
 @pytest.mark.parametrize("seed", range(120))
 def test_random_grids_still_equal_the_reference(monkeypatch, seed):
-    monkeypatch.setattr(beam, "_FIRST_SHORTLIST", 1 + seed % 3)
+    monkeypatch.setattr(beam, "FIRST_SHORTLIST", 1 + seed % 3)
     rng, ties = random.Random(seed), seed % 2 == 0
     eos = rng.choice([(0,), (0,), (0, 3)])
     rules = TokenRules(eos, rng.choice([(), (1,)]), rng.choice([None, 0]), rng.choice([(), (4,)]))
@@ -71,7 +71,7 @@ def test_a_transformer_gives_the_same_outputs_from_fewer_rows(tmp_path, monkeypa
     model.network.projection_scale *= 10  # random weights alone are too evenly unsure
     grid = [Settings(beam_size=width, n_best=2, max_len=12) for width in (2, 7)]
     in_two_runs = decode(model, SENTENCES, grid)
-    monkeypatch.setattr(scoring, "_WORTH_A_SECOND_RUN", 10**9)
+    monkeypatch.setattr(scoring, "WORTH_A_SECOND_RUN", 10**9)
     in_one = decode(model, SENTENCES, grid)
     assert in_two_runs.model_rows < in_one.model_rows
     for ours, theirs in zip(in_two_runs.outputs, in_one.outputs, strict=True):

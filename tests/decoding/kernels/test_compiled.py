@@ -1,12 +1,14 @@
 import os
+import runpy
 import tempfile
 
 import numba
+import numpy as np
 import pytest
 
 from decoding.kernels import compiled
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="needs file modes")]
 
 
 def double(value):
@@ -59,7 +61,11 @@ def test_a_folder_that_others_could_fill_is_not_used(shared, monkeypatch, fault)
     assert loop.stats.cache_path is None
 
 
-def test_the_runtime_is_switched_off_only_if_numba_knows_how(monkeypatch):
-    assert compiled._runtime_switch() == {"_nrt": False}
+def test_a_loop_cannot_allocate_unless_numba_has_lost_that_switch(monkeypatch):
+    def allocating():
+        return np.zeros(3).sum()
+
+    with pytest.raises(numba.NumbaError):
+        compiled.inlined(allocating)()
     monkeypatch.setattr(numba.core.cpu.CPUTargetOptions, "_nrt", None)
-    assert compiled._runtime_switch() == {}
+    assert runpy.run_path(compiled.__file__)["inlined"](allocating)() == 0

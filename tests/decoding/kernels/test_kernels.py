@@ -76,7 +76,7 @@ def test_each_row_attends_to_its_own_entries(monkeypatch, device, key_heads, dty
 def test_attention_to_two_blocks_equals_attention_to_both(monkeypatch, device, cap):
     attend_to_block = kernels_for(device).attend_to_block
     monkeypatch.setattr(plain, "scratch_bytes", lambda: 100_000)
-    monkeypatch.setattr(block_attention, "_SCORES", 1)
+    monkeypatch.setattr(block_attention, "SCORES_A_RUN", 1)
     queries, block, heads = torch.randn(120, 96), torch.randn(2, 2, 90, 8), Heads(4, 0.4, cap=cap)
     firsts = torch.randint(80, (120,)).sort().values.numpy()  # many see nothing of the older block
     spans = np.stack([firsts, torch.randint(81, 91, (120,)).numpy()], axis=1)

@@ -1,6 +1,7 @@
 """Linear layers on a CPU, against float64."""
 
 import os
+import runpy
 import subprocess
 import sys
 from itertools import product
@@ -53,7 +54,8 @@ def test_float32_loses_nothing_however_the_weights_were_saved(outputs, depth, sa
 def test_no_bit_depends_on_the_other_rows_or_the_threads(monkeypatch, precision, openmp):
     if not openmp:
         monkeypatch.setattr(threads.ctypes, "CDLL", lambda _: None)
-        monkeypatch.setattr(threads, "_team", threads._team.__wrapped__)
+        fresh = runpy.run_path(threads.__file__)["in_each_thread"]
+        monkeypatch.setattr("decoding.kernels.panels.in_each_thread", fresh)
     layer = linear.make_linear(torch.randn(700, 1300), torch.randn(700), precision)
     inputs = torch.randn(250, 1300)
     torch.set_num_threads(1)
@@ -129,6 +131,7 @@ def test_nan_is_passed_on():
 
 
 @pytest.mark.skipif(not cpu_has("avx512f"), reason="the other tests already run on these vectors")
+@pytest.mark.slow
 def test_the_kernels_for_avx2():
     features = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+f16c"}
     command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "loses or any_cpu or no_bit"]

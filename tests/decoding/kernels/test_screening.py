@@ -11,7 +11,10 @@ from decoding.kernels.summary import ranked, summarize
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 from tests.decoding.toys import tokens_of
 
-pytestmark = pytest.mark.skipif(not int8.highest_level(), reason="this CPU does not screen")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not int8.highest_level(), reason="this CPU does not screen"),
+]
 VOCABULARY, WIDTH = 9_001, 98
 
 
@@ -55,7 +58,7 @@ def test_it_gives_the_plain_products_tokens_and_probabilities(
     monkeypatch, level, dtype, spread, size
 ):
     monkeypatch.setattr(int8, "highest_level", lambda: level)
-    monkeypatch.setattr(screening, "_BYTES", 1)
+    monkeypatch.setattr(screening, "ROUGH_BYTES", 1)
     weight, bias, hidden = layer(spread)
     best = (hidden @ weight.T + bias).argmax(dim=1).numpy()
     named = np.stack([best * 0, np.where(best, best, -1), best * 0 - 1], axis=1)
@@ -129,9 +132,9 @@ def test_a_model_decodes_as_without_it(tmp_path, monkeypatch, family):
         Settings(beam_size=3, n_best=3, max_len=10, **keys)
         for keys in ({}, {"no_repeat_ngram_size": 2}, {"repetition_penalty": 1.5})
     ]
-    monkeypatch.setattr(screening, "_MOST", 1)
-    for smallest in 10**9, 1:
-        monkeypatch.setattr(screening, "_SMALLEST", smallest)
+    monkeypatch.setattr(screening, "MOST_RECOMPUTED", 1)
+    for pays in False, True:
+        monkeypatch.setattr(screening, "pays", lambda _, pays=pays: pays)
         model = load_model(folder, device="cpu")
         rows = plain_rows(monkeypatch)
         decoded.append(decode(model, SENTENCES, grid))

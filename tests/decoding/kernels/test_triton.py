@@ -22,7 +22,7 @@ DEVICE = REHEARSAL if os.environ.get("TRITON_INTERPRET") else "cuda:0"
 if DEVICE != REHEARSAL and not torch.cuda.is_available():
     pytest.skip("needs a PyTorch for this GPU, or TRITON_INTERPRET=1", allow_module_level=True)
 
-pytestmark = pytest.mark.usefixtures("gpu_kernels")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("gpu_kernels")]
 TOLERANCES = {torch.float32: 1e-5, torch.float16: 4e-3, torch.bfloat16: 3e-2}
 BEAM = Settings(beam_size=2, n_best=2, max_len=3)
 

@@ -31,7 +31,7 @@ def compiled(name, capability, dtype, shape):
         get_current_target=lambda: GPUTarget("cuda", capability, 32),
     )
     triton.runtime.driver.set_active(driver)
-    fused.block_attention._multiplies_halves = lambda _: capability >= 80
+    fused.block_attention.multiplies_halves = lambda _: capability >= 80
     binaries = []
 
     def launcher(kernel, grid):

@@ -62,6 +62,19 @@ def load(folder, **options):
     return load_model(folder, **{"prompt": prompt, "langs": "en-de", "device": "cpu"} | options)
 
 
+def opened_models(monkeypatch):
+    """A list that gains each model that transformers loads from now on."""
+    opened, from_pretrained = [], transformers.PreTrainedModel.from_pretrained.__func__
+
+    def recording(*arguments, **options):
+        result = from_pretrained(*arguments, **options)
+        opened.append(result[0] if isinstance(result, tuple) else result)
+        return result
+
+    monkeypatch.setattr(transformers.PreTrainedModel, "from_pretrained", classmethod(recording))
+    return opened
+
+
 def error_against_original(folder, model):
     # M2M100 gives a padding token no position, even as an output.
     return largest_error(model, SENTENCES, transformers_logits(original(folder)), avoid=[1])

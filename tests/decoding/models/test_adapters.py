@@ -11,6 +11,8 @@ from decoding import InputError
 from tests.decoding.models.stepping import largest_error, load, original, transformers_logits
 from tests.decoding.models.tiny import SENTENCES, save_adapter, save_tiny_model
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("is_beside", [True, False])
 @pytest.mark.parametrize(

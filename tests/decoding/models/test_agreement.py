@@ -1,9 +1,12 @@
 """Where our own readers differ from transformers, transformers wins."""
 
+import runpy
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import tokenizers
@@ -11,9 +14,12 @@ import transformers
 
 import decoding
 from decoding.models import agreement, t5
-from decoding.models.vocabularies import JsonVocabulary
+from decoding.models.checkpoint import Checkpoint
+from decoding.models.vocabularies import JsonVocabulary, read_directly
 from tests.decoding.models.stepping import error_against_original, load
 from tests.decoding.models.tiny import SENTENCES
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -82,19 +88,28 @@ def test_the_same_sentences_are_checked_once(tiny, own_cache, monkeypatch):
 def test_other_text_for_the_same_tokens_changes_the_fingerprint(tiny, own_cache, monkeypatch):
     healthy = load(tiny("t5"))
     monkeypatch.setattr(JsonVocabulary, "join", lambda _, outputs: ["?"] * len(outputs))
-    monkeypatch.setattr(agreement, "_readers", lambda: "edited code")
+    shutil.rmtree(own_cache)
     model = load(tiny("t5"))
     assert model.tokenizer.decode([model.tokenizer.encode(["Hello"])[0].tokens]) == ["Hello"]
     assert model.fingerprint != healthy.fingerprint
 
 
-def test_verdicts_last_until_the_code_or_transformers_changes(monkeypatch):
-    readers, file_hash = agreement._readers.__wrapped__, agreement.file_hash
-    seen = {readers()}
-    monkeypatch.setattr(agreement, "file_hash", lambda p: p.name == "t5.py" or file_hash(p))
-    seen.add(readers())
-    monkeypatch.setattr(agreement, "version", lambda name: name)
-    assert len({*seen, readers()}) == 3
+def test_verdicts_last_until_the_code_or_transformers_changes(tiny, own_cache, tmp_path):
+    ignored = shutil.ignore_patterns("__pycache__")
+    copy = shutil.copytree(Path(decoding.__file__).parent, tmp_path / "decoding", ignore=ignored)
+
+    def notes():
+        """After a new process's first check of a tokenizer, with that copy as its code."""
+        fresh = runpy.run_path(str(copy / "models" / Path(agreement.__file__).name))
+        checkpoint = Checkpoint("t5", tiny("t5"))
+        fresh["CheckedVocabulary"](checkpoint, read_directly(checkpoint), None)
+        return len(list(own_cache.glob("checks/*")))
+
+    assert notes() == notes() == 1
+    (copy / "models" / "t5.py").write_text("# edited")
+    assert notes() == 2
+    with mock.patch("importlib.metadata.version", lambda name: "99"):
+        assert notes() == 3
 
 
 def test_the_cache_may_be_damaged_or_unusable(tiny, own_cache, monkeypatch):

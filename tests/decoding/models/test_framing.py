@@ -9,6 +9,8 @@ from decoding import InputError, load_model
 from decoding.errors import SourceTooLong
 from tests.decoding.models.tiny import CHAT_TEMPLATE, POSITIONS, SENTENCES, save_tiny_model
 
+pytestmark = pytest.mark.slow
+
 TASKS = {
     "task_specific_params": {
         "summarization": {"prefix": "summarize: "},

@@ -28,6 +28,8 @@ from tests.decoding.models.tiny import (
     save_tiny_model,
 )
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = ["", "  two  spaces\tand a tab ", "a </s> b<pad>", "I do n't , 你好 ! ﬁ ▁x", ">>xx<< a"]
 
 

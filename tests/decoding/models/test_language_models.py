@@ -9,7 +9,8 @@ import transformers
 
 from decoding import Settings, decode, decode_sources
 from decoding.api import warm_up
-from decoding.models import families, llama, original
+from decoding.models import llama
+from decoding.models.checkpoint import Checkpoint
 from decoding.protocol import Source
 from decoding.transformer.layers import PackedStack
 from tests.decoding.models import stepping
@@ -17,10 +18,13 @@ from tests.decoding.models.stepping import (
     error_against_original,
     largest_error,
     load,
+    opened_models,
     transformers_logits,
 )
 from tests.decoding.models.tiny import LANGUAGE_MODELS, SENTENCES, save_adapter, save_tiny_model
 from tests.decoding.toys import tokens_of
+
+pytestmark = pytest.mark.slow
 
 TRAINED = {"factor": 4.0, "original_max_position_embeddings": 64}
 SCALINGS = {
@@ -39,7 +43,7 @@ BRANCHING = [
 @pytest.fixture
 def large(monkeypatch):
     """Every language model counts as too large to hold in float32."""
-    monkeypatch.setattr(families, "_SMALL_BYTES", 0)
+    monkeypatch.setattr(Checkpoint, "weight_bytes", 2**40)
 
 
 @pytest.fixture
@@ -141,15 +145,9 @@ def test_keys_values_and_embeddings_follow_the_precision(tiny, precision):
 def test_a_large_model_is_checked_on_its_first_layers(tmp_path, large, monkeypatch):
     kinds = ["sliding_attention", "sliding_attention", "full_attention", "sliding_attention"]
     folder = save_tiny_model(tmp_path, "gemma3_text", num_hidden_layers=4, layer_types=kinds)
-    depths, open_base = [], original._open_base
-
-    def counting(*arguments, **options):
-        depths.append(len((model := open_base(*arguments, **options)).model.layers))
-        return model
-
-    monkeypatch.setattr(original, "_open_base", counting)
+    opened = opened_models(monkeypatch)
     model = load(folder)
-    assert depths == [3]
+    assert [len(each.model.layers) for each in opened] == [3]
     assert "fast incremental" in model.description
     assert error_against_original(folder, model) < 1e-4
 
@@ -157,8 +155,8 @@ def test_a_large_model_is_checked_on_its_first_layers(tmp_path, large, monkeypat
 @pytest.mark.parametrize("is_large", [False, True])
 def test_a_fault_falls_back_and_its_outputs_are_kept_apart(tiny, request, monkeypatch, is_large):
     is_large and request.getfixturevalue("large")
-    healthy, rotary = load(tiny("llama")), llama._rotary
-    monkeypatch.setattr(llama, "_rotary", lambda *given: replace(rotary(*given), scale=1.01))
+    healthy, mapping = load(tiny("llama")), llama.weights
+    monkeypatch.setattr(llama, "weights", lambda *a: replace(mapping(*a), projection_scale=1.01))
     model = load(tiny("llama"))
     assert "since the fast decoder disagreed" in model.description
     assert model.fingerprint != healthy.fingerprint

@@ -17,6 +17,8 @@ FACTORY = """
 import torch
 from safetensors.torch import load_file
 
+pytestmark = pytest.mark.slow
+
 class Own(torch.nn.Module):
     start, eos, fingerprint = 1, 0, "1"
     def tokenize(self, text): return [len(text) % 8]

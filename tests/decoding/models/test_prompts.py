@@ -6,6 +6,8 @@ import transformers
 from decoding import InputError, Settings, decode
 from tests.decoding.models.stepping import load
 
+pytestmark = pytest.mark.slow
+
 ROLES = "{% for m in messages %}<s>{{ m.role }}: {{ m.content }}</s>{% endfor %}"
 TEMPLATE = ROLES + "{% if add_generation_prompt %}<s>{x} assistant:{% endif %}"
 CHAT = [

@@ -9,12 +9,14 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from decoding import CtcSettings, InputError, decode, load_model, resolve
-from decoding.models import families, original
+from decoding.models.checkpoint import Checkpoint
 from tests.decoding.ctc.toys import save_noise, save_wav2vec2
 from tests.decoding.models import stepping
 from tests.decoding.models.stepping import largest_error, load, transformers_logits
 from tests.decoding.models.tiny import SENTENCES, save_adapter, save_tiny_model
 from tests.decoding.models.tiny_whisper import save_tiny_whisper
+
+pytestmark = pytest.mark.slow
 
 # Model-written, with the fields of TranslateGemma's.
 TRANSLATING = """{%- set names = {"en": "English", "de": "German", "pt": "Portuguese",
@@ -90,11 +92,8 @@ def test_a_large_encoder_decoder_is_checked_on_its_first_layers(tmp_path, monkey
         depths = {"num_layers": 3, "num_decoder_layers": 4} if "t5" in family else depths
         folder = save_tiny_model(tmp_path, family, **depths)
     monkeypatch.setenv("DECODING_SWEEP_CACHE", str(tmp_path / "no verdicts"))
-    opened, open_base = [], original._open_base
-    monkeypatch.setattr(families, "_SMALL_ENCODER_DECODER_BYTES", 0)
-    monkeypatch.setattr(
-        original, "_open_base", lambda *a, **k: opened.append(open_base(*a, **k)) or opened[-1]
-    )
+    opened = stepping.opened_models(monkeypatch)
+    monkeypatch.setattr(Checkpoint, "weight_bytes", 2**40)
     model = load_model(folder, langs="en" if family == "whisper" else "en-de")
     assert "fast" in model.description
     [names] = [" ".join(each.state_dict()) for each in opened]

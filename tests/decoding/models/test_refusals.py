@@ -8,6 +8,9 @@ from safetensors.torch import load_file, save_file
 
 import decoding
 from decoding import InputError
+from tests.decoding.models.stepping import error_against_original
+
+pytestmark = pytest.mark.slow
 
 load_model = partial(decoding.load_model, langs="en-de")
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
@@ -137,11 +140,13 @@ def test_a_checkpoints_own_code_never_runs(edited):
     assert not (folder / "ran").exists()
 
 
-def test_a_kernel_that_a_configuration_names_is_not_fetched(edited, monkeypatch):
+def test_a_kernel_that_a_configuration_names_is_not_fetched(tiny, edited, monkeypatch):
     fetched = []
     monkeypatch.setattr("transformers.integrations.hub_kernels.get_kernel", fetched.append)
-    model = load_model(edited("gpt_neox", config={"attn_implementation": "owner/kernel"}))
-    assert model.network.model.config._attn_implementation == "sdpa"
+    model = load_model(
+        edited("gpt_neox", config={"attn_implementation": "owner/kernel"}), langs="en-de"
+    )
+    assert error_against_original(tiny("gpt_neox"), model) < 1e-4
     assert not fetched
 
 

@@ -10,6 +10,8 @@ from decoding.models.general import General
 from decoding.protocol import Source
 from tests.decoding.ctc.toys import save_wav2vec2
 
+pytestmark = pytest.mark.slow
+
 SOURCE = tuple(range(4, 24))
 
 

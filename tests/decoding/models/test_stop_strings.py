@@ -11,6 +11,8 @@ from tests.decoding.models.stepping import load, original
 from tests.decoding.models.tiny import SENTENCES
 from tests.decoding.toys import Toy, by_engine, by_reference, table_toy
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("width", [1, 3])
 @pytest.mark.parametrize("family", ["t5", "llama"])

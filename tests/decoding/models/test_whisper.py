@@ -17,6 +17,8 @@ from decoding.kernels.mel import log_mel
 from decoding.transformer.listening import ListeningNetwork
 from tests.decoding.models.tiny_whisper import save_recordings
 
+pytestmark = pytest.mark.slow
+
 WIDTHS = (1, 2, 5)
 
 

@@ -31,7 +31,7 @@ def attend_to_block(
     log_sums = queries.new_empty((rows, heads.count), dtype=torch.float32)
     width_tile = max(power_of_two(width), 16)  # the least that a product takes
     # The largest that fit the registers, of which a product without matrix units takes far more.
-    has_units = queries.itemsize == 2 and _multiplies_halves(queries.device)
+    has_units = queries.itemsize == 2 and multiplies_halves(queries.device)
     tile = min(max((8_192 if has_units else 2_048) // width_tile, 16), 64)
     _attend[-(-rows // tile), heads.count](
         *(queries, block, spans.on_device, bias, mixed, log_sums),
@@ -45,7 +45,7 @@ def attend_to_block(
 
 
 @cache
-def _multiplies_halves(device: torch.device) -> bool:
+def multiplies_halves(device: torch.device) -> bool:
     """On matrix units, which Triton uses from sm_80 on."""
     return device.type != "cuda" or torch.cuda.get_device_capability(device) >= (8, 0)
 
