@@ -110,6 +110,10 @@ def write_texts(outputs: SweepOutputs, folder: Path) -> None:
             files[file] = _json_lines({"text": texts})
     files[data.groups] = _json_lines(corpus.groups)
     files[data.recordings] = [json.dumps(clip) for clip in corpus.clips or ()]
+    if corpus.clips:  # what the deployment script reads
+        files["test_set/files.txt"] = list(
+            dict.fromkeys(os.path.abspath(c.path) for c in corpus.clips)
+        )
     if data.columns:
         files[data.columns] = _json_lines({SOURCE: corpus.sources or []} | corpus.columns)
     for cell, file in zip(outputs.cells, hypotheses_files(outputs.cells), strict=True):
@@ -121,7 +125,7 @@ def write_texts(outputs: SweepOutputs, folder: Path) -> None:
         if name is None or lines is None:
             continue
         lines = _flattened(lines) if _has_breaks(lines) else lines
-        path, content = folder / name, ("\n".join(lines) + "\n").encode()
+        path, content = folder / name, ("\n".join(lines) + "\n").encode(errors="surrogateescape")
         if not (path.exists() and path.read_bytes() == content):
             write_file(folder / UNFINISHED, "")
             (folder / SUMMARY).unlink(missing_ok=True)  # it must never describe other texts

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from decoding import InputError
-from sweeps.folder import read_folder, read_summary, search_of, write_texts
+from decoding.clips import Clip
+from sweeps.backends import stored_search
+from sweeps.folder import read_folder, read_summary, write_texts
 from sweeps.options import AnalysisOptions
 from sweeps.summary import decode, encode
 from tests.sweeps.analysis.synthetic import publish, sentences, stored, summary_of, sweep_of
@@ -44,7 +46,7 @@ def test_a_format_1_cell_under_a_toolkits_preset_is_the_same_search():
     kept = stored(FORMAT_1)
     kept["cells"][0]["settings"] |= {"width_one": "greedy", "min_len": 1}
     cell = decode(json.dumps(kept).encode(), "old").cells[0]
-    assert search_of(cell).canonical().constrain == "logits"
+    assert stored_search(cell.settings).canonical().constrain == "logits"
 
 
 def test_awkward_names_and_lines_come_back_exactly(tmp_path):
@@ -55,6 +57,14 @@ def test_awkward_names_and_lines_come_back_exactly(tmp_path):
     assert read_folder(tmp_path / "sweep") == outputs
     assert len(list(tmp_path.glob("sweep/hypotheses/*.txt"))) == len(names)
     assert [path.name for path in tmp_path.iterdir()] == ["sweep"]
+
+
+def test_each_audio_file_is_listed_once_for_the_deployment_script(tmp_path):
+    outputs = sweep_of(sentences(5), {"a": sentences(5)})
+    clips = [Clip(str(tmp_path / name), start) for start, name in enumerate("aabab")]
+    write_texts(replace(outputs, corpus=replace(outputs.corpus, clips=clips)), tmp_path)
+    listed = (tmp_path / "test_set/files.txt").read_text().splitlines()
+    assert listed == [str(tmp_path / name) for name in "ab"]
 
 
 def test_a_summary_never_describes_other_texts(tmp_path):
