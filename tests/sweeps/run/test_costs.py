@@ -7,11 +7,11 @@ import pytest
 
 import decoding
 from sweeps.analyze import main as analyze
+from sweeps.backends.scripts.script import TreeScript
 from sweeps.cli import main
 from sweeps.deploy import stopwatch
 from sweeps.deploy.timing import ScriptTimer
 from sweeps.folder import read_summary
-from sweeps.run import timing
 from tests.decoding.ctc.toys import save_noise, save_wav2vec2
 
 
@@ -109,7 +109,8 @@ def test_a_confirmation_times_nothing_more(sweep, timed, sources):
 
 
 def test_a_script_that_fails_costs_no_result_and_leaves_no_time(sweep, monkeypatch, capsys):
-    monkeypatch.setattr(timing, "script", lambda *_: "raise ImportError('no such toolkit')")
+    broken = {"run.py": "raise ImportError('no such toolkit')"}
+    monkeypatch.setattr(TreeScript, "files", lambda *_: broken)
     outputs = sweep("-m beam_size=1,2 cost=throughput")
     assert times(outputs) == [None, None] and all(cell.hypotheses for cell in outputs.cells)
     assert "no such toolkit" in capsys.readouterr().err
