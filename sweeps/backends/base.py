@@ -112,7 +112,7 @@ S = TypeVar("S", bound=SearchSettings)
 
 
 class Backend(ABC, Generic[M, S]):
-    name: ClassVar[str]  # for people: it completes "applies only to"
+    name: ClassVar[str]  # completes "applies only to". By default it is in the store's keys
     heading: ClassVar[str]  # of its keys in --help
     settings: type[S]  # a cell's search. Its fields are keys, and no other backend has this type
     model_keys: ClassVar[type[ModelKeys]] = ModelKeys

@@ -1,14 +1,13 @@
 """CTC prefix search, with n-gram models that are known by their content."""
 
-from collections.abc import Callable, Collection, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from decoding import CtcSettings
 from decoding.ctc.settings import CTC_ONLY_KEYS, CTC_SEMANTICS_VERSION, LM_KEYS
-from decoding.outputs import Finished
-from decoding.protocol import Model, Source
-from sweeps.backends.base import DecodeOptions, Deployment, TunedCell, key_of
+from decoding.protocol import Model
+from sweeps.backends.base import Deployment, TunedCell, key_of
 from sweeps.backends.local import LocalBackend
 from sweeps.backends.scripts.pyctcdecode import express_ctc
 from sweeps.corpus import Corpus
@@ -32,17 +31,6 @@ class CtcBackend(LocalBackend[CtcSettings]):
         from decoding.ctc.model import CtcModel
 
         return isinstance(model, CtcModel)
-
-    def decode(
-        self,
-        model: Model,
-        sources: Sequence[Source],
-        searches: Sequence[CtcSettings],
-        options: DecodeOptions,
-    ) -> Generator[Finished, None, None]:
-        if model.framing.get("in_memory"):  # each step of training would leave its frames
-            options = options._replace(store=None)
-        return super().decode(model, sources, searches, options)
 
     def check(
         self, load: Callable[[], Model], searches: Sequence[CtcSettings], corpus: Corpus

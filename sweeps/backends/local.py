@@ -54,6 +54,7 @@ class LocalBackend(Backend[Model, S]):
     def decode(
         self, model: Model, sources: Sequence[Source], searches: Sequence[S], options: DecodeOptions
     ) -> Generator[Finished, None, None]:
+        is_fleeting = model.framing.get("in_memory")  # each step of training would leave frames
         return decoding.decode_sources(
             model,
             sources,
@@ -62,7 +63,7 @@ class LocalBackend(Backend[Model, S]):
             memory_mb=options.memory_mb,
             in_order=options.in_order,
             until=options.until,
-            keep_frames=frames_folder(options.store),
+            keep_frames=None if is_fleeting else frames_folder(options.store),
             reuse_frames=options.reuse,
         )
 

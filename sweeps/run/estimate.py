@@ -21,9 +21,8 @@ def time_needed(assignments: Sequence[Assignment], models: Models, run: RunKeys)
     rates: list[float] = []
     seconds, counted, end = 0.0, set[tuple[str, ...]](), time.monotonic() + _BUDGET_SECONDS
     for assignment in assignments:
-        if (
-            work := (*assignment.searches, *assignment.sources)
-        ) in counted:  # as with several references
+        work = (*assignment.searches, *assignment.sources)
+        if work in counted:  # as with several references
             continue
         counted.add(work)
         is_timed = not rates or time.monotonic() < end
@@ -51,9 +50,8 @@ def _rate(models: Models, assignment: Assignment, run: RunKeys) -> float:
         seconds, cost = trial(size)
     if seconds < 2 * alone:  # too close to tell the shared part from the rest
         return seconds / cost
-    return (seconds + (_cost(assignment) - cost) * (seconds - alone) / (cost - own_cost)) / _cost(
-        assignment
-    )
+    whole = _cost(assignment)
+    return (seconds + (whole - cost) * (seconds - alone) / (cost - own_cost)) / whole
 
 
 def _cost(assignment: Assignment) -> int:

@@ -38,9 +38,7 @@ def split(assignments: Sequence[Assignment], count: int, run: RunKeys) -> list[S
     count = min(count, sum(len(assignment.sources) for assignment in assignments))
     quantizers = [quantizer_of(assignment.model) for assignment in assignments]
     shards = [
-        Shard(
-            number, [replace(assignment, sources={}) for assignment in assignments], run, quantizers
-        )
+        Shard(number, [replace(each, sources={}) for each in assignments], run, quantizers)
         for number in range(count)
     ]
     dealt = 0
@@ -59,11 +57,7 @@ def decode_shard(folder: Path) -> None:
     finished = {(index, done.entry.source) for index, done in ShardReader(folder).news()}
     models = Models()
     for index, assignment in enumerate(shard.assignments):
-        sources = {
-            key: assignment.sources[key]
-            for key in assignment.sources
-            if (index, key) not in finished
-        }
+        sources = {k: each for k, each in assignment.sources.items() if (index, k) not in finished}
         if not sources:
             continue
         assignment = replace(assignment, sources=sources)
