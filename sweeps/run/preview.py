@@ -32,7 +32,7 @@ def what_was_read(parts: Sequence[LoadedPart], in_full: bool = False) -> str:
 
 def _test_set_rows(part: LoadedPart, in_full: bool) -> list[tuple[str, str]]:
     corpus = part.corpus
-    read = f"{corpus.origin or corpus.name}; {counted(len(part.lines), 'sentence')} to decode"
+    read = f"{corpus.origin or corpus.name}; {counted(len(part.lines), corpus.task.noun)} to decode"
     if corpus.left_out:
         read += f"; {counted(corpus.left_out, 'row')} marked as bad and left out"
     blank = (i for i, texts in enumerate(corpus.inputs or ()) if not "".join(texts).strip())
@@ -81,16 +81,16 @@ def dry_run_report(parts: Sequence[LoadedPart]) -> str:
 
 def _preview(part: LoadedPart) -> str:
     swept, same_as = part.planned.swept, part.same_as()
-    width = max(map(len, same_as))
+    inputs, width = f"{part.corpus.task.noun}s", max(map(len, same_as))
     lines = ["", f"== {label(swept, swept)} =="] if swept else [""]
     for name, twin in same_as.items():
         work = part.workload_of[name]
-        stored = f"{(work.choices(name) >= 0).sum():,} of {len(part.lines):,} sentences stored"
+        stored = f"{(work.choices(name) >= 0).sum():,} of {len(part.lines):,} {inputs} stored"
         lines.append(f"{name:{width}}  {f'same search as {twin}' if twin else stored}")
     searches = sum(len(work.searches) for work in part.workloads)
     absent = sum(int(work.table.absent().sum()) for work in part.workloads)
     totals = (
         f"{part.corpus.name}: cells {len(same_as):,}, distinct searches {searches:,}, "
-        f"sentences {len(part.lines):,}, outputs to decode {absent:,}"
+        f"{inputs} {len(part.lines):,}, outputs to decode {absent:,}"
     )
     return "\n".join(map(printable, [*lines, "", totals]))

@@ -27,10 +27,14 @@ def costs_of(assignments: Iterable[Assignment]) -> dict[str, int]:
 
 class DecodingProgress:
     def __init__(
-        self, assignments: Iterable[Assignment], deadline: float = math.inf, out_of: int = 0
+        self,
+        assignments: Iterable[Assignment],
+        deadline: float = math.inf,
+        out_of: int = 0,
+        noun: str = "sentence",
     ) -> None:
         """`out_of` also counts sentences that an earlier bar showed."""
-        self._costs, self._deadline = costs_of(assignments), deadline
+        self._costs, self._deadline, self._noun = costs_of(assignments), deadline, noun
         self._sentences, self._earlier = len(self._costs), max(out_of - len(self._costs), 0)
         self._total, self._cost_done, self._count = sum(self._costs.values()), 0, 0
         console = Console(stderr=True, force_jupyter=False)
@@ -72,7 +76,7 @@ class DecodingProgress:
             self._log_at = now + _LOG_EVERY_SECONDS
 
     def _counts(self) -> str:
-        return f"{self._earlier + self._count:,}/{self._earlier + self._sentences:,} sentences"
+        return f"{self._earlier + self._count:,}/{self._earlier + self._sentences:,} {self._noun}s"
 
     def _seconds_left(self, now: float) -> float | None:
         """From the pace since the first sentences, whose time also went on the rest of a batch."""

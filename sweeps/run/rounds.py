@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 from sweeps.plan.keys import RunKeys
 from sweeps.run.decode import Assignment, Done, Models
-from sweeps.run.groups import groups_in
 from sweeps.run.launching import Launcher
 from sweeps.run.pace import Pace
 from sweeps.run.parts import LoadedPart
@@ -20,39 +19,34 @@ from sweeps.run.store import Store
 from sweeps.run.workload import Workload
 
 
+def assignments_left(part_of: dict[Workload, LoadedPart]) -> list[Assignment]:
+    return [each for work, part in part_of.items() for each in part.assignments(work)]
+
+
 @dataclass
 class Rounds:
-    parts: Sequence[LoadedPart]
-    workloads: Sequence[Workload]  # in the order that loads the fewest models
+    part_of: dict[Workload, LoadedPart]  # in the order that loads the fewest models
     run: RunKeys
     models: Models
     launcher: Launcher | None
     store: Store
     pace: Pace
 
-    def decode(self) -> None:
+    def decode(self, races: Sequence[Race]) -> None:
         """Until every part is finished or time is up. Ctrl-C leaves the parts fit to analyse."""
-        self._part_of = {work: part for part in self.parts for work in part.workloads}
-        races = [Race(group) for group in groups_in(self.parts)] if self.run.race else []
         out_of = 0
         while True:
-            stops = {part: len(part.lines) for part in self.parts}
+            stops = {part: len(part.lines) for part in self.part_of.values()}
             for race in races:
                 race.catch_up()
                 stops |= race.next_look
-            if self.pace.is_up() or not (assignments := self._assignments_left()):
+            if self.pace.is_up() or not (assignments := assignments_left(self.part_of)):
                 return
             out_of = out_of or len(costs_of(assignments))
-            with DecodingProgress(assignments, self.pace.deadline, out_of) as progress:
+            noun = self.parts[0].corpus.task.noun
+            with DecodingProgress(assignments, self.pace.deadline, out_of, noun) as progress:
                 while not self.pace.is_up() and (goals := self._next_goals(stops)):
                     self._take_turn(goals, progress)
-
-    def _assignments_left(self) -> list[Assignment]:
-        return [
-            assignment
-            for work in self.workloads
-            for assignment in self._part_of[work].assignments(work)
-        ]
 
     def _next_goals(self, stops: dict[LoadedPart, int]) -> dict[Workload, int]:
         """How much of the shuffle each is to finish next: the same for all, as far as they may."""
@@ -61,9 +55,8 @@ class Rounds:
             return {}
         waiting = {
             work: count
-            for work in self.workloads
-            if (part := self._part_of[work]) in behind
-            if (count := len(part.assignments(work, stops[part])))
+            for work, part in self.part_of.items()
+            if part in behind and (count := len(part.assignments(work, stops[part])))
         }
         finished = min(behind.values())
         takers = 1 if self.launcher else sum(waiting.values())  # its workers get all at once
@@ -73,8 +66,8 @@ class Rounds:
             order.reverse()
         if takers > 1 and not (self.pace.is_known or self.pace.has_limit):
             # This turn only measures the speed, which is not worth loading another model for.
-            order = [next(work for work in order if self._part_of[work].assignments(work, goal))]
-        return {work: int(min(goal, stops[self._part_of[work]])) for work in order}
+            order = [next(work for work in order if self.part_of[work].assignments(work, goal))]
+        return {work: int(min(goal, stops[self.part_of[work]])) for work in order}
 
     def _take_turn(self, goals: dict[Workload, int], progress: DecodingProgress) -> None:
         work: list[tuple[Workload, Assignment]] = []
@@ -86,7 +79,7 @@ class Rounds:
             progress.advance(done.entry.source)
 
         for workload, goal in goals.items():
-            part = self._part_of[workload]
+            part = self.part_of[workload]
             if self.run.reuse:  # another test set may have had the same sentences
                 for assignment in part.assignments(workload, goal):
                     workload.reuse(self.store, assignment.sources)
