@@ -31,10 +31,12 @@ from sweeps.summary import Summary
 
 
 def analyze(*folders: File, **arguments: Any) -> Result:
-    """Compare folders or files as the command does, but write nothing.
+    """Compare folders, files or lists of texts as the command does, but write nothing.
 
     The keywords are the command's options: `analyze(folder, baseline="beam_size=5")` or
-    `analyze(ref="test.de", hyp=["a.de", "b.de"], metrics=["ter"])`.
+    `analyze(ref="test.de", hyp=["a.de", "b.de"], metrics=["ter"])`. `src`, `ref` and `hyp` are
+    always paths, and `sources`, `references` and `outputs` always texts:
+    `analyze(references=german, outputs={"old": before, "new": after})`.
     """
     summaries = {}
     for name, subject in _by_name(read_subjects(folders, **arguments)).items():
@@ -117,7 +119,8 @@ def _parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("any toolkit's files").add_argument
     add("--ref", action="extend", nargs="+", metavar="FILE", help="one or more references")
-    add("--hyp", action="extend", nargs="+", metavar="FILE", help="outputs, the baseline first")
+    hyp = "outputs, the baseline first. With a sweep's folder, they need no --ref"
+    add("--hyp", action="extend", nargs="+", metavar="FILE", help=hyp)
     add("--src", metavar="FILE", help="the sources, for the report and your own metrics")
     add("--docs", metavar="FILE", help="each sentence's document id")
     add("--langs", metavar="en-zh", help="chooses BLEU's tokenizer, or WER's normalizer")

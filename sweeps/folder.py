@@ -111,9 +111,7 @@ def write_texts(outputs: SweepOutputs, folder: Path) -> None:
     files[data.groups] = _json_lines(corpus.groups)
     files[data.recordings] = [json.dumps(clip) for clip in corpus.clips or ()]
     if corpus.clips:  # what the deployment script reads
-        files["test_set/files.txt"] = list(
-            dict.fromkeys(os.path.abspath(c.path) for c in corpus.clips)
-        )
+        files["test_set/files.txt"] = list(dict.fromkeys(clip.path for clip in corpus.clips))
     if data.columns:
         files[data.columns] = _json_lines({SOURCE: corpus.sources or []} | corpus.columns)
     for cell, file in zip(outputs.cells, hypotheses_files(outputs.cells), strict=True):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, fields
 from math import inf
 from typing import Any, Literal
 
+from decoding import InputError
 from decoding.keys import checked, key, one_of, several, text
 from sweeps.spelling import spelled
 
@@ -67,4 +68,6 @@ HELP = {name: declared.metadata["help"] for name, declared in _DECLARED.items()}
 
 def checked_values(**given: Any) -> dict[str, Any]:
     """Fields of `AnalysisOptions` in their own types. Refuses impossible values."""
+    for name in given.keys() - _DECLARED:
+        raise InputError(f"There is no option {name}. Analysis has {', '.join(_DECLARED)}.")
     return {name: checked(_DECLARED[name], value, spelled) for name, value in given.items()}

@@ -60,6 +60,7 @@ class Provenance(TypedDict, total=False):
 
     models: list[ModelInfo]
     data_hash: str
+    test_lines: int  # of the whole test set, decoded or not
     versions: dict[str, Any]
     device: str
     given: list[str]  # the search keys that the user set, rather than a preset or the checkpoint

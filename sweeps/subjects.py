@@ -13,10 +13,11 @@ from msgspec import structs
 
 from decoding import InputError
 from sweeps.analysis import check_options
+from sweeps.analysis.joining import with_files
 from sweeps.analysis.regrouping import regrouped
 from sweeps.analysis.sampling_seeds import over_seeds
 from sweeps.analysis.stored import Stored, kept_apart, read_stored, stored_options
-from sweeps.data.systems import File, from_files
+from sweeps.data.systems import File, Given, from_files, read_lists, references_of
 from sweeps.folder import summary_paths
 from sweeps.metrics import describe
 from sweeps.options import AnalysisOptions, checked_values
@@ -27,7 +28,7 @@ from sweeps.spelling import has_settings
 from sweeps.summary import Summary
 from sweeps.tracking import experiment_folders
 
-_FILE_KEYS = ("src", "docs", "langs", "seeds", "sentences", "columns")
+_FILE_KEYS = ("langs", "seeds", "sentences", "columns")
 
 
 class Analysis(NamedTuple):
@@ -52,55 +53,111 @@ def read_subjects(
     folders: Sequence[File],
     experiment: str | None = None,
     tracking_uri: str | None = None,
-    ref: File | Sequence[File] = (),
-    hyp: File | Sequence[File] = (),
     postprocess: str | None = None,
     store: File | None = None,
     **keys: Any,
 ) -> list[Subject]:
     """Read and check all input before any is scored."""
-    about_files = {key: keys.pop(key) for key in _FILE_KEYS if key in keys}
+    texts = _texts(keys)
     for key, nothing in (("metrics", None), ("average_over", "none")):
         if key in keys:
             keys[key] = [n for each in _listed(keys[key]) for n in each.split(",") if n != nothing]
+    about_files = {key: keys.pop(key) for key in _FILE_KEYS if key in keys}
     keys = checked_values(**keys)
-    if bool(ref) != bool(hyp) or not (folders or experiment or hyp):
+    if not (texts["hyp"] if texts["ref"] else folders or experiment):
         raise InputError("Give sweep folders, --experiment, or both --ref and --hyp.")
     if "comet" in keys and "metrics" not in keys:
         raise InputError("--comet goes with --metrics comet.")
-    if about_files and not hyp:
-        raise InputError(f"--{next(iter(about_files))} is only for --ref and --hyp files.")
+    about_files |= {role: texts[role][0] for role in ("src", "docs") if texts[role]}
+    for key in about_files:
+        if not texts["hyp" if key == "columns" else "ref"]:
+            raise InputError(f"--{key} is only for --ref and --hyp files.")
 
     with experiment_folders(experiment, tracking_uri) if experiment else nullcontext([]) as logged:
         paths = [path for each in (*folders, *logged) for path in summary_paths(Path(each))]
         stored, bare = read_stored(paths)
-    for path in bare if postprocess or keys.keys() - {"report"} else ():
-        name = f"A sweep of {experiment!r}" if path.parent in logged else path
-        raise InputError(f"{name} comes without its outputs, so it can only be shown as it is.")
-    if hyp:
-        sources, groups = about_files.pop("src", None), keys.get("breakdown", ())
-        read = from_files(_listed(ref), _listed(hyp), sources=sources, groups=groups, **about_files)
-        stored.append(Stored(Study.of(read)))
-    if postprocess:  # else a folder's text is scored as its sweep left it
-        anew = partial(_processed, postprocess)
-        stored = [each._replace(study=each.study.mapped(anew)) for each in stored]
+    for path in bare:
+        if postprocess or keys.keys() - {"report"} or (texts["hyp"] and not texts["ref"]):
+            name = f"A sweep of {experiment!r}" if path.parent in logged else path
+            raise InputError(f"{name} comes without its outputs, so it can only be shown as it is.")
+    anew = partial(_processed, postprocess)
+    stored = [each._replace(study=each.study.mapped(anew)) for each in stored]
 
+    files = None
+    if texts["hyp"]:
+        files = anew(_read_files(texts, about_files, keys.get("breakdown", ()), stored))
+        has_own_seeds = about_files.keys() & {"docs", "seeds", "sentences"}
+        if has_own_seeds or not any(with_files(s, files) for o in stored for s in o.study.sweeps):
+            stored.append(Stored(Study.of(files)))
+            files = None
+
+    analyses = [
+        _analysis(whole, held, apart, keys)
+        for apart, held in kept_apart(stored, keys).items()
+        for whole in regrouped([each.study for each in held], keys.get("average_over"))
+    ]
     subjects: list[Subject] = []
-    for apart, held in kept_apart(stored, keys).items():
-        for whole in regrouped([each.study for each in held], keys.get("average_over")):
-            study, options = over_seeds(whole), stored_options(whole, held, keys.get("metrics", ()))
-            if study is not whole or len({s.cells[0].settings.get(SEED) for s in study.sweeps}) > 1:
-                options = without_seeds(options)
-                refuse_named_seeds(replace(options, **keys))
-            options = replace(options, **keys)
-            if "metrics" in keys:  # only then may code be run
-                study = _with_commands(study, options, store)
-            for each in study.sweeps:
-                _refuse_dropped(options, each)
-                check_options(options, each.corpus, [(c.name, c.settings) for c in each.cells])
-            own = (each.summary for each in held if each.study == whole and not postprocess)
-            subjects.append(Analysis(study, options, next(own, None), apart))
+    for study, options, saved, apart in analyses:
+        study = _beside(study, files) if files else study
+        if "metrics" in keys:  # only then may code be run
+            study = _with_commands(study, options, store)
+        for each in study.sweeps:
+            _refuse_dropped(options, each)
+            check_options(options, each.corpus, [(c.name, c.settings) for c in each.cells])
+        subjects.append(Analysis(study, options, None if postprocess else saved, apart))
     return [*subjects, *bare.values()]
+
+
+def _analysis(whole: Study, held: list[Stored], apart: str, keys: dict[str, Any]) -> Analysis:
+    """With its sweep's own options, but for the user's `keys`."""
+    study, options = over_seeds(whole), stored_options(whole, held, keys.get("metrics", ()))
+    if study is not whole or len({each.cells[0].settings.get(SEED) for each in study.sweeps}) > 1:
+        options = without_seeds(options)
+        refuse_named_seeds(replace(options, **keys))
+    saved = next((each.summary for each in held if each.study == whole), None)
+    return Analysis(study, replace(options, **keys), saved, apart)
+
+
+def _texts(keys: dict[str, Any]) -> dict[str, list[Given]]:
+    """Take each role's paths and lists out of the keywords. Their names say which is which."""
+    docs = None if isinstance(keys.get("docs"), str | Path) else keys.pop("docs", None)
+    sources, references, outputs = (keys.pop(k, None) for k in ("sources", "references", "outputs"))
+    texts: dict[str, list[Given]] = {}
+    for role, lists in read_lists(sources, references, docs, outputs).items():
+        texts[role] = [*_listed(keys.pop(role, None) or ()), *lists]
+    if len(texts["src"]) > 1:
+        raise InputError("Give one file as src, or one list of texts as sources.")
+    return texts
+
+
+def _read_files(
+    texts: dict[str, list[Given]], keys: dict[str, Any], groups: Sequence[str], stored: list[Stored]
+) -> SweepOutputs:
+    """With the references that were given, or else with the sweeps'."""
+    if texts["ref"]:
+        keys = {"sources" if key == "src" else key: value for key, value in keys.items()}
+        return from_files(texts["ref"], texts["hyp"], groups=groups, **keys)
+    sweeps = [own for each in stored for own in each.study.sweeps]
+    widest = max(sweeps, key=lambda each: len(each.lines))
+    references = references_of(widest)
+    files = from_files([references], texts["hyp"], langs=widest.corpus.langs, seeds=1, **keys)
+    if not all(with_files(each, files) for each in sweeps):
+        raise InputError(
+            "These sweeps have different sentences. Give the folder of one, or say with --ref "
+            "which test set the outputs are for."
+        )
+    return files
+
+
+def _beside(study: Study, files: SweepOutputs) -> Study:
+    """With the files' outputs as further cells, if they are for its test set."""
+    joined = study.mapped(lambda own: with_files(own, files) or own)
+    if len({len(each.cells) for each in joined.sweeps}) > 1:
+        raise InputError(
+            "The outputs are for only some of the test sets that are averaged. "
+            "Give one replicate's folder, or --average-over none."
+        )
+    return joined
 
 
 def _refuse_dropped(options: AnalysisOptions, outputs: SweepOutputs) -> None:
@@ -116,7 +173,10 @@ def _refuse_dropped(options: AnalysisOptions, outputs: SweepOutputs) -> None:
             )
 
 
-def _processed(postprocess: str, outputs: SweepOutputs) -> SweepOutputs:
+def _processed(postprocess: str | None, outputs: SweepOutputs) -> SweepOutputs:
+    """Unless the user names a function, a folder's text is scored as its sweep left it."""
+    if postprocess is None:
+        return outputs
     name = None if postprocess in ("none", "null") else postprocess
     if name and ":" not in name:
         raise InputError(f"--postprocess {name} must be module:function, or none.")

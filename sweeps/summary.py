@@ -183,6 +183,7 @@ class Recommendation(Struct, kw_only=True):
     shortfall: float | None = None  # with 95% confidence, no cell within `max_cost` is more ahead
     rival: Comparison | None = None  # the highest other score within `max_cost`
     over_budget: Comparison | None = None  # `best`, if `max_cost` rules it out
+    best_file: Comparison | None = None  # of other toolkits' files beside the sweep's cells
     held_out: HeldOut | None
     edges: list[Edge]
     # Only as formats 1 and 2 stored them.

@@ -16,7 +16,7 @@ Cells = Sequence[tuple[str, Mapping[str, Any]]]  # names and settings
 class Grid:
     def __init__(self, axes: Sequence[str], settings: Sequence[Mapping[str, Any]]) -> None:
         self.values: dict[str, list[Any]] = {}  # numbers ascend; others keep the grid's order
-        for axis in axes:
+        for axis in () if any("file" in each for each in settings) else axes:  # a file has no place
             values = list({spelled(each.get(axis)): each.get(axis) for each in settings}.values())
             if len(values) > 1:
                 self.values[axis] = sorted(values) if all(map(is_number, values)) else values

@@ -61,11 +61,34 @@ def _join(sweeps: list[SweepOutputs]) -> SweepOutputs:
         cells=named,
         unfinished=max(sweep.unfinished for sweep in sweeps),
         dropped=_still_dropped(sweeps, axes),
-        axes=axes if all(cell.search for cell in named) else [],
+        axes=axes,
         decode_seconds=sum(sweep.decode_seconds for sweep in sweeps),
         model_rows=sum(sweep.model_rows for sweep in sweeps),
         provenance=joint_provenance(sweeps),
     )
+
+
+def with_files(sweep: SweepOutputs, files: SweepOutputs) -> SweepOutputs | None:
+    """With other toolkits' outputs for the lines that it decoded. None if they lack any."""
+    places: Sequence[int] = range(len(files.lines))
+    if not same_text(sweep.corpus, files.corpus):
+        place_of = dict(zip(files.lines, places, strict=True))
+        places = [place_of[line] for line in sweep.lines if line in place_of]
+    corpus = files.corpus.only(places)
+    if not same_text(sweep.corpus, corpus):
+        return None
+    names = unique_names([cell.name for cell in (*sweep.cells, *files.cells)])[len(sweep.cells) :]
+    added = [
+        replace(
+            cell,
+            name=name,
+            hypotheses=[cell.hypotheses[place] for place in places],
+            raw=cell.raw and [cell.raw[place] for place in places],
+        )
+        for cell, name in zip(files.cells, names, strict=True)
+    ]
+    corpus = replace(sweep.corpus, groups=sweep.corpus.groups | corpus.groups)
+    return replace(sweep, corpus=corpus, cells=[*sweep.cells, *added])
 
 
 def _still_dropped(sweeps: list[SweepOutputs], axes: list[str]) -> list[DroppedCell]:

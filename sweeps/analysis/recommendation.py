@@ -27,7 +27,7 @@ def contenders(sweep: ScoredSweep) -> list[int]:
         place = tuple(map(sweep.grid.places[cell].get, axes))
         first.setdefault(place if axes != sweep.grid.axes else cell, cell)
     by_search = {sweep.search[cell]: cell for cell in reversed(first.values())}
-    return sorted(by_search.values())
+    return sorted({*by_search.values()} - {*sweep.beside})
 
 
 def affordable(sweep: ScoredSweep, costs: Costs) -> list[int]:
@@ -63,6 +63,7 @@ def recommend(sweep: ScoredSweep, costs: Costs) -> Recommendation:
     shortfall = _most_lost(sweep, use, others)
     top = max(contenders(sweep), key=sweep.merit.__getitem__)
     is_over_budget = sweep.merit[top] > sweep.merit[cells[0]]
+    files = sorted(sweep.beside, key=lambda cell: -sweep.merit[cell])
     return Recommendation(
         metric=sweep.main.metric.name,
         margin=sweep.margin,
@@ -72,6 +73,7 @@ def recommend(sweep: ScoredSweep, costs: Costs) -> Recommendation:
         shortfall=shortfall if shortfall < math.inf else None,
         rival=sweep.compare([(use, others[0])])[0] if others else None,
         over_budget=sweep.compare([(use, top)])[0] if is_over_budget else None,
+        best_file=sweep.compare([(use, files[0])])[0] if files else None,
         held_out=_held_out(sweep) if others else None,
         edges=_edges(sweep, use, charged(sweep, costs)),
     )

@@ -68,17 +68,22 @@ def _by_model(sweep: SweepOutputs) -> dict[str, SweepOutputs]:
     if "model" not in sweep.axes:
         return {spelled(sweep.cells[0].settings.get("model")): sweep}
     axes = [axis for axis in sweep.axes if axis != "model"]
-    names = {cell.name: label(cell.settings, axes) or "defaults" for cell in sweep.cells}
-    models = dict.fromkeys(cell.settings["model"] for cell in sweep.cells)
+    names = {c.name: label(c.settings, axes) or "defaults" for c in sweep.cells}
+    names |= {c.name: c.name for c in sweep.cells if "file" in c.settings}
+    models = dict.fromkeys(c.settings["model"] for c in sweep.cells if "model" in c.settings)
     records = sweep.provenance.get("models", [])
     return {
         model: replace(
             sweep,
             axes=axes,
             cells=[
-                replace(cell, name=names[cell.name], same_as=names.get(cell.same_as or ""))
+                replace(
+                    cell,
+                    name=names[cell.name],
+                    same_as=names.get(cell.same_as or ""),
+                )
                 for cell in sweep.cells
-                if cell.settings["model"] == model
+                if cell.settings.get("model", model) == model  # a file goes with each
             ],
             dropped=[cell for cell in sweep.dropped if cell.settings["model"] == model],
             decode_seconds=sweep.decode_seconds / len(models),

@@ -42,6 +42,9 @@ class ScoredSweep:
         self.outputs, self.options, self.cells = outputs, options, outputs.cells
         self.names = [cell.name for cell in self.cells]
         self.search = number_groups([cell.same_as or cell.name for cell in self.cells])  # [cell]
+        # Other toolkits' files beside a sweep's cells are compared, but not costed or chosen.
+        files = [place for place, cell in enumerate(self.cells) if "file" in cell.settings]
+        self.beside = files if len(files) < len(self.cells) else []
         self.grid = Grid(outputs.axes, [cell.settings for cell in self.cells])
         named = [(cell.name, cell.settings) for cell in self.cells]
         self.baseline = 0 if options.baseline is None else find_cell(options.baseline, named)
