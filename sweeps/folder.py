@@ -86,6 +86,7 @@ def data_files(corpus: Corpus) -> DataFiles:
         left_out=corpus.left_out,
         columns="test_set/inputs.jsonl" if corpus.needs_records else None,
         is_speech=corpus.is_speech,
+        has_questions=corpus.has_questions,
         groups="test_set/groups.jsonl" if corpus.groups else None,
         recordings="test_set/recordings.jsonl" if corpus.clips else None,
     )
@@ -245,6 +246,7 @@ def read_folder(folder: Path | str) -> SweepOutputs:
             left_out=data.left_out,
             columns=columns,
             is_speech=data.is_speech,
+            has_questions=data.has_questions,
             clips=read_json(data.recordings, Clip) if data.recordings else None,
             groups=read_columns(data.groups) if data.groups else {},
             scorers=saved_scorers(summary, inside(root, data.scores) if data.scores else None),

@@ -37,13 +37,14 @@ class DataFiles(Struct):
     empty_references: int = 0  # sentences with none
     columns: str | None = None  # each source with the columns that a prompt names
     is_speech: bool = False
+    has_questions: bool = False
     groups: str | None = None  # the columns of `breakdown`
     scores: str | None = None  # each output's, by the user's metrics and COMET
     recordings: str | None = None  # where each one was, so that the report can play it
 
     @property
     def task(self) -> Task:
-        return task_of(self.is_speech, self.langs)
+        return task_of(self.is_speech, self.langs, self.has_questions)
 
     @property
     def files(self) -> list[str]:

@@ -38,7 +38,7 @@ def from_files(
         for file in filter(None, paths)
     ]
     whole, files = joined(files + group_files(files, groups), langs, columns)
-    seed_lines = split_seeds(len(whole.references[0]), seeds, sentences, whole.docs)
+    seed_lines = split_seeds(len(whole.references[0]), seeds, sentences, whole.docs, whole.task)
     lines = sorted(line for seed in seed_lines for line in seed)
     name = next(file.name for file in files if file.roles == ("ref",))
     corpus = replace(whole.only([line - 1 for line in lines]), name=short_name(name))
