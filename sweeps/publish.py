@@ -71,14 +71,6 @@ class Publisher:
                 self._replicates[folder / replicate.folder] = own_summary
         return summary
 
-    def analyse(self, study, options, folder, title="", confirm=None):  # type: ignore
-        study = study if isinstance(study, Study) else Study.of(study)
-        sweep = self.score(study, options, folder)
-        summary = self.compare(sweep, folder)
-        summary = confirm(summary) if confirm else summary
-        self.present(summary, folder, options.report, title, sweep)
-        return summary
-
     def present(
         self,
         summary: Summary,

@@ -16,6 +16,7 @@ from sweeps.run.groups import groups_in
 from sweeps.run.launching import Launcher
 from sweeps.run.parts import LoadedPart, load_part
 from sweeps.run.preview import what_was_read
+from sweeps.run.race import Race
 from sweeps.run.results import claim_group, claim_root
 from sweeps.run.scheduler import Scheduler
 from sweeps.run.scores import command_scorers
@@ -39,7 +40,7 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> Result:
 
     summaries, timing = {}, Timing(run, scheduler.store_path, scheduler.pace, scheduler.models)
     with destination.reserved(run.out) as root:
-        scheduler.decode(parts, run.race)
+        scheduler.decode(parts, [Race(group) for group in groups_in(parts) if run.race])
         parts = scheduler.finished(parts)
         with destination.lock(root), Publisher() as publisher:
             claim_root(plan, parts, root)

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from decoding import InputError
 from sweeps.analysis.scored import ScoredSweep
+from sweeps.backends.base import key_of
 from sweeps.corpus import Corpus
 from sweeps.folder import CONFIRM
 from sweeps.plan import Cell
@@ -16,7 +17,6 @@ from sweeps.plan.keys import DataKeys
 from sweeps.plan.replicates import names_data
 from sweeps.run.groups import Group
 from sweeps.run.parts import LoadedPart, load_part
-from sweeps.run.store import key_of
 from sweeps.spelling import counted, printable, spelled
 from sweeps.summary import Confirmation, Summary
 

@@ -11,9 +11,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from decoding import InputError
+from sweeps.backends.base import key_of
 from sweeps.folder import EARLIER, UNFINISHED, WRITTEN, read_summary, write_file
 from sweeps.plan.keys import RESULTS
-from sweeps.run.store import key_of
 
 CONFIG = "config.yaml"
 # What a sweep writes. The config marks a folder as a sweep's, so it is the last to be moved.

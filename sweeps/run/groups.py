@@ -2,18 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from decoding import InputError
-from sweeps.analysis.grid import find_cell
 from sweeps.analysis.sampling_seeds import over_seeds, seed_folder
 from sweeps.analysis.study import check_replicates
 from sweeps.folder import subfolders
 from sweeps.options import AnalysisOptions
 from sweeps.plan.replicates import names_data
 from sweeps.records import Replicate, Study
+from sweeps.run.outputs import outputs_of
 from sweeps.run.parts import LoadedPart
 from sweeps.seed_rows import SEED
 from sweeps.spelling import label, spelled
@@ -54,15 +53,11 @@ class Group:
         for place, folder, part in zip(places, subfolders(places), self.parts, strict=True):
             data = " ".join(spelled(value) for key, value in place.items() if names_data(key))
             name, model = label(place, place), place.get("model", "")
-            replicates.append(Replicate(name, folder, model, data, part.outputs()))
+            replicates.append(Replicate(name, folder, model, data, outputs_of(part)))
         study = Study(replicates).aligned()
         return over_seeds(study) if self.parts[0].planned.seeds else study
 
     def check(self) -> None:
-        cells = self.parts[0].planned.cells
-        for name in chain([self.options.baseline or ""], *self.options.compare):
-            if name.startswith("cell "):  # a row's number. The others are checked once models load
-                find_cell(name, [(row, {}) for row in dict.fromkeys(cell.row for cell in cells)])
         if self.options.average_over:
             replicates = [
                 (label(place, place), part.corpus, {cell.name for cell in part.planned.cells})

@@ -1,4 +1,4 @@
-"""One test set's part of a sweep, from its files to the outputs that analysis takes."""
+"""One test set's part of a sweep while it runs: its sentences, and how far its cells have come."""
 
 import itertools
 import math
@@ -6,8 +6,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, partial
-from importlib import metadata
-from platform import python_version
 from typing import Any
 
 import numpy as np
@@ -15,23 +13,18 @@ import numpy as np
 from decoding import InputError
 from decoding.prompts import column_names
 from decoding.protocol import Indices
-from decoding.settings import SEMANTICS_VERSION, SearchSettings
+from decoding.settings import SearchSettings
 from sweeps.analysis import check_options
-from sweeps.backends.base import key_of
 from sweeps.corpus import Corpus
 from sweeps.data import corpus_from_lists, load_corpus
 from sweeps.plan import Cell, Part
-from sweeps.plan.keys import SEARCH_KEYS
-from sweeps.postprocess import load_postprocess, postprocessed
-from sweeps.records import CellOutputs, DroppedCell, ModelInfo, SweepOutputs
+from sweeps.postprocess import load_postprocess
+from sweeps.records import DroppedCell
 from sweeps.run.decode import Assignment
-from sweeps.run.measures import Measures
-from sweeps.run.reading import Reader
 from sweeps.run.workload import Workload
 from sweeps.seeds import shuffled_units, split_evenly, split_seeds
 
 MAX_OUTPUTS = 100_000_000  # cells times sentences, all held in memory
-_PACKAGES = ("decoding-sweep", "torch", "transformers", "numba", "numpy", "sacrebleu", "hydra-core")
 
 
 @dataclass(eq=False)
@@ -57,11 +50,6 @@ class LoadedPart:
     def names_by_row(self) -> dict[str, str]:
         """Each cell's name here, by its name in the results, which leaves out `sampling_seed`."""
         return {cell.row: cell.name for cell in self.running}
-
-    def add_workload(self, reader: Reader, cells: list[Cell]) -> Workload:
-        work = Workload(reader, cells, self.corpus)
-        self.workload_of |= dict.fromkeys(work.cells, work)
-        return work
 
     def assignments(self, work: Workload, count: float = math.inf) -> list[Assignment]:
         """What it lacks of the shuffle's first `count` sentences, and of their documents."""
@@ -115,10 +103,9 @@ class LoadedPart:
         resolved |= asdict(work.cells[cell.name])
         return resolved | {k: v for k, v in cell.point.swept.items() if k not in resolved}
 
-    def check_named_cells(self) -> None:
-        """`baseline` and `compare` may name settings that only the loaded model decides."""
-        cells = [(cell.name, self.settings(cell)) for cell in self.planned.cells]
-        check_options(self.planned.analysis, self.corpus, cells)
+    def rows(self) -> list[tuple[str, dict[str, Any]]]:
+        """The name and settings of each row of the results."""
+        return list({cell.row: self.settings(cell) for cell in self.planned.cells}.items())
 
     def same_as(self) -> dict[str, str | None]:
         """For each cell, the earlier one that is the same search, if any."""
@@ -130,56 +117,6 @@ class LoadedPart:
             twin = first.setdefault(kind, name)
             found[name] = None if twin == name else twin
         return found
-
-    def outputs(self) -> SweepOutputs:
-        workloads, same_as = self.workloads, self.same_as()
-        measures = {work: Measures(work, self.dropped) for work in workloads}
-        texts = {work: [n_best[0].text for n_best in work.table.n_bests] for work in workloads}
-        cells = []
-        for cell in self.running:
-            work = self.workload_of[cell.name]
-            hypotheses = list(map(texts[work].__getitem__, work.choices(cell.name).tolist()))
-            cells.append(
-                CellOutputs(
-                    name=cell.name,
-                    settings=self.settings(cell),
-                    hypotheses=hypotheses,
-                    search=work.cells[cell.name],
-                    same_as=same_as[cell.name],
-                    measures=measures[work].of(cell.name),
-                )
-            )
-        corpus, columns = self.corpus, [self.corpus.columns] * bool(self.corpus.columns)
-        given = {key for cell in self.planned.cells for key in cell.point.values}
-        generated = SweepOutputs(
-            corpus=corpus,
-            lines=self.lines,
-            seed_lines=self.seed_lines,
-            cells=cells,
-            axes=self.planned.axes,
-            decode_seconds=sum(work.seconds for work in workloads),
-            model_rows=sum(work.model_rows for work in workloads),
-            provenance={
-                "models": self._models(),
-                "data_hash": key_of(corpus.sources, corpus.references, corpus.docs, *columns),
-                "test_lines": self.test_lines,
-                "versions": _versions(),
-                "given": [key for key in SEARCH_KEYS if key in given],
-                "device": ", ".join(dict.fromkeys(work.device for work in workloads)),
-            },
-            unfinished=self.unfinished,
-            dropped=list(self.dropped.values()),
-        )
-        return postprocessed(generated)
-
-    def _models(self) -> list[ModelInfo]:
-        """One for each prompt as it was given: two files with the same content share a workload."""
-        pairs = dict.fromkeys(
-            (self.workload_of[cell.name], cell.point.values["prompt"])
-            for cell in self.planned.cells
-        )
-        models: list[ModelInfo] = [{**work.about, "prompt": prompt} for work, prompt in pairs]
-        return list({str(model): model for model in models}.values())
 
 
 def load_part(part: Part, lists: Mapping[str, Any] | None = None) -> LoadedPart:
@@ -204,11 +141,3 @@ def load_part(part: Part, lists: Mapping[str, Any] | None = None) -> LoadedPart:
     check_options(replace(part.analysis, baseline=None, compare=()), corpus, [])
     units, wanted = shuffled_units(size, whole.docs), set(lines)
     return LoadedPart(part, corpus, size, lines, seed_lines, [u for u in units if u[0] in wanted])
-
-
-def _versions() -> dict[str, Any]:
-    versions: dict[str, Any] = {"python": python_version(), "search": SEMANTICS_VERSION}
-    for package in _PACKAGES:
-        for installed in metadata.distributions(name=package):  # none for an uninstalled clone
-            versions.setdefault(package, installed.version)
-    return versions

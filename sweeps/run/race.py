@@ -74,9 +74,7 @@ class Race:
 
 def _name_cells_in_full(group: Group) -> None:
     """Once cells are dropped, "cell 17" would mean another."""
-    first = group.parts[0]
-    options = first.planned.analysis
-    cells = list({cell.row: first.settings(cell) for cell in first.planned.cells}.items())
+    options, cells = group.options, group.parts[0].rows()
     given = filter(None, chain([options.baseline], *options.compare))
     names = {name: cells[find_cell(name, cells)][0] for name in given}
     compare = tuple((names[one], names[other]) for one, other in options.compare)

@@ -43,7 +43,7 @@ class Rounds:
             if self.pace.is_up() or not (assignments := assignments_left(self.part_of)):
                 return
             out_of = out_of or len(costs_of(assignments))
-            noun = self.parts[0].corpus.task.noun
+            noun = next(iter(stops)).corpus.task.noun
             with DecodingProgress(assignments, self.pace.deadline, out_of, noun) as progress:
                 while not self.pace.is_up() and (goals := self._next_goals(stops)):
                     self._take_turn(goals, progress)

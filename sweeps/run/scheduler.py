@@ -1,11 +1,12 @@
 """Gets every cell its outputs: from the store where it can, and otherwise from the models."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from sweeps.analysis import check_options
 from sweeps.backends import backends_with
 from sweeps.backends.base import InMemory
 from sweeps.plan import Cell
@@ -16,8 +17,9 @@ from sweeps.run.launching import Launcher, recover_shards
 from sweeps.run.pace import Pace
 from sweeps.run.parts import LoadedPart
 from sweeps.run.preview import dry_run_report
+from sweeps.run.race import Race
 from sweeps.run.reading import Reader
-from sweeps.run.rounds import Rounds
+from sweeps.run.rounds import Rounds, assignments_left
 from sweeps.run.store import Store
 from sweeps.run.unchanged import auto_device
 from sweeps.run.workload import Workload
@@ -31,6 +33,7 @@ class Scheduler:
         self.models, self.pace = Models(in_memory), Pace(run.time_limit)
         has_store = run.store and (not run.dry_run or Path(run.store).exists())
         self.store_path = Path(run.store) if run.store and has_store else None
+        self._part_of: dict[Workload, LoadedPart] = {}
 
     def prepare(self, parts: Sequence[LoadedPart]) -> None:
         """Load every model and tokenize for it, so that none can fail after hours of decoding.
@@ -47,27 +50,30 @@ class Scheduler:
                     keys = replace(keys, device=auto())
                 wanted.setdefault(keys, {}).setdefault(part, []).append(cell)
 
-        self._prepared: list[tuple[LoadedPart, Workload]] = []
+        self._part_of = {}
         for keys in reversed(wanted):  # so that the first to decode is still loaded
             # With a launcher the workers decode, and this machine may have no GPU.
             on_cpu = replace(keys, device="cpu", precision=keys.precision.replace("fp16", "fp32"))
             load = partial(self.models.load, on_cpu if self._launcher else keys)
             for part, cells in reversed(wanted[keys].items()):
                 reader = Reader(keys, load, part.corpus, part.lines, since_ns)
-                self._prepared.insert(0, (part, part.add_workload(reader, cells)))
-        for part in parts:
-            part.check_named_cells()
+                work = Workload(reader, cells, part.corpus)
+                part.workload_of |= dict.fromkeys(work.cells, work)
+                self._part_of[work] = part
+        for part in parts:  # `baseline` may name settings that only the loaded model decides
+            check_options(part.planned.analysis, part.corpus, part.rows())
 
-    def decode(self, parts: Sequence[LoadedPart], race: bool = False) -> None:
+    def decode(self, parts: Sequence[LoadedPart], races: Sequence[Race] = ()) -> None:
         """Until the parts are finished, the time is up or the user interrupts."""
-        run, workloads = replace(self.run, race=race), self._workloads(parts)
+        part_of = self._workloads(parts)
         with Store(self.store_path) as store:
-            if run.reuse:
+            if self.run.reuse:
                 recover_shards(store)
-                _reuse(workloads, store)
-            rounds = Rounds(parts, workloads, run, self.models, self._launcher, store, self.pace)
+                _reuse(part_of, store)
             try:
-                rounds.decode()
+                Rounds(part_of, self.run, self.models, self._launcher, store, self.pace).decode(
+                    races
+                )
             except KeyboardInterrupt:
                 if not all(part.finished() for part in parts):
                     raise
@@ -92,19 +98,15 @@ class Scheduler:
                 _reuse(self._workloads(parts), store)
         print(dry_run_report(parts), "", sep="\n", flush=True)
         if not self._launcher:  # whose workers may be nothing like this machine
-            assignments = [
-                t for part, work in self._prepared if part in parts for t in part.assignments(work)
-            ]
-            print(time_needed(assignments, self.models, self.run))
+            print(time_needed(assignments_left(self._workloads(parts)), self.models, self.run))
         print("This was a dry run: nothing was stored.")
 
-    def _workloads(self, parts: Sequence[LoadedPart]) -> list[Workload]:
+    def _workloads(self, parts: Sequence[LoadedPart]) -> dict[Workload, LoadedPart]:
         """In the order that loads the fewest models."""
-        wanted = set(parts)
-        return [work for part, work in self._prepared if part in wanted]
+        return {work: part for work, part in reversed(self._part_of.items()) if part in parts}
 
 
-def _reuse(workloads: Sequence[Workload], store: Store) -> None:
+def _reuse(workloads: Collection[Workload], store: Store) -> None:
     for workload in workloads:
         workload.reuse(store)
     total = sum(workload.table.choices.size for workload in workloads)

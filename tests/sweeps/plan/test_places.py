@@ -26,8 +26,8 @@ def test_listed_cells_are_crossed_with_the_swept_keys(plan):
         "beam_size=3 min_len=0",
         "beam_size=3 min_len=2",
     ]
-    found = [(c.search().n_best, c.search({"alpha": 2}).alpha, c.preset()) for c in part.cells]
-    assert found[1:3] == [(5, 1, "textbook"), (3, 2, None)]
+    found = [(c.search().n_best, c.point.values.get("alpha"), c.preset()) for c in part.cells]
+    assert found[1:3] == [(5, 1, "textbook"), (3, None, None)]
 
 
 def test_a_cell_inherits_nothing_from_the_one_before(plan):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from decoding import PRESETS, Settings
+from sweeps.backends import resolve_search
 from sweeps.cli import main
 from sweeps.plan.keys import ALL_KEYS, CONF
 
@@ -50,8 +51,11 @@ def test_equal_values_are_one_cell_and_ranges_are_decimal(plan):
 def test_a_key_beats_the_preset_which_beats_the_checkpoint(plan):
     checkpoint = {"min_len": 7, "finished": "collect", "no_repeat_ngram_size": 3}
     plain, preset = cells(plan("preset=null,ctranslate2", "penalty=gnmt"))
-    assert plain.search(checkpoint) == Settings(**checkpoint)
-    search = preset.search(checkpoint)
+    plain, search = (
+        resolve_search(cell.point.values, cell.preset(), defaults=checkpoint)
+        for cell in (plain, preset)
+    )
+    assert plain == Settings(**checkpoint)
     assert (search.penalty, search.min_len, search.no_repeat_ngram_size) == ("gnmt", 1, 3)
 
 
@@ -211,6 +215,7 @@ def test_a_refusal_prints_no_terminal_escapes(refusal):
     assert "precision=\ufffd[2J\ufffd is not" in refusal("precision=\x1b[2J\udce9")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [["sweep.py"], ["-m", "sweeps.trace"]])
 def test_ctrl_c_during_imports_gives_no_traceback(tmp_path, command):
     write(tmp_path / "hydra.py", "import signal; signal.raise_signal(signal.SIGINT)")
@@ -225,6 +230,7 @@ def test_ctrl_c_during_imports_gives_no_traceback(tmp_path, command):
     assert (result.returncode, result.stderr.strip()) == (130, "Interrupted.")
 
 
+@pytest.mark.slow
 def test_help_shows_every_key_and_needs_no_heavy_library():
     command = [sys.executable, "-X", "importtime", CONF.parent / "sweep.py", "alpha=0,1", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

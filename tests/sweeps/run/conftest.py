@@ -36,3 +36,8 @@ def sweep(tiny_model, tmp_path, monkeypatch):
         return read_folder(keys["out"].removeprefix("out=")) if read else None
 
     return run
+
+
+def pytest_itemcollected(item):
+    if "sweep" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)

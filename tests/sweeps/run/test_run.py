@@ -257,16 +257,15 @@ def test_unknown_languages_stay_unknown(sweep):
     assert sweep().cells[0].settings["langs"] is None
 
 
-def test_what_was_read_is_shown_briefly_and_as_text(sweep, sources, capsys, monkeypatch):
-    monkeypatch.setattr("sweeps.run.preview._LONGEST_TEXT", 100)
+def test_what_was_read_is_shown_briefly_and_as_text(sweep, sources, capsys):
     Path("ref.txt").write_text("\n".join(["Ein \x1b[2J[red]Hund.", *sources[1:]]))
-    prompts = ",".join(f"{'dog.' * count}:{{source}}" for count in (40, 1, 2, 3, 4, 5))
+    prompts = ",".join(f"{'dog.' * count}:{{source}}" for count in (90, 1, 2, 3, 4, 5))
     sweep(f"prompt={prompts} langs=en-de", read=False)
     model, test_set, langs, *inputs, more, reference = (
         capsys.readouterr().out.partition("\n\n")[0].splitlines()
     )
     assert "tiny" in model and "src.txt" in test_set and langs.endswith("en-de")
-    assert len(inputs) == 4 and all(sources[0] in line and len(line) < 120 for line in inputs)
+    assert len(inputs) == 4 and all(sources[0] in line and len(line) < 330 for line in inputs)
     assert more.strip() == "and 2 more inputs"
     assert reference == "Reference: Ein \ufffd[2J[red]Hund."
 

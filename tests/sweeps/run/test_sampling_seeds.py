@@ -15,8 +15,8 @@ from sweeps.analyze import main as analyze
 from sweeps.cli import main
 from sweeps.folder import read_folder, read_summary
 from sweeps.options import AnalysisOptions
-from sweeps.publish import Publisher
 from sweeps.subjects import read_subjects
+from tests.sweeps.analysis.synthetic import publish
 
 # The tiny model's BLEU is zero, so a metric of the test's own decides.
 METRICS = """
@@ -138,9 +138,9 @@ def test_seeds_go_with_average_over_and_confirm(study, tiny_model, sources):
     assert summary.confirmation.delta == whole.against_baseline()[use][whole.main].delta
 
     (subject,) = read_subjects(["o"], average_over="none")
-    assert (len(subject.outputs.cells), names(subject.outputs.replicates)) == (4, SEEDS)
+    assert (len(subject.study.cells), names(subject.study.replicates)) == (4, SEEDS)
     (subject,) = read_subjects(["o"], average_over="model")
-    assert (names(subject.outputs.cells), len(subject.outputs.replicates)) == (ROWS, 6)
+    assert (names(subject.study.cells), len(subject.study.replicates)) == (ROWS, 6)
 
 
 def test_a_second_seed_does_not_widen_an_interval_as_a_second_model_would(study):
@@ -184,8 +184,7 @@ def test_the_analyzer_averages_a_folder_whose_seeds_were_cells(study):
     expected = scores(study(GRID))
     (flat,) = pair_up([read_folder(Path("o", seed)) for seed in SEEDS])
     options = AnalysisOptions(("judge.py:liked",), baseline=f"{ROWS[1]} {SEEDS[1]}", report=False)
-    with Publisher() as publisher:
-        publisher.analyse(flat, options, Path("flat"))
+    publish(flat, options, Path("flat"))
     analyze(["flat", "--out", "again", "--no-report"])
     again = read_summary("again")
     assert (again.baseline, scores(again)) == (ROWS[1], pytest.approx(expected))
@@ -196,7 +195,7 @@ def test_the_analyzer_averages_a_folder_whose_seeds_were_cells(study):
 def test_seeds_with_equal_outputs_stay_one_study(study):
     study("strategy=sample top_k=1 sampling_seed=0,1")
     (subject,) = read_subjects(["o"])
-    seeds = [each.outputs.cells[0].settings["sampling_seed"] for each in subject.outputs.replicates]
+    seeds = [each.outputs.cells[0].settings["sampling_seed"] for each in subject.study.replicates]
     assert seeds == [0, 1]
 
 
@@ -248,7 +247,7 @@ def test_studies_stay_apart_unless_the_analyzer_is_given_their_key(sweep):
     sweep("strategy=greedy top_k=50 out=more")
     sweep("strategy=sample sampling_seed=0,1 max_cost=1,5 out=o", read=False)
     subjects = read_subjects(["o", "more"])
-    found = [(s.options.max_cost, names(s.outputs.cells)) for s in subjects]
+    found = [(s.options.max_cost, names(s.study.cells)) for s in subjects]
     assert found == [(1, ROWS[::-1]), (5, ROWS[::-1])]
     (subject,) = read_subjects(["o"], max_cost=2, cost="work")
-    assert (subject.options.cost, len(subject.outputs.replicates)) == ("work", 2)
+    assert (subject.options.cost, len(subject.study.replicates)) == ("work", 2)

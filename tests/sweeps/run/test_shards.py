@@ -3,9 +3,10 @@ import time
 from pathlib import Path
 
 import pytest
+from hydra.core.plugins import Plugins
 
 from decoding.kernels import int8
-from sweeps.run import launching, shards
+from sweeps.run import shards
 from sweeps.run.store import Store
 
 GRID = "strategy=beam,sample beam_size=1,3"
@@ -64,7 +65,7 @@ def test_workers_outlive_the_sweep_that_launched_them(sweep, monkeypatch, capsys
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(launching.Launcher, "_launch", interrupt)
+        patch.setattr(Plugins, "instantiate_launcher", interrupt)
         sweep(IN_PROCESS)
 
     (folder,) = Path("results/.shards").glob("*/0")

@@ -10,7 +10,7 @@ from sweeps.folder import read_folder, read_summary
 from sweeps.report.advice import answer
 from sweeps.report.view import View
 from sweeps.run.pace import Pace
-from sweeps.run.rounds import Rounds
+from sweeps.run.scheduler import Scheduler
 from sweeps.tracking import experiment_folders
 
 # The tiny model's BLEU is zero, so a metric that prefers the wider beam's outputs decides.
@@ -108,15 +108,15 @@ def test_an_unfinished_study_is_provisional_and_spends_no_second_test_set(study,
     assert not summary.complete and summary.confirmation is None
     assert summary.unfinished + len(summary.lines) == 28 and not Path("o/confirm").exists()
 
-    decode = Rounds.decode
+    decode = Scheduler.decode
 
-    def interrupt_the_second(rounds):
-        if rounds.parts[0].corpus.name == "b.tsv":
+    def interrupt_the_second(scheduler, parts, *races):
+        if parts[0].corpus.name == "b.tsv":
             raise KeyboardInterrupt
-        decode(rounds)
+        decode(scheduler, parts, *races)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-        patch.setattr(Rounds, "decode", interrupt_the_second)
+        patch.setattr(Scheduler, "decode", interrupt_the_second)
         study(line)
     summary = read_summary("o")
     assert summary.recommendation and not summary.complete and "repeat" in summary.no_confirmation
