@@ -1,11 +1,13 @@
 """The answer, in plain words."""
 
+from rich.cells import cell_len
+
 from sweeps.report.text.confirmation import describe_confirmation
 from sweeps.report.view import View
-from sweeps.spelling import spelled
+from sweeps.spelling import elided, spelled
 from sweeps.summary import CellSummary, Comparison, Effect, Recommendation
 
-_WIDTH = 100
+_WIDTH, _SHORT_NAME = 100, 12
 _BEYOND = {"largest": "above", "smallest": "below"}
 
 
@@ -30,6 +32,8 @@ def remarks(view: View) -> list[str]:
     if not (found and use):
         return []
     sentences = [_passed_over(view, found, use), _agreement(view, use), describe_confirmation(view)]
+    if _edges(found).endswith("…"):
+        sentences.append(f"It lies at the edge in {', '.join(e.axis for e in found.edges)}.")
     if found.over_budget:
         sentences.append(f"Above max_cost, {_offer(view, found.over_budget, use)}.")
     return list(filter(None, sentences))
@@ -58,7 +62,7 @@ def describe_keys(view: View) -> list[str]:
         negligible = f"Changes {view.label()} by less than {view.margin:g}"
     headings: dict[Effect, str] = {
         "matters": "Matters",
-        "unclear": "No effect shown, though one is possible",
+        "unclear": "Unclear, so it may matter",
         "negligible": negligible,
         "no change": "Changed no output",
         "untested": "Too few cells differ in these alone to tell",
@@ -112,11 +116,10 @@ def _gain(view: View, use: CellSummary) -> str:
     if gain is None:
         role = "is the baseline, and " * (len(view.distinct_cells) > 1)
         return f"It {role}scores {view.score(use.metrics[view.main])} {view.label()}."
-    cost = _cost(view, use, view.baseline)
     if not gain.changed:
-        return _naming_baseline(view, "It gave the same outputs as ", f"{cost}.")
-    opening = f"It scores {view.signed(gain.delta)} {view.label()} against "
-    return _naming_baseline(view, opening, f"{view.ends(gain, '95% interval ')}{cost}.")
+        cost, names = _cost(view, use, view.baseline), (view.called(gain.baseline), "the baseline")
+        return _fitting(*(f"It gave the same outputs as {name}{cost}." for name in names))
+    return _fitting(*(f"It {text}" for text in _scoring(view, use, gain, "95% interval ")))
 
 
 def _confirmed_gain(view: View, use: CellSummary) -> str:
@@ -124,23 +127,39 @@ def _confirmed_gain(view: View, use: CellSummary) -> str:
     found = view.confirmation
     if not found:
         return ""
-    data = found.data + f" ({found.shared:,} of {found.sentences:,} tuned on)" * bool(found.shared)
+    shared = f" ({found.shared:,} of {found.sentences:,} tuned on)" * bool(found.shared)
+    names = [name + shared for name in (found.data, elided(found.data, _SHORT_NAME))]
     if found.cell == found.baseline:
-        return f"It is the baseline, and scores {view.score(found.score)} {view.label()} on {data}."
-    opening = f"On {data} it scores {view.signed(found.delta)} {view.label()} against "
-    return _naming_baseline(view, opening, f"{view.ends(found)}{_cost(view, use, view.baseline)}.")
+        score = f"{view.score(found.score)} {view.label()}"
+        return _fitting(*(f"It is the baseline, and scores {score} on {name}." for name in names))
+    texts = _scoring(view, use, found)
+    barest = f"On {names[1]} it scores {view.signed(found.delta)}{view.ends(found)}."
+    return _fitting(*(f"On {name} it {text}" for name in names for text in texts), barest)
 
 
-def _naming_baseline(view: View, before: str, after: str) -> str:
-    text = before + view.called(view.baseline.name) + after
-    return text if len(text) <= _WIDTH else f"{before}the baseline{after}"
+def _scoring(view: View, use: CellSummary, gain: Comparison, opening: str = "") -> list[str]:
+    """Ways to say what it gains, the fullest first."""
+    label, against = view.label(), " against the baseline"
+    forms = [
+        (f"{label} against {view.called(view.baseline.name)}", opening),
+        (label + against, opening),
+        (label + against, ""),
+        (elided(label, _SHORT_NAME), ""),
+    ]
+    delta, cost = view.signed(gain.delta), _cost(view, use, view.baseline)
+    return [f"scores {delta} {what}{view.ends(gain, words)}{cost}." for what, words in forms]
+
+
+def _fitting(*texts: str) -> str:
+    """The first that fits on a line, or else the last."""
+    return next((text for text in texts if cell_len(text) <= _WIDTH), texts[-1])
 
 
 def _loss(view: View, found: Recommendation) -> str:
     summary = view.summary
     others = "left in the race" if summary.dropped else "tried"
     if summary.options.max_cost:
-        others = f"{others} within max_cost"
+        others = f"{others.split()[0]} within max_cost"
     if not view.has_joint_intervals:
         return "" if found.decided else "The sweep was too small to show that it is the best."
     if found.rival is None:
@@ -150,8 +169,10 @@ def _loss(view: View, found: Recommendation) -> str:
     sure = "In tuning, with" if view.confirmation else "With"
     if found.shortfall <= 0:
         return f"{sure} 95% confidence, no setting {others} is better."
-    most = f"{view.score(found.shortfall)} {view.label()}"
-    return f"{sure} 95% confidence, no setting {others} is more than {most} better."
+    most = view.score(found.shortfall)
+    opening = f"{sure} 95% confidence, no setting {others} is more than {most}"
+    labels = f" {view.label()}", ""  # the line above has it
+    return _fitting(*(f"{opening}{label} better." for label in labels))
 
 
 def _lucky_model(view: View) -> str:
@@ -166,7 +187,9 @@ def _lucky_model(view: View) -> str:
 def _edges(found: Recommendation) -> str:
     beyond = [f"{edge.axis} {_BEYOND[edge.side]} {spelled(edge.value)}" for edge in found.edges]
     listed = " or ".join(filter(None, [", ".join(beyond[:-1]), *beyond[-1:]]))
-    return f"It lies at the grid's edge, so try {listed}." * bool(beyond)
+    fewer = (", ".join(beyond[:count]) + ", …" for count in range(len(beyond) - 1, 0, -1))
+    texts = (f"At the grid's edge: try {text}" for text in (f"{listed}.", *fewer))
+    return _fitting(f"It lies at the grid's edge, so try {listed}.", *texts) * bool(beyond)
 
 
 def _passed_over(view: View, found: Recommendation, use: CellSummary) -> str:

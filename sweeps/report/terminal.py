@@ -81,10 +81,13 @@ def deployment_lines(view: View, script: Path | None) -> list[str]:
         return _wrapped(note, 2)
     first = summary.members[0]
     note = f"It is for {first.name}. {note}" if first.model or first.data else note
-    names = () if view.task.has_audio else ("inputs.jsonl", "sources.txt")
-    inputs = (script.parents[1] / first.folder / "test_set" / name for name in names)
-    given = shlex.quote(str(next(filter(Path.exists, inputs), "files.txt")))
-    return [f"Deploy: python {shlex.quote(str(script))} < {given}", *_wrapped(note, 2)]
+    names = ["files.txt"] if view.task.has_audio else ["inputs.jsonl", "sources.txt"]
+    paths = (script.parents[1] / first.folder / "test_set" / name for name in names)
+    inputs = next(filter(Path.exists, paths), None)
+    given = f" < {shlex.quote(str(inputs))}" if inputs else ""
+    if not inputs:
+        note = f"Give it one {'audio file' if view.task.has_audio else view.noun} a line. {note}"
+    return [f"Deploy: python {shlex.quote(str(script))}{given}", *_wrapped(note, 2)]
 
 
 def meanwhile(lines: Iterable[str]) -> AbstractContextManager[object]:

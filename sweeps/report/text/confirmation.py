@@ -1,8 +1,9 @@
 """What the second test set showed: for the answer, below the table, and for a paper."""
 
 from sweeps.report.view import View
+from sweeps.summary import IDENTICAL
 
-_OPENINGS = {"better": "Confirmed", "worse": "It did worse"}
+_OPENINGS = {"better": "Confirmed", "worse": "It did worse", IDENTICAL: "Identical"}
 
 
 def describe_confirmation(view: View) -> str:

@@ -1,6 +1,7 @@
 """What the results hold for: the model, the data, the search rules and the method."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from sweeps.backends import model_notes
 from sweeps.report.view import View
@@ -118,15 +119,20 @@ def _rules(view: View) -> str:
     """The rules, and the chief keys that the table does not show."""
     if not view.searches:
         return ""
-    presets = _distinct(spelled(cell.settings.get("preset") or "none") for cell in view.cells)
+
+    def values(key: str, owners: Iterable[Mapping[str, Any]]) -> list[Any]:
+        """Where replicates differ, the cells have only the first one's value."""
+        own = [each.settings[key] for each in view.replicates if key in each.settings]
+        return own or [each[key] for each in owners if key in each]
+
+    cells, searches = [cell.settings for cell in view.cells], list(map(vars, view.searches))
+    presets = _distinct(each or "none" for each in values("preset", cells)) or "none"
     chief = [key for backend, own in view.backends for key in backend.chief_keys(own)]
-    given = (key for key in view.summary.provenance.get("given", ()) if key != "sampling_seed")
-    held = {
-        key: _distinct(spelled(getattr(s, key)) for s in view.searches if hasattr(s, key))
-        for key in (*chief, *given)
-        if key not in (*view.grid.axes, "stop_at")  # which has a line of its own
-    }
-    text = " ".join(f"{key}={each}" for key, each in {"preset": presets, **held}.items() if each)
+    elsewhere = {*view.grid.axes, "stop_at", *{SEED} & {*view.summary.members[0].settings}}
+    keys = [*chief, *view.summary.provenance.get("given", ())]
+    held = {key: _distinct(map(spelled, values(key, searches))) for key in keys}
+    stated = (f"{key}={each}" for key, each in held.items() if each and key not in elsewhere)
+    text = " ".join([f"preset={presets}", *stated])
     models = view.summary.provenance.get("models", [])
     own = _distinct(preset for model in models if (preset := model.get("preset")))
     if own and presets == "none" and "beam_size" in chief:

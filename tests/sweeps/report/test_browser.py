@@ -18,7 +18,10 @@ from tests.sweeps.report.samples import (
     speech_sweep,
 )
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH"),
+]
 
 LAYOUT_FAULTS = """() => {
   const all = (selector, within = document) => [...within.querySelectorAll(selector)];

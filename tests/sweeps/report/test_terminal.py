@@ -1,112 +1,146 @@
+"""The closing text: which cells, figures and verdicts it shows, and that it fits a screen."""
+
 import itertools
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 import pytest
 
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.summary import summarize
-from sweeps.options import AnalysisOptions
 from sweeps.records import CellOutputs
-from sweeps.report.advice import describe_selection
+from sweeps.report.advice import describe_selection, remarks
+from sweeps.report.alpha import answer_alpha, judge_placement, judge_strength, leading_finding
+from sweeps.report.terminal import answer_lines, result_lines
 from sweeps.report.view import View
 from sweeps.spelling import shortened
-from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, sweep_of, width
+from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
+from tests.sweeps.report.samples import view_of
 
 REFERENCES = sentences(200)
 RULES = ["stay", "retire", "shrink", "refill", "collect"]
-ALPHA_GRID = {"alpha": [0, 0.6, 1, 2.5], "normalize": ["final", "pruning"], "finished": RULES}
+ALPHA_GRID = {"alpha": [0, 0.6, 1, 2.5], "normalize": ["final", "pruning"], "finished": ["stay"]}
+
+
+class Closing(NamedTuple):
+    view: View
+    lines: list[str]
+    answer: list[str]
+
+    @property
+    def text(self):
+        return " ".join(" ".join(self.lines).split())
+
+    @property
+    def use(self):
+        return settings_in(self.answer[0])
+
+    def row(self, *names):
+        (found,) = (row for row in map(str.split, self.lines) if row[: len(names)] == list(names))
+        return found
+
+
+def settings_in(text):
+    return dict(re.findall(r"(\w+)=(\S*[^\s.,])", text))
+
+
+def figures_in(text):
+    return [float(each) for each in re.findall(r"(?<![=\w.])[+-]?\d+\.\d+", text)]
+
+
+def printed(*values):
+    return pytest.approx(values, abs=0.0051)
+
+
+def closing(outputs, **options):
+    view = view_of(outputs, **options)
+    lines, answer = result_lines(view, outputs), answer_lines(view)
+    assert max(map(len, lines + answer[1:])) <= 100
+    assert len(answer) <= 4
+    assert len(lines + answer) <= 40  # the files and MLflow's links need the rest of 50
+    return Closing(view, lines, answer)
 
 
 def outputs_for(search):
     return spoil(REFERENCES, 0.2 + 0.2 / min(width(search), 2) + abs(search.alpha - 1) / 10)
 
 
-@pytest.fixture
-def closing(capsys):
-    """The closing text as running words, and the answer that ends it."""
-
-    def run(outputs, **options):
-        publish(outputs, AnalysisOptions(**options), None)
-        text = capsys.readouterr().out
-        lines, answer = text.splitlines(), text.rpartition("\n\n")[2].splitlines()
-        assert max(len(line) for line in lines if not line.startswith("Use ")) <= 100
-        assert len(answer) <= 4
-        assert len(lines) <= 43  # MLflow's links and the deployment need the rest of 50
-        assert answer[0].startswith(("Use ", "No recommendation.")) or len(outputs.cells) == 1
-        return " ".join(text.split()), answer
-
-    return run
-
-
-def test_the_headline_sweep(closing):
+def test_the_headline_sweep():
     outputs = grid_of(REFERENCES, outputs_for, "transformers", beam_size=[1, 2, 3, 5, 10])
-    text, answer = closing(outputs)
-    for expected in ("toy", "200 sentences", "preset=transformers penalty=power", "Matters: beam"):
-        assert expected in text
-    assert f"Reference: {REFERENCES[0]} Output: {outputs.cells[1].hypotheses[0]}" in text
-    assert answer[0] == "Use beam_size=2."
-    assert re.search(
-        r"\+[\d.]+ BLEU against beam_size=1 \(95% .*\), at 2.0× the model rows", answer[1]
-    )
-    assert re.search(r"95% confidence.* [\d.]+ BLEU better", answer[2]) and len(answer) == 3
+    shown = closing(outputs)
+    for fact in ("toy", "200", REFERENCES[0], outputs.cells[1].hypotheses[0]):
+        assert fact in shown.text
+    assert settings_in(shown.text).items() >= {"preset": "transformers", "alpha": "0.6"}.items()
+    assert shown.row("1")[-1] == "baseline" and shown.row("2")[-3:] == ["better", "<-", "use"]
+
+    first, gain, loss = shown.answer
+    change = shown.view.change(shown.view.use)
+    assert settings_in(first) == {"beam_size": "2"} and settings_in(gain) == {"beam_size": "1"}
+    assert figures_in(gain) == printed(change.delta, change.joint_low, change.joint_high, 2)
+    assert "model rows" in gain
+    assert figures_in(loss) == printed(shown.view.recommendation.shortfall)
 
 
-def test_a_higher_score_that_is_passed_over_is_explained(closing):
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"max_cost": 2.0}, "max_cost"),
+        ({"margin": 27}, "27"),
+        ({"margin": 15, "baseline": "beam_size=2"}, "baseline"),
+    ],
+)
+def test_a_higher_score_that_is_passed_over_is_explained(options, cause):
     outputs = grid_of(REFERENCES, lambda s: spoil(REFERENCES, 0.5 / width(s)), beam_size=[1, 2, 4])
-    text, answer = closing(outputs, max_cost=2.0)
-    assert "beam_size=2." in answer[0] and "within max_cost" in answer[2]
-    assert "Above max_cost, beam_size=4 scores +" in text
-    assert re.search(r"beam_size=4 scores \+.*each doubling", closing(outputs, margin=27)[0])
-    text, _ = closing(outputs, margin=15, baseline="beam_size=2")
-    assert "too little to leave the baseline" in text
+    shown = closing(outputs, **options)
+    view, (remark,) = shown.view, remarks(shown.view)
+    assert remark in shown.text and cause in remark
+    assert settings_in(remark) == {"beam_size": "4"} and shown.use["beam_size"] != "4"
+    assert figures_in(remark)[:1] == printed(view.merit(view.best) - view.merit(view.use))
+    assert ("max_cost" in shown.answer[2]) == ("max_cost" in options)
 
 
-def test_every_edge_is_named_whether_or_not_its_key_is_shown_to_matter(closing):
+def test_every_edge_is_named_whether_or_not_its_key_is_shown_to_matter():
     def outputs(search):
         lines = spoil(REFERENCES, 0.5 / width(search))
         return REFERENCES[:3] + lines[3:] if search.alpha == 1 else lines
 
-    _, answer = closing(grid_of(REFERENCES, outputs, beam_size=[1, 2], alpha=[0.6, 1]))
-    assert "beam_size above 2 or alpha above 1" in answer[3]
+    last = closing(grid_of(REFERENCES, outputs, beam_size=[1, 2], alpha=[0.6, 1])).answer[3]
+    assert re.findall(r"(\w+) above (\d)", last) == [("beam_size", "2"), ("alpha", "1")]
 
 
-def test_a_sweep_that_cannot_decide_still_names_a_cell(closing):
+def test_a_sweep_that_cannot_decide_still_names_a_cell():
     few = REFERENCES[:8]
     outputs = grid_of(few, lambda s: spoil(few, 0.3 - width(s) / 100), seeds=1, beam_size=[1, 5])
-    text, answer = closing(outputs)
-    assert "beam_size=5." in answer[0] and re.search(r"more than [\d.]+ BLEU better", answer[2])
-    assert "seed SE" not in text
+    shown = closing(outputs)
+    assert shown.use["beam_size"] == "5" and "unclear" in shown.row("5")
+    assert figures_in(shown.answer[2])[0] > 1 and "SE" not in shown.row("beam_size")
 
 
-def test_ter_is_read_the_right_way_round(closing):
-    _, answer = closing(grid_of(REFERENCES, outputs_for, beam_size=[1, 2]), metrics=("ter",))
-    assert "beam_size=2." in answer[0] and re.search(r"-[\d.]+ TER against", answer[1])
+def test_ter_is_read_the_right_way_round():
+    shown = closing(grid_of(REFERENCES, outputs_for, beam_size=[1, 2]), metrics=("ter",))
+    assert shown.use["beam_size"] == "2" and "better" in shown.row("2")
+    assert figures_in(shown.answer[1])[0] < 0 and "TER" in shown.answer[1]
 
 
-def test_a_grid_of_many_keys_fits_and_spells_out_its_cells(closing):
-    few, keys = (
-        REFERENCES[:40],
-        ["min_len", "no_repeat_ngram_size", "length_offset", "max_len_extra"],
-    )
+@pytest.mark.slow
+def test_a_grid_of_many_keys_fits_and_spells_out_its_cells():
+    few = REFERENCES[:40]
+    keys = ["min_len", "no_repeat_ngram_size", "length_offset", "max_len_extra"]
     axes = {"beam_size": [2, 4], "alpha": [0.6, 1], "finished": RULES} | {k: [0, 1] for k in keys}
     outputs = grid_of(few, lambda s: spoil(few, 0.5 / s.beam_size - s.min_len / 10), **axes)
-    text, answer = closing(
-        outputs, compare=list(itertools.pairwise(c.name for c in outputs.cells[:9]))
-    )
-    assert all(f" {key}=" in answer[0] for key in axes) and "beam_size=4" in answer[0]
-    assert "more pairs" in text and not re.search(r"cell \d|keys differ", text)
+    shown = closing(outputs, compare=list(itertools.pairwise(c.name for c in outputs.cells[:9])))
+    assert shown.use.keys() >= axes.keys() and shown.use["beam_size"] == "4"
+    assert "comparisons.csv" in shown.text and not re.search(r"cell \d|keys differ", shown.text)
 
 
 @pytest.mark.parametrize(
-    ("best", "named"),
+    ("best", "keys"),
     [
-        ("greedy", "strategy=greedy"),
-        ("sample", "strategy=sample top_k=5 temperature=0.5"),
-        ("mbr", "strategy=mbr top_k=5 samples=4 temperature=0.5"),
+        ("greedy", {}),
+        ("sample", {"top_k": "5", "temperature": "0.5", "sampling_seed": "3"}),
+        ("mbr", {"top_k": "5", "temperature": "0.5", "sampling_seed": "3", "samples": "4"}),
     ],
 )
-def test_the_answer_has_every_key_that_matters_and_no_other(best, named, closing):
+def test_the_answer_has_every_key_that_matters_and_no_other(best, keys):
     def outputs(search):
         return spoil(REFERENCES, 0.2 * (search.strategy != best) + search.temperature / 10)
 
@@ -114,71 +148,101 @@ def test_the_answer_has_every_key_that_matters_and_no_other(best, named, closing
     swept = {"strategy": ["sample", "greedy", "mbr"], "temperature": [0.5, 1]}
     grid = grid_of(REFERENCES, outputs, "transformers", **swept, **given)
     grid = replace(grid, axes=list(swept), provenance=grid.provenance | {"given": list(given)})
-    text, answer = closing(grid)
-    assert answer[0] == f"Use {named}." and "top_k=5 top_p=1 samples=4" in text
+    shown = closing(grid)
+    assert shown.use == {"strategy": best} | keys
+    assert settings_in(shown.text).items() >= {"top_k": "5", "top_p": "1", "samples": "4"}.items()
 
 
 def shortened_by(lines, share):
     return [" ".join(words[: round(len(words) * share)]) for words in map(str.split, lines)]
 
 
+def alpha_verdict(shown):
+    """The words between the question and the evidence."""
+    paragraph = answer_alpha(shown.view)
+    assert paragraph in shown.text
+    return paragraph.partition("? ")[2].partition(". ")[0].lower()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("share", "words"),
+    ("share", "strength", "blunts", "word"),
     [
-        (
-            lambda s: 0.6 + s.alpha / 10,
-            "? Too weak. Under finished=stay normalize=final its outputs are 0.6",
-        ),
-        (lambda s: 0.3 if s.alpha > 2 else 1, "? Undecided, leaning to neither."),
-        (lambda s: 0.7 if s.normalize == "pruning" else 1, "? Blunted by pruning."),
-        (lambda s: 0.6 + s.alpha / 10 * (s.normalize == "final"), "? Both."),
-        (lambda s: 1 - s.alpha / 10, "? Neither: it is too strong."),
+        (lambda s: 0.6 + s.alpha / 10, "too weak", False, "too weak"),
+        (lambda s: 0.3 if s.alpha > 2 else 1, "unclear", False, "neither"),
+        (lambda s: 0.7 if s.normalize == "pruning" else 1, "unclear", True, "blunted"),
+        (lambda s: 0.6 + s.alpha / 10 * (s.normalize == "final"), "too weak", True, "both"),
+        (lambda s: 1 - s.alpha / 10, "too strong", False, "too strong"),
     ],
 )
 @pytest.mark.parametrize("placements", [["final", "pruning"], ["pruning", "final"]])
-def test_the_alpha_question_is_answered_in_its_own_terms(share, words, placements, closing):
-    def outputs(search):
-        return shortened_by(REFERENCES, share(search))
+def test_the_alpha_question_is_answered_in_its_own_terms(share, strength, blunts, word, placements):
+    axes = ALPHA_GRID | {"normalize": placements, "finished": RULES}
+    grid = grid_of(REFERENCES, lambda s: shortened_by(REFERENCES, share(s)), **axes)
+    shown = closing(grid, baseline="alpha=0.6 normalize=final")
+    finding, verdict = leading_finding(shown.view), alpha_verdict(shown)
+    assert finding.finished == "stay" and judge_strength(shown.view, finding) == strength
+    assert (judge_placement(shown.view, finding) == "blunts") == blunts
+    assert word in verdict and ("undecided" in verdict) == (word == "neither")
+    assert re.search(r"\b23\b\D+\b40\b", shown.text)  # searches among cells
 
-    axes = ALPHA_GRID | {"normalize": placements}
-    text, _ = closing(grid_of(REFERENCES, outputs, **axes), baseline="alpha=0.6 normalize=final")
-    assert f"Is alpha 0.6 too weak, or blunted by pruning{words}" in text
-    assert "23 distinct searches among the 40 cells" in text
 
-
-def test_an_undecided_alpha_question_says_which_way_it_leans(closing):
+def test_an_undecided_alpha_question_says_which_way_it_leans():
     def outputs(search):
         lines = shortened_by(REFERENCES, 0.7)
         return REFERENCES[:3] + lines[3:] if search.alpha > 2 else lines
 
-    text, _ = closing(grid_of(REFERENCES, outputs, **ALPHA_GRID | {"finished": ["stay"]}))
-    assert "? Undecided, leaning to too weak." in text
+    verdict = alpha_verdict(closing(grid_of(REFERENCES, outputs, **ALPHA_GRID)))
+    assert "undecided" in verdict and "too weak" in verdict
+
+
+def test_overshooting_at_a_large_alpha_does_not_hide_blunting():
+    def outputs(search):
+        if search.normalize == "pruning" and search.alpha > 2:
+            return [line + " und" * 20 for line in REFERENCES]
+        return shortened_by(REFERENCES, 0.8 if search.normalize == "pruning" else 1)
+
+    shown = closing(grid_of(REFERENCES, outputs, **ALPHA_GRID))
+    assert "blunted" in alpha_verdict(shown) and "shortens" in shown.text
+
+
+@pytest.mark.parametrize("is_all_compared", [False, True])
+def test_pruning_is_cleared_only_at_the_alphas_that_were_compared(is_all_compared):
+    def outputs(search):
+        lines = shortened_by(REFERENCES, 0.9)
+        return [REFERENCES[0], *lines[1:]] if search.normalize == "pruning" else lines
+
+    view = view_of(grid_of(REFERENCES, outputs, **ALPHA_GRID))
+    if not is_all_compared:  # as in a very large grid
+        rows = view.summary.comparisons
+        rows[:] = [row for row in rows if row.axis != "normalize" or "alpha=2.5" not in row.cell]
+    assert ("any alpha" in answer_alpha(view)) == is_all_compared
 
 
 def test_flattery_is_reported_only_where_it_happened():
     def selection(outputs_for):
-        outputs = grid_of(REFERENCES, outputs_for, beam_size=range(1, 21))
-        return describe_selection(View(summarize(ScoredSweep(outputs, AnalysisOptions()))))
+        return describe_selection(view_of(grid_of(REFERENCES, outputs_for, beam_size=range(1, 21))))
 
-    assert "flatters" in selection(lambda s: spoil(REFERENCES, 0.3, seed=width(s)))
+    picked, held_out = figures_in(selection(lambda s: spoil(REFERENCES, 0.3, seed=width(s))))
+    assert picked > held_out
     assert not selection(lambda s: spoil(REFERENCES, 0.1 if width(s) == 7 else 0.4, seed=width(s)))
 
 
-def test_search_diagnostics_are_shown(closing):
-    measures = {"search_error_rate": 0.125, "proved_share": 0.5, "distinct_ngrams": 0.25, "cut": 3}
-    text, _ = closing(sweep_of(REFERENCES, [CellOutputs("a", {}, REFERENCES, measures=measures)]))
-    assert all(fact in text for fact in ("12.5%", "50.0%", "25.0%", "3 outputs cut off"))
+def test_search_diagnostics_are_shown():
+    measures = {"search_error_rate": 0.125, "proved_share": 0.5, "distinct_ngrams": 0.25, "cut": 37}
+    shown = closing(sweep_of(REFERENCES, [CellOutputs("a", {}, REFERENCES, measures=measures)]))
+    assert {"12.5%", "50.0%", "25.0%", "37"} <= set(shown.text.split())
 
 
-def test_models_in_one_folder_go_by_their_own_names(closing):
+def test_models_in_one_folder_go_by_their_own_names():
     grid = grid_of(REFERENCES, outputs_for, beam_size=[1, 2])
     cells = [
         replace(cell, name=f"model={path} {cell.name}", settings=cell.settings | {"model": path})
         for path in ("/checkpoints/en-de/small", "/checkpoints/en-de/smaller")
         for cell in grid.cells
     ]
-    text, _ = closing(replace(grid, cells=cells, axes=["model", "beam_size"]))
-    assert " small 1 " in text and " smaller 2 " in text
+    shown = closing(replace(grid, cells=cells, axes=["model", "beam_size"]))
+    assert shown.row("small", "1") and shown.row("smaller", "2")
 
 
 @pytest.mark.parametrize(
@@ -199,35 +263,17 @@ def test_a_long_path_among_other_values_is_labelled_by_its_name():
     assert shortened(texts) == ["null", "chat.yaml", "Translate this into…"]
 
 
-def test_a_requested_pair_keeps_its_figures_however_long_its_names(closing):
-    outputs = grid_of(REFERENCES, outputs_for, **ALPHA_GRID)
-    text, _ = closing(outputs, compare=[("cell 11", "cell 19")])
-    pair = re.search(r"alpha=0.6 finished=refill against .*?identical\.", text)
-    assert re.search(r"BLEU \(\S+ to \S+\), identical\.$", pair[0])
+def test_a_requested_pair_keeps_its_figures_however_long_its_names():
+    outputs = grid_of(REFERENCES, outputs_for, **ALPHA_GRID | {"finished": RULES})
+    shown = closing(outputs, compare=[("cell 11", "cell 19")])
+    row = next(row for row in shown.view.summary.comparisons if row.requested)
+    pair = re.search(r"alpha=0.6 finished=refill .*? identical", shown.text)[0]
+    assert figures_in(pair) == printed(row.delta, row.joint_low, row.joint_high)
 
 
-def test_a_users_metric_that_never_varies_still_gets_an_answer(closing, tmp_path):
+def test_a_users_metric_that_never_varies_still_gets_an_answer(tmp_path):
     (tmp_path / "own.py").write_text("def valid(hypothesis, references, source):\n    return 1\n")
     outputs = grid_of(REFERENCES, outputs_for, beam_size=[1, 2])
-    text, answer = closing(outputs, metrics=(f"{tmp_path / 'own.py'}:valid",))
-    assert "beam_size=1." in answer[0] and "valid" in answer[1] and "Matters" not in text
-
-
-def test_overshooting_at_a_large_alpha_does_not_hide_blunting(closing):
-    def outputs(search):
-        if search.normalize == "pruning" and search.alpha > 2:
-            return [line + " und" * 20 for line in REFERENCES]
-        return shortened_by(REFERENCES, 0.8 if search.normalize == "pruning" else 1)
-
-    text, _ = closing(grid_of(REFERENCES, outputs, **ALPHA_GRID | {"finished": ["stay"]}))
-    assert "? Blunted by pruning." in text and "it shortens them" in text
-
-
-def test_pruning_is_cleared_only_at_the_alphas_that_were_compared(closing, monkeypatch):
-    def outputs(search):
-        is_lost = search.normalize == "pruning" and search.alpha > 2
-        return shortened_by(REFERENCES, 0.5 if is_lost else 1)
-
-    monkeypatch.setattr("sweeps.analysis.scored.MOST_COMPARISONS", 10)
-    grid = grid_of(REFERENCES, outputs, alpha=[0.6, 1, 2.5], normalize=["final", "pruning"])
-    assert "showed no effect on BLEU there." in closing(grid)[0]
+    shown = closing(outputs, metrics=(f"{tmp_path / 'own.py'}:valid",))
+    assert shown.use["beam_size"] == "1" and "valid" in shown.answer[1]
+    assert "Matters" not in shown.text
