@@ -21,7 +21,7 @@ def answer(view: View) -> list[str]:
         f"{_provisional(view)}Use {view.overrides(use)}.",
         _confirmed_gain(view, use) or _gain(view, use),
         _loss(view, found),
-        next(filter(None, needs), "") or _lucky_model(view) or _edges(found),
+        next(filter(None, [_best_file(view, found), *needs, _lucky_model(view)]), _edges(found)),
     ]
     return list(filter(None, lines))
 
@@ -173,6 +173,18 @@ def _loss(view: View, found: Recommendation) -> str:
     opening = f"{sure} 95% confidence, no setting {others} is more than {most}"
     labels = f" {view.label()}", ""  # the line above has it
     return _fitting(*(f"{opening}{label} better." for label in labels))
+
+
+def _best_file(view: View, found: Recommendation) -> str:
+    """Another toolkit's file has no settings or cost to choose it by, but it may well be better."""
+    if not (file := found.best_file):
+        return ""
+    is_only = sum("file" in cell.settings for cell in view.cells) == 1
+    opening = "The file {}" if is_only else "The best file, {},"
+    score = f"scores {view.signed(file.delta)} {view.label()} against it{view.ends(file)}"
+    result = score if file.changed else "has the same outputs"
+    names = file.cell, elided(file.cell, 2 * _SHORT_NAME)
+    return _fitting(*(f"{opening.format(name)} {result}." for name in names))
 
 
 def _lucky_model(view: View) -> str:
