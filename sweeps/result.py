@@ -29,8 +29,12 @@ class Result(Mapping[str, "DataFrame"]):
     @property
     def use(self) -> dict[str, Any] | None:
         """The recommended settings, as keywords of `sweep`. None unless all test sets agree."""
-        views = self._views.values()
-        found = [overrides(view.summary, view.use) if view.use else None for view in views]
+        found = [
+            overrides(view.summary, view.use)
+            if view.use and "file" not in view.use.settings  # another toolkit's are not known
+            else None
+            for view in self._views.values()
+        ]
         return found[0] if found and all(each == found[0] for each in found) else None
 
     @property

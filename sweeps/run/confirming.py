@@ -38,8 +38,8 @@ class SecondSweep:
 
     def __str__(self) -> str:
         origins = "; ".join(corpus.origin or corpus.name for corpus in self._corpora)
-        size = counted(sum(len(corpus.references[0]) for corpus in self._corpora), "sentence")
-        shared = self._shared or "none"
+        count = sum(len(corpus.references[0]) for corpus in self._corpora)
+        size, shared = counted(count, self._corpora[0].task.noun), self._shared or "none"
         return printable(f"Confirm:   {origins}; {size}, {shared} of them also tuned on")
 
     def key(self) -> list[str]:

@@ -87,7 +87,7 @@ class Launcher:
                 _wait_for_survivors(awaited, sizes)
 
         failures = [
-            f"Shard {number} stopped at {size - len(sentences):,} of {size:,} sentences"
+            f"Shard {number} stopped at {size - len(sentences):,} of {size:,} inputs"
             + (f": {causes[number]}" if number in causes else ".")
             for number, (sentences, size) in enumerate(zip(awaited, sizes, strict=True))
             if sentences
@@ -95,7 +95,7 @@ class Launcher:
         if failures:
             if None in causes:
                 failures.append(f"The launcher reports {causes[None]}")
-            kept = "Repeat the command to finish. Sentences in the store are not decoded again."
+            kept = "Repeat the command to finish. What the store holds is not decoded again."
             raise InputError("\n".join([*failures, kept]))
         store.flush()  # until then, the folder has the only copy
         shutil.rmtree(folder, ignore_errors=True)

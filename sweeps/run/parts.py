@@ -134,8 +134,8 @@ def load_part(part: Part, lists: Mapping[str, Any] | None = None) -> LoadedPart:
     lines = sorted(itertools.chain(*seed_lines))
     if len(part.cells) * len(lines) > MAX_OUTPUTS:
         raise InputError(
-            f"{len(part.cells):,} cells of {len(lines):,} sentences are above the limit of "
-            f"{MAX_OUTPUTS:,} outputs. Shrink the grid, or set sentences=."
+            f"{len(part.cells):,} cells of {len(lines):,} {whole.task.noun}s are above the limit "
+            f"of {MAX_OUTPUTS:,} outputs. Shrink the grid, or set sentences=."
         )
     corpus = whole.only([line - 1 for line in lines])
     check_options(replace(part.analysis, baseline=None, compare=()), corpus, [])

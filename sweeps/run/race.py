@@ -69,7 +69,8 @@ class Race:
         if lost:
             rows = len({cell.row for cell in first.planned.cells})
             left = f"{len(sweep.cells) - len(lost):,} of {counted(rows, 'cell')}"
-            print(f"After {counts[first]:,} sentences of {first.corpus.name}, {left} go on.")
+            seen = counted(counts[first], first.corpus.task.noun)
+            print(f"After {seen} of {first.corpus.name}, {left} go on.")
 
 
 def _name_cells_in_full(group: Group) -> None:

@@ -223,3 +223,11 @@ def test_bad_input_raises_before_anything_is_written(sweep, grid, keys, message)
     with pytest.raises(sweeps.InputError, match=message):
         sweep(grid, **keys)
     assert not list(Path().iterdir())
+
+
+def test_another_toolkits_outputs_have_no_settings_to_use(tmp_path):
+    files = {"ref": REFERENCES, "worse": SOURCES, "better": REFERENCES}
+    for name, lines in files.items():
+        (tmp_path / name).write_text("\n".join(lines))
+    result = analyze(ref=tmp_path / "ref", hyp=[tmp_path / "worse", tmp_path / "better"])
+    assert "better" in result.answer and result.use is None

@@ -1,4 +1,5 @@
 import os
+import re
 import time
 from pathlib import Path
 
@@ -54,7 +55,7 @@ def test_a_failed_shard_is_named_and_a_rerun_finishes_it(sweep, monkeypatch, cap
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(shards, "decode_shard", failing)
         sweep(IN_PROCESS)
-    assert "Shard 1 stopped at 0 of 4 sentences: MemoryError: no room" in capsys.readouterr().err
+    assert re.search("Shard 1 .* 0 of 4 .*MemoryError: no room", capsys.readouterr().err)
     finished = sweep(IN_PROCESS)
     assert "24 of 36 outputs come from the store" in capsys.readouterr().out
     assert finished.cells == sweep(f"{GRID} store=null").cells
