@@ -99,7 +99,7 @@ class Publisher:
         # With the answer, so that MLflow's long links come before them both.
         files = [where, *deployment_lines(view, script)]
         self._answers[start:] = [*(heading or [""]), *files, "", *answer]
-        if folder and sweep:
+        if folder and sweep and sweep.members:
             with meanwhile(self._answers):
                 self._write_replicates(sweep, summary, folder, report)
 

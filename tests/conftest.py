@@ -1,4 +1,5 @@
 import os
+import signal
 from shutil import which
 
 import pytest
@@ -6,6 +7,7 @@ import pytest
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # spinning would slow the other test processes
 if not which("nvidia-smi"):  # before anything imports Triton, which reads it then
     os.environ["TRITON_INTERPRET"] = "1"
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
 
 
 @pytest.fixture(autouse=True)

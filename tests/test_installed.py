@@ -81,7 +81,8 @@ def test_the_example_notebook_shows_its_result(commands, tiny_model, tmp_path):
     cells = {cell.id: cell for cell in nbformat.read(notebook, 4).cells}
     (shown,) = cells["show"].outputs
     assert "<table" in shown.data["text/html"] and "<img" in shown.data["text/html"]
-    assert "Warning" not in str(cells["sweep"].outputs)
+    printed = "".join(output.text for output in cells["sweep"].outputs)
+    assert "Warning" not in printed and "\x1b" not in printed
     (folder,) = (tmp_path / "results").glob("*/summary.json")
     assert len(read_folder(folder.parent).cells) == 6
 
