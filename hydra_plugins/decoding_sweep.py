@@ -45,7 +45,7 @@ class GridSweeper(Sweeper):
 
         from sweeps.result import Interrupted
         from sweeps.run import run_sweep
-        from sweeps.run.launching import chosen_launcher
+        from sweeps.run.launcher import chosen_launcher
 
         launcher = chosen_launcher(self.config, self.hydra_context, self.task_function, plan)
         try:

@@ -56,7 +56,7 @@ def _cell(overrides: list[str]) -> Cell:
             raise InputError(f"A trace takes model and search keys, and {key} is neither.")
     if any(len(values) > 1 for values in plan.axes.values()):
         raise InputError("A trace shows one search. Give each key one value.")
-    cell = plan.parts[0].cells[0]
+    cell = plan.replicates[0].cells[0]
     if names := column_names(cell.model.prompt):
         raise InputError(f"A trace has no test set to fill {{{names[0]}}}. Write its text there.")
     if cell.model.model == ModelKeys.model and cell.model.langs is None:

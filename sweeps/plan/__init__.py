@@ -56,22 +56,22 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Part:
-    """The cells that share a test set, and so can be compared."""
+class ReplicatePlan:
+    """Cells that are compared on one test set. A study averages over one or more of these."""
 
-    swept: dict[str, Any]  # what sets it apart from the other parts
+    swept: dict[str, Any]  # what sets it apart from the other replicates
     data: DataKeys
     langs: str | None
     analysis: AnalysisOptions
     axes: list[str]
     cells: list[Cell]
-    replicate: dict[str, Any]  # those of `swept` that are averaged over
+    place: dict[str, Any]  # those of `swept` that are averaged over
     seeds: dict[int, list[Cell]]  # each sampling seed's cells, if the seeds are averaged over too
 
 
 @dataclass(frozen=True)
 class Plan:
-    parts: list[Part]
+    replicates: list[ReplicatePlan]
     run: RunKeys
     axes: dict[str, list[Any]]  # outermost first, with text escaped for OmegaConf
     fixed: list[str]  # the overrides that sweep nothing
@@ -99,14 +99,14 @@ def make_plan(arguments: Arguments) -> Plan:
     averaged = replicate_keys(list(axes), points)
     outer = [key for key in axes if key.split(".")[0] in PART_KEYS or key in averaged]
     inner = [key for key in axes if key not in outer]
-    by_part: dict[str, list[Point]] = {}
+    by_replicate: dict[str, list[Point]] = {}
     for point in points:
-        by_part.setdefault(label(point.swept, outer), []).append(point)
+        by_replicate.setdefault(label(point.swept, outer), []).append(point)
     saved = {} if "prompt" in arguments.typed else first["saved_prompts"] or {}
     files = prompt_files((point.values["prompt"] for point in points), saved)
-    parts = [_part(own, outer, inner, averaged, files) for own in by_part.values()]
+    replicates = [_replicate(own, outer, inner, averaged, files) for own in by_replicate.values()]
     is_cross = not (grid.cells or grid.together or grid.random_cells)
-    return Plan(parts, pick(RunKeys, first), axes, list(arguments.fixed), files, is_cross)
+    return Plan(replicates, pick(RunKeys, first), axes, list(arguments.fixed), files, is_cross)
 
 
 def _is_possible(point: Point) -> bool:
@@ -117,13 +117,13 @@ def _is_possible(point: Point) -> bool:
     return True
 
 
-def _part(
+def _replicate(
     points: list[Point],
     outer: list[str],
     inner: list[str],
     averaged: list[str],
     files: dict[str, Prompt],
-) -> Part:
+) -> ReplicatePlan:
     swept, values, _ = points[0]
     for key in PART_KEYS:
         if any(point.values[key] != values[key] for point in points):
@@ -144,8 +144,8 @@ def _part(
         cells = [replace(c, row=row_name(*own)) for c, own in zip(cells, named, strict=True)]
         refuse_named_seeds(analysis)
     seeds = {seed: [cells[cell] for cell in own.values()] for seed, own in table.items()}
-    replicate = {key: swept[key] for key in averaged}
-    return Part(apart, data, values["langs"], analysis, inner, cells, replicate, seeds)
+    place = {key: swept[key] for key in averaged}
+    return ReplicatePlan(apart, data, values["langs"], analysis, inner, cells, place, seeds)
 
 
 def _short_prompts(points: list[Point]) -> dict[str, str]:

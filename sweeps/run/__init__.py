@@ -11,15 +11,15 @@ from sweeps.plan import Plan
 from sweeps.publish import Publisher
 from sweeps.result import Interrupted, Result
 from sweeps.run import destination
-from sweeps.run.confirming import SecondSweep
-from sweeps.run.groups import groups_in
-from sweeps.run.launching import Launcher
-from sweeps.run.parts import LoadedPart, load_part
+from sweeps.run.claims import claim_root, claim_study
+from sweeps.run.launcher import Launcher
 from sweeps.run.preview import what_was_read
 from sweeps.run.race import Race
-from sweeps.run.results import claim_group, claim_root
+from sweeps.run.replicate_run import ReplicateRun, load_replicate
 from sweeps.run.scheduler import Scheduler
 from sweeps.run.scores import command_scorers
+from sweeps.run.second_sweep import SecondSweep
+from sweeps.run.study_run import studies_in
 from sweeps.run.timing import Timing
 from sweeps.spelling import printable
 from sweeps.summary import Summary
@@ -27,35 +27,40 @@ from sweeps.summary import Summary
 
 def run_sweep(plan: Plan, launcher: Launcher | None = None) -> Result:
     run, scheduler = plan.run, Scheduler(plan.run, launcher, plan.in_memory)
-    parts = _read(plan, scheduler.store_path)
-    second_sweeps = {g.title: SecondSweep(g) for g in groups_in(parts) if SecondSweep.follows(g)}
+    replicates = _read(plan, scheduler.store_path)
+    second_sweeps = {
+        study.title: SecondSweep(study)
+        for study in studies_in(replicates)
+        if any(each.planned.data.confirm for each in study.replicates)
+    }
+    later = [each for second in second_sweeps.values() for each in second.to_check()]
 
     if run.tracking and not run.dry_run:
         tracking.prepare()
-    scheduler.prepare([*parts, *(p for each in second_sweeps.values() for p in each.to_check())])
-    print(what_was_read(parts, in_full=run.dry_run), *second_sweeps.values(), sep="\n", flush=True)
+    scheduler.prepare([*replicates, *later])
+    print(what_was_read(replicates, run.dry_run), *second_sweeps.values(), sep="\n", flush=True)
     if run.dry_run:
-        scheduler.dry_run(parts)
+        scheduler.dry_run(replicates)
         return Result({})
 
     summaries, timing = {}, Timing(run, scheduler.store_path, scheduler.pace, scheduler.models)
     with destination.reserved(run.out) as root:
-        scheduler.decode(parts, [Race(group) for group in groups_in(parts) if run.race])
-        parts = scheduler.finished(parts)
+        scheduler.decode(replicates, [Race(study) for study in studies_in(replicates) if run.race])
+        replicates = scheduler.finished(replicates)
         with destination.lock(root), Publisher() as publisher:
-            claim_root(plan, parts, root)
-            for group in groups_in(parts):
-                folder, second = root / group.folder, second_sweeps.get(group.title)
-                outputs = group.outputs()
-                members = claim_group(plan, group, outputs, folder, second.key() if second else [])
-                scored = publisher.score(outputs, group.options, folder)
+            claim_root(plan, replicates, root)
+            for study in studies_in(replicates):
+                folder, second = root / study.folder, second_sweeps.get(study.title)
+                outputs = study.outputs()
+                members = claim_study(plan, study, outputs, folder, second.key() if second else [])
+                scored = publisher.score(outputs, study.options, folder)
                 timing.add_times(members, scored)
                 summary = publisher.compare(scored, folder)
                 if second:
                     write_summary(summary, folder)
                     summary = _confirm(summary, second, scheduler, publisher, folder)
-                publisher.present(summary, folder, group.options.report, group.title, scored)
-                summaries[group.title or summary.data.name] = summary
+                publisher.present(summary, folder, study.options.report, study.title, scored)
+                summaries[study.title or summary.data.name] = summary
             if run.tracking:
                 publisher.log(run.mlflow_experiment, run.log_texts)
     if scheduler.pace.was_interrupted:
@@ -63,18 +68,20 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> Result:
     return Result(summaries, root)
 
 
-def _read(plan: Plan, store: Path | None) -> list[LoadedPart]:
+def _read(plan: Plan, store: Path | None) -> list[ReplicateRun]:
     """The test sets, and every refusal that needs no model."""
-    parts = [load_part(part, plan.texts) for part in plan.parts]
-    for group in groups_in(parts):
-        group.check()
+    replicates = [load_replicate(replicate, plan.texts) for replicate in plan.replicates]
+    for study in studies_in(replicates):
+        study.check()
         if plan.run.out:
-            for name in {Path(), *group.folders}:
+            for name in {Path(), *study.folders}:
                 destination.check_folder(plan.run.out / name)
-    scorers = command_scorers(plan.parts[0].analysis, parts[0].corpus, store, plan.run.reuse)
-    for part in parts:
-        part.corpus = replace(part.corpus, scorers=scorers)
-    return parts
+    scorers = command_scorers(
+        plan.replicates[0].analysis, replicates[0].corpus, store, plan.run.reuse
+    )
+    for replicate in replicates:
+        replicate.corpus = replace(replicate.corpus, scorers=scorers)
+    return replicates
 
 
 def _confirm(
@@ -91,19 +98,19 @@ def _confirm(
         return unfinished
 
     print(printable(f"Confirming the choice on {second.name}."), flush=True)
-    group = second.of_rows([tuned.baseline, tuned.recommendation.use])
+    study = second.of_rows([tuned.baseline, tuned.recommendation.use])
     try:
-        scheduler.prepare(group.parts)
-        scheduler.decode(group.parts)
+        scheduler.prepare(study.replicates)
+        scheduler.decode(study.replicates)
     except KeyboardInterrupt:
         scheduler.pace.was_interrupted = True
         return unfinished
-    if any(part.finished() < len(part.lines) for part in group.parts):
-        return unfinished  # part of a test set is not its figure
-    outputs = group.outputs()
+    if any(replicate.finished() < len(replicate.lines) for replicate in study.replicates):
+        return unfinished  # some of a test set is not its figure
+    outputs = study.outputs()
     for each in outputs.sweeps:
         each.provenance["confirms"] = tuned.data.name
-    scored = publisher.score(outputs, group.options, folder / group.folder)
-    summary = publisher.compare(scored, folder / group.folder)
-    write_summary(summary, folder / group.folder)
+    scored = publisher.score(outputs, study.options, folder / study.folder)
+    summary = publisher.compare(scored, folder / study.folder)
+    write_summary(summary, folder / study.folder)
     return second.confirmed(tuned, scored, summary)

@@ -11,25 +11,25 @@ from decoding.presets import RELATIVE_LIMIT_KEYS, RULE_KEYS
 from sweeps.plan import Plan
 from sweeps.plan.interpolation import escaped
 from sweeps.plan.keys import ALL_KEYS, GRID_KEYS, RUN_KEYS
-from sweeps.run.parts import LoadedPart
+from sweeps.run.replicate_run import ReplicateRun
 from sweeps.seed_rows import SEED
 from sweeps.spelling import spelled
 
 _NOT_TEXT = ("null", "true", "false", "inf", "nan")  # to Hydra, unless they are quoted
 
 
-def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
-    """A config that repeats these parts: every key on which their cells agree, and the grid.
+def resolved_config(plan: Plan, replicates: Sequence[ReplicateRun]) -> str:
+    """A config that repeats these replicates: every key on which their cells agree, and the grid.
 
     Keys that change no result, such as `out`, are left out.
     """
-    planned = [(part, cell) for part in parts for cell in part.planned.cells]
-    cells = [cell.point.values | part.settings(cell) for part, cell in planned]
-    if len(parts) == 1 and SEED in parts[0].planned.swept:  # a greedy cell may state another
-        cells = [cell | {SEED: parts[0].planned.swept[SEED]} for cell in cells]
-    apart = [part.planned.swept for part in parts]
+    planned = [(replicate, cell) for replicate in replicates for cell in replicate.planned.cells]
+    cells = [cell.point.values | replicate.settings(cell) for replicate, cell in planned]
+    apart = [replicate.planned.swept for replicate in replicates]
+    if len(apart) == 1 and SEED in apart[0]:  # a greedy cell may state another
+        cells = [cell | {SEED: apart[0][SEED]} for cell in cells]
     axes = [k for k in plan.axes if k not in apart[0] or any(o[k] != apart[0][k] for o in apart)]
-    first = parts[0].planned.cells[0].point
+    first = replicates[0].planned.cells[0].point
     left_out = {*RUN_KEYS, *GRID_KEYS, *axes} - ({"race"} if plan.run.race else set())
     if "preset" in axes or len({cell["preset"] for cell in cells}) > 1:
         # Merely naming one of these would change what the presets do.
@@ -41,7 +41,7 @@ def resolved_config(plan: Plan, parts: Sequence[LoadedPart]) -> str:
             config[key] = escaped(cells[0][key])
         elif key in first.unresolved:
             config[key] = first.unresolved[key]
-    if len(parts) == 1:  # a replicate can be repeated alone
+    if len(replicates) == 1:  # a replicate can be repeated alone
         config["average_over"] = []
     if plan.prompt_files:  # they are edited far more often than a test set is
         config["saved_prompts"] = {

@@ -8,8 +8,8 @@ from decoding import InputError
 from sweeps.analysis.grid import find_cell
 from sweeps.analysis.race import looks, losers
 from sweeps.analysis.study import score
-from sweeps.run.groups import Group
-from sweeps.run.parts import LoadedPart
+from sweeps.run.replicate_run import ReplicateRun
+from sweeps.run.study_run import StudyRun
 from sweeps.spelling import counted, printable
 
 
@@ -19,25 +19,25 @@ class Race:
     Replicates race as one: their mean decides, and a cell is dropped from all of them.
     """
 
-    def __init__(self, group: Group) -> None:
-        self._group = group
-        # [look, part]: the smallest test set says how many there are
-        own = (looks(list(map(len, part.units))) for part in group.parts)
+    def __init__(self, study: StudyRun) -> None:
+        self._study = study
+        # [look, replicate]: the smallest test set says how many there are
+        own = (looks(list(map(len, replicate.units))) for replicate in study.replicates)
         self._looks = list(zip(*own, strict=False))
         self._taken = 0
-        _name_cells_in_full(group)
+        _name_cells_in_full(study)
 
     @property
-    def next_look(self) -> dict[LoadedPart, int]:
+    def next_look(self) -> dict[ReplicateRun, int]:
         """In sentences. After the last look, all of them."""
-        parts = self._group.parts
-        counts = [*self._looks, [len(part.lines) for part in parts]][self._taken]
-        return dict(zip(parts, counts, strict=True))
+        replicates = self._study.replicates
+        counts = [*self._looks, [len(replicate.lines) for replicate in replicates]][self._taken]
+        return dict(zip(replicates, counts, strict=True))
 
     def catch_up(self) -> None:
         """Take every look for which the sentences are finished."""
         while self._taken < len(self._looks):
-            if any(part.finished() < count for part, count in self.next_look.items()):
+            if any(replicate.finished() < count for replicate, count in self.next_look.items()):
                 return
             try:
                 self._look(self.next_look)
@@ -50,20 +50,20 @@ class Race:
                     file=sys.stderr,
                 )
 
-    def _look(self, counts: dict[LoadedPart, int]) -> None:
-        so_far = replace(self._group, parts=[part.first(n) for part, n in counts.items()])
-        first = self._group.parts[0]
+    def _look(self, counts: dict[ReplicateRun, int]) -> None:
+        so_far = replace(self._study, replicates=[each.first(n) for each, n in counts.items()])
+        first = self._study.replicates[0]
         sweep = score(so_far.outputs(), so_far.options, only_deciding=True)
         lost = {row.name: row for row in losers(sweep, len(self._looks))}
-        for part, count in counts.items():
-            part.dropped = part.dropped | {
+        for replicate, count in counts.items():
+            replicate.dropped = replicate.dropped | {
                 cell.name: replace(
                     lost[cell.row],
                     name=cell.name,
-                    settings=part.settings(cell),
+                    settings=replicate.settings(cell),
                     dropped_after=count,
                 )
-                for cell in part.running
+                for cell in replicate.running
                 if cell.row in lost
             }
         if lost:
@@ -73,12 +73,12 @@ class Race:
             print(f"After {seen} of {first.corpus.name}, {left} go on.")
 
 
-def _name_cells_in_full(group: Group) -> None:
+def _name_cells_in_full(study: StudyRun) -> None:
     """Once cells are dropped, "cell 17" would mean another."""
-    options, cells = group.options, group.parts[0].rows()
+    options, cells = study.options, study.replicates[0].rows()
     given = filter(None, chain([options.baseline], *options.compare))
     names = {name: cells[find_cell(name, cells)][0] for name in given}
     compare = tuple((names[one], names[other]) for one, other in options.compare)
     options = replace(options, baseline=names.get(options.baseline or ""), compare=compare)
-    for part in group.parts:
-        part.planned = replace(part.planned, analysis=options)
+    for replicate in study.replicates:
+        replicate.planned = replace(replicate.planned, analysis=options)

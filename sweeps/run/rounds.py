@@ -10,22 +10,24 @@ from dataclasses import dataclass
 
 from sweeps.plan.keys import RunKeys
 from sweeps.run.decode import Assignment, Done, Models
-from sweeps.run.launching import Launcher
+from sweeps.run.launcher import Launcher
 from sweeps.run.pace import Pace
-from sweeps.run.parts import LoadedPart
 from sweeps.run.progress import DecodingProgress, costs_of
 from sweeps.run.race import Race
+from sweeps.run.replicate_run import ReplicateRun
 from sweeps.run.store import Store
 from sweeps.run.workload import Workload
 
 
-def assignments_left(part_of: dict[Workload, LoadedPart]) -> list[Assignment]:
-    return [each for work, part in part_of.items() for each in part.assignments(work)]
+def assignments_left(replicate_of: dict[Workload, ReplicateRun]) -> list[Assignment]:
+    return [
+        each for work, replicate in replicate_of.items() for each in replicate.assignments(work)
+    ]
 
 
 @dataclass
 class Rounds:
-    part_of: dict[Workload, LoadedPart]  # in the order that loads the fewest models
+    replicate_of: dict[Workload, ReplicateRun]  # in the order that loads the fewest models
     run: RunKeys
     models: Models
     launcher: Launcher | None
@@ -33,14 +35,14 @@ class Rounds:
     pace: Pace
 
     def decode(self, races: Sequence[Race]) -> None:
-        """Until every part is finished or time is up. Ctrl-C leaves the parts fit to analyse."""
+        """Until every replicate is finished or time is up. Ctrl-C leaves them fit to analyse."""
         out_of = 0
         while True:
-            stops = {part: len(part.lines) for part in self.part_of.values()}
+            stops = {replicate: len(replicate.lines) for replicate in self.replicate_of.values()}
             for race in races:
                 race.catch_up()
                 stops |= race.next_look
-            if self.pace.is_up() or not (assignments := assignments_left(self.part_of)):
+            if self.pace.is_up() or not (assignments := assignments_left(self.replicate_of)):
                 return
             out_of = out_of or len(costs_of(assignments))
             noun = next(iter(stops)).corpus.task.noun
@@ -48,15 +50,19 @@ class Rounds:
                 while not self.pace.is_up() and (goals := self._next_goals(stops)):
                     self._take_turn(goals, progress)
 
-    def _next_goals(self, stops: dict[LoadedPart, int]) -> dict[Workload, int]:
+    def _next_goals(self, stops: dict[ReplicateRun, int]) -> dict[Workload, int]:
         """How much of the shuffle each is to finish next: the same for all, as far as they may."""
-        behind = {part: done for part, stop in stops.items() if (done := part.finished()) < stop}
+        behind = {
+            replicate: done
+            for replicate, stop in stops.items()
+            if (done := replicate.finished()) < stop
+        }
         if not behind:
             return {}
         waiting = {
             work: count
-            for work, part in self.part_of.items()
-            if part in behind and (count := len(part.assignments(work, stops[part])))
+            for work, replicate in self.replicate_of.items()
+            if replicate in behind and (count := len(replicate.assignments(work, stops[replicate])))
         }
         finished = min(behind.values())
         takers = 1 if self.launcher else sum(waiting.values())  # its workers get all at once
@@ -66,8 +72,10 @@ class Rounds:
             order.reverse()
         if takers > 1 and not (self.pace.is_known or self.pace.has_limit):
             # This turn only measures the speed, which is not worth loading another model for.
-            order = [next(work for work in order if self.part_of[work].assignments(work, goal))]
-        return {work: int(min(goal, stops[self.part_of[work]])) for work in order}
+            order = [
+                next(work for work in order if self.replicate_of[work].assignments(work, goal))
+            ]
+        return {work: int(min(goal, stops[self.replicate_of[work]])) for work in order}
 
     def _take_turn(self, goals: dict[Workload, int], progress: DecodingProgress) -> None:
         work: list[tuple[Workload, Assignment]] = []
@@ -79,11 +87,11 @@ class Rounds:
             progress.advance(done.entry.source)
 
         for workload, goal in goals.items():
-            part = self.part_of[workload]
+            replicate = self.replicate_of[workload]
             if self.run.reuse:  # another test set may have had the same sentences
-                for assignment in part.assignments(workload, goal):
+                for assignment in replicate.assignments(workload, goal):
                     workload.reuse(self.store, assignment.sources)
-            for assignment in part.assignments(workload, goal):
+            for assignment in replicate.assignments(workload, goal):
                 work.append((workload, assignment))
                 if not (self.launcher or self.pace.is_up()):
                     stream = self.models.decode(assignment, self.run, self.pace.is_up)

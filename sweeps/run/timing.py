@@ -27,7 +27,7 @@ from sweeps.records import CellOutputs, Provenance
 from sweeps.run.decode import Models
 from sweeps.run.entries import Entry
 from sweeps.run.pace import Pace
-from sweeps.run.parts import LoadedPart
+from sweeps.run.replicate_run import ReplicateRun
 from sweeps.run.store import Store
 from sweeps.run.unchanged import surroundings
 from sweeps.run.workload import Workload
@@ -44,7 +44,7 @@ _MOST_TO_BATCH = 2_000  # inputs from which a script forms its batches
 class Trial:
     """One cell on a sample of one test set."""
 
-    part: LoadedPart
+    replicate: ReplicateRun
     cell: str
     script: str | None  # None: in our own library
     places: list[int]  # of its inputs in the corpus, the shortest first
@@ -52,7 +52,7 @@ class Trial:
 
     @property
     def workload(self) -> Workload:
-        return self.part.workload_of[self.cell]
+        return self.replicate.workload_of[self.cell]
 
     @property
     def loads(self) -> tuple[str, ...]:
@@ -74,15 +74,15 @@ class Timing:
     def __init__(self, run: RunKeys, store: Path | None, pace: Pace, models: Models) -> None:
         self._run, self._path, self._pace, self._models = run, store, pace, models
 
-    def add_times(self, parts: Sequence[LoadedPart], sweep: ScoredSweep) -> None:
+    def add_times(self, replicates: Sequence[ReplicateRun], sweep: ScoredSweep) -> None:
         """To the cells' measures: all that the choice needs, or none if any cannot be had."""
         if not (kind := timed_kind(sweep)):
             return
         members = sweep.sweeps
         cells = cells_to_time(sweep)
         trials = [
-            _trial(part, own.outputs.provenance, own.cells[cell], kind == "throughput")
-            for part, own in zip(parts, members, strict=True)
+            _trial(replicate, own.outputs.provenance, own.cells[cell], kind == "throughput")
+            for replicate, own in zip(replicates, members, strict=True)
             for cell in cells
         ]
         place = "deployment scripts"
@@ -151,16 +151,18 @@ class Timing:
             sources = backend.encode(model, work.keys, corpus)
             return list(backend.decode(model, sources, [work.cells[trial.cell]], options))
 
-        only, alone = trial.part.corpus.only, [[place] for place in trial.places]
+        only, alone = trial.replicate.corpus.only, [[place] for place in trial.places]
         batches = [spread(trial.places, trial.batched)] if trial.batched else alone
         decode(only(alone[0]))
         seconds = least_seconds([partial(decode, only(batch)) for batch in batches])
         return sum(seconds) / sum(map(len, batches))
 
 
-def _trial(part: LoadedPart, provenance: Provenance, cell: CellOutputs, in_batches: bool) -> Trial:
-    name = part.names_by_row()[cell.name]
-    corpus, work = part.corpus, part.workload_of[name]
+def _trial(
+    replicate: ReplicateRun, provenance: Provenance, cell: CellOutputs, in_batches: bool
+) -> Trial:
+    name = replicate.names_by_row()[cell.name]
+    corpus, work = replicate.corpus, replicate.workload_of[name]
     settings = cell.settings | {"device": work.keys.device, "postprocess": None}
     script, text = deployment(settings, provenance).script, None
     if script and script.packages and all(map(find_spec, script.packages)):
@@ -173,13 +175,13 @@ def _trial(part: LoadedPart, provenance: Provenance, cell: CellOutputs, in_batch
     if work.typical_work:  # with a small model, a larger sample costs less than the imports
         count = max(count, min(int(_SMALL_WORK / work.typical_work), len(places) // 3, 3 * _MOST))
     if in_batches and not corpus.clips:  # scripts take recordings one at a time
-        return Trial(part, name, text, spread(places, _MOST_TO_BATCH), max(count, _FEWEST))
+        return Trial(replicate, name, text, spread(places, _MOST_TO_BATCH), max(count, _FEWEST))
     places = spread(places, max(count // _SLOWER_ALONE, _FEWEST))
-    return Trial(part, name, text, places, len(places) if in_batches else None)
+    return Trial(replicate, name, text, places, len(places) if in_batches else None)
 
 
 def _in_script(timer: ScriptTimer, trial: Trial) -> float:
-    corpus, work = trial.part.corpus, trial.workload
+    corpus, work = trial.replicate.corpus, trial.workload
     inputs: list[Any] = corpus.clips or corpus.sources or []
     if work.about.get("framing", {}).get("columns"):
         names = SOURCE, *corpus.columns

@@ -20,7 +20,7 @@ from sweeps.run.table import OutputTable, StoredHypothesis
 
 
 class Workload:
-    """The cells of one part of the sweep that share a model. It keeps no hold on the weights."""
+    """The cells of one replicate that share a model. It keeps no hold on the weights."""
 
     def __init__(self, reader: Reader, cells: Sequence[Cell], corpus: Corpus) -> None:
         self.keys, self._reader, reading = reader.keys, reader, reader.reading

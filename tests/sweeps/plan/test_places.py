@@ -7,7 +7,7 @@ HUGE = "beam_size=range(1,101) alpha=range(0,2,0.01) min_len=range(0,50) max_len
 
 
 def names(plan):
-    return [cell.name for part in plan.parts for cell in part.cells]
+    return [cell.name for replicate in plan.replicates for cell in replicate.cells]
 
 
 def test_listed_cells_are_crossed_with_the_swept_keys(plan):
@@ -20,19 +20,19 @@ def test_listed_cells_are_crossed_with_the_swept_keys(plan):
         "  - {}\n"
         "  - {beam_size: 3.0}\n"
     )
-    (part,) = plan("-cd", ".", "-cn", "mine", "min_len=0,2").parts
-    assert [cell.name for cell in part.cells[1:]] == [
+    (replicate,) = plan("-cd", ".", "-cn", "mine", "min_len=0,2").replicates
+    assert [cell.name for cell in replicate.cells[1:]] == [
         "beam_size=5 alpha=1 preset=textbook prompt=Pay ${alpha}: {source} min_len=2",
         "beam_size=3 min_len=0",
         "beam_size=3 min_len=2",
     ]
-    found = [(c.search().n_best, c.point.values.get("alpha"), c.preset()) for c in part.cells]
+    found = [(c.search().n_best, c.point.values.get("alpha"), c.preset()) for c in replicate.cells]
     assert found[1:3] == [(5, 1, "textbook"), (3, None, None)]
 
 
 def test_a_cell_inherits_nothing_from_the_one_before(plan):
     made = plan("cells=[{beam_size:2},{alpha:1}]", "beam_size=4", "n_best=${beam_size}")
-    assert [cell.search().n_best for cell in made.parts[0].cells] == [2, 4]
+    assert [cell.search().n_best for cell in made.replicates[0].cells] == [2, 4]
 
 
 def test_keys_that_move_together_pair_up_in_order(plan):
@@ -43,7 +43,7 @@ def test_keys_that_move_together_pair_up_in_order(plan):
         for width, least in ((2, 4), (2, 5), (3, 6))
     ]
     made = plan("model=a,b", "src=1.en,2.en", "ref=1.de,2.de", "together=[model,src,ref]")
-    found = [(p.data.src, p.data.ref, [c.model.model for c in p.cells]) for p in made.parts]
+    found = [(p.data.src, p.data.ref, [c.model.model for c in p.cells]) for p in made.replicates]
     assert found == [("1.en", ("1.de",), ["a"]), ("2.en", ("2.de",), ["b"])]
 
 
@@ -61,7 +61,7 @@ def test_a_sample_of_a_huge_grid_is_seeded_even_and_grows(plan):
 
 def test_every_test_set_gets_the_same_sample_with_its_baseline(plan):
     keys = "data=a.tsv,b.tsv random_cells=5"
-    first, second = plan(*HUGE.split(), *keys.split(), "baseline=beam_size=5 alpha=0.6").parts
+    first, second = plan(*HUGE.split(), *keys.split(), "baseline=beam_size=5 alpha=0.6").replicates
     assert [cell.name for cell in first.cells] == [cell.name for cell in second.cells]
     assert len(first.cells) == 5
     assert "beam_size=5 alpha=0.6 min_len=0 max_len=60" in [cell.name for cell in first.cells]
@@ -82,7 +82,7 @@ def test_a_pattern_expands_in_natural_order_wherever_it_is_given(plan):
     Path("mine.yaml").write_text("defaults: [config, _self_]\nmodel: run/checkpoint-*")
 
     def models(*arguments):
-        return [cell.model.model for cell in plan(*arguments).parts[0].cells]
+        return [cell.model.model for cell in plan(*arguments).replicates[0].cells]
 
     assert models("model=run/checkpoint-*") == models("-cd", ".", "-cn", "mine") == found
     assert models("cells=[{model:'run/checkpoint-*'}]") == found

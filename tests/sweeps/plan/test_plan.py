@@ -15,8 +15,8 @@ from sweeps.plan.keys import ALL_KEYS, CONF
 
 
 def cells(plan):
-    (part,) = plan.parts
-    return part.cells
+    (replicate,) = plan.replicates
+    return replicate.cells
 
 
 def names(plan):
@@ -86,12 +86,12 @@ def test_the_models_own_preset_applies_unless_a_rule_is_given(plan, line, preset
 def test_the_alpha_experiment_yields_to_the_users_keys(plan):
     whole = plan("-m", "+experiment=alpha")
     assert len(cells(whole)) == 7 * 2 * 5
-    assert whole.parts[0].analysis.baseline == "alpha=0.6 normalize=final finished=stay"
+    assert whole.replicates[0].analysis.baseline == "alpha=0.6 normalize=final finished=stay"
 
     own = plan("experiment=alpha", "alpha=1,2", "finished=retire")
     assert names(own)[:2] == ["alpha=1 normalize=final", "alpha=1 normalize=pruning"]
     assert [cell.search().finished for cell in cells(own)] == ["retire"] * 4
-    assert own.parts[0].analysis.baseline == "normalize=final"
+    assert own.replicates[0].analysis.baseline == "normalize=final"
 
 
 def test_a_users_experiment(plan, refusal):
@@ -114,15 +114,15 @@ def test_a_users_config_file(plan, refusal):
         assert message in refusal("-cd", "mine", "-cn", "own")
 
 
-def test_keys_of_the_test_set_make_parts_and_keys_of_the_model_make_cells(plan):
-    parts = plan("precision=fp32,int8", "data=a.tsv,b.tsv", "columns.src=1,données").parts
-    assert [(part.data.data, part.data.columns["src"]) for part in parts] == [
+def test_keys_of_the_test_set_make_replicates_and_keys_of_the_model_make_cells(plan):
+    replicates = plan("precision=fp32,int8", "data=a.tsv,b.tsv", "columns.src=1,données").replicates
+    assert [(replicate.data.data, replicate.data.columns["src"]) for replicate in replicates] == [
         ("a.tsv", 1),
         ("a.tsv", "données"),
         ("b.tsv", 1),
         ("b.tsv", "données"),
     ]
-    assert [cell.model.precision for cell in parts[3].cells] == ["fp32", "int8"]
+    assert [cell.model.precision for cell in replicates[3].cells] == ["fp32", "int8"]
 
 
 def test_interpolations_follow_the_swept_value(plan):
@@ -144,9 +144,9 @@ def test_a_path_is_interpolated_only_if_it_names_a_key_and_no_file(plan, monkeyp
     write("${seeds}.de", "")
     own = ["src: ${oc.env:FOLDER}/${seeds}.en", "ref: ${seeds}.de", "prompt: ${a} {source}"]
     write("own.yaml", "\n".join(["defaults: [config, _self_]", *own]))
-    (part,) = plan("-cd", ".", "-cn", "own").parts
-    assert (part.data.src, part.data.ref) == ("sets/5.en", ("${seeds}.de",))
-    assert part.cells[0].model.prompt == "${a} {source}"
+    (replicate,) = plan("-cd", ".", "-cn", "own").replicates
+    assert (replicate.data.src, replicate.data.ref) == ("sets/5.en", ("${seeds}.de",))
+    assert replicate.cells[0].model.prompt == "${a} {source}"
 
 
 @pytest.mark.parametrize(
@@ -157,21 +157,24 @@ def test_a_path_is_interpolated_only_if_it_names_a_key_and_no_file(plan, monkeyp
     ],
 )
 def test_file_names_need_no_quotes(plan, name):
-    (part,) = plan(f"model={name},other", f"ref={name}", f"docs={name}").parts
-    assert [cell.model.model for cell in part.cells] == [name, "other"]
-    assert (part.data.ref, part.data.docs) == ((name,), name)
+    (replicate,) = plan(f"model={name},other", f"ref={name}", f"docs={name}").replicates
+    assert [cell.model.model for cell in replicate.cells] == [name, "other"]
+    assert (replicate.data.ref, replicate.data.docs) == ((name,), name)
 
 
 def test_lists_homes_and_prompts(plan):
-    (part,) = plan(
+    (replicate,) = plan(
         "ref=[é.txt, b.txt]",
         "src=~/a.txt",
         "prompt=In German, please:\n{source}",
         "compare=[[alpha=0,alpha=1]]",
-    ).parts
-    assert (part.data.ref, part.data.src) == (("é.txt", "b.txt"), str(Path.home() / "a.txt"))
-    assert part.cells[0].model.prompt == "In German, please:\n{source}"
-    assert part.analysis.compare == (("alpha=0", "alpha=1"),)
+    ).replicates
+    assert (replicate.data.ref, replicate.data.src) == (
+        ("é.txt", "b.txt"),
+        str(Path.home() / "a.txt"),
+    )
+    assert replicate.cells[0].model.prompt == "In German, please:\n{source}"
+    assert replicate.analysis.compare == (("alpha=0", "alpha=1"),)
     assert names(plan("prompt=A: {source},B: {source}")) == [
         "prompt=A: {source}",
         "prompt=B: {source}",

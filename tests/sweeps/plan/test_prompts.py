@@ -13,7 +13,7 @@ CHAT = (Message("system", "Be brief: no"), Message("user", "{source}"))
 
 
 def prompts(plan):
-    return [cell.model.prompt for cell in plan.parts[0].cells]
+    return [cell.model.prompt for cell in plan.replicates[0].cells]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_commas_and_line_breaks_in_prompts(plan, typed, meant):
     ],
 )
 def test_stop_strings_as_typed(plan, typed, meant):
-    assert [cell.search().stop_at for cell in plan(f"stop_at={typed}").parts[0].cells] == meant
+    assert [cell.search().stop_at for cell in plan(f"stop_at={typed}").replicates[0].cells] == meant
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_cells_are_named_by_file_and_long_prompts_are_shortened(plan):
     Path("a.txt").write_text("{source}")
     long = "Translate the following English sentence into German, {} {{source}}"
     found = plan(f"prompt=a.txt,{long.format('briefly:')},{long.format('in full:')}", "alpha=0,1")
-    names = [cell.name for cell in found.parts[0].cells]
+    names = [cell.name for cell in found.replicates[0].cells]
     assert names[0] == "prompt=a.txt alpha=0"
     assert len(set(names)) == 6 and max(map(len, names)) <= 40
 
@@ -113,7 +113,7 @@ def test_cells_are_named_by_file_and_long_prompts_are_shortened(plan):
 def test_a_long_prompt_is_labelled_by_its_first_words_of_its_own(plan):
     start = "You are a careful translator. "
     one, two = "Put this into plain English: {source}", r"Translate, and keep the tone.\n{source}"
-    names = [cell.name for cell in plan(f"prompt={start}{one},{start}{two}").parts[0].cells]
+    names = [cell.name for cell in plan(f"prompt={start}{one},{start}{two}").replicates[0].cells]
     assert names == ["prompt=Put this into plain…", "prompt=Translate, and keep…"]
 
 

@@ -259,7 +259,7 @@ def test_unknown_languages_stay_unknown(sweep):
 
 def test_what_was_read_is_shown_briefly_and_as_text(sweep, sources, capsys):
     Path("ref.txt").write_text("\n".join(["Ein \x1b[2J[red]Hund.", *sources[1:]]))
-    prompts = ",".join(f"{'É' * count}:{{source}}" for count in (400, 1, 2, 3, 4, 5))
+    prompts = ",".join(f"{'É.' * count}:{{source}}" for count in (80, 1, 2, 3, 4, 5))
     sweep(f"prompt={prompts} langs=en-de", read=False)
     model, test_set, langs, *inputs, more, reference = (
         capsys.readouterr().out.partition("\n\n")[0].splitlines()

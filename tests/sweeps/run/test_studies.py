@@ -110,10 +110,10 @@ def test_an_unfinished_study_is_provisional_and_spends_no_second_test_set(study,
 
     decode = Scheduler.decode
 
-    def interrupt_the_second(scheduler, parts, *races):
-        if parts[0].corpus.name == "b.tsv":
+    def interrupt_the_second(scheduler, replicates, *races):
+        if replicates[0].corpus.name == "b.tsv":
             raise KeyboardInterrupt
-        decode(scheduler, parts, *races)
+        decode(scheduler, replicates, *races)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
         patch.setattr(Scheduler, "decode", interrupt_the_second)

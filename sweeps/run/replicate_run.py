@@ -1,4 +1,4 @@
-"""One test set's part of a sweep while it runs: its sentences, and how far its cells have come."""
+"""A replicate while it runs: its sentences, and how far its cells have come."""
 
 import itertools
 import math
@@ -17,7 +17,7 @@ from decoding.settings import SearchSettings
 from sweeps.analysis import check_options
 from sweeps.corpus import Corpus
 from sweeps.data import corpus_from_lists, load_corpus
-from sweeps.plan import Cell, Part
+from sweeps.plan import Cell, ReplicatePlan
 from sweeps.postprocess import load_postprocess
 from sweeps.records import DroppedCell
 from sweeps.run.decode import Assignment
@@ -28,8 +28,8 @@ MAX_OUTPUTS = 100_000_000  # cells times sentences, all held in memory
 
 
 @dataclass(eq=False)
-class LoadedPart:
-    planned: Part
+class ReplicateRun:
+    planned: ReplicatePlan
     corpus: Corpus  # the lines to decode
     test_lines: int  # how many the whole test set has
     lines: list[int]
@@ -65,8 +65,8 @@ class LoadedPart:
         count = int(np.append(is_done[self._order], False).argmin())
         return self._ends[bisect_right(self._ends, count) - 1]
 
-    def first(self, count: int) -> "LoadedPart":
-        """This part as if its test set ended after `count` sentences of the shuffle."""
+    def first(self, count: int) -> "ReplicateRun":
+        """This replicate as if its test set ended after `count` sentences of the shuffle."""
         if count == len(self.lines):
             return self
         units, places = self.units[: self._ends.index(count)], np.sort(self._order[:count])
@@ -119,25 +119,26 @@ class LoadedPart:
         return found
 
 
-def load_part(part: Part, lists: Mapping[str, Any] | None = None) -> LoadedPart:
+def load_replicate(plan: ReplicatePlan, lists: Mapping[str, Any] | None = None) -> ReplicateRun:
     """Read the test set, and refuse analysis options that do not fit it."""
-    keys = part.data
-    prompts = dict.fromkeys(cell.model.prompt for cell in part.cells)
-    for name in dict.fromkeys(cell.point.values["postprocess"] for cell in part.cells):
+    keys = plan.data
+    prompts = dict.fromkeys(cell.model.prompt for cell in plan.cells)
+    for name in dict.fromkeys(cell.point.values["postprocess"] for cell in plan.cells):
         load_postprocess(name)
     placeholders = list(dict.fromkeys(itertools.chain(*map(column_names, prompts))))
     files = {key: getattr(keys, key) for key in ("data", "src", "ref", "docs", "columns")}
     read = partial(corpus_from_lists, **lists) if lists else partial(load_corpus, **files)
-    whole = read(langs=part.langs, groups=part.analysis.breakdown, placeholders=placeholders)
+    whole = read(langs=plan.langs, groups=plan.analysis.breakdown, placeholders=placeholders)
     size = len(whole.references[0])
     seed_lines = split_seeds(size, keys.seeds, keys.sentences, whole.docs, whole.task.unit)
     lines = sorted(itertools.chain(*seed_lines))
-    if len(part.cells) * len(lines) > MAX_OUTPUTS:
+    if len(plan.cells) * len(lines) > MAX_OUTPUTS:
         raise InputError(
-            f"{len(part.cells):,} cells of {len(lines):,} {whole.task.noun}s are above the limit "
+            f"{len(plan.cells):,} cells of {len(lines):,} {whole.task.noun}s are above the limit "
             f"of {MAX_OUTPUTS:,} outputs. Shrink the grid, or set sentences=."
         )
     corpus = whole.only([line - 1 for line in lines])
-    check_options(replace(part.analysis, baseline=None, compare=()), corpus, [])
+    check_options(replace(plan.analysis, baseline=None, compare=()), corpus, [])
     units, wanted = shuffled_units(size, whole.docs), set(lines)
-    return LoadedPart(part, corpus, size, lines, seed_lines, [u for u in units if u[0] in wanted])
+    units = [unit for unit in units if unit[0] in wanted]
+    return ReplicateRun(plan, corpus, size, lines, seed_lines, units)

@@ -15,8 +15,8 @@ from sweeps.folder import CONFIRM
 from sweeps.plan import Cell
 from sweeps.plan.keys import DataKeys
 from sweeps.plan.replicates import names_data
-from sweeps.run.groups import Group
-from sweeps.run.parts import LoadedPart, load_part
+from sweeps.run.replicate_run import ReplicateRun, load_replicate
+from sweeps.run.study_run import StudyRun
 from sweeps.spelling import counted, printable, spelled
 from sweeps.summary import Confirmation, Summary
 
@@ -24,17 +24,15 @@ from sweeps.summary import Confirmation, Summary
 class SecondSweep:
     """Its test sets are read before the first sweep decodes, so that a fault costs no work."""
 
-    def __init__(self, tuned: Group) -> None:
-        self._parts = _second_parts(tuned)
+    def __init__(self, tuned: StudyRun) -> None:
+        self._parts = _second_replicates(tuned)
         distinct = {(p.planned.data.data, p.corpus.langs): p.corpus for p in self._parts}
         self._corpora = list(distinct.values())
         self.name = ", ".join(dict.fromkeys(corpus.name for corpus in self._corpora))
-        seen = {each for part in tuned.parts for each in _inputs(part.corpus) if each}
+        seen = {
+            each for replicate in tuned.replicates for each in _inputs(replicate.corpus) if each
+        }
         self._shared = sum(each in seen for corpus in self._corpora for each in _inputs(corpus))
-
-    @staticmethod
-    def follows(group: Group) -> bool:
-        return any(part.planned.data.confirm for part in group.parts)
 
     def __str__(self) -> str:
         origins = "; ".join(corpus.origin or corpus.name for corpus in self._corpora)
@@ -46,14 +44,16 @@ class SecondSweep:
         """What identifies its test sets."""
         return [key_of(corpus.inputs, corpus.references, corpus.docs) for corpus in self._corpora]
 
-    def to_check(self) -> list[LoadedPart]:
+    def to_check(self) -> list[ReplicateRun]:
         """With one cell for each model and prompt, so that all of them can check the sentences."""
         return self._with_cells(lambda cells: {cell.model: cell for cell in cells}.values())
 
-    def of_rows(self, rows: Sequence[str]) -> Group:
+    def of_rows(self, rows: Sequence[str]) -> StudyRun:
         wanted = dict.fromkeys(rows)
-        parts = self._with_cells(lambda cells: (c for r in wanted for c in cells if c.row == r))
-        return Group("", CONFIRM, parts)
+        replicates = self._with_cells(
+            lambda cells: (c for r in wanted for c in cells if c.row == r)
+        )
+        return StudyRun("", CONFIRM, replicates)
 
     def confirmed(self, tuned: Summary, second: ScoredSweep, summary: Summary) -> Summary:
         """`second` and its `summary` are of the baseline and then the chosen cell."""
@@ -71,39 +71,39 @@ class SecondSweep:
         )
         return structs.replace(tuned, confirmation=confirmation)
 
-    def _with_cells(self, choose: Callable[[list[Cell]], Iterable[Cell]]) -> list[LoadedPart]:
+    def _with_cells(self, choose: Callable[[list[Cell]], Iterable[Cell]]) -> list[ReplicateRun]:
         plans = (replace(p.planned, cells=list(choose(p.planned.cells))) for p in self._parts)
         pairs = zip(self._parts, plans, strict=True)
-        return [replace(part, planned=planned, workload_of={}) for part, planned in pairs]
+        return [replace(replicate, planned=planned, workload_of={}) for replicate, planned in pairs]
 
 
-def _second_parts(group: Group) -> list[LoadedPart]:
+def _second_replicates(study: StudyRun) -> list[ReplicateRun]:
     """Replicates that differ only in the test set that they were tuned on confirm as one."""
-    found: dict[str, LoadedPart] = {}
-    pairs = {part.corpus.langs for part in group.parts}
-    for place, part in zip(group.places, group.parts, strict=True):
-        if not (confirm := part.planned.data.confirm):
+    found: dict[str, ReplicateRun] = {}
+    pairs = {replicate.corpus.langs for replicate in study.replicates}
+    for place, replicate in zip(study.places, study.replicates, strict=True):
+        if not (confirm := replicate.planned.data.confirm):
             raise InputError("Give confirm for every replicate, or for none.")
         own = {k: v for k, v in place.items() if not names_data(k) and k != "confirm"}
-        own |= {"data": confirm} | ({"langs": part.corpus.langs} if len(pairs) > 1 else {})
+        own |= {"data": confirm} | ({"langs": replicate.corpus.langs} if len(pairs) > 1 else {})
         if spelled(own) not in found:
-            found[spelled(own)] = _load_second(part, confirm, own)
+            found[spelled(own)] = _load_second(replicate, confirm, own)
     return list(found.values())
 
 
-def _load_second(part: LoadedPart, confirm: str, place: dict[str, Any]) -> LoadedPart:
+def _load_second(replicate: ReplicateRun, confirm: str, place: dict[str, Any]) -> ReplicateRun:
     """All of it, read as the first was. The chosen cell must meet the same task there."""
-    planned, langs = part.planned, part.corpus.langs
+    planned, langs = replicate.planned, replicate.corpus.langs
     keys = DataKeys(confirm, columns=planned.data.columns, seeds=planned.data.seeds)
     options = replace(planned.analysis, baseline=None, compare=(), breakdown=(), cost="work")
-    planned = replace(planned, data=keys, langs=langs, analysis=options, replicate=place)
+    planned = replace(planned, data=keys, langs=langs, analysis=options, place=place)
     try:
-        second = load_part(planned)
+        second = load_replicate(planned)
     except InputError as error:
         raise InputError(f"confirm={confirm}: {error}") from error
-    if second.corpus.task.has_audio != part.corpus.task.has_audio:
-        raise InputError(f"Only one of {part.corpus.name} and confirm={confirm} is speech.")
-    second.corpus = replace(second.corpus, scorers=part.corpus.scorers)
+    if second.corpus.task.has_audio != replicate.corpus.task.has_audio:
+        raise InputError(f"Only one of {replicate.corpus.name} and confirm={confirm} is speech.")
+    second.corpus = replace(second.corpus, scorers=replicate.corpus.scorers)
     return second
 
 

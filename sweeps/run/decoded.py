@@ -13,68 +13,69 @@ from sweeps.plan.keys import SEARCH_KEYS
 from sweeps.postprocess import postprocessed
 from sweeps.records import CellOutputs, ModelInfo, SweepOutputs
 from sweeps.run.measures import Measures
-from sweeps.run.parts import LoadedPart
+from sweeps.run.replicate_run import ReplicateRun
 
 _PACKAGES = ("decoding-sweep", "torch", "transformers", "numba", "numpy", "sacrebleu", "hydra-core")
 
 
-def outputs_of(part: LoadedPart) -> SweepOutputs:
-    workloads, same_as = part.workloads, part.same_as()
-    measures = {work: Measures(work, part.dropped) for work in workloads}
+def outputs_of(replicate: ReplicateRun) -> SweepOutputs:
+    workloads, same_as = replicate.workloads, replicate.same_as()
+    measures = {work: Measures(work, replicate.dropped) for work in workloads}
     texts = {work: [n_best[0].text for n_best in work.table.n_bests] for work in workloads}
     cells = []
-    for cell in part.running:
-        work = part.workload_of[cell.name]
+    for cell in replicate.running:
+        work = replicate.workload_of[cell.name]
         hypotheses = list(map(texts[work].__getitem__, work.choices(cell.name).tolist()))
         cells.append(
             CellOutputs(
                 name=cell.name,
-                settings=part.settings(cell),
+                settings=replicate.settings(cell),
                 hypotheses=hypotheses,
                 search=work.cells[cell.name],
                 same_as=same_as[cell.name],
                 measures=measures[work].of(cell.name),
             )
         )
-    corpus, columns = part.corpus, [part.corpus.columns] * bool(part.corpus.columns)
-    given = {key for cell in part.planned.cells for key in cell.point.values}
+    corpus, columns = replicate.corpus, [replicate.corpus.columns] * bool(replicate.corpus.columns)
+    given = {key for cell in replicate.planned.cells for key in cell.point.values}
     generated = SweepOutputs(
         corpus=corpus,
-        lines=part.lines,
-        seed_lines=part.seed_lines,
+        lines=replicate.lines,
+        seed_lines=replicate.seed_lines,
         cells=cells,
-        axes=part.planned.axes,
+        axes=replicate.planned.axes,
         decode_seconds=sum(work.seconds for work in workloads),
         model_rows=sum(work.model_rows for work in workloads),
         provenance={
-            "models": _models(part),
+            "models": _models(replicate),
             "data_hash": key_of(corpus.sources, corpus.references, corpus.docs, *columns),
-            "test_lines": part.test_lines,
+            "test_lines": replicate.test_lines,
             "versions": _versions(),
             "given": [key for key in SEARCH_KEYS if key in given],
             "device": ", ".join(dict.fromkeys(work.device for work in workloads)),
         },
-        unfinished=part.unfinished,
-        dropped=list(part.dropped.values()),
+        unfinished=replicate.unfinished,
+        dropped=list(replicate.dropped.values()),
     )
     return postprocessed(generated)
 
 
-def _models(part: LoadedPart) -> list[ModelInfo]:
+def _models(replicate: ReplicateRun) -> list[ModelInfo]:
     """One for each prompt as it was given: two files with the same content share a workload."""
     pairs = dict.fromkeys(
-        (part.workload_of[cell.name], cell.point.values["prompt"]) for cell in part.planned.cells
+        (replicate.workload_of[cell.name], cell.point.values["prompt"])
+        for cell in replicate.planned.cells
     )
     models: list[ModelInfo] = [{**work.about, "prompt": prompt} for work, prompt in pairs]
     return list({str(model): model for model in models}.values())
 
 
-def write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None:
+def write_n_best(replicate: ReplicateRun, outputs: SweepOutputs, folder: Path) -> None:
     """Beside the hypotheses of each cell with n_best above 1: one JSON object per candidate."""
     encode = json.JSONEncoder(ensure_ascii=True).encode  # so that no reader finds a line break
-    names = part.names_by_row()
+    names = replicate.names_by_row()
     for cell, file in zip(outputs.cells, hypotheses_files(outputs.cells), strict=True):
-        workload = part.workload_of[name := names[cell.name]]
+        workload = replicate.workload_of[name := names[cell.name]]
         search = workload.cells[name]
         if search.n_best == 1:
             continue
@@ -88,7 +89,7 @@ def write_n_best(part: LoadedPart, outputs: SweepOutputs, folder: Path) -> None:
                 "length": len(tokens),
                 "cut": cut,
             }
-            for line, choice in zip(part.lines, workload.choices(name), strict=True)
+            for line, choice in zip(replicate.lines, workload.choices(name), strict=True)
             for rank, (tokens, score, cut, text) in enumerate(workload.table.n_bests[choice], 1)
         )
         path = (folder / file).with_suffix(".nbest.jsonl")
