@@ -8,7 +8,7 @@ from decoding.clips import Clip
 from sweeps.scorers import Scorer
 from sweeps.task import Task, task_of
 
-UnitKind = Literal["documents", "speakers", "sentences"]
+UnitKind = Literal["documents", "speakers", "sentences", "recordings", "questions"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Corpus:
     left_out: int = 0  # rows that the file itself marks as not to be scored
     columns: dict[str, list[str]] = field(default_factory=dict)  # those that a prompt names
     is_speech: bool = False  # as it was read. Ask `task` what follows from that
+    has_questions: bool = False  # likewise
     clips: list[Clip] | None = None  # the recordings that `sources` name
     groups: dict[str, list[str]] = field(default_factory=dict)  # the columns of `breakdown`
     # The commands that judge outputs for this text, or the scores that a folder has saved.
@@ -31,12 +32,12 @@ class Corpus:
 
     @property
     def task(self) -> Task:
-        return task_of(self.is_speech, self.langs)
+        return task_of(self.is_speech, self.langs, self.has_questions)
 
     @property
     def unit_kind(self) -> UnitKind:
         """What seeds take whole, and what intervals resample."""
-        return cast(UnitKind, f"{self.task.unit}s") if self.docs else "sentences"
+        return cast(UnitKind, f"{self.task.unit if self.docs else self.task.noun}s")
 
     @property
     def needs_records(self) -> bool:

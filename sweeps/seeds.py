@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from itertools import accumulate, chain, pairwise
 
 from decoding import InputError
+from sweeps.task import TEXT, Task
 
 
 def split_seeds(
@@ -16,7 +17,7 @@ def split_seeds(
     seeds: int,
     sentences: int | None = None,
     docs: Sequence[str] | None = None,
-    doc_noun: str = "document",
+    task: Task = TEXT,
 ) -> list[list[int]]:
     """Each seed's 1-based line numbers, ascending.
 
@@ -28,7 +29,7 @@ def split_seeds(
             raise InputError(f"{key}={value} must be at least 1.")
     units = shuffled_units(line_count, docs)
     if len(units) < seeds:
-        noun = "sentence" if docs is None else doc_noun
+        noun = task.noun if docs is None else task.unit
         raise InputError(
             f"seeds={seeds} needs a {noun} for each seed, and the test set has {len(units):,}."
             + (f" Use seeds={len(units)} or fewer." if units else "")
@@ -40,9 +41,7 @@ def split_seeds(
     else:
         cuts = _cuts(before, seeds, sentences)
         if len(cuts) <= seeds:
-            raise InputError(
-                _what_fits(before, seeds, sentences, None if docs is None else doc_noun)
-            )
+            raise InputError(_what_fits(before, seeds, sentences, task, has_docs=docs is not None))
     return _blocks(units, cuts)
 
 
@@ -81,14 +80,14 @@ def _cuts(before: list[int], seeds: int, size: int) -> list[int]:
     return cuts
 
 
-def _what_fits(before: list[int], seeds: int, sentences: int, doc_noun: str | None) -> str:
+def _what_fits(before: list[int], seeds: int, sentences: int, task: Task, has_docs: bool) -> str:
     sizes = range(1, before[-1] + 1)
     largest = bisect_left(sizes, True, key=lambda size: len(_cuts(before, seeds, size)) <= seeds)
     fitting_seeds = len(_cuts(before, seeds, sentences)) - 1
     return (
         f"seeds={seeds} with sentences={sentences} needs more than the test set's "
-        f"{before[-1]:,} sentences, as seeds never overlap"
-        + (f" and take whole {doc_noun}s" if doc_noun else "")
+        f"{before[-1]:,} {task.noun}s, as seeds never overlap"
+        + (f" and take whole {task.unit}s" if has_docs else "")
         + f". Use sentences={largest} or fewer"
         + (f", or seeds={fitting_seeds}." if fitting_seeds else ".")
     )

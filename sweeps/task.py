@@ -16,11 +16,13 @@ class Task:
 
 
 TEXT = Task("sentence", "document", False, ("bleu", "chrf"), "chrf")
+QUESTIONS = replace(TEXT, noun="question")
 SPEECH_TRANSLATION = replace(TEXT, noun="recording", unit="speaker", has_audio=True)
 TRANSCRIPTION = Task("recording", "speaker", True, ("wer", "cer"), "wer", normalizes_words=True)
 
 
-def task_of(is_speech: bool, langs: str | None) -> Task:
+def task_of(is_speech: bool, langs: str | None, has_questions: bool = False) -> Task:
+    """From what a reader found, which a summary stores."""
     if not is_speech:
-        return TEXT
+        return QUESTIONS if has_questions else TEXT
     return SPEECH_TRANSLATION if translates(langs) else TRANSCRIPTION

@@ -11,8 +11,10 @@ from sweeps.data.aligning import aligned
 from sweeps.data.columns import ROLES
 from sweeps.data.files import FOR_GROUPS, FOR_PROMPT, FileContent
 from sweeps.data.languages import identity, pair_name, same, sides
+from sweeps.data.names import stem
 from sweeps.data.text import composed
 from sweeps.spelling import printable
+from sweeps.task import Task, task_of
 
 
 def joined(
@@ -44,13 +46,14 @@ def joined(
         name=short_name(files[0].name),
         sources=composed(sources[0]) if sources else None,
         references=references,
-        docs=_document_ids(files, references[0]),
+        docs=_document_ids(files, references[0], task_of(spoken is not None, langs)),
         langs=langs,
         origin=", ".join(_origin(file) for file in files if file.roles != ("hyp",)),
         left_out=left_out,
         columns={t.name: composed(t.lines) for file in files[::-1] for t in file.of(FOR_PROMPT)},
         groups={t.name: composed(t.lines) for file in files[::-1] for t in file.of(FOR_GROUPS)},
         is_speech=spoken is not None,
+        has_questions=any(stem(t.name) == "question" for file in files for t in file.of("src")),
         clips=next((file.clips for file in files if file.clips), None),
     )
     return corpus, files
@@ -68,7 +71,7 @@ def _origin(file: FileContent) -> str:
     return short_name(file.name) + (printable(f" ({used})") if used else "")
 
 
-def _document_ids(files: list[FileContent], references: list[str]) -> list[str] | None:
+def _document_ids(files: list[FileContent], references: list[str], task: Task) -> list[str] | None:
     """Those of the file that was given for them, or else of the first that has any."""
     holders = [file for file in files if file.of("docs")]
     if not holders:
@@ -80,8 +83,8 @@ def _document_ids(files: list[FileContent], references: list[str]) -> list[str] 
     for number, (doc, reference) in enumerate(zip(ids, references, strict=True), 1):
         if not doc and reference.strip():
             raise InputError(
-                f"{file.name} gives sentence {number:,} no document id. "
-                "Repeat a document's id for each of its sentences."
+                f"{file.name} gives {task.noun} {number:,} no {task.unit} id. "
+                f"Repeat a {task.unit}'s id for each {task.noun}."
             )
     return ids
 
