@@ -1,6 +1,5 @@
 """What a CTC search is asked to do. `docs/search.md` explains the rules."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Literal
 
@@ -52,12 +51,7 @@ class CtcSettings(SearchSettings):
         return self
 
 
-AnySettings = Settings | CtcSettings  # OLD
 CTC_ONLY_KEYS = tuple(each.name for each in fields(CtcSettings) if not hasattr(Settings, each.name))
 
 # Only a frame's best label can reach this threshold, which leaves the search a single path.
 _GREEDY = CtcSettings("greedy", beam_size=1, label_threshold=0)
-
-
-def kind_of(keys: Iterable[str]) -> type[AnySettings]:
-    return Settings if set(keys).isdisjoint(CTC_ONLY_KEYS) else CtcSettings

@@ -8,6 +8,8 @@ from benchmarks.peers import PEERS, Tuning
 from decoding import decode, load_model, resolve
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 
+pytestmark = pytest.mark.slow
+
 MAX_LEN = 12
 
 

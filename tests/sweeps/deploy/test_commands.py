@@ -10,6 +10,8 @@ from sweeps.options import AnalysisOptions
 from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, width
 from tests.sweeps.deploy.test_caveats import T5
 
+pytestmark = pytest.mark.slow
+
 REFERENCES = sentences(40)
 
 

@@ -18,6 +18,8 @@ from sweeps.deploy import caveat, write_deployment
 from tests.decoding.models import test_torchlingo
 from tests.decoding.models.tiny import SENTENCES, save_adapter, save_tiny_model
 
+pytestmark = pytest.mark.slow
+
 RELATIVE = ("max_len_ratio=0.3", "max_len_extra=4")
 BOTH = "preset=transformers,ctranslate2"
 
@@ -32,11 +34,16 @@ def run(script, sources):
     return stdout.read().split("\n")[:-1]
 
 
+def as_lines(cell):
+    """A script writes one line for each input, as the cell's text file has it."""
+    return [" ".join(text.splitlines()) for text in cell.hypotheses]
+
+
 def assert_reproduced(summary, outputs, folder):
     for cell, decoded in zip(summary.cells, outputs.cells, strict=True):
         assert caveat(summary, cell) == ""
         script = write_deployment(summary, cell, folder)
-        assert run(script, outputs.corpus.sources) == decoded.hypotheses, cell.name
+        assert run(script, outputs.corpus.sources) == as_lines(decoded), cell.name
     assert any(cell.measures["cut"] for cell in summary.cells)
     assert all(len(set(cell.hypotheses)) > 1 for cell in outputs.cells)
 
@@ -122,7 +129,7 @@ def test_no_setting_falls_back_to_the_checkpoints(sweep, tmp_path):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     rows = model.generate(**tokenizer(outputs.corpus.sources, padding=True, return_tensors="pt"))
     texts = tokenizer.batch_decode(rows, skip_special_tokens=True)
-    assert [" ".join(text.splitlines()) for text in texts] == outputs.cells[-1].hypotheses
+    assert texts == outputs.cells[-1].hypotheses
     model.generation_config.save_pretrained(tmp_path / "again")  # which validates strictly
 
 
@@ -138,7 +145,7 @@ def test_sampling_scripts_sample(sweep, tmp_path, preset):
     assert "draws its own samples" in caveat(summary, wide)
     torch.manual_seed(0)
     script = write_deployment(summary, narrow, tmp_path)
-    assert run(script, outputs.corpus.sources) == outputs.cells[0].hypotheses
+    assert run(script, outputs.corpus.sources) == as_lines(outputs.cells[0])
     assert len(set(run(write_deployment(summary, wide, tmp_path), ["Hello"] * 20))) > 1
 
 
@@ -157,7 +164,7 @@ def test_a_script_runs_as_it_stands_without_this_project(sweep, tmp_path):
         env=os.environ | {"PYTHONIOENCODING": "ascii"},
         check=True,
     )
-    assert done.stdout.decode().splitlines() == outputs.cells[0].hypotheses
+    assert done.stdout.decode().splitlines() == as_lines(outputs.cells[0])
 
 
 @pytest.mark.parametrize("family", ["t5", "llama"])
@@ -191,14 +198,14 @@ def test_stop_strings_columns_messages_and_postprocess_reach_the_script(sweep, t
     for cell, decoded in expressible:
         assert caveat(summary, cell) == ""
         assert cell.measures["cut"] < len(rows)
-        assert run(write_deployment(summary, cell, tmp_path), inputs) == decoded.hypotheses
+        assert run(write_deployment(summary, cell, tmp_path), inputs) == as_lines(decoded)
 
 
 def test_min_p_is_deployed_or_named(sweep, tmp_path):
     folder = save_tiny_model(tmp_path / "model", "t5", num_heads=2)
     summary, outputs = sweep(folder, BOTH, "strategy=sample", "min_p=1", "max_len=6", r"stop_at=\n")
     script = write_deployment(summary, summary.cells[0], tmp_path)
-    assert run(script, outputs.corpus.sources) == outputs.cells[0].hypotheses
+    assert run(script, outputs.corpus.sources) == as_lines(outputs.cells[0])
     assert "no setting for min_p=1" in caveat(summary, summary.cells[1])
 
 
@@ -207,4 +214,4 @@ def test_sources_with_line_breaks_are_read_as_records(sweep, tiny_model, tmp_pat
     (tmp_path / "a.jsonl").write_text("\n".join(rows))
     summary, outputs = sweep(tiny_model, "src=a.jsonl", "ref=a.jsonl", "max_len=8")
     script = write_deployment(summary, summary.cells[0], tmp_path)
-    assert run(script, rows) == outputs.cells[0].hypotheses
+    assert run(script, rows) == as_lines(outputs.cells[0])

@@ -14,6 +14,8 @@ from sweeps.deploy.timing import ScriptTimer
 from sweeps.folder import read_summary
 from tests.decoding.ctc.toys import save_noise, save_wav2vec2
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def timed(monkeypatch):

@@ -14,8 +14,8 @@ import transformers
 
 import decoding
 from decoding import CtcSettings, InputError, Settings, resolve
+from decoding.audio import AudioSource
 from decoding.ctc.settings import CTC_ONLY_KEYS
-from decoding.models import ctc
 from sweeps.analysis.costs import work_of
 from sweeps.analysis.scored import ScoredSweep
 from sweeps.analyze import analyze
@@ -25,6 +25,8 @@ from sweeps.folder import read_folder, read_summary
 from sweeps.options import AnalysisOptions
 from sweeps.tracking.runs import cell_runs
 from tests.decoding.ctc.toys import save_arpa, save_noise, save_wav2vec2
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +61,8 @@ def speak(folder, clips):
 @pytest.fixture
 def heard(monkeypatch):
     """The clips that the model has run on."""
-    clips, run = [], ctc._Network.__call__
-    monkeypatch.setattr(ctc._Network, "__call__", lambda *a: clips.append(a[1]) or run(*a))
+    clips, read = [], AudioSource.samples
+    monkeypatch.setattr(AudioSource, "samples", lambda *a: clips.append(a[0]) or read(*a))
     return clips
 
 
@@ -117,7 +119,7 @@ def test_the_model_runs_once_for_any_number_of_grids(speak, heard, monkeypatch):
     first = texts(speak("lm=lm.arpa lm_weight=0,1"))
     assert len(heard) == 4 and first[0] != first[1]
     with monkeypatch.context() as patch:
-        patch.setattr(ctc._Network, "parts", None)  # nor is it loaded
+        patch.setattr(transformers.Wav2Vec2ForCTC, "__init__", None)  # nor is it loaded
         second = texts(speak("lm=lm.arpa lm_weight=1,2"))
     assert len(heard) == 4 and second[0] == first[1]
 

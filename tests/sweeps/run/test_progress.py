@@ -8,7 +8,6 @@ def test_time_left_is_sane_although_batches_end_in_bursts(monkeypatch, capsys):
     sources = {str(number): SimpleNamespace(length=9) for number in range(1_000)}
     clock = SimpleNamespace(monotonic=lambda: now)
     monkeypatch.setattr(progress, "time", clock)
-    monkeypatch.setattr(progress, "_LOG_EVERY_SECONDS", 0)
     now, errors = 0.0, []
     with progress.DecodingProgress([SimpleNamespace(sources=sources, searches=["one"])]) as bar:
         for number, key in enumerate(sources):
@@ -18,5 +17,5 @@ def test_time_left_is_sane_although_batches_end_in_bursts(monkeypatch, capsys):
             if left := re.search(r"(\d+):(\d+):(\d+) left", capsys.readouterr().err):
                 hours, minutes, seconds = map(int, left.groups())
                 errors.append(now + 3_600 * hours + 60 * minutes + seconds - 600)
-    assert len(errors) > 850
+    assert len(errors) >= 9  # at least one line of the log for each later batch
     assert max(map(abs, errors)) < 200

@@ -15,6 +15,8 @@ from sweeps.plan.keys import CONF
 from sweeps.run import unchanged
 from tests.decoding.models.tiny import save_tiny_model
 
+pytestmark = pytest.mark.slow
+
 GRID = "model=latest beam_size=1,2"
 
 

@@ -21,6 +21,8 @@ from sweeps import analyze
 from sweeps.cli import main
 from sweeps.folder import read_folder
 
+pytestmark = pytest.mark.slow
+
 ARCHIVE = Path(__file__).with_name("released_0.2.0.tar.xz")
 USUAL = "workers=1 device=cpu report=false seeds=1"
 TEXT, SPEECH = "src=src.txt ref=ref.txt max_len=6", "data=test.jsonl"

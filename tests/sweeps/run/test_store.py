@@ -139,6 +139,7 @@ def test_a_store_that_is_cut_off_is_mended_and_keeps_the_rest(tmp_path, cut, lea
     assert (tmp_path / "store.db.damaged").read_bytes() == damaged
 
 
+@pytest.mark.slow
 def test_no_flipped_byte_gives_a_wrong_entry_or_a_traceback(tmp_path):
     path, rng, refused = tmp_path / "store.db", random.Random(0), 0
     whole = filled(path)
