@@ -111,7 +111,7 @@ class Settings(SearchSettings):
         "fallback", "A cut output is used if none ended. compete: it may win anyway"
     )
     forced_eos: Literal["scored", "free", "ignored"] = key(
-        "scored", "An EOS forced at the limit costs its score. Or free, or ignored (not forced)"
+        "scored", "An EOS forced at the limit costs its score. Or free, ignored (not forced)"
     )
     blank_source: Literal["decode", "skip"] = key("decode", "skip: a blank line stays blank")
 

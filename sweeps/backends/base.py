@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -18,12 +18,14 @@ from decoding.keys import key, text
 from decoding.load_keys import LoadKeys
 from decoding.outputs import Finished
 from decoding.prompts import PLACEHOLDER, Prompt, checked_prompt, placeholders
-from decoding.protocol import Source
 from decoding.settings import SearchSettings
 from sweeps.corpus import Corpus
 from sweeps.data.prompts import names_a_file
 from sweeps.records import ModelInfo, Provenance
 from sweeps.spelling import printable
+
+if TYPE_CHECKING:  # planning must not wait for numpy
+    from decoding.protocol import Source
 
 InMemory = Mapping[str, tuple[Any, Any]]  # a caller's model and tokenizer, by the name in `model`
 Detokenizer = Callable[[Sequence[Sequence[int]]], list[str]]
@@ -139,7 +141,7 @@ class Backend(ABC, Generic[M, S]):
         """`earlier` is the same model under another prompt or language, if it `lends`."""
 
     @abstractmethod
-    def encode(self, model: M, keys: Any, corpus: Corpus) -> Sequence[Source]:
+    def encode(self, model: M, keys: Any, corpus: Corpus) -> Sequence["Source"]:
         """One for each line, fit to be pickled. Outside the backend only `length` is read."""
 
     @abstractmethod

@@ -1,18 +1,22 @@
 """CTC prefix search, with n-gram models that are known by their content."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from decoding import CtcSettings
 from decoding.ctc.settings import CTC_ONLY_KEYS, CTC_SEMANTICS_VERSION, LM_KEYS
-from decoding.protocol import Model
 from sweeps.backends.base import Deployment, TunedCell, key_of
 from sweeps.backends.local import LocalBackend
 from sweeps.backends.scripts.pyctcdecode import express_ctc
 from sweeps.corpus import Corpus
 from sweeps.records import ModelInfo, NGramInfo
 from sweeps.spelling import counted
+
+if TYPE_CHECKING:  # planning must not wait for numpy
+    from decoding.protocol import Model
 
 
 class CtcBackend(LocalBackend[CtcSettings]):

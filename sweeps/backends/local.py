@@ -1,22 +1,27 @@
 """What the backends share whose models `decoding.load_model` opens in this process."""
 
+from __future__ import annotations
+
 import platform
 import uuid
 from collections.abc import Generator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import decoding
 from decoding.outputs import Finished
-from decoding.protocol import Model, Source
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.backends.base import Backend, DecodeOptions, InMemory, ModelKeys, Reading, S, key_of
 from sweeps.corpus import Corpus
 from sweeps.data.speech import inputs_for
 
+if TYPE_CHECKING:  # planning must not wait for numpy
+    from decoding.protocol import Model, Source
 
-class LocalBackend(Backend[Model, S]):
+
+class LocalBackend(Backend["Model", S]):
     uses_device = True
 
     def load(self, keys: ModelKeys, earlier: Model | None, in_memory: InMemory) -> Model:

@@ -1,15 +1,19 @@
 """Searches by tokens, all on one shared prefix tree."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from decoding import Settings
 from decoding.presets import RULE_KEYS
-from decoding.protocol import Model, Source
 from sweeps.backends.base import Deployment, Detokenizer, ModelKeys, Reading, TunedCell, key_of
 from sweeps.backends.local import LocalBackend
 from sweeps.backends.scripts.expressing import express
+
+if TYPE_CHECKING:  # planning must not wait for numpy
+    from decoding.protocol import Model, Source
 
 # Part of every search's key. Never extend this: it would change the keys in users' stores.
 _ALWAYS_KEYED = frozenset(

@@ -37,7 +37,7 @@ class DecodingProgress:
         self._costs, self._deadline, self._noun = costs_of(assignments), deadline, noun
         self._sentences, self._earlier = len(self._costs), max(out_of - len(self._costs), 0)
         self._total, self._cost_done, self._count = sum(self._costs.values()), 0, 0
-        console = Console(stderr=True, force_jupyter=False)
+        console = Console(stderr=True, force_jupyter=False, force_terminal=sys.stderr.isatty())
         self._bar = Progress(
             TextColumn("Decoding"),
             BarColumn(),
