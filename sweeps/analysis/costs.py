@@ -35,7 +35,10 @@ def costs_of(sweep: ScoredSweep) -> Costs:
     is_counted = any(backend.counts_search for backend in _backends(sweep))
     if not work or sweep.options.cost in SECONDS or (max(work) == 1 and not is_counted):
         return Costs(None, [None] * len(sweep.cells))
-    return Costs("work" if _has_work(sweep) else "rows", list(work))
+    return Costs(
+        "work" if _has_work(sweep) else "rows",
+        [None if cell in sweep.beside else own for cell, own in enumerate(work)],
+    )
 
 
 def work_of(sweep: ScoredSweep) -> list[float] | None:
@@ -44,7 +47,8 @@ def work_of(sweep: ScoredSweep) -> list[float] | None:
     if measure != "work" and len(_backends(sweep)) > 1:
         return None  # one backend's rows are no measure of another's
     counts = [cell.measures.get(measure, 0) for cell in sweep.cells]
-    return [count / least for count in counts] if (least := min(counts)) else None
+    least = min(count for cell, count in enumerate(counts) if cell not in sweep.beside)
+    return [max(count / least, 1.0) for count in counts] if least else None
 
 
 def timed_kind(sweep: ScoredSweep) -> CostKind | None:
@@ -78,7 +82,7 @@ def cells_to_time(sweep: ScoredSweep) -> list[int]:
     wanted, effort = {sweep.baseline, sweep.best}, _effort(sweep)
     for cells in _alike(sweep, effort):
         wanted |= {cells[0], *_choosable(sweep, cells, effort)}
-    return sorted(wanted)
+    return sorted(wanted - {*sweep.beside})
 
 
 def why_not_costed(sweep: ScoredSweep) -> str | None:
@@ -136,16 +140,14 @@ def _choosable(sweep: ScoredSweep, cells: list[int], effort: list[float]) -> Ite
 
 def _uncounted(sweep: ScoredSweep) -> str | None:
     """What differs between the cells, and takes time that their work does not show."""
-    searches = [cell.search for cell in sweep.cells if cell.search]
-    if len(searches) < len(sweep.cells):
-        return None
+    cells = [cell for cell in sweep.cells if cell.search]
     for key in ("precision", "device", *["model"] * (not _has_work(sweep))):
-        if len({cell.settings.get(key) for cell in sweep.cells}) > 1:
+        if len({cell.settings.get(key) for cell in cells}) > 1:
             return f"each {key}"
     has_budget = bool(sweep.options.max_cost)
     must_time = (
         backend.must_time({search.canonical() for search in own}, has_budget)
-        for backend, own in by_backend(searches)
+        for backend, own in by_backend(cell.search for cell in cells)
     )
     return "each search" if any(must_time) else None
 
@@ -175,7 +177,7 @@ def _seconds(sweep: ScoredSweep) -> dict[int, float]:
 
 
 def _has_work(sweep: ScoredSweep) -> bool:
-    return all("work" in cell.measures for cell in sweep.cells)
+    return all("work" in cell.measures for cell in sweep.cells if cell.search)
 
 
 def _backends(sweep: ScoredSweep) -> list[Backend]:
