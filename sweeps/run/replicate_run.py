@@ -130,7 +130,7 @@ def load_replicate(plan: ReplicatePlan, lists: Mapping[str, Any] | None = None) 
     read = partial(corpus_from_lists, **lists) if lists else partial(load_corpus, **files)
     whole = read(langs=plan.langs, groups=plan.analysis.breakdown, placeholders=placeholders)
     size = len(whole.references[0])
-    seed_lines = split_seeds(size, keys.seeds, keys.sentences, whole.docs, whole.task.unit)
+    seed_lines = split_seeds(size, keys.seeds, keys.sentences, whole.docs, whole.task)
     lines = sorted(itertools.chain(*seed_lines))
     if len(plan.cells) * len(lines) > MAX_OUTPUTS:
         raise InputError(
