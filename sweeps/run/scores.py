@@ -14,6 +14,7 @@ from pathlib import Path
 from decoding import InputError
 from decoding.hashes import file_hash
 from decoding.stamps import stamps
+from sweeps.backends.base import key_of
 from sweeps.corpus import Corpus
 from sweeps.metrics import describe, full_names
 from sweeps.metrics.commands import Command, Misprinted, load_command
@@ -21,7 +22,7 @@ from sweeps.metrics.tokenizer import references_by_sentence
 from sweeps.options import AnalysisOptions
 from sweeps.run.decode import free_gpu_memory
 from sweeps.run.entries import Entry
-from sweeps.run.store import Store, key_of
+from sweeps.run.store import Store
 from sweeps.scorers import COMET, Judged, Scorer
 from sweeps.spelling import counted, printable
 
