@@ -71,17 +71,21 @@ def describe_keys(view: View) -> list[str]:
 
 
 def describe_selection(view: View) -> str:
-    """Only where choosing the best of many has in fact inflated its gain."""
+    """What becomes of the top cell's gain on sentences that did not pick it."""
     held_out = view.recommendation.held_out if view.recommendation else None
-    gain = view.change(view.best)
-    if not (held_out and gain) or len(set(held_out.chosen)) == 1:
+    if not held_out:
         return ""
-    if (gain.delta - held_out.delta) * view.direction < 0.005:
-        return ""
+    gain, kept = view.change(view.best), view.signed(held_out.delta)
+    has_varied = len(set(held_out.chosen)) > 1
+    if gain and has_varied and (gain.delta - held_out.delta) * view.direction >= 0.005:
+        return (
+            f"Picking the top score flatters it. Its {view.signed(gain.delta)} against the "
+            f"baseline becomes {kept} when the cell is picked on some seeds and measured on "
+            "another."
+        )
     return (
-        f"Picking the top score flatters it. Its {view.signed(gain.delta)} against the baseline "
-        f"becomes {view.signed(held_out.delta)} when the cell is picked on some seeds and measured "
-        "on another."
+        "Picked on all seeds but one and measured on that one, the top cell gains "
+        f"{kept} {view.label()} on the baseline."
     )
 
 

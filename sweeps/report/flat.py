@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from sweeps.report.tables.by_replicate import changes
 from sweeps.report.view import View
 
 _ESTIMATE = "delta seed_se se ci_low ci_high"
@@ -41,7 +40,7 @@ def flat_records(view: View) -> dict[str, list[dict[str, Any]]]:
             {"replicate": each.name, "name": cell.name, view.main: score, "delta": delta}
             for each in summary.replicates
             for cell, score, delta in zip(
-                view.cells, each.scores, changes(view, each, view.cells), strict=True
+                view.cells, each.scores, view.changes_in(each, view.cells), strict=True
             )
         ],
         "comparisons": records(

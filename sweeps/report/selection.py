@@ -33,8 +33,7 @@ def shown_cells(view: View, most: int | None) -> list[CellSummary]:
 
 def requested_cells(view: View) -> list[CellSummary]:
     """Two for each pair of the option `compare`."""
-    rows = (row for row in view.summary.comparisons if row.requested and row.metric == view.main)
-    return [view.cell(name) for row in rows for name in (row.baseline, row.cell)]
+    return [view.cell(name) for row in view.requested for name in (row.baseline, row.cell)]
 
 
 def frontier_cells(view: View) -> list[CellSummary]:

@@ -42,8 +42,8 @@ def result_lines(view: View, outputs: SweepOutputs | None) -> list[str]:
         above += _wrapped(text, 2, f"{heading + ':':11}")
     for heading, text in _first_sentence(view, outputs) if outputs else []:
         above += _wrapped(text, 1, f"{heading + ':':11}")
-    if spelled_out := _wrapped(_spelled_out(view)):
-        above += ["", *spelled_out]
+    if view.labels.follow_axes and not has_axis_columns(view):
+        above += ["", *_wrapped(f"Rows list their changes from {view.called(view.chosen.name)}.")]
     below = [
         *_requested_pairs(view),
         *_wrapped(" ".join(describe_keys(view)), 4),
@@ -119,20 +119,12 @@ def _selection(view: View, shown: int) -> str:
     return f"There are {among}." * (searches < cells)
 
 
-def _spelled_out(view: View) -> str:
-    """The settings that a table without a column for each key leaves out."""
-    if has_axis_columns(view) or not view.labels.follow_axes:
-        return ""
-    return f"Rows list their changes from {view.called(view.chosen.name)}."
-
-
 def _requested_pairs(view: View) -> list[str]:
-    rows = [row for row in view.summary.comparisons if row.requested and row.metric == view.main]
     lines: list[str] = []
-    for number, row in enumerate(rows):
+    for number, row in enumerate(view.requested):
         names = f"{view.called(row.cell)} against {view.called(row.baseline, row.cell)}"
         own = _wrapped(f"{names}: {view.difference(row)}, {view.verdict(row.verdict)}.")
-        left = len(rows) - number
+        left = len(view.requested) - number
         if len(lines) + len(own) + (left > 1) > _PAIR_LINES:
             return [*lines, f"See tables/comparisons.csv for {counted(left, 'more pair')}."]
         lines += own

@@ -1,5 +1,6 @@
 """A summary with the look-ups and number formats that every way of showing it shares."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +17,7 @@ from sweeps.summary import (
     Comparison,
     Confirmation,
     Estimate,
+    ReplicateSummary,
     Summary,
 )
 
@@ -43,6 +45,7 @@ class View:
         self.centre = self.index[self.chosen.name]
         self.margin = self.recommendation.margin if self.recommendation else None
         self.against_baseline = summary.against_baseline()
+        self.requested = [r for r in summary.comparisons if r.requested and r.metric == self.main]
         self.sentences = len(summary.lines)
         self.seeds = len(summary.seed_lines)
         self.noun = self.task.noun
@@ -114,6 +117,10 @@ class View:
     def change(self, cell: CellSummary) -> Comparison | None:
         """From the baseline, in the deciding metric."""
         return self.against_baseline[cell.name].get(self.main)
+
+    def changes_in(self, replicate: ReplicateSummary, cells: Sequence[CellSummary]) -> list[float]:
+        baseline = replicate.scores[self.index[self.baseline.name]]
+        return [replicate.scores[self.index[cell.name]] - baseline for cell in cells]
 
     def overrides(self, cell: CellSummary) -> str:
         """What to type for it. Another toolkit's file has only its name."""

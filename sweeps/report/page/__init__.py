@@ -16,7 +16,6 @@ from sweeps.report import advice
 from sweeps.report.alpha import answer_alpha
 from sweeps.report.page.pair_data import page_data
 from sweeps.report.page.quotations import as_json
-from sweeps.report.plots.figures import Plot
 from sweeps.report.selection import shown_cells
 from sweeps.report.tables.details import formatted_tables
 from sweeps.report.tables.score_columns import describe_names, score_table
@@ -27,24 +26,29 @@ from sweeps.spelling import counted, elided, printable
 _MOST_SCORES = 1_000  # rows
 _MOST_DETAILS = 250
 _LONGEST_TEXT = 2_000  # characters
+_ALLOWANCE = (  # without this, an interval around "+0.00 ± 0.00" reads as a mistake
+    "Intervals also allow for rare failures that this test set may have missed, so even "
+    "identical outputs get one."
+)
 
 
-def render_page(view: View, sweep: ScoredSweep | None, plots: list[Plot], folder: Path) -> str:
+def render_page(view: View, sweep: ScoredSweep | None, plots: list[Any], folder: Path) -> str:
     cells, script = shown_cells(view, _MOST_SCORES), _asset("changes.js") + _asset("page.js")
+    allowance = _ALLOWANCE * view.has_joint_intervals
+    certainty = advice.describe_rule, advice.describe_power, advice.describe_selection
     return render(
         "page.html",
         view=view,
         answer=advice.answer(view),
         remarks=advice.remarks(view),
-        rule=advice.describe_rule(view),
         can_deploy=(folder / "deploy/run.py").exists(),
         alpha=answer_alpha(view),
         keys=advice.describe_keys(view),
         scope=scope.describe_scope(view),
         plots=plots,
         scores=score_table(view, cells),
-        score_notes=[describe_names(view), scope.describe_method(view), _allowance(view)],
-        certainty=list(filter(None, _certainty(view))),
+        score_notes=[describe_names(view), scope.describe_method(view), allowance],
+        certainty=[*(say(view) for say in certainty), *scope.describe_equal_cells(view)],
         tables=formatted_tables(view, _MOST_DETAILS),
         most_details=_MOST_DETAILS,
         measured_on=_measured_on(view),
@@ -74,26 +78,6 @@ def _readable(value: Any) -> Any:
 def _breakable(text: str) -> Markup:
     """Keys such as no_repeat_ngram_size would push a table's last columns out of sight."""
     return Markup("<wbr>").join(re.split(r"(?<=\w{8}_)(?=\w{6})", _readable(text)))
-
-
-def _allowance(view: View) -> str:
-    """Without this, an interval around "+0.00 ± 0.00" reads as a mistake."""
-    return (
-        "Intervals also allow for rare failures that this test set may have missed, so even "
-        "identical outputs get one."
-    ) * view.has_joint_intervals
-
-
-def _certainty(view: View) -> Iterator[str]:
-    yield advice.describe_power(view)
-    if flattery := advice.describe_selection(view):
-        yield flattery
-    elif view.recommendation and (held_out := view.recommendation.held_out):
-        yield (
-            "Picked on all seeds but one and measured on that one, the top cell gains "
-            f"{view.signed(held_out.delta)} {view.label()} on the baseline."
-        )
-    yield from scope.describe_equal_cells(view)
 
 
 def _measured_on(view: View) -> Iterator[tuple[str, str]]:

@@ -4,7 +4,7 @@ from base64 import b64encode
 
 from sweeps.report.advice import answer
 from sweeps.report.page import render
-from sweeps.report.plots import drawings
+from sweeps.report.plots import plots_of
 from sweeps.report.plots.figures import as_file, plot_style
 from sweeps.report.selection import leading_cells
 from sweeps.report.tables.score_columns import describe_names, score_table
@@ -16,11 +16,11 @@ _MOST_ROWS = 12
 def notebook_html(view: View, title: str = "") -> str:
     """The plot is an image, since an SVG element's style sheet would apply to the notebook."""
     with plot_style():
-        drawing = next(drawings(view), None)
-        image = drawing and b64encode(as_file(drawing, "svg")).decode()
+        plot = next(plots_of(view), None)
+        image = plot and b64encode(as_file(plot, "svg")).decode()
     cells, searches = leading_cells(view, _MOST_ROWS), len(view.distinct_cells)
     shown = f"These are {len(cells)} of {searches:,} searches. " * (len(cells) < searches)
     table = score_table(view, cells)._replace(title=shown + describe_names(view))
     return render(
-        "notebook.html", title=title, answer=answer(view), table=table, plot=drawing, image=image
+        "notebook.html", title=title, answer=answer(view), table=table, plot=plot, image=image
     )

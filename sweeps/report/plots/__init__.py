@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sweeps.report.alpha import leading_finding
-from sweeps.report.plots.figures import Drawing, Plot, plot_style, save
+from sweeps.report.plots.figures import Plot, plot_style, save
 from sweeps.report.plots.forest import replicate_plot
 from sweeps.report.plots.frontier import cost_plot
 from sweeps.report.plots.scatter import scatter_plot
@@ -14,12 +14,13 @@ from sweeps.report.text.by_group import rows_by_column
 from sweeps.report.view import View
 
 
-def write_plots(view: View, folder: Path) -> list[Plot]:
+def write_plots(view: View, folder: Path) -> list[dict[str, str]]:
+    """Returns their fields for the page, with each figure as SVG."""
     with plot_style():
-        return [save(drawing, folder) for drawing in drawings(view)]
+        return [each._asdict() | {"figure": save(each, folder)} for each in plots_of(view)]
 
 
-def drawings(view: View) -> Iterator[Drawing]:
+def plots_of(view: View) -> Iterator[Plot]:
     """The most telling first."""
     if len(view.cells) < 2:
         return

@@ -55,13 +55,6 @@ class Plot(NamedTuple):
     name: str  # of its files
     title: str
     caption: str
-    svg: str  # in the page's colours
-
-
-class Drawing(NamedTuple):
-    name: str
-    title: str
-    caption: str
     figure: Figure
 
 
@@ -74,21 +67,22 @@ def plot_style() -> Iterator[None]:
         yield
 
 
-def as_file(drawing: Drawing, kind: str) -> bytes:
+def as_file(plot: Plot, kind: str) -> bytes:
     file = io.BytesIO()
-    drawing.figure.savefig(file, format=kind, metadata=_UNDATED[kind])
+    plot.figure.savefig(file, format=kind, metadata=_UNDATED[kind])
     return file.getvalue()
 
 
-def save(drawing: Drawing, folder: Path) -> Plot:
+def save(plot: Plot, folder: Path) -> str:
+    """Returns its SVG element, in the page's colours."""
     for kind in ("pdf", "svg"):
-        write_file(folder / f"{drawing.name}.{kind}", content := as_file(drawing, kind))
+        write_file(folder / f"{plot.name}.{kind}", content := as_file(plot, kind))
     svg = content.decode()
 
     def themed(tag: re.Match[str]) -> str:
         return re.sub("|".join(_THEMED), lambda colour: f"var(--{_THEMED[colour[0]]})", tag[0])
 
-    return Plot(*drawing[:3], re.sub("<[^>]*>", themed, svg[svg.index("<svg") :]))
+    return re.sub("<[^>]*>", themed, svg[svg.index("<svg") :])
 
 
 def new_figure(

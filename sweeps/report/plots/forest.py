@@ -8,19 +8,19 @@ from sweeps.report.plots.figures import (
     INK,
     LINE,
     MARKERS,
-    Drawing,
+    Plot,
     row_figure,
     wrapped,
 )
 from sweeps.report.plots.marks import axis_label, bar_lengths
 from sweeps.report.selection import leading_cells
-from sweeps.report.tables.by_replicate import changes, replicate_names
+from sweeps.report.tables.by_replicate import replicate_names
 from sweeps.report.view import View
 
 _MOST_ROWS = 12
 
 
-def replicate_plot(view: View) -> Drawing:
+def replicate_plot(view: View) -> Plot:
     cells, replicates = leading_cells(view, _MOST_ROWS, near_first=True), view.replicates
     names = [wrapped(view.called(cell.name) + " (use)" * (cell is view.use)) for cell in cells]
     heading = (
@@ -39,10 +39,12 @@ def replicate_plot(view: View) -> Drawing:
     for number, replicate in enumerate(replicates):
         style = (list(MARKERS)[number], COLOURS[number]) if is_named else (".", GREY)
         below = rows + 0.2 + 0.2 * number / len(replicates)
-        panel.plot(changes(view, replicate, cells), below, style[0], color=style[1], markersize=3.5)
+        panel.plot(
+            view.changes_in(replicate, cells), below, style[0], color=style[1], markersize=3.5
+        )
     means = [view.change(cell) for cell in cells]
     deltas, reach = [mean.delta if mean else 0 for mean in means], bar_lengths(means)
     panel.errorbar(deltas, rows, xerr=reach, fmt="o", color=INK, markersize=6)
     panel.set(xlabel=f"change in {axis_label(view)} from the baseline")
     caption = f"Intervals allow for the choice of {view.noun}s and the spread between replicates."
-    return Drawing("replicates", "Replicates", caption, figure)
+    return Plot("replicates", "Replicates", caption, figure)

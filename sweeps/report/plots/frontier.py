@@ -12,7 +12,7 @@ from sweeps.report.plots.figures import (
     LINE,
     NAME_WIDTH,
     WIDTH,
-    Drawing,
+    Plot,
     new_figure,
     set_ticks,
     text_width,
@@ -32,7 +32,7 @@ _CAPTIONS = {
 }
 
 
-def cost_plot(view: View) -> Drawing:
+def cost_plot(view: View) -> Plot:
     def points(cells: Sequence[CellSummary]) -> np.ndarray:
         return np.array([(cell.cost, cell.metrics[view.main]) for cell in cells]).T
 
@@ -76,7 +76,7 @@ def cost_plot(view: View) -> Drawing:
         panel, points(named).T, labels, colours, (lines + 0.4 * (lines.max() > 1)) * LINE / height
     )
     caption = _CAPTIONS.get(view.summary.cost_kind or "", "")
-    return Drawing("cost", f"Quality and {view.cost_name}", caption, figure)
+    return Plot("cost", f"Quality and {view.cost_name}", caption, figure)
 
 
 def _frontier_labels(

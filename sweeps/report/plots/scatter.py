@@ -4,7 +4,7 @@ import numpy as np
 
 from sweeps.folder import file_stem
 from sweeps.metrics import LENGTH
-from sweeps.report.plots.figures import COLOURS, GREY, Drawing, new_figure, row_figure, set_ticks
+from sweeps.report.plots.figures import COLOURS, GREY, Plot, new_figure, row_figure, set_ticks
 from sweeps.report.plots.marks import axis_label, draw_cloud, off_the_scale
 from sweeps.report.view import View
 from sweeps.spelling import printable
@@ -12,7 +12,7 @@ from sweeps.spelling import printable
 _MOST_NAMES = 20
 
 
-def scatter_plot(view: View, axis: str) -> Drawing:
+def scatter_plot(view: View, axis: str) -> Plot:
     grid, names = view.grid, list(map(printable, view.labels.values[axis]))
     losses = view.merit(view.best) - np.array(list(map(view.merit, view.cells)))
     is_shown = losses <= max(3 * np.quantile(losses, 0.75), losses[view.centre])
@@ -37,4 +37,4 @@ def scatter_plot(view: View, axis: str) -> Drawing:
             panel.set(xlabel=axis, ylabel=axis_label(view, metric))
             set_ticks(panel, at.tolist(), names)
     caption = f"{view.label()} and length of every cell, by {axis}."
-    return Drawing(f"axis-{file_stem(axis)}", axis, caption, figure)
+    return Plot(f"axis-{file_stem(axis)}", axis, caption, figure)

@@ -15,7 +15,7 @@ from sweeps.report.alpha import alpha_cells, placement_steps
 from sweeps.report.plots.figures import (
     COLOURS,
     GREY,
-    Drawing,
+    Plot,
     new_figure,
     row_figure,
     set_ticks,
@@ -34,7 +34,7 @@ Point = TypeVar("Point")
 Lines = dict[str, list[int]]  # label -> cells, by their position in the grid
 
 
-def alpha_plot(view: View, finding: AlphaFinding) -> Drawing:
+def alpha_plot(view: View, finding: AlphaFinding) -> Plot:
     """Neither line is shifted aside, since whether they part is the question."""
 
     def line(normalize: str) -> tuple[list[float], list[int]]:
@@ -69,10 +69,10 @@ def alpha_plot(view: View, finding: AlphaFinding) -> Drawing:
         )
     _label_curves(view, panels, "alpha", view.grid.values["alpha"])
     caption = "Where a bar misses the other line, it matters where the penalty is applied."
-    return Drawing("alpha", "The alpha question", caption, figure)
+    return Plot("alpha", "The alpha question", caption, figure)
 
 
-def axis_plot(view: View, axis: str, by_effect: Sequence[str]) -> Drawing:
+def axis_plot(view: View, axis: str, by_effect: Sequence[str]) -> Plot:
     """The line through the best cell, and its parallels along the key that matters most."""
     grid, best = view.grid, _telling_cell(view, axis)
     if grid.is_numeric(axis):
@@ -84,7 +84,7 @@ def axis_plot(view: View, axis: str, by_effect: Sequence[str]) -> Drawing:
         rows = {view.labels.value(cell, axis): cell for cell in grid.line(best, axis)}
         figure = _dots(view, rows, f"By {axis}. {_held(view, best, [axis])}")
     caption = f"{view.label()} and length for each value of {axis}."
-    return Drawing(f"axis-{file_stem(axis)}", axis, caption, figure)
+    return Plot(f"axis-{file_stem(axis)}", axis, caption, figure)
 
 
 def _telling_cell(view: View, axis: str) -> int:
@@ -97,10 +97,10 @@ def _telling_cell(view: View, axis: str) -> int:
     return best
 
 
-def cells_plot(view: View) -> Drawing:
+def cells_plot(view: View) -> Plot:
     order = sorted(range(len(view.cells)), key=lambda cell: -view.merit(view.cells[cell]))
     figure = _dots(view, {view.labels.called(cell): cell for cell in order}, "")
-    return Drawing("cells", "Systems", f"{view.label()} and length, the best first.", figure)
+    return Plot("cells", "Systems", f"{view.label()} and length, the best first.", figure)
 
 
 def _curves(view: View, axis: str, lines: Lines, varied: Sequence[str]) -> Figure:
@@ -151,7 +151,7 @@ def _dots(view: View, rows: dict[str, int], heading: str) -> Figure:
     return figure
 
 
-def heat_map(view: View, *axes: str) -> Drawing:
+def heat_map(view: View, *axes: str) -> Plot:
     grid, centre = view.grid, view.centre
 
     def positions(axis: str) -> list[int]:
@@ -191,7 +191,7 @@ def heat_map(view: View, *axes: str) -> Drawing:
     panel.set_yticks(np.arange(len(rows)) + 0.5, names(down))
     panel.set(xlabel=across, ylabel=down, ylim=(len(rows), 0), frame_on=False)
     caption = "A stronger colour is better."
-    return Drawing("heat-map", f"{across} × {down}", caption, figure)
+    return Plot("heat-map", f"{across} × {down}", caption, figure)
 
 
 def _held(view: View, cell: int, varied: Sequence[str]) -> str:

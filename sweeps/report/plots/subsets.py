@@ -10,7 +10,7 @@ from sweeps.report.plots.figures import (
     COLOURS,
     GREY,
     MARKERS,
-    Drawing,
+    Plot,
     new_figure,
     row_figure,
     set_ticks,
@@ -24,7 +24,7 @@ from sweeps.summary import Band, GroupScore
 Subset = TypeVar("Subset", Band, GroupScore)
 
 
-def group_plot(view: View, number: int, rows: list[GroupScore]) -> Drawing:
+def group_plot(view: View, number: int, rows: list[GroupScore]) -> Plot:
     (lines, legend), column = _by_cell(view, rows), rows[0].column
     groups = [printable(f"{group_name(row)} ({row.sentences:,})") for row in lines[0]]
     heading = (
@@ -46,10 +46,10 @@ def group_plot(view: View, number: int, rows: list[GroupScore]) -> Drawing:
     scores.set(xlabel=axis_label(view))
     gains.set(xlabel=f"change in {axis_label(view)}")
     caption = f"{view.label()} in each group of {column}."
-    return Drawing(f"breakdown-{number}-{file_stem(column)}", f"By {column}", caption, figure)
+    return Plot(f"breakdown-{number}-{file_stem(column)}", f"By {column}", caption, figure)
 
 
-def source_length_plot(view: View) -> Drawing:
+def source_length_plot(view: View) -> Plot:
     lines, legend = _by_cell(view, view.summary.by_source_length.rows)
     bands = ["–".join(map(str, sorted({row.shortest, row.longest}))) for row in lines[0]]
     x = np.arange(len(bands), dtype=float)
@@ -64,7 +64,7 @@ def source_length_plot(view: View) -> Drawing:
         panel.set(xlabel=view.summary.by_source_length.measure, ylabel=label)
     mark_references(ratios, 1)
     caption = f"The test set in quarters, from its shortest {view.noun}s to its longest."
-    return Drawing("source-length", f"{view.noun.capitalize()} length", caption, figure)
+    return Plot("source-length", f"{view.noun.capitalize()} length", caption, figure)
 
 
 def _by_cell(

@@ -26,11 +26,6 @@ def replicate_names(view: View) -> list[str]:
     return [printable(", ".join(parts)) for parts in zip(*columns, strict=True)]
 
 
-def changes(view: View, replicate: ReplicateSummary, cells: Sequence[CellSummary]) -> list[float]:
-    baseline = replicate.scores[view.index[view.baseline.name]]
-    return [replicate.scores[view.index[cell.name]] - baseline for cell in cells]
-
-
 def replicate_lines(view: View) -> list[str]:
     """For the terminal: the comparison that the answer rests on, in each replicate alone."""
     replicates = view.replicates
@@ -57,7 +52,7 @@ def replicate_lines(view: View) -> list[str]:
 
 def replicate_table(view: View, cells: Sequence[CellSummary]) -> Table:
     def column(name: str, replicate: ReplicateSummary) -> Column:
-        texts = list(map(view.signed, changes(view, replicate, cells)))
+        texts = list(map(view.signed, view.changes_in(replicate, cells)))
         if view.baseline in cells:
             score = replicate.scores[view.index[view.baseline.name]]
             texts[cells.index(view.baseline)] = f"({view.score(score)})"

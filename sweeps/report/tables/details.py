@@ -1,6 +1,6 @@
 """The tables behind the scores: counts, pairs, interactions, alpha and sentence length."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sweeps.folder import file_stem
@@ -27,7 +27,6 @@ from sweeps.summary import (
     Estimate,
     GroupScore,
     Interaction,
-    Placement,
 )
 
 # What is counted beside the metrics: key -> heading, format, direction.
@@ -119,18 +118,17 @@ def _interaction_table(view: View, rows: Sequence[Interaction], metric: str) -> 
 
 
 def _alpha_table(view: View) -> Table:
-    def placement(finding: AlphaFinding, describe: Callable[[Placement], str]) -> str:
-        return describe(finding.placement) if finding.placement else MISSING
-
     def figures(estimate: Estimate) -> str:
         return view.with_interval(estimate).replace(", ", ",\N{NO-BREAK SPACE}")
 
-    def interaction(found: Placement) -> str:
+    def interaction(finding: AlphaFinding) -> str:
+        if not (found := finding.placement):
+            return MISSING
         return "one search" if found.one_search else figures(found.interaction)
 
     rows = sorted(view.summary.alpha, key=lambda row: -row.strength.best_score * view.direction)
     rows = rows[:_ALPHA_ROWS]
-    strengths = [row.strength for row in rows]
+    strengths, direction = [row.strength for row in rows], view.direction
     usual = spelled(rows[0].usual_alpha) if rows else ""
     return Table(
         f"Alpha's strength and placement, in {view.label()}"
@@ -138,15 +136,13 @@ def _alpha_table(view: View) -> Table:
         [
             Column("at", [row.at or f"finished={row.finished}" for row in rows], False),
             column_of("best alpha", strengths, lambda row: spelled(row.best_alpha)),
+            column_of(view.label(), strengths, lambda row: view.score(row.best_score), direction),
             column_of(
-                view.label(), strengths, lambda row: view.score(row.best_score), view.direction
+                f"over {usual}", [row.best_over_usual for row in strengths], figures, direction
             ),
-            column_of(
-                f"over {usual}", strengths, lambda row: figures(row.best_over_usual), view.direction
-            ),
-            column_of("over the worst", strengths, lambda row: figures(row.spread), view.direction),
+            column_of("over the worst", [row.spread for row in strengths], figures, direction),
             Column(f"{usual} is", [judge_strength(view, row) for row in rows], False),
-            column_of("largest interaction", rows, lambda row: placement(row, interaction)),
+            column_of("largest interaction", rows, interaction),
             Column("pruning", [judge_placement(view, row) for row in rows], False),
         ],
     )

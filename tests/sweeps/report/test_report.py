@@ -22,7 +22,7 @@ from sweeps.metrics import LENGTH
 from sweeps.options import AnalysisOptions
 from sweeps.report.advice import answer
 from sweeps.report.alpha import leading_finding
-from sweeps.report.page import pair_data, quotations, render_page
+from sweeps.report.page import render_page
 from sweeps.report.plots.frontier import cost_plot
 from sweeps.report.plots.marks import bar_lengths
 from sweeps.report.plots.slices import alpha_plot, heat_map
@@ -92,6 +92,7 @@ def alpha_folder(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_the_page_opens_with_the_terminals_answer(alpha_folder):
     sentences = answer(View(read_summary(alpha_folder)))
     page = page_in(alpha_folder)
@@ -100,6 +101,7 @@ def test_the_page_opens_with_the_terminals_answer(alpha_folder):
 
 
 @needs_node
+@pytest.mark.slow
 def test_every_pair_in_either_order_equals_the_analyzers(alpha_folder, tmp_path):
     data = data_of(page_in(alpha_folder))
     cells = {int(place): cell for place, cell in data["cells"].items()}
@@ -142,6 +144,7 @@ def test_the_worst_outputs_are_those_that_harm_the_deciding_score_most():
 
 
 @needs_node
+@pytest.mark.slow
 def test_only_the_differences_are_marked():
     cases = [("the old cat sat", "the cat sat down"), ("我喜欢猫。", "我喜欢狗。"), (" a, b", "")]
     cases += zip(sentences(20), spoil(sentences(20), 0.3), strict=True)
@@ -151,32 +154,38 @@ def test_only_the_differences_are_marked():
     assert [tuple("".join(text for text, _ in side) for side in m) for m in marked] == cases
 
 
-def test_a_large_grid_offers_its_leaders_and_any_pair_on_request(monkeypatch):
-    monkeypatch.setattr("sweeps.report.page._MOST_SCORES", 60)
-    monkeypatch.setattr(quotations, "_TEXT_BYTES", 5_000)
-    outputs = made_up_sweep(keys=7, sentences=30)
+@pytest.mark.slow
+def test_a_large_grid_offers_its_leaders_and_any_pair_on_request():
+    outputs = made_up_sweep(keys=10, sentences=30)
     page = page_of(outputs)
     data = data_of(page)
-    assert 60 <= len(page.xpath("//*[@id='scores']//tbody/tr")) == len(data["cells"]) < 70
+    assert 1_000 <= len(page.xpath("//*[@id='scores']//tbody/tr")) == len(data["cells"]) < 1_024
     assert 40 * 41 / 2 <= len(data["figures"]) <= 50 * 51 / 2
-    assert 0 < len(quotations.as_json([data["lines"], data["outputs"], data["errors"]])) < 6_000
 
-    first, second = [place for place in range(128) if str(place) not in data["cells"]][:2]
+    first, second = [place for place in range(1_024) if str(place) not in data["cells"]][:2]
     data = data_of(page_of(outputs, compare=((f"cell {first + 1}", f"cell {second + 1}"),)))
     assert data["first"] == [first, second] and str(second) in data["cells"]
     assert data["figures"][f"{first}-{second}"] and data["examples"][f"{first}-{second}"]
     assert data["chosen"] == second and data["worst"][str(second)]
 
 
-def test_the_frontier_of_a_large_grid_can_be_looked_up_and_compared(monkeypatch):
-    monkeypatch.setattr("sweeps.report.page._MOST_SCORES", 5)
-    monkeypatch.setattr(pair_data, "_MOST_SEARCHES", 5)
-    monkeypatch.setattr(pair_data, "_LEADING_SEARCHES", 5)
-    data = data_of(page_of(made_up_sweep(keys=6, sentences=30)))
+@pytest.mark.slow
+def test_the_frontier_of_a_large_grid_can_be_looked_up_and_compared():
+    data = data_of(page_of(made_up_sweep(keys=9, sentences=30)))
     # Only the odd keys help, so the frontier has a cell for each number of them.
     compared = {place for pair in data["figures"] for place in pair.split("-")}
     values = [data["cells"][place]["values"] for place in compared]
-    assert {each[1::2].count("1") for each in values if "1" not in each[::2]} == {0, 1, 2, 3}
+    assert {each[1::2].count("1") for each in values if "1" not in each[::2]} == {0, 1, 2, 3, 4}
+
+
+@pytest.mark.slow
+def test_long_texts_are_quoted_only_up_to_a_few_megabytes():
+    references = [" ".join([text] * 40)[:1_900] for text in sentences(60)]
+    widths = range(1, 41)
+    grid = grid_of(references, lambda s: spoil(references, 0.3, seed=width(s)), beam_size=widths)
+    data = data_of(page_of(grid))
+    assert 2.5e6 < len(json.dumps([data["lines"], data["outputs"], data["errors"]])) < 3.5e6
+    assert len(data["examples"]["{}-{}".format(*data["first"])]) == 10
 
 
 def test_the_page_opens_on_a_pair_whose_outputs_differ():
@@ -187,6 +196,7 @@ def test_the_page_opens_on_a_pair_whose_outputs_differ():
     assert data["first"] == [0, 2] and data["examples"]["0-2"]
 
 
+@pytest.mark.slow
 def test_the_alpha_plot_measures_pruning_from_final_at_the_same_alpha(alpha_folder):
     view = View(read_summary(alpha_folder))
     panels = alpha_plot(view, leading_finding(view)).figure.axes
@@ -236,15 +246,15 @@ def test_long_names_are_spelled_out():
     assert all("=" in name and "cell" not in name for name in names)
 
 
-def test_the_papers_table_shows_each_keys_effect(monkeypatch):
+def test_the_papers_table_shows_each_keys_effect():
     def outputs_for(search):
-        return spoil(REFERENCES, 0.6 if search.alpha == 2 else 0.1 * (width(search) + search.alpha))
+        return spoil(REFERENCES, 0.8 if search.alpha == 3 else 0.1 * (width(search) + search.alpha))
 
-    monkeypatch.setattr("sweeps.report.tables.paper._PAPER_ROWS", 5)
-    outputs = grid_of(REFERENCES, outputs_for, beam_size=[2, 3, 4], alpha=[0, 1, 2])
+    outputs = grid_of(REFERENCES, outputs_for, beam_size=[2, 3, 4, 5], alpha=[0, 1, 2, 3])
     table = paper_table(view_of(outputs))
-    assert [" ".join(row[:2]) for row in table.rows] == ["2 0", "2 1", "2 2", "3 0", "4 0"]
-    assert "5 of the 9 settings tried, chosen by score and for differing" in table.title
+    shown = {" ".join(row[:2]) for row in table.rows}
+    assert len(shown) == 12 and {"2 0", "2 3", "5 0"} <= shown and "3 3" not in shown
+    assert "12 of the 16" in table.title
 
 
 def exact_match(hypotheses, references, sources):
@@ -257,6 +267,7 @@ def test_the_command_runs_no_code_that_the_folder_names():
     assert command == "python -m sweeps.analyze FOLDER --compare"
 
 
+@pytest.mark.slow
 def test_figures_name_what_they_show_and_hold_fixed(alpha_folder):
     alpha = words_in(alpha_folder / "plots/alpha.svg")
     for text in ("Held fixed: finished=stay.", "normalize=final", "normalize=pruning", "tokens"):
@@ -267,6 +278,7 @@ def test_figures_name_what_they_show_and_hold_fixed(alpha_folder):
     )
 
 
+@pytest.mark.slow
 def test_lower_is_better_in_the_frontier_and_the_papers_table(tmp_path):
     publish(widths_sweep(), AnalysisOptions(metrics=("ter",)), tmp_path)
     figure = page_in(tmp_path).get_element_by_id("cost-plot")
@@ -290,6 +302,7 @@ def test_one_empty_sentence_still_makes_a_report(tmp_path, cells):
     assert "seed se" not in paper.lower() and "**" not in paper
 
 
+@pytest.mark.slow
 def test_a_format_1_summary_alone_makes_a_report(tmp_path):
     shutil.copy(Path(__file__).parents[1] / "analysis/format-1/summary.json", tmp_path)
     main([str(tmp_path), "--out", str(tmp_path)])
@@ -298,6 +311,7 @@ def test_a_format_1_summary_alone_makes_a_report(tmp_path):
     assert "for each row alone" in (tmp_path / "tables/paper.tex").read_text("utf-8")
 
 
+@pytest.mark.slow
 def test_an_earlier_report_leaves_nothing_behind(alpha_folder, tmp_path):
     again, fresh = shutil.copytree(alpha_folder, tmp_path / "again"), tmp_path / "fresh"
     (again / "plots/mine.svg").write_text("")
@@ -318,6 +332,7 @@ def test_a_speech_report_speaks_of_recordings(tmp_path, capsys):
         assert "20 recordings" in text and "sentence" not in text.lower()
 
 
+@pytest.mark.slow
 def test_text_stays_text_in_every_output(tmp_path, capsys):
     publish(hostile_sweep(), AnalysisOptions(), tmp_path)
     printed = capsys.readouterr().out
@@ -344,6 +359,7 @@ def test_text_stays_text_in_every_output(tmp_path, capsys):
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.slow
 def test_the_latex_compiles(alpha_folder, tmp_path):
     if subprocess.run(["kpsewhich", "booktabs.sty"], capture_output=True).returncode:
         pytest.skip("needs LaTeX's booktabs")

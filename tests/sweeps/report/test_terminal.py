@@ -225,7 +225,8 @@ def test_flattery_is_reported_only_where_it_happened():
 
     picked, held_out = figures_in(selection(lambda s: spoil(REFERENCES, 0.3, seed=width(s))))
     assert picked > held_out
-    assert not selection(lambda s: spoil(REFERENCES, 0.1 if width(s) == 7 else 0.4, seed=width(s)))
+    clear = selection(lambda s: spoil(REFERENCES, 0.1 if width(s) == 7 else 0.4, seed=width(s)))
+    assert len(figures_in(clear)) == 1
 
 
 def test_search_diagnostics_are_shown():
