@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 import textwrap
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -93,7 +94,8 @@ def deployment_lines(view: View, script: Path | None) -> list[str]:
 def meanwhile(lines: Iterable[str]) -> AbstractContextManager[object]:
     """On a terminal, show these lines while silent work goes on, and then take them away."""
     text = Text("\n".join(map(printable, lines)))
-    return Live(text, console=Console(force_jupyter=False), auto_refresh=False, transient=True)
+    console = Console(force_jupyter=False, force_terminal=sys.stdout.isatty())
+    return Live(text, console=console, auto_refresh=False, transient=True)
 
 
 def show(lines: Iterable[str]) -> None:
