@@ -37,15 +37,15 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> Result:
 
     if run.tracking and not run.dry_run:
         tracking.prepare()
-    scheduler.prepare([*replicates, *later])
+    queue = scheduler.prepare(replicates, later)
     print(what_was_read(replicates, run.dry_run), *second_sweeps.values(), sep="\n", flush=True)
     if run.dry_run:
-        scheduler.dry_run(replicates)
+        scheduler.dry_run(queue, replicates)
         return Result({})
 
     summaries, timing = {}, Timing(run, scheduler.store_path, scheduler.pace, scheduler.models)
     with destination.reserved(run.out) as root:
-        scheduler.decode(replicates, [Race(study) for study in studies_in(replicates) if run.race])
+        scheduler.decode(queue, [Race(study) for study in studies_in(replicates) if run.race])
         replicates = scheduler.finished(replicates)
         with destination.lock(root), Publisher() as publisher:
             claim_root(plan, replicates, root)
@@ -76,9 +76,8 @@ def _read(plan: Plan, store: Path | None) -> list[ReplicateRun]:
         if plan.run.out:
             for name in {Path(), *study.folders}:
                 destination.check_folder(plan.run.out / name)
-    scorers = command_scorers(
-        plan.replicates[0].analysis, replicates[0].corpus, store, plan.run.reuse
-    )
+    first = replicates[0]
+    scorers = command_scorers(first.planned.analysis, first.corpus, store, plan.run.reuse)
     for replicate in replicates:
         replicate.corpus = replace(replicate.corpus, scorers=scorers)
     return replicates
@@ -98,10 +97,9 @@ def _confirm(
         return unfinished
 
     print(printable(f"Confirming the choice on {second.name}."), flush=True)
-    study = second.of_rows([tuned.baseline, tuned.recommendation.use])
+    study = second.of_rows(tuned.baseline, tuned.recommendation.use)
     try:
-        scheduler.prepare(study.replicates)
-        scheduler.decode(study.replicates)
+        scheduler.decode(scheduler.prepare(study.replicates))
     except KeyboardInterrupt:
         scheduler.pace.was_interrupted = True
         return unfinished

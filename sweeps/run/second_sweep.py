@@ -1,6 +1,5 @@
 """Tune, then confirm: the chosen cell and the baseline on a test set that chose nothing."""
 
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -25,13 +24,11 @@ class SecondSweep:
     """Its test sets are read before the first sweep decodes, so that a fault costs no work."""
 
     def __init__(self, tuned: StudyRun) -> None:
-        self._parts = _second_replicates(tuned)
-        distinct = {(p.planned.data.data, p.corpus.langs): p.corpus for p in self._parts}
+        self._replicates = _second_replicates(tuned)
+        distinct = {(r.planned.data.data, r.corpus.langs): r.corpus for r in self._replicates}
         self._corpora = list(distinct.values())
         self.name = ", ".join(dict.fromkeys(corpus.name for corpus in self._corpora))
-        seen = {
-            each for replicate in tuned.replicates for each in _inputs(replicate.corpus) if each
-        }
+        seen = {text for each in tuned.replicates for text in _inputs(each.corpus) if text}
         self._shared = sum(each in seen for corpus in self._corpora for each in _inputs(corpus))
 
     def __str__(self) -> str:
@@ -46,13 +43,16 @@ class SecondSweep:
 
     def to_check(self) -> list[ReplicateRun]:
         """With one cell for each model and prompt, so that all of them can check the sentences."""
-        return self._with_cells(lambda cells: {cell.model: cell for cell in cells}.values())
+        return [
+            _with_cells(each, list({cell.model: cell for cell in each.planned.cells}.values()))
+            for each in self._replicates
+        ]
 
-    def of_rows(self, rows: Sequence[str]) -> StudyRun:
-        wanted = dict.fromkeys(rows)
-        replicates = self._with_cells(
-            lambda cells: (c for r in wanted for c in cells if c.row == r)
-        )
+    def of_rows(self, *rows: str) -> StudyRun:
+        replicates = []
+        for each in self._replicates:
+            cells = [c for row in dict.fromkeys(rows) for c in each.planned.cells if c.row == row]
+            replicates.append(_with_cells(each, cells))
         return StudyRun("", CONFIRM, replicates)
 
     def confirmed(self, tuned: Summary, second: ScoredSweep, summary: Summary) -> Summary:
@@ -71,10 +71,9 @@ class SecondSweep:
         )
         return structs.replace(tuned, confirmation=confirmation)
 
-    def _with_cells(self, choose: Callable[[list[Cell]], Iterable[Cell]]) -> list[ReplicateRun]:
-        plans = (replace(p.planned, cells=list(choose(p.planned.cells))) for p in self._parts)
-        pairs = zip(self._parts, plans, strict=True)
-        return [replace(replicate, planned=planned, workload_of={}) for replicate, planned in pairs]
+
+def _with_cells(replicate: ReplicateRun, cells: list[Cell]) -> ReplicateRun:
+    return replace(replicate, planned=replace(replicate.planned, cells=cells), workload_of={})
 
 
 def _second_replicates(study: StudyRun) -> list[ReplicateRun]:

@@ -31,9 +31,7 @@ class StudyRun:
     @property
     def places(self) -> list[dict[str, Any]]:
         """[replicate]: what sets it apart from the other replicates."""
-        return [
-            replicate.planned.place if self.replicates[1:] else {} for replicate in self.replicates
-        ]
+        return [each.planned.place for each in self.replicates] if self.replicates[1:] else [{}]
 
     @property
     def folders(self) -> list[Path]:
@@ -51,10 +49,8 @@ class StudyRun:
 
     def outputs(self) -> Study:
         """What is decoded, as analysis takes it."""
-        records, places = [], self.places
-        for place, folder, replicate in zip(
-            places, subfolders(places), self.replicates, strict=True
-        ):
+        records, folders = [], subfolders(self.places)
+        for place, folder, replicate in zip(self.places, folders, self.replicates, strict=True):
             data = " ".join(spelled(value) for key, value in place.items() if names_data(key))
             name, model = label(place, place), place.get("model", "")
             records.append(Replicate(name, folder, model, data, outputs_of(replicate)))
@@ -64,12 +60,8 @@ class StudyRun:
     def check(self) -> None:
         if self.options.average_over:
             described = [
-                (
-                    label(place, place),
-                    replicate.corpus,
-                    {cell.name for cell in replicate.planned.cells},
-                )
-                for place, replicate in zip(self.places, self.replicates, strict=True)
+                (label(place, place), each.corpus, {cell.name for cell in each.planned.cells})
+                for place, each in zip(self.places, self.replicates, strict=True)
             ]
             check_replicates(self.options.average_over, described)
         if any(replicate.planned.analysis != self.options for replicate in self.replicates):
@@ -79,9 +71,8 @@ class StudyRun:
 def studies_in(replicates: Sequence[ReplicateRun]) -> list[StudyRun]:
     found: dict[str, tuple[dict[str, Any], list[ReplicateRun]]] = {}
     for replicate in replicates:
-        apart = {
-            k: v for k, v in replicate.planned.swept.items() if k not in replicate.planned.place
-        }
+        planned = replicate.planned
+        apart = {key: value for key, value in planned.swept.items() if key not in planned.place}
         found.setdefault(label(apart, apart), (apart, []))[1].append(replicate)
     folders = subfolders([apart for apart, _ in found.values()])
     return [

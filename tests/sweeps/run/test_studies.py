@@ -110,10 +110,10 @@ def test_an_unfinished_study_is_provisional_and_spends_no_second_test_set(study,
 
     decode = Scheduler.decode
 
-    def interrupt_the_second(scheduler, replicates, *races):
-        if replicates[0].corpus.name == "b.tsv":
+    def interrupt_the_second(scheduler, queue, *races):
+        if any(replicate.corpus.name == "b.tsv" for replicate in queue.values()):
             raise KeyboardInterrupt
-        decode(scheduler, replicates, *races)
+        decode(scheduler, queue, *races)
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
         patch.setattr(Scheduler, "decode", interrupt_the_second)
