@@ -28,7 +28,9 @@ def sweep(
     Bad input raises `InputError`. Ctrl-C raises `Interrupted` once what is finished is analysed.
     """
     grid, in_memory, texts = {} if grid is None else grid, {}, {}
-    if not isinstance(model := keys.get("model", ""), str | os.PathLike | list | tuple | None):
+    if isinstance(model := keys.get("model"), list | tuple):
+        raise InputError("model is one model. To compare several, list their names in the grid.")
+    if not isinstance(model, str | os.PathLike | None):
         keys["model"] = f"{type(model).__name__} in memory"
         in_memory[keys["model"]] = model, tokenizer
     elif tokenizer is not None:

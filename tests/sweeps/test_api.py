@@ -215,6 +215,7 @@ def test_ctrl_c_is_passed_on_with_what_was_finished(sweep, monkeypatch):
         ({}, {"tokenizer": object()}, "model object"),
         ({}, {"references": None}, "give both"),
         ({}, {"references": REFERENCES[1:]}, "23"),
+        ({}, {"sources": SOURCES[:1], "references": SOURCES[:1]}, "seeds"),
         ({}, {"data": "test.tsv"}, "not both"),
         ({}, {"shards": 2}, "launcher"),
     ],
