@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import asdict
-from inspect import isroutine
+from inspect import isfunction
 from typing import Any
 
 from decoding import InputError
@@ -81,7 +81,7 @@ def _plain(key: str, value: Any) -> Any:
         return {name: _plain(name if key == "cells" else key, v) for name, v in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(key, item) for item in value]
-    if isroutine(value):
+    if isfunction(value):
         if getattr(sys.modules.get(value.__module__), value.__name__, None) is not value:
             raise InputError(f"{key} needs a function that is defined at the top of its module.")
         return f"{value.__module__}:{value.__name__}"
