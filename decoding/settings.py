@@ -31,11 +31,14 @@ def _stop_strings(value: Any) -> str | tuple[str, ...] | None:
 
 @dataclass(frozen=True)
 class SearchSettings(CheckedKeys):
-    """What every kind of search states. A subclass declares its keys, `strategy` among them."""
+    """What every kind of search states. A subclass declares its own keys."""
 
-    strategy: str
+    strategy: str = key("greedy", "How outputs are chosen")
     n_best = 1
-    skips_blanks = False
+
+    @property
+    def skips_blanks(self) -> bool:
+        return False
 
     def normalized(self, score: float, length: int, cut: bool = False) -> float:
         """The score by which finished hypotheses compete. `length` counts the EOS."""
@@ -56,9 +59,10 @@ class SearchSettings(CheckedKeys):
         """What this cell tries to maximize, apart from how it searches."""
         return self
 
-    def seeded(self: Any, seed: int) -> Self:
+    def seeded(self, seed: int) -> Self:
         """With other random numbers, if it draws any."""
-        return replace(self, sampling_seed=seed) if hasattr(self, "sampling_seed") else self
+        changes: dict[str, Any] = {"sampling_seed": seed}
+        return replace(self, **changes) if hasattr(self, "sampling_seed") else self
 
     @classmethod
     def refusal(cls, what: str) -> str:
@@ -222,9 +226,17 @@ class Settings(SearchSettings):
     def only(self, *keys: str, **others: Any) -> "Settings":
         """Default settings, but for the named keys, the given ones, and any that no list names."""
         cell = object.__new__(type(self))  # these values were checked once, which is slow
-        kept = (*keys, *_unlisted(type(self)))
+        kept = (*keys, *self._unlisted())
         vars(cell).update(_DEFAULTS, **{name: getattr(self, name) for name in kept})
         return replace(cell, **others) if others else cell
+
+    @classmethod
+    @cache
+    def _unlisted(cls) -> tuple[str, ...]:
+        """The keys of which nothing says when they cannot matter."""
+        listed = {"strategy", "blank_source", "width_one", "greedy_constrain"}
+        listed = listed.union(_LIMITS, _CONSTRAINTS, *_KEYS_USED.values())
+        return tuple(each.name for each in fields(cls) if each.name not in listed)
 
     @cached_property
     def _canonical(self) -> "Settings":
@@ -310,14 +322,6 @@ _KEYS_USED = {
     "mbr": (*_SAMPLING, "samples"),
     "exact": (*_NORMALIZATION, "beam_size", "exact_budget"),
 }
-
-
-@cache
-def _unlisted(kind: type[Settings]) -> tuple[str, ...]:
-    """The keys of which nothing says when they cannot matter."""
-    listed = {"strategy", "blank_source", "width_one", "greedy_constrain", *_LIMITS, *_CONSTRAINTS}
-    listed = listed.union(*_KEYS_USED.values())
-    return tuple(each.name for each in fields(kind) if each.name not in listed)
 
 
 def _scaled(length: int, ratio: float) -> int:

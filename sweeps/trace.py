@@ -38,8 +38,8 @@ def main(arguments: list[str] | None = None) -> None:
     with plain_errors(), hydra_errors():
         cell = _cell([repaired(with_line_breaks(override)) for override in options.keys])
 
-        options, values = vars(cell.model).copy(), cell.point.values
-        model = decoding.load_model(options.pop("model"), **options)
+        loading, values = vars(cell.model).copy(), cell.point.values
+        model = decoding.load_model(loading.pop("model"), **loading)
         given = {key: values[key] for key in SEARCH_KEYS if key in values}
         search = decoding.resolve(cell.preset(model.preset), model.generation, **given)
         print(decoding.trace(model, options.sentence, search).render())

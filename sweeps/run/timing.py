@@ -65,8 +65,7 @@ class Trial:
         work = self.workload
         sources = list(work.table.sources)  # their keys cover the model and its precision
         sample = [sources[number] for number in work.source_of_line[self.places]]
-        search = work.cells[self.cell].seeded(0)  # other random numbers take as long
-        key = work.backend.search_key(search)
+        key = work.backend.search_key(work.cells[self.cell].seeded(0))  # any seed takes as long
         return key_of(key, work.device, self.script, sample, self.batched)
 
 

@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from decoding import Hypothesis, Output
 from decoding.keys import key
@@ -27,7 +27,6 @@ class SpellerKeys(ModelKeys):
 
 @dataclass(frozen=True)
 class SpellerSettings(SearchSettings):
-    strategy: Literal["greedy"] = key("greedy", "The closest word")
     cutoff: float = key(0.6, "How alike it must be", (0, 1))
 
 
