@@ -11,13 +11,15 @@ from sweeps.report.tables.score_columns import describe_names, score_table
 from sweeps.report.view import View
 
 _MOST_ROWS = 12
+# As in page.css. A browser may lack the paper's font, and a wider one would be cut off.
+_FONT = b"<style>text { font: 8px system-ui, sans-serif !important; }</style></svg>"
 
 
 def notebook_html(view: View, title: str = "") -> str:
     """The plot is an image, since an SVG element's style sheet would apply to the notebook."""
     with plot_style():
         plot = next(plots_of(view), None)
-        image = plot and b64encode(as_file(plot, "svg")).decode()
+        image = plot and b64encode(as_file(plot, "svg").replace(b"</svg>", _FONT)).decode()
     cells, searches = leading_cells(view, _MOST_ROWS), len(view.distinct_cells)
     shown = f"These are {len(cells)} of {searches:,} searches. " * (len(cells) < searches)
     table = score_table(view, cells)._replace(title=shown + describe_names(view))
