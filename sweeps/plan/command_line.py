@@ -65,27 +65,27 @@ def from_command_line(config: DictConfig, loader: ConfigLoader, words: list[str]
 
 
 def _grid_keys(config: DictConfig) -> GridKeys:
-    given = OmegaConf.to_container(OmegaConf.masked_copy(config, list(GRID_KEYS)))
-    assert isinstance(given, dict)
-    for key, value in given.items():
-        if key != "cells" and needs_resolving(value):  # each cell's are resolved in that cell
-            given[key] = _resolved(config, str(key))
-    return GridKeys(**{str(key): checked(str(key), value) for key, value in given.items()})
+    given = {key: value for key, value in _written(config).items() if key in GRID_KEYS}
+    given |= {key: _resolved(config, key) for key in given if key != "cells"}  # each has its own
+    return GridKeys(**{key: checked(key, value) for key, value in given.items()})
+
+
+def _written(config: DictConfig) -> dict[str, Any]:
+    """The keys that have a value, unresolved."""
+    raw: Any = OmegaConf.to_container(config)
+    return {str(key): value for key, value in raw.items() if value != MISSING and key != "hydra"}
 
 
 def _swept(
     overrides: dict[str, Override], config: DictConfig, groups: list[str], listed: list[str]
 ) -> dict[str, list[Any]]:
     """Each swept key's values. A pattern sweeps its key, also where a config file gives it."""
-    swept = {}
+    swept, written = {}, _written(config)
     for key in dict.fromkeys([*(key for key in PATTERN_KEYS if key not in overrides), *overrides]):
         if key in overrides and overrides[key].is_sweep_override():
             swept[key] = _values(key, _typed_values(overrides[key]), config, groups)
-        elif key in PATTERN_KEYS and key not in listed:
-            written = OmegaConf.to_container(OmegaConf.masked_copy(config, key))
-            assert isinstance(written, dict)
-            if is_pattern(key, written.get(key)):
-                swept[key] = _values(key, [as_meant(key, written[key])], config, groups)
+        elif key not in listed and is_pattern(key, written.get(key)):
+            swept[key] = _values(key, [as_meant(key, written[key])], config, groups)
     return swept
 
 
@@ -113,11 +113,7 @@ class _Base:
     """One composed config, checked once for all the points that share it."""
 
     def __init__(self, config: DictConfig, preset_typed: bool) -> None:
-        raw = OmegaConf.to_container(config)
-        assert isinstance(raw, dict)
-        given = {str(key): value for key, value in raw.items() if value != MISSING}
-        del given["hydra"]
-        given |= asdict(GridKeys())  # they have done their work: each point is one cell
+        given = _written(config) | asdict(GridKeys())  # their work is done: a point is one cell
         for key in ALL_KEYS:
             if key not in given and key not in SEARCH_KEYS:
                 raise InputError(f"{key} needs a value.")

@@ -10,8 +10,7 @@ from sweeps.folder import write_summary
 from sweeps.plan import Plan
 from sweeps.publish import Publisher
 from sweeps.result import Interrupted, Result
-from sweeps.run import destination
-from sweeps.run.claims import claim_root, claim_study
+from sweeps.run.destination import check_folder, claim_root, claim_study, lock, reserved
 from sweeps.run.launcher import Launcher
 from sweeps.run.preview import what_was_read
 from sweeps.run.race import Race
@@ -44,10 +43,10 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> Result:
         return Result({})
 
     summaries, timing = {}, Timing(run, scheduler.store_path, scheduler.pace, scheduler.models)
-    with destination.reserved(run.out) as root:
+    with reserved(run.out) as root:
         scheduler.decode(queue, [Race(study) for study in studies_in(replicates) if run.race])
         replicates = scheduler.finished(replicates)
-        with destination.lock(root), Publisher() as publisher:
+        with lock(root), Publisher() as publisher:
             claim_root(plan, replicates, root)
             for study in studies_in(replicates):
                 folder, second = root / study.folder, second_sweeps.get(study.title)
@@ -75,7 +74,7 @@ def _read(plan: Plan, store: Path | None) -> list[ReplicateRun]:
         study.check()
         if plan.run.out:
             for name in {Path(), *study.folders}:
-                destination.check_folder(plan.run.out / name)
+                check_folder(plan.run.out / name)
     first = replicates[0]
     scorers = command_scorers(first.planned.analysis, first.corpus, store, plan.run.reuse)
     for replicate in replicates:

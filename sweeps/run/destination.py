@@ -4,7 +4,7 @@ import itertools
 import os
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,7 +13,13 @@ from filelock import FileLock
 from decoding import InputError
 from sweeps.backends.base import key_of
 from sweeps.folder import EARLIER, UNFINISHED, WRITTEN, read_summary, write_file
+from sweeps.plan import Plan
 from sweeps.plan.keys import RESULTS
+from sweeps.records import Study
+from sweeps.run.config_file import resolved_config
+from sweeps.run.decoded import write_n_best
+from sweeps.run.replicate_run import ReplicateRun
+from sweeps.run.study_run import StudyRun, studies_in
 
 CONFIG = "config.yaml"
 # What a sweep writes. The config marks a folder as a sweep's, so it is the last to be moved.
@@ -51,7 +57,32 @@ def lock(folder: Path) -> FileLock:
     return FileLock(Path(tempfile.gettempdir(), f"sweep-{key_of(str(folder.resolve()))}.lock"))
 
 
-def claim(folder: Path, config: str, identity: str) -> None:
+def claim_root(plan: Plan, replicates: Sequence[ReplicateRun], root: Path) -> None:
+    """Unless it is the folder of the only study."""
+    if studies_in(replicates)[0].folder:
+        config = resolved_config(plan, replicates)
+        _claim(root, config, key_of(config))
+
+
+def claim_study(
+    plan: Plan, study: StudyRun, decoded: Study, folder: Path, second_sets: list[str]
+) -> list[ReplicateRun]:
+    """Returns the run behind each replicate of `decoded`, where sampling seeds are apart too."""
+    by_folder, identities = study.by_folder(), []
+    replicates = [by_folder[each.folder] for each in decoded.replicates]
+    for replicate, each in zip(replicates, decoded.replicates, strict=True):
+        config, outputs = resolved_config(plan, [replicate]), each.outputs
+        texts = [key_of("\n".join(cell.hypotheses + (cell.raw or []))) for cell in outputs.cells]
+        identities.append(key_of(config, outputs.provenance["data_hash"], texts, *second_sets))
+        _claim(folder / each.folder, config, identities[-1])
+        write_n_best(replicate, outputs, folder / each.folder)
+    if len(replicates) > 1:
+        config = resolved_config(plan, study.replicates)
+        _claim(folder, config, key_of(config, identities))
+    return replicates
+
+
+def _claim(folder: Path, config: str, identity: str) -> None:
     """Write the config. Results of another identity are first moved out of the way."""
     header = f"{_MARK} ({identity})"
     if (earlier := _existing(folder)) and _header(folder) != header:
