@@ -14,7 +14,6 @@ from typing import Any, Self, TypeVar
 
 from decoding import InputError
 from sweeps.backends.base import Detokenizer
-from sweeps.backends.base import key_of as key_of  # OLD
 from sweeps.run.entries import Entry, sealed, unsealed
 
 FORMAT = 2  # a store of format 1 becomes one when it first gets an entry with a checksum

@@ -120,6 +120,7 @@ def assert_same(found, expected, tolerance):
 
 
 @pytest.mark.parametrize("labels", [CHARACTERS, PIECES, ODD])
+@pytest.mark.slow
 def test_each_cell_of_a_grid_gets_what_the_specification_gives_it_alone(labels, tmp_path):
     lms = [save_arpa(tmp_path / f"{order}.arpa", order=order) for order in (1, 4)]
     for seed in range(4):
@@ -139,6 +140,7 @@ def test_a_search_that_outgrows_its_arrays_is_unharmed(monkeypatch, lm):
 
 @pytest.mark.parametrize("labels", [CHARACTERS, PIECES])
 @pytest.mark.parametrize("has_lm", [False, True])
+@pytest.mark.slow
 def test_the_preset_gives_pyctcdecodes_beams(search, labels, has_lm, lm):
     build = pytest.importorskip("pyctcdecode").build_ctcdecoder
     names = [piece.decode() for piece in labels.pieces]
