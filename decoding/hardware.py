@@ -99,6 +99,14 @@ def explaining_gpu_errors(device: str) -> Iterator[None]:
         raise InputError(message) from error
 
 
+@contextmanager
+def without_autocast(device: str) -> Iterator[None]:
+    """A training loop may have it on, for the calling thread."""
+    kind = torch.device(device).type
+    with torch.autocast("cpu", enabled=False), torch.autocast(kind, enabled=False):
+        yield
+
+
 def _with_causes(error: BaseException | None) -> Iterator[BaseException]:
     while error:
         yield error

@@ -11,7 +11,12 @@ import torch
 from decoding.engine.admission import Demand, NoRoom, run_jobs
 from decoding.engine.order import starting_order
 from decoding.engine.walker import Job
-from decoding.hardware import explaining_gpu_errors, is_out_of_memory, usable_cores
+from decoding.hardware import (
+    explaining_gpu_errors,
+    is_out_of_memory,
+    usable_cores,
+    without_autocast,
+)
 from decoding.kernels.devices import kernels_for
 from decoding.kernels.gpu.turns import Turns
 from decoding.kernels.memory import keep_freed_memory
@@ -81,7 +86,7 @@ def run(
     with explaining_gpu_errors(model.network.device), ExitStack() as ending:
         ending.enter_context(kernels.settings())
         ending.callback(torch.set_num_threads, default_threads)
-        with turn():
+        with turn(), without_autocast(model.network.device):
             model = _prepared(model, sources, cores)
         working, memory = _workers_and_memory(model, sources, cells, cores, memory_mb, turns)
         order = starting_order(sources, in_order, model.network.admits_midway)

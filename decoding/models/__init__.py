@@ -10,7 +10,12 @@ import torch
 from torch import nn
 
 from decoding.errors import InputError
-from decoding.hardware import explaining_gpu_errors, is_out_of_memory, usable_cores
+from decoding.hardware import (
+    explaining_gpu_errors,
+    is_out_of_memory,
+    usable_cores,
+    without_autocast,
+)
 from decoding.models.checkpoint import ADAPTER_CONFIG, ADAPTER_WEIGHTS, WEIGHT_FILES, Checkpoint
 from decoding.models.huggingface import load_huggingface
 from decoding.models.options import LoadOptions, checked_options
@@ -53,7 +58,11 @@ def load_model(
     try:
         torch.set_num_threads(usable_cores())
         # Libraries draw random weights before they read the real ones.
-        with explaining_gpu_errors(options.device), torch.random.fork_rng(devices=[]):
+        with (
+            explaining_gpu_errors(options.device),
+            torch.random.fork_rng(devices=[]),
+            without_autocast(options.device),
+        ):
             if is_named:
                 return _load(label, options, earlier)
             return _load_object(label, name, tokenizer, options, earlier)

@@ -97,6 +97,9 @@ class Checkpoint:
         """By one of transformers' Auto classes."""
         return kind.from_pretrained(self.folder, trust_remote_code=False, **options)
 
+    def how_to_unset(self, file: str) -> str:
+        return f"remove it from {file} in a copy of the model's folder"
+
     def has(self, file: str) -> bool:
         return (self.folder / file).is_file()
 

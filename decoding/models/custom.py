@@ -64,8 +64,9 @@ def _identity(user: Any, model: Model) -> str | None:
     settings = [(name, value) for name, value in held if isinstance(value, int | float | str)]
     code = []
     for _, method in inspect.getmembers(type(user), inspect.isfunction):
-        with suppress(OSError):  # typed at a prompt
-            code += [] if method.__module__.startswith("torch.") else [inspect.getsource(method)]
+        if not str(method.__module__).startswith("torch."):
+            with suppress(OSError):  # typed at a prompt
+                code.append(inspect.getsource(method))
     nothing, start = np.zeros(0, np.int64), (int(user.start),)
     scores: Any = model.network.new_batch().step(nothing, nothing, [Source(start, 1, start)])
     behaviour = tensor_hash(scores), model.tokenizer.spelling().pieces

@@ -80,7 +80,7 @@ def read_generation(checkpoint: Checkpoint, has_encoder: bool) -> Generation:
     if refused:
         raise InputError(
             f"{checkpoint.name} sets {', '.join(refused)}, which this search cannot apply. "
-            f"To decode without that, remove it from {file} in a copy of the model's folder."
+            f"To decode without that, {checkpoint.how_to_unset(file)}."
         )
 
     banned = {word[0] for word in bad_words if word[0] not in eos} | set(ids("suppress_tokens"))

@@ -121,6 +121,9 @@ class _InMemory(Checkpoint):
         digest = cache(lambda read: (tensor_hash(tensor := read()), tensor.nbytes))
         return {name: digest(read) for name, read in sorted(self._readers.items())}
 
+    def how_to_unset(self, file: str) -> str:
+        return "set it to None in model.generation_config"
+
     def tensors(self) -> Tensors:
         return Tensors({name: partial(_on_cpu, read) for name, read in self._readers.items()})
 

@@ -144,6 +144,13 @@ def test_training_is_noticed_and_leaves_nothing_behind(pair, tmp_path, monkeypat
     assert not any(path.is_file() for path in (tmp_path / "litter").rglob("*"))
 
 
+def test_a_training_loops_autocast_changes_nothing(tiny):
+    model, tokenizer = held(tiny("llama"))
+    with torch.autocast("cpu", torch.bfloat16):
+        found = outputs(load_model(model, tokenizer=tokenizer, langs="en-de"))
+    assert found == outputs(load(tiny("llama")))
+
+
 def test_a_change_beside_the_weights_is_noticed(tiny):
     model, tokenizer = held(tiny("t5"))
     seen = [load_model(model, tokenizer=tokenizer)]
