@@ -22,6 +22,7 @@ from sweeps.analysis.scored import ScoredSweep
 from sweeps.analyze import analyze
 from sweeps.cli import main
 from sweeps.folder import read_folder
+from tests.decoding.models import test_torchlingo
 
 # Model-written.
 SOURCES = [
@@ -118,6 +119,12 @@ def test_ones_own_model_in_memory(sweep):
     model = build().train()
     assert texts(sweep(model=model)) == texts(sweep(model="examples.own_model:build"))
     assert model.training
+
+
+@slow
+def test_a_torchlingo_model_in_memory(sweep):
+    model, *vocabularies = test_torchlingo.save(Path("model.pt"), "lstm")
+    assert texts(sweep(model=model, tokenizer=vocabularies)) == texts(sweep(model="model.pt"))
 
 
 @slow
