@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -149,9 +149,18 @@ def _config(checkpoint: Checkpoint) -> Any:
         return checkpoint.from_pretrained(transformers.AutoConfig)
 
 
+@contextmanager
+def _without_hub_kernels() -> Iterator[None]:
+    """transformers can fetch compiled kernels from the hub. A user's own choice stands."""
+    with ExitStack() as ending:
+        if "USE_HUB_KERNELS" not in os.environ:
+            os.environ["USE_HUB_KERNELS"] = "NO"
+            ending.callback(os.environ.pop, "USE_HUB_KERNELS")
+        yield
+
+
+@_without_hub_kernels()
 def _open_base(checkpoint: Checkpoint, dtype: torch.dtype, **options: Any) -> Any:
-    # transformers can fetch compiled kernels from the hub. A user's own choice stands.
-    os.environ.setdefault("USE_HUB_KERNELS", "NO")
     kind: Any = transformers.AutoModelForCausalLM
     if checkpoint.has_encoder:
         kind = transformers.AutoModelForSeq2SeqLM

@@ -1,6 +1,7 @@
 """Models that a program holds: decoded as if they were saved, and left as they were."""
 
 import copy
+import os
 import random
 import tempfile
 
@@ -107,12 +108,14 @@ def test_an_adapter_counts_unless_it_is_disabled(tiny, family, path):
     assert check() != bare
 
 
-def test_the_caller_keeps_everything(pair):
+def test_the_caller_keeps_everything(pair, monkeypatch):
+    monkeypatch.delenv("USE_HUB_KERNELS", raising=False)
     model, tokenizer = pair
 
     def state():
         return (
             [(n, w.tolist(), w.dtype, w.requires_grad) for n, w in model.named_parameters()],
+            dict(os.environ),
             [part.training for part in model.modules()],
             [repr(getattr(model, name, None)) for name in ("config", "generation_config")],
             repr(getattr(tokenizer, "backend_tokenizer", tokenizer)),
