@@ -177,7 +177,8 @@ def _seconds(sweep: ScoredSweep) -> dict[int, float]:
 
 
 def _has_work(sweep: ScoredSweep) -> bool:
-    return all("work" in cell.measures for cell in sweep.cells if cell.search)
+    costed = (own for cell, own in enumerate(sweep.cells) if cell not in sweep.beside)
+    return all("work" in cell.measures for cell in costed)
 
 
 def _backends(sweep: ScoredSweep) -> list[Backend]:
