@@ -82,7 +82,8 @@ def _plain(key: str, value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(key, item) for item in value]
     if isfunction(value):
-        if getattr(sys.modules.get(value.__module__), value.__name__, None) is not value:
+        module, name = value.__module__, value.__name__
+        if getattr(sys.modules.get(module), name, None) is not value:
             raise InputError(f"{key} needs a function that is defined at the top of its module.")
-        return f"{value.__module__}:{value.__name__}"
+        return f"{module}:{name}"
     return value
