@@ -6,6 +6,8 @@ python -m benchmarks.costs MODEL test.en test.de --out /tmp/costs
 import argparse
 import io
 import json
+import os
+import re
 import subprocess
 import sys
 import time
@@ -58,13 +60,14 @@ def main() -> None:
     print(f"The sweep takes {decoding:.1f} s, and timing adds {first - repeat:.1f} s.")
     print(f"Under max_cost=1.5: {summary.recommendation and summary.recommendation.use}")
 
-    rows = []
+    cores = re.findall(r"(\d+) core", summary.provenance["timed_in"])[0]
+    rows, environment = [], os.environ | {"OMP_NUM_THREADS": cores}
     for number, cell in enumerate(summary.cells):
         if cell.cost is None:  # the choice did not need it, but a baseline is always timed
             cell = run(f"cell-{number}", *timed, f"baseline='{cell.name}'")[0].cells[number]
         script = write_deployment(summary, cell, given.out, str(number))
         arguments = map(str, (script, given.sources, given.cost, given.rounds))
-        whole = subprocess.check_output([sys.executable, "-c", _WHOLE, *arguments])
+        whole = subprocess.check_output([sys.executable, "-c", _WHOLE, *arguments], env=environment)
         rows.append((cell.name, cell.measures[SECONDS[given.cost]], json.loads(whole)))
 
     least_timed, least_whole = min(row[1] for row in rows), min(row[2] for row in rows)

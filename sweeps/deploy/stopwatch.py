@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 _MOST_PASSES, _ENOUGH_SECONDS = 5, 1.0
 _FEWEST_BATCHES = 3
 _Item = TypeVar("_Item")
+Clock = Callable[[], float]
 
 
 def spread(items: Sequence[_Item], count: int) -> list[_Item]:
@@ -27,14 +28,16 @@ def spread(items: Sequence[_Item], count: int) -> list[_Item]:
     return [items[(2 * place + 1) * len(items) // (2 * count)] for place in range(count)]
 
 
-def least_seconds(calls: Sequence[Callable[[], object]]) -> list[float]:
+def least_seconds(
+    calls: Sequence[Callable[[], object]], clock: Clock = time.perf_counter
+) -> list[float]:
     """Quick calls are repeated, since whatever else the machine does can only add to a time."""
     least, end = [math.inf] * len(calls), time.perf_counter() + _ENOUGH_SECONDS
     for _ in range(_MOST_PASSES):
         for place, call in enumerate(calls):
-            started = time.perf_counter()
+            started = clock()
             call()
-            least[place] = min(least[place], time.perf_counter() - started)
+            least[place] = min(least[place], clock() - started)
         if time.perf_counter() > end:
             break
     return least
@@ -75,15 +78,18 @@ def time_script(
     if scripts.names["DEVICE"] != device:
         raise RuntimeError(f"its toolkit finds no {device} here")
     decode = scripts.names["decode"]
+    # One thread's CPU time is what it would take on an idle machine.
+    is_one_thread = device == "cpu" and os.environ["OMP_NUM_THREADS"] == "1"
+    clock = time.process_time if is_one_thread else time.perf_counter
     with TemporaryDirectory() as folder:
         inputs = [_as_line(each, f"{folder}/{n}.wav") for n, each in enumerate(inputs)]
         decode(inputs[:1])
         if batched:
-            return _in_batches(scripts.names, inputs, batched)
-        return fmean(least_seconds([partial(decode, [each]) for each in inputs]))
+            return _in_batches(scripts.names, inputs, batched, clock)
+        return fmean(least_seconds([partial(decode, [each]) for each in inputs], clock))
 
 
-def _in_batches(names: dict[str, Any], inputs: list[str], count: int) -> float:
+def _in_batches(names: dict[str, Any], inputs: list[str], count: int, clock: Clock) -> float:
     """A script batches only inputs that are alike, so a sample of inputs would batch too few."""
     generate, batches = names["generate"], list[tuple[Any, ...]]()
 
@@ -99,12 +105,12 @@ def _in_batches(names: dict[str, Any], inputs: list[str], count: int) -> float:
         return list(generate(*batches[place]))
 
     names["generate"] = note
-    [rest] = least_seconds([all_but_generating])
+    [rest] = least_seconds([all_but_generating], clock)
     names["generate"] = generate
     of_input = [place for place, (batch, *_) in enumerate(batches) for _ in batch]
     wanted = math.ceil(count * len(batches) / len(of_input))
     sample = Counter(spread(of_input, max(wanted, _FEWEST_BATCHES)))
-    seconds = least_seconds([partial(run, place) for place in sample])
+    seconds = least_seconds([partial(run, place) for place in sample], clock)
     each = [own / len(batches[place][0]) for own, place in zip(seconds, sample, strict=True)]
     return (rest + len(of_input) * fmean(each, list(sample.values()))) / len(inputs)
 

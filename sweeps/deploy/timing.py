@@ -14,14 +14,14 @@ from sweeps.deploy import stopwatch
 class ScriptTimer:
     """One process serves all scripts, since importing a toolkit takes longer than timing it."""
 
-    def __init__(self, cores: int | None) -> None:
+    def __init__(self, cores: int) -> None:
         self._errors = TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, "-P", stopwatch.__file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
-            env=os.environ | ({"OMP_NUM_THREADS": str(cores)} if cores else {}),
+            env=os.environ | {"OMP_NUM_THREADS": str(cores)},
             text=True,
         )
 

@@ -60,6 +60,11 @@ class Trial:
         work = self.workload
         return work.keys.model, work.keys.precision, work.keys.device, str(work.presets[self.cell])
 
+    @property
+    def is_small(self) -> bool:
+        work = self.workload.typical_work * (self.batched or len(self.places))
+        return self.workload.keys.device == "cpu" and 0 < work <= 5 * _SMALL_WORK
+
     @cached_property
     def key(self) -> str:
         work = self.workload
@@ -107,19 +112,22 @@ class Timing:
             if times := by_search.get(search):
                 for own, own_time in zip([*members, sweep], [*times, fmean(times)], strict=True):
                     own.cells[cell].measures[SECONDS[kind]] = own_time
-        cores = counted(self._cores, "core")
+        cores = counted(self._cores(trials), "core")
         for own in (*members, sweep):
             own.outputs.provenance["timed_in"] = f"{place}, {cores} of machine {key_of(node())[:8]}"
 
-    @property
-    def _cores(self) -> int:
+    def _cores(self, trials: Sequence[Trial]) -> int:
+        """A small model's threads stall whenever another program runs, so it gets only one."""
+        if all(trial.is_small for trial in trials):
+            return 1
         has_affinity = hasattr(os, "sched_getaffinity")
         usable = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count()
         return self._run.workers or usable or 1
 
     def _seconds(self, trials: Sequence[Trial], purpose: str) -> list[float] | None:
         """None if some are not kept, and the user has asked to stop."""
-        machine = surroundings(), self._cores, self._run.memory_mb
+        cores = self._cores(trials)
+        machine = surroundings(), cores, self._run.memory_mb
         keys = [key_of(_KIND, machine, trial.key) for trial in trials]
         with Store(self._path) as store, ExitStack() as stack:
             kept = store.read(keys * self._run.reuse)
@@ -131,9 +139,9 @@ class Timing:
                 return None
             print(f"Timing {counted(len(absent), 'cell')} {purpose}…", flush=True)
             started = time.monotonic()
-            measure: Callable[[Trial], float] = self._in_library
+            measure: Callable[[Trial], float] = partial(self._in_library, cores)
             if trials[0].script:
-                timer = stack.enter_context(closing(ScriptTimer(self._run.workers)))
+                timer = stack.enter_context(closing(ScriptTimer(cores)))
                 measure = partial(_in_script, timer)
             for key, trial in sorted(absent.items(), key=lambda item: item[1].loads):
                 known[key] = measure(trial)
@@ -142,8 +150,8 @@ class Timing:
         print(f"Timing took {time.monotonic() - started:.0f} s.")
         return [known[key] for key in keys]
 
-    def _in_library(self, trial: Trial) -> float:
-        work, options = trial.workload, DecodeOptions(self._run.workers, self._run.memory_mb)
+    def _in_library(self, cores: int, trial: Trial) -> float:
+        work, options = trial.workload, DecodeOptions(cores, self._run.memory_mb)
         backend, model = self._models.load(work.keys)
 
         def decode(corpus: Corpus) -> object:
