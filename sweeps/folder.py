@@ -16,7 +16,6 @@ import msgspec
 from decoding import InputError
 from decoding.clips import Clip
 from decoding.prompts import SOURCE
-from decoding.settings import SearchSettings
 from sweeps.backends import stored_search
 from sweeps.corpus import Corpus
 from sweeps.records import CellOutputs, SweepOutputs
@@ -261,7 +260,3 @@ def read_folder(folder: Path | str) -> SweepOutputs:
         unfinished=summary.unfinished,
         dropped=summary.dropped,
     )
-
-
-def search_of(cell: CellSummary) -> SearchSettings | None:
-    return stored_search(cell.settings)

@@ -26,8 +26,8 @@ UNSEEN_ANSWERS = 1.5  # the rule of three: no disagreement in n questions allows
 
 _LEAST_AGREEMENT = 0.25  # so that equal changes to every sentence still have an interval
 FEWEST_TO_RESAMPLE = 10  # units
-_MOST_TO_RESAMPLE = 4_096  # more units are first added up in this many groups
-_BLOCK_VALUES = 2_000_000
+MOST_TO_RESAMPLE = 4_096  # more units are first added up in this many groups
+BLOCK_VALUES = 2_000_000
 _CRITICAL = -round(LEVEL * RESAMPLES)  # its place among sorted resamples
 _SIGNS = {2: (-1, 1), 4: (1, -1, -1, 1)}
 
@@ -232,7 +232,7 @@ def _allowance(scores: CellScores) -> float:
 
 def blocks(contrasts: Sequence[Contrast], scores: CellScores) -> Iterator[Sequence[Contrast]]:
     """As many at a time as keep the arrays small."""
-    size = max(1, _BLOCK_VALUES // max(scores.index.shape[1], RESAMPLES))
+    size = max(1, BLOCK_VALUES // max(scores.index.shape[1], RESAMPLES))
     return (contrasts[start : start + size] for start in range(0, len(contrasts), size))
 
 
@@ -266,8 +266,8 @@ def _cancels(terms: np.ndarray) -> np.ndarray:
 def resampled_t(influences: np.ndarray, allowance: np.ndarray) -> np.ndarray:
     """[contrast, unit] -> [contrast, resample]"""
     allowance = allowance / 2  # with all of it, resamples would hide the run-ons that were seen
-    if influences.shape[1] > _MOST_TO_RESAMPLE:
-        edges = np.linspace(0, influences.shape[1], _MOST_TO_RESAMPLE, endpoint=False)
+    if influences.shape[1] > MOST_TO_RESAMPLE:
+        edges = np.linspace(0, influences.shape[1], MOST_TO_RESAMPLE, endpoint=False)
         influences = np.add.reduceat(influences, edges.astype(int), axis=1)
     units = influences.shape[1]
     size = np.maximum(np.hypot(np.linalg.norm(influences, axis=1), allowance), 1e-300)[:, None]

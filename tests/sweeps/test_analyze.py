@@ -187,6 +187,7 @@ def test_all_else_survives_a_failing_metric_and_none_takes_its_place(name, messa
 
 @pytest.mark.parametrize("step", ["summarize", "write_files"])
 @pytest.mark.parametrize("given", ["--ref ref --hyp a b", "one", "alone.json"])
+@pytest.mark.slow
 def test_an_interrupted_analysis_can_be_repeated(step, given, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -201,6 +202,7 @@ def test_an_interrupted_analysis_can_be_repeated(step, given, monkeypatch):
     assert Path("out/tables/cells.csv").exists() and not Path("out/.unfinished").exists()
 
 
+@pytest.mark.slow
 def test_a_file_name_that_is_not_utf_8_makes_a_report():
     name = os.fsdecode(b"caf\xe9")
     shutil.copy("a", name)
@@ -237,6 +239,7 @@ def test_bad_input_gets_a_message(arguments, message, capsys):
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_torch_is_never_imported():
     code = (
         "import sys, sweeps.analyze as a; a.main('--ref ref --hyp a b --out out'.split()); "

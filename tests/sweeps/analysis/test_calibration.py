@@ -7,6 +7,8 @@ import pytest
 from tests.sweeps.analysis import calibration
 from tests.sweeps.analysis.synthetic import sentences, spoil, sweep_of
 
+pytestmark = pytest.mark.slow
+
 REFERENCES = sentences(1_000)
 A, B = spoil(REFERENCES, 0.3, seed=1), spoil(REFERENCES, 0.28, seed=2)
 

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from sweeps.options import AnalysisOptions
 from tests.sweeps.analysis.synthetic import (
     grid_of,
@@ -37,6 +39,7 @@ def test_the_end_of_a_line_is_no_edge_if_a_larger_value_was_tried():
     assert (found["use"], found["edges"]) == ("beam_size=4 alpha=0", [])
 
 
+@pytest.mark.slow
 def test_the_answer_and_the_plots_speak_of_the_cells_tried(tmp_path, capsys):
     outputs = only({(2, "stay"), (9, "refill")}, beam_size=[2, 9], finished=["stay", "refill"])
     publish(outputs, AnalysisOptions(), tmp_path)

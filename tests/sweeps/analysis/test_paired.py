@@ -80,7 +80,7 @@ def test_asking_for_a_pair_changes_no_figure():
 
 def test_p_does_not_depend_on_the_grid_or_the_block_size(monkeypatch):
     alone = comparison(summary_of(sweep_of(REFERENCES, {"a": A, "b": B})), "a", "b")
-    monkeypatch.setattr(paired, "_BLOCK_VALUES", 20_000)
+    monkeypatch.setattr(paired, "BLOCK_VALUES", 20_000)
     outputs = sweep_of(REFERENCES, {"c": REFERENCES, "a": A, "b": B})
     assert comparison(summary_of(outputs, baseline="a"), "a", "b")["p"] == pytest.approx(alone["p"])
 
@@ -130,7 +130,7 @@ def test_very_many_units_are_resampled_in_groups(monkeypatch):
     references = sentences(600)
     outputs = sweep_of(references, {str(n): spoil(references, 0.3, seed=n) for n in range(3)})
     whole = comparison(summary_of(outputs), "0", "1")
-    monkeypatch.setattr(paired, "_MOST_TO_RESAMPLE", 128)
+    monkeypatch.setattr(paired, "MOST_TO_RESAMPLE", 128)
     grouped = comparison(summary_of(outputs), "0", "1")
     assert grouped["se"] == whole["se"]
     assert grouped["joint_low"] == pytest.approx(whole["joint_low"], abs=0.2 * whole["se"])

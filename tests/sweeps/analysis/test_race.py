@@ -61,6 +61,7 @@ def test_more_looks_need_more_evidence():
     assert few.behind == many.behind > few.at_least > many.at_least
 
 
+@pytest.mark.slow
 def test_equally_good_cells_are_seldom_dropped():
     references, lost = REFERENCES[:60], 0
     for trial in range(20):

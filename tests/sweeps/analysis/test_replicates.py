@@ -123,6 +123,7 @@ def test_a_replicate_with_meaningless_scores_is_named():
 
 
 @pytest.mark.parametrize(("models", "sets"), [(3, 1), (1, 5), (5, 2)])
+@pytest.mark.slow
 def test_intervals_hold_the_truth(models, sets):
     real = [replicate(m, gain, size=300) for m, gain in enumerate([0.15, 0.2, 0.25])]
     population = replicate_coverage.Population(Study(real))
@@ -130,6 +131,7 @@ def test_intervals_hold_the_truth(models, sets):
     assert 0.9 <= rows <= 0.99
 
 
+@pytest.mark.slow
 def test_a_study_is_analysed_again_from_its_folder(tmp_path, capsys):
     study, folder = (
         Study([replicate(m, 0.1, d) for m in range(2) for d in range(2)]),
@@ -154,6 +156,7 @@ def test_a_study_is_analysed_again_from_its_folder(tmp_path, capsys):
     assert "in all 4 replicates" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_finished_sweeps_compete_with_a_warning_or_are_averaged(tmp_path, capsys):
     replicates, plain = [replicate(m, 0.03 * m) for m in range(3)], AnalysisOptions(report=False)
     folders = [str(tmp_path / each.folder) for each in replicates]

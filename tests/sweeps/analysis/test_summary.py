@@ -127,6 +127,7 @@ def test_a_clear_winner_at_the_edge_is_said_to_be_both():
     assert found["edges"] == [{"axis": "beam_size", "value": 2, "side": "smallest"}]
 
 
+@pytest.mark.slow
 def test_the_bound_on_the_loss_holds_as_often_as_it_claims():
     """All cells are equally good but one, which is a little better and seldom looks it."""
     references, rates = REFERENCES[:40], [0.3] * 7 + [0.25]

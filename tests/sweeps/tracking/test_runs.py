@@ -12,6 +12,8 @@ from sweeps.analyze import analyze
 from sweeps.folder import read_folder, read_summary
 from sweeps.tracking import log_sweep, read_experiment
 
+pytestmark = pytest.mark.slow
+
 
 def contents(runs):
     return [run.to_dictionary() for run in runs]

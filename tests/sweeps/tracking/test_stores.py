@@ -16,6 +16,8 @@ from sweeps.folder import read_folder, read_summary
 from sweeps.tracking import experiment_folders, log_sweep
 from sweeps.tracking.address import Address, sqlite_uri
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "s3cr%40t-word"
 ARTIFACT_ROUTE = "api/2.0/mlflow-artifacts/artifacts"
 
