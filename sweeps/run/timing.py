@@ -62,7 +62,7 @@ class Trial:
 
     @property
     def is_small(self) -> bool:
-        work = self.workload.typical_work * (self.batched or len(self.places))
+        work = (self.workload.typical_work or 0) * (self.batched or len(self.places))
         return self.workload.keys.device == "cpu" and 0 < work <= 5 * _SMALL_WORK
 
     @cached_property
