@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.replay import Sample
 from sweeps.analysis.costs import Costs, costs_of
 from sweeps.analysis.recommendation import affordable, charged, recommend
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.analysis.validity import is_broken
 from sweeps.folder import read_folder, read_summary
 

@@ -15,10 +15,10 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from sweeps.analysis.costs import SECONDS
-from sweeps.cli import main as sweep
+from sweeps.cli.hydra_app import main as sweep
 from sweeps.deploy import write_deployment
 from sweeps.folder import read_summary
-from sweeps.summary import Summary
+from sweeps.records.summary import Summary
 
 # Nothing of the sweep's own timing: load the script, warm it up, and decode every line.
 _WHOLE = """

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 
 import decoding
-from sweeps.seeds import shuffled_units
+from sweeps.data.seeds import shuffled_units
 
 
 def main() -> None:

@@ -11,11 +11,11 @@ import numpy as np
 
 from benchmarks.replay import Sample
 from sweeps.analysis.costs import costs_of
-from sweeps.analysis.race import looks, losers
+from sweeps.analysis.race_rule import looks, losers
 from sweeps.analysis.recommendation import recommend
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.folder import read_folder, read_summary
-from sweeps.records import DroppedCell
+from sweeps.records.outputs import DroppedCell
 
 
 def replay(whole: ScoredSweep, seed: int) -> list[DroppedCell]:

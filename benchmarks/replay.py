@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.scores import CellScores
-from sweeps.records import DroppedCell
+from sweeps.analysis.cell_scores import CellScores
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.records.outputs import DroppedCell
 
 
 class Sample(ScoredSweep):

@@ -11,15 +11,15 @@ import sys
 import time
 from pathlib import Path
 
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.summary import summarize
-from sweeps.corpus import Corpus
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.analysis.summarize import summarize
+from sweeps.data.seeds import split_seeds
 from sweeps.folder import REPORT, write_summary, write_texts
-from sweeps.options import AnalysisOptions
-from sweeps.records import CellOutputs, SweepOutputs
-from sweeps.report.files import write_files
+from sweeps.records.corpus import Corpus
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import CellOutputs, SweepOutputs
 from sweeps.report.view import View
-from sweeps.seeds import split_seeds
+from sweeps.report.writer import write_files
 
 _WORDS = ["".join(each) for each in itertools.product("bdklmnst", "aeiou", "nrst", "aei", "nr")]
 _KEYS_PER_SENTENCE = 4

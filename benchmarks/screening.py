@@ -13,8 +13,8 @@ from torch import Tensor
 import decoding
 from benchmarks.prompts import add_prompt_options, prompt_of
 from benchmarks.speed import WIDTHS
-from decoding.kernels.screening import Screened
-from decoding.kernels.summary import Summary, ranked, summarize
+from decoding.kernels.cpu.int8_screen import Screened
+from decoding.kernels.top_tokens import Summary, ranked, summarize
 from decoding.protocol import Indices, Model
 from sweeps.data import read_lines
 

@@ -12,7 +12,7 @@ from decoding.settings import Settings
 if TYPE_CHECKING:
     from decoding.api import Decoded, decode, decode_sources
     from decoding.models import load_model
-    from decoding.tracing import trace
+    from decoding.search_trace import trace
 
 __all__ = [
     "PRESETS",
@@ -35,7 +35,7 @@ _LAZY = {
     "decode": "api",
     "decode_sources": "api",
     "load_model": "models",
-    "trace": "tracing",
+    "trace": "search_trace",
 }
 
 

@@ -74,7 +74,7 @@ def decode_sources(
         raise InputError(f"This model is decoded under {kind.__name__}.")
     cells = cast(Sequence[Any], settings)
     if isinstance(model, CtcModel):
-        from decoding.ctc.running import run_ctc
+        from decoding.ctc.workers import run_ctc
 
         yield from run_ctc(model.network, sources, cells, workers, until, keep_frames, reuse_frames)
         return

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from decoding.clips import Clip
 from decoding.errors import InputError
 from decoding.hashes import file_hash, fingerprint
-from decoding.importing import speech_package
+from decoding.imports import speech_package
 from decoding.notes import Note
 from decoding.protocol import Source
 

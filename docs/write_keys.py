@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from decoding import PRESETS
+from sweeps.display import spelled
 from sweeps.plan.keys import DECLARED, DEFAULTS, SECTIONS
-from sweeps.spelling import spelled
 
 PAGE = Path(__file__).with_name("keys.md")
 _OPENING = """\

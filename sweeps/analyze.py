@@ -4,7 +4,7 @@ No model is loaded. `docs/statistics.md` explains the method.
 """
 
 if __name__ == "__main__":
-    from sweeps.start import analyze as command
+    from sweeps.cli.start import analyze as command
 
     command()
 
@@ -18,16 +18,16 @@ from decoding import InputError
 from sweeps.analysis.costs import cost_caveat
 from sweeps.analysis.grid import find_cell
 from sweeps.analysis.study import score
-from sweeps.analysis.summary import summarize
-from sweeps.command import plain_errors
+from sweeps.analysis.summarize import summarize
+from sweeps.cli.exits import plain_errors
 from sweeps.data.systems import File
 from sweeps.folder import SUMMARY, file_stem
-from sweeps.options import HELP
-from sweeps.overwriting import refuse_overwriting
 from sweeps.publish import Publisher
+from sweeps.reanalysis.inputs import Subject, read_subjects
+from sweeps.reanalysis.overwrite_check import refuse_overwriting
+from sweeps.records.options import HELP
+from sweeps.records.summary import Summary
 from sweeps.result import Result
-from sweeps.subjects import Subject, read_subjects
-from sweeps.summary import Summary
 
 
 def analyze(*folders: File, **arguments: Any) -> Result:

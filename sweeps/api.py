@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from decoding import InputError
-from sweeps.command import input_errors
+from sweeps.cli.exits import input_errors
 from sweeps.plan import make_plan
 from sweeps.plan.keywords import from_keywords
 from sweeps.result import Result

@@ -17,11 +17,11 @@ from decoding import InputError
 from decoding.clips import Clip
 from decoding.prompts import SOURCE
 from sweeps.backends import stored_search
-from sweeps.corpus import Corpus
-from sweeps.records import CellOutputs, SweepOutputs
-from sweeps.saved_scores import saved_scorers
-from sweeps.spelling import spelled
-from sweeps.summary import CellSummary, DataFiles, Summary, decode, encode
+from sweeps.display import spelled
+from sweeps.metrics.saved_scores import saved_scorers
+from sweeps.records.corpus import Corpus
+from sweeps.records.outputs import CellOutputs, SweepOutputs
+from sweeps.records.summary import CellSummary, DataFiles, Summary, decode, encode
 
 SUMMARY = "summary.json"
 REPORT = "report.html"

@@ -1,7 +1,7 @@
 """Log finished sweeps to MLflow, from their folders alone."""
 
 if __name__ == "__main__":
-    from sweeps.start import log
+    from sweeps.cli.start import log
 
     log()
 
@@ -9,9 +9,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from sweeps.command import plain_errors
+from sweeps.cli.exits import plain_errors
+from sweeps.display import printable
 from sweeps.folder import summary_paths
-from sweeps.spelling import printable
 from sweeps.tracking import log_sweep
 
 

@@ -8,20 +8,20 @@ from decoding import InputError
 from sweeps import tracking
 from sweeps.analysis.costs import cost_caveat
 from sweeps.analysis.grid import find_cell
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.analysis.study import as_replicate, score
-from sweeps.analysis.summary import summarize
+from sweeps.analysis.summarize import summarize
 from sweeps.deploy import caveat, write_deployment
+from sweeps.display import printable
 from sweeps.folder import REPORT, hypotheses_files, write_file, write_summary, write_texts
-from sweeps.options import AnalysisOptions
-from sweeps.records import Study
-from sweeps.report.files import write_files
+from sweeps.metrics.saved_scores import encode_scores
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import Study
+from sweeps.records.seed_rows import SEED
+from sweeps.records.summary import Summary
 from sweeps.report.terminal import answer_lines, deployment_lines, meanwhile, result_lines, show
 from sweeps.report.view import View
-from sweeps.saved_scores import encode_scores
-from sweeps.seed_rows import SEED
-from sweeps.spelling import printable
-from sweeps.summary import Summary
+from sweeps.report.writer import write_files
 
 _RUNS_IN_A_MOMENT = 250
 

@@ -5,12 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from sweeps.display import printable
+from sweeps.records.summary import Summary
 from sweeps.report.flat import flat_records
 from sweeps.report.overrides import overrides
 from sweeps.report.terminal import answer_lines
 from sweeps.report.view import View
-from sweeps.spelling import printable
-from sweeps.summary import Summary
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -1,7 +1,7 @@
 """Show one sentence's search step by step: `python -m sweeps.trace "Sentence." beam_size=3`."""
 
 if __name__ == "__main__":
-    from sweeps.start import trace
+    from sweeps.cli.start import trace
 
     trace()
 
@@ -15,12 +15,12 @@ from hydra.types import RunMode
 import decoding
 from decoding import InputError
 from decoding.prompts import column_names
-from sweeps.cli import hydra_errors
-from sweeps.command import plain_errors
+from sweeps.cli.exits import plain_errors
+from sweeps.cli.hydra_app import hydra_errors
 from sweeps.plan import Cell, make_plan
-from sweeps.plan.arguments import repaired, with_line_breaks
 from sweeps.plan.command_line import from_command_line
 from sweeps.plan.keys import CONF, MODEL_KEYS, SEARCH_KEYS, ModelKeys, register_keys
+from sweeps.plan.quotes import repaired, with_line_breaks
 
 # A trace has no test set to tell it the languages. The default model gets the default test set's.
 _SAMPLE_LANGS = "en-de"

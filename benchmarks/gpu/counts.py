@@ -22,8 +22,8 @@ from torch.utils._pytree import tree_leaves
 from benchmarks.gpu.shapes import SHAPES, random_model
 from decoding.kernels.devices import kernels_for
 from decoding.kernels.gpu import plain
-from decoding.models import bart, llama
 from decoding.models.checkpoint import Tensors
+from decoding.models.families import bart, llama
 from decoding.protocol import Source
 from decoding.transformer.network import TransformerNetwork
 

@@ -13,10 +13,11 @@ from typing import Any
 
 import decoding
 from decoding.api import warm_up
+from decoding.kernels.cpu.products import Linear
 from decoding.kernels.devices import REHEARSAL
-from decoding.kernels.gpu import plain, summary
-from decoding.kernels.products import Linear
-from decoding.transformer.cache import Cache
+from decoding.kernels.gpu import plain
+from decoding.kernels.gpu import top_tokens as summary
+from decoding.transformer.kv_cache import Cache
 from decoding.transformer.layers import PackedStack
 
 _ON_DEVICE = [

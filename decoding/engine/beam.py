@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from decoding.engine import beam_step
 from decoding.engine.beam_step import CELL, EMPTY, HYPOTHESIS, PROGRESS, SEARCH, SPAN
 from decoding.engine.constraints import Constraints
-from decoding.engine.scores import Scores
+from decoding.engine.step_scores import Scores
 from decoding.engine.walker import Cells, Job, Walker
-from decoding.kernels.summary import ranked
+from decoding.kernels.top_tokens import ranked
 from decoding.outputs import DEAD_END, Hypothesis, Output
 from decoding.protocol import Indices
 from decoding.settings import Settings

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from decoding.engine.endings import Endings
-from decoding.engine.scores import Scores
+from decoding.engine.step_scores import Scores
 from decoding.engine.tree import NOTHING, Tree
 from decoding.kernels.devices import kernels_for
 from decoding.protocol import Indices, Model, Source

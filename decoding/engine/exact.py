@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from decoding.engine.constraints import Constraints
-from decoding.engine.scores import Scores
+from decoding.engine.step_scores import Scores
 from decoding.engine.walker import Cells, Job, Walker
 from decoding.outputs import Hypothesis, Output
 from decoding.protocol import Indices

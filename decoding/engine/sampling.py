@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from decoding.engine.constraints import Constraints
-from decoding.engine.scores import Scores
+from decoding.engine.step_scores import Scores
 from decoding.engine.walker import Cells, Job, Walker
 from decoding.outputs import DEAD_END, Hypothesis, Output
 from decoding.protocol import Indices

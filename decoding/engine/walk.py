@@ -11,8 +11,8 @@ from decoding.engine.beam import BeamWalker, Watcher
 from decoding.engine.constraints import Constraints
 from decoding.engine.exact import ExactWalker
 from decoding.engine.sampling import SampleWalker, stream_of
-from decoding.engine.scores import Scores
-from decoding.engine.scoring import Scorer
+from decoding.engine.scorer import Scorer
+from decoding.engine.step_scores import Scores
 from decoding.engine.tree import Tree
 from decoding.engine.walker import Cells, Job, Walker
 from decoding.protocol import Indices, Model

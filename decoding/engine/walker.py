@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from decoding.engine.constraints import Constraints
-from decoding.engine.scores import Scores
+from decoding.engine.step_scores import Scores
 from decoding.outputs import Output
 from decoding.protocol import Indices, Source
 from decoding.settings import Settings

@@ -17,10 +17,10 @@ from decoding.hardware import (
     usable_cores,
     without_autocast,
 )
+from decoding.kernels.cpu.threads import own_cores
 from decoding.kernels.devices import kernels_for
 from decoding.kernels.gpu.turns import Turns
 from decoding.kernels.memory import keep_freed_memory
-from decoding.kernels.threads import own_cores
 from decoding.protocol import Model, PreparingNetwork, Source
 from decoding.settings import Settings
 

@@ -1,1 +1,1 @@
-"""The hot operations. These are the CPU's forms, `gpu` has the others, and `devices` chooses."""
+"""The hot operations. `cpu` and `gpu` have their forms, and `devices` chooses."""

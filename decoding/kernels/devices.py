@@ -9,19 +9,21 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from decoding.kernels import activations, attention, block_attention, memory, norm, rotary, summary
-from decoding.kernels.attention import Attended, Heads, Reach
-from decoding.kernels.block_attention import Spans
+from decoding.kernels import memory
+from decoding.kernels import top_tokens as summary
+from decoding.kernels.cpu import activations, attention, block_attention, norm, rotary
+from decoding.kernels.cpu.attention import Attended, Heads, Reach
+from decoding.kernels.cpu.block_attention import Spans
+from decoding.kernels.cpu.linear import make_linear, make_wide
+from decoding.kernels.cpu.norm import Norm
+from decoding.kernels.cpu.products import Linear
+from decoding.kernels.cpu.source_attention import Sources, attend_within
 from decoding.kernels.gpu import linear as gpu_linear
 from decoding.kernels.gpu import plain
-from decoding.kernels.gpu import summary as gpu_summary
+from decoding.kernels.gpu import top_tokens as gpu_summary
 from decoding.kernels.gpu.checked import checked_on
 from decoding.kernels.gpu.turns import library_settings
-from decoding.kernels.linear import make_linear, make_wide
-from decoding.kernels.norm import Norm
-from decoding.kernels.products import Linear
-from decoding.kernels.source_attention import Sources, attend_within
-from decoding.kernels.summary import Summary
+from decoding.kernels.top_tokens import Summary
 from decoding.protocol import Indices
 
 # To PyTorch this is the CPU, and to us a GPU: tests and benchmarks run the GPU's code on it.

@@ -86,7 +86,7 @@ def _load_object(
         model = model.module if isinstance(model, _PARALLEL) else model._orig_mod
     packages = [kind.__module__.partition(".")[0] for kind in type(model).__mro__]
     if hasattr(model, "detokenize") or (hasattr(model, "start") and tokenizer is None):
-        from decoding.models.custom import load_custom_in_memory
+        from decoding.models.own_model import load_custom_in_memory
 
         if tokenizer is not None:
             raise InputError(f"{name} has its own tokenize and detokenize. Leave tokenizer= out.")
@@ -118,7 +118,7 @@ def _load(name: str, options: LoadOptions, earlier: Model | None) -> Model:
 
         return load_torchlingo(files[0], files[1:], options)
     if _FACTORY.fullmatch(name):
-        from decoding.models.custom import load_custom
+        from decoding.models.own_model import load_custom
 
         return load_custom(name, options)
     if _HUB_ID.fullmatch(name) and path.suffix not in (".pt", ".pth", ".ckpt"):

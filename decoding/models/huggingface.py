@@ -7,16 +7,16 @@ import torch
 from decoding.errors import InputError
 from decoding.hashes import fingerprint
 from decoding.models.adapters import base_with_adapter
-from decoding.models.agreement import CheckedVocabulary
 from decoding.models.checkpoint import ADAPTER_CONFIG, WEIGHT_FILES, Checkpoint
-from decoding.models.ctc import load_ctc
-from decoding.models.families import open_network
-from decoding.models.framing import frame_decoder_only, frame_encoder_decoder
+from decoding.models.ctc_loader import load_ctc
+from decoding.models.families.whisper import WhisperTokenizer, frame_whisper, whisper_framing
+from decoding.models.fast_decoder import open_network
 from decoding.models.generation import read_generation
 from decoding.models.options import DTYPES, LoadOptions
+from decoding.models.parity_check import CheckedVocabulary
+from decoding.models.prompt_format import frame_decoder_only, frame_encoder_decoder
 from decoding.models.tokenizer import FramedTokenizer
 from decoding.models.vocabularies import HubVocabulary, TransformersVocabulary, read_directly
-from decoding.models.whisper import WhisperTokenizer, frame_whisper, whisper_framing
 from decoding.prompts import PLACEHOLDER
 from decoding.protocol import Model
 

@@ -19,7 +19,7 @@ from decoding.models.checkpoint import Checkpoint, Tensors
 from decoding.models.files import summary, tensor_hash
 from decoding.models.huggingface import load_huggingface
 from decoding.models.options import LoadOptions
-from decoding.models.original import merged_readers, quiet
+from decoding.models.pretrained import merged_readers, quiet
 from decoding.protocol import Model
 
 _FOLDER = "saved_model"  # where a deployment script looks for it

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from decoding.kernels.attention import Heads, Reach
+from decoding.kernels.cpu.attention import Heads, Reach
+from decoding.kernels.cpu.products import Linear
 from decoding.kernels.devices import kernels_for
 from decoding.kernels.memory import take_rows, to_device
-from decoding.kernels.products import Linear
-from decoding.models.batching import padded
-from decoding.models.sizes import module_size
+from decoding.models.padding import padded
+from decoding.models.work_estimates import module_size
 from decoding.protocol import Footprint, Indices, Source
-from decoding.transformer.cache import Cache
+from decoding.transformer.kv_cache import Cache
 
 
 class LstmNetwork:

@@ -15,7 +15,7 @@ from decoding.hashes import file_hash, fingerprint
 from decoding.models.files import changed, check_file, reading, weight_hashes
 from decoding.models.lstm import LstmNetwork
 from decoding.models.options import LoadOptions
-from decoding.models.spelling import from_texts
+from decoding.models.token_bytes import from_texts
 from decoding.models.tokenizer import DEFAULT_SOURCE_LIMIT, Frame, FramedTokenizer
 from decoding.prompts import PLACEHOLDER
 from decoding.protocol import Model, Network, Spelling, TokenRules

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.files import reading
-from decoding.models.spelling import from_backend, from_names
+from decoding.models.token_bytes import from_backend, from_names
 from decoding.models.tokenizer import Vocabulary
 from decoding.protocol import Spelling
 
@@ -162,7 +162,7 @@ class TransformersVocabulary:
     """Any other tokenizer, through transformers."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        from decoding.models.original import open_tokenizer
+        from decoding.models.pretrained import open_tokenizer
 
         self.tokenizer = open_tokenizer(checkpoint)
         self.hidden: set[int] = set()  # left out of the text, though not marked as special
@@ -187,7 +187,7 @@ class TransformersVocabulary:
         return self.tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
 
     def join(self, outputs: Sequence[Sequence[int]]) -> list[str]:
-        from decoding.models.original import quiet
+        from decoding.models.pretrained import quiet
 
         shown = ([token for token in output if token not in self.hidden] for output in outputs)
         with quiet():

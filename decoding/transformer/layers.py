@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from decoding.kernels import int8, screening
-from decoding.kernels.attention import Heads
+from decoding.kernels.cpu import int8
+from decoding.kernels.cpu import int8_screen as screening
+from decoding.kernels.cpu.attention import Heads
+from decoding.kernels.cpu.norm import Norm
+from decoding.kernels.cpu.products import Linear, narrowest
+from decoding.kernels.cpu.sparse import AfterRelu
 from decoding.kernels.devices import Projection, kernels_for
 from decoding.kernels.memory import take_rows, to_device
-from decoding.kernels.norm import Norm
-from decoding.kernels.products import Linear, narrowest
-from decoding.kernels.sparse import AfterRelu
 from decoding.protocol import Indices
 from decoding.transformer.weights import (
     Affine,

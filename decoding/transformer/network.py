@@ -10,16 +10,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from decoding.kernels.cpu.int8_screen import Screened
+from decoding.kernels.cpu.source_attention import Sources
 from decoding.kernels.gpu.turns import scratch_bytes
 from decoding.kernels.memory import to_device
-from decoding.kernels.screening import Screened
-from decoding.kernels.source_attention import Sources
-from decoding.kernels.summary import Summary
+from decoding.kernels.top_tokens import Summary
 from decoding.protocol import Deferred, Footprint, Indices, Source
-from decoding.transformer.cache import SPARE, Cache
+from decoding.transformer.arithmetic import transformer_size
+from decoding.transformer.kv_cache import SPARE, Cache
 from decoding.transformer.layers import Attend, Builder, PackedStack
-from decoding.transformer.prompts import Beginnings, Tokens, read_prompts, share
-from decoding.transformer.size import transformer_size
+from decoding.transformer.prefix_cache import Beginnings, Tokens, read_prompts, share
 from decoding.transformer.weights import TransformerWeights
 
 _BYTES = {"fp32": 4, "bf16": 2, "fp16": 2, "int8": 1}

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 
 from sweeps.folder import read_summary
 from sweeps.metrics import LENGTH
-from sweeps.report.alpha import placement_steps
+from sweeps.records.summary import AlphaFinding, CellSummary, Comparison
+from sweeps.report.text.alpha_answer import placement_steps
 from sweeps.report.view import View
-from sweeps.summary import AlphaFinding, CellSummary, Comparison
 
 HERE = Path(__file__).parent
 SMALL = ("weak", "stronger", "lstm")

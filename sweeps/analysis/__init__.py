@@ -2,9 +2,9 @@
 
 from decoding import InputError
 from sweeps.analysis.grid import Cells, find_cell
-from sweeps.corpus import Corpus
 from sweeps.metrics import load_metrics, tokenizer_for
-from sweeps.options import AnalysisOptions
+from sweeps.records.corpus import Corpus
+from sweeps.records.options import AnalysisOptions
 
 
 def check_options(options: AnalysisOptions, corpus: Corpus, cells: Cells) -> None:

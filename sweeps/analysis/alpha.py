@@ -3,8 +3,8 @@
 import math
 
 from decoding import Settings
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.summary import AlphaFinding, Estimate, Placement, Strength
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.records.summary import AlphaFinding, Estimate, Placement, Strength
 
 _MOST_FINDINGS = 100
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sweeps.analysis.paired import LEVEL, RESAMPLES, UnequalStudent, blocks, resampled_t, spread
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scored_sweep import ScoredSweep
 
 
 def one_sided(

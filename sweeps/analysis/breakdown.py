@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec.structs import asdict
 
-from sweeps.analysis.scored import ScoredSweep, verdict_of
+from sweeps.analysis.scored_sweep import ScoredSweep, verdict_of
+from sweeps.display import natural_order
 from sweeps.metrics.ngrams import lengths
-from sweeps.metrics.tokenizer import special_script
-from sweeps.spelling import natural_order
-from sweeps.summary import (
+from sweeps.metrics.word_splitter import special_script
+from sweeps.records.summary import (
     IDENTICAL,
     Band,
     BySourceLength,

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.scores import number_groups
+from sweeps.analysis.cell_scores import number_groups
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.analysis.validity import is_broken
 from sweeps.backends import backend_of, by_backend
 from sweeps.backends.base import Backend
-from sweeps.records import CellOutputs
-from sweeps.summary import CostKind
+from sweeps.records.outputs import CellOutputs
+from sweeps.records.summary import CostKind
 
 # For each cost that is timed, the measure that holds a cell's seconds for one input.
 SECONDS: dict[CostKind, str] = {"throughput": "seconds_in_batches", "latency": "seconds_alone"}

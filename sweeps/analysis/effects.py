@@ -5,8 +5,8 @@ from itertools import combinations
 
 from msgspec.structs import asdict
 
-from sweeps.analysis.scored import MOST_COMPARISONS, Pair, ScoredSweep
-from sweeps.summary import IDENTICAL, UNDECIDED, Effect, Interaction, KeyEffect
+from sweeps.analysis.scored_sweep import MOST_COMPARISONS, Pair, ScoredSweep
+from sweeps.records.summary import IDENTICAL, UNDECIDED, Effect, Interaction, KeyEffect
 
 _SHORT_LINE = 12  # values: up to this many, every pair of them is compared
 

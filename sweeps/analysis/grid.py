@@ -7,8 +7,8 @@ from itertools import combinations, pairwise
 from typing import Any
 
 from decoding import InputError
-from sweeps.seed_rows import without_seed
-from sweeps.spelling import has_settings, is_number, spelled
+from sweeps.display import has_settings, is_number, spelled
+from sweeps.records.seed_rows import without_seed
 
 Cells = Sequence[tuple[str, Mapping[str, Any]]]  # names and settings
 

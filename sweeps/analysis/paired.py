@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from sweeps.analysis.scores import CellScores
-from sweeps.summary import Estimate
+from sweeps.analysis.cell_scores import CellScores
+from sweeps.records.summary import Estimate
 
 LEVEL = 0.05
 RESAMPLES = 2_000

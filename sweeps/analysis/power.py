@@ -6,8 +6,8 @@ from statistics import median
 from scipy.special import stdtrit
 
 from sweeps.analysis.paired import student
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.summary import Detection, Power
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.records.summary import Detection, Power
 
 POWER = 0.8
 _ON_AN_UNKNOWN_SCALE = 0.3

@@ -9,10 +9,10 @@ from sweeps.analysis.bounds import one_sided
 from sweeps.analysis.costs import Costs, least_costs
 from sweeps.analysis.grid import is_number
 from sweeps.analysis.paired import FEWEST_TO_RESAMPLE, LEVEL, standard_error
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.analysis.validity import is_broken
 from sweeps.backends import BACKENDS
-from sweeps.summary import Edge, HeldOut, Recommendation
+from sweeps.records.summary import Edge, HeldOut, Recommendation
 
 _NATURAL_ENDS = dict.fromkeys(
     ("beam_size", "n_best", "samples", "groups", "top_p", "top_k", "repetition_penalty"), 1

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from sweeps.records import Replicate, Study, SweepOutputs
-from sweeps.seed_rows import SEED, row_name, seed_table, without_seed
+from sweeps.records.outputs import Replicate, Study, SweepOutputs
+from sweeps.records.seed_rows import SEED, row_name, seed_table, without_seed
 
 
 def over_seeds(study: Study) -> Study:

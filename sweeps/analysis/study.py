@@ -10,19 +10,19 @@ import numpy as np
 from msgspec import structs
 
 from decoding import InputError
-from sweeps.analysis.joining import joint_provenance
-from sweeps.analysis.replicates import MeanScores, ReplicateFamily
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.scores import CellScores, number_groups
+from sweeps.analysis.cell_scores import CellScores, number_groups
+from sweeps.analysis.join import joint_provenance
+from sweeps.analysis.mean_scores import MeanScores, ReplicateFamily
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.backends import search_keys
-from sweeps.corpus import Corpus
+from sweeps.display import spelled
 from sweeps.folder import texts_key
-from sweeps.metrics.tokenizer import Tokenizer
-from sweeps.options import AnalysisOptions
-from sweeps.records import CellOutputs, Study, SweepOutputs
-from sweeps.saved_scores import joined_scorers
-from sweeps.spelling import spelled
-from sweeps.summary import ReplicateSummary, Summary
+from sweeps.metrics.saved_scores import joined_scorers
+from sweeps.metrics.word_splitter import WordSplitter
+from sweeps.records.corpus import Corpus
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import CellOutputs, Study, SweepOutputs
+from sweeps.records.summary import ReplicateSummary, Summary
 
 
 class ScoredStudy(ScoredSweep):
@@ -43,7 +43,7 @@ class ScoredStudy(ScoredSweep):
         super().__init__(_stacked(sweeps, self.differing), options)
         self.distinct.reference_length = fmean(each.distinct.reference_length for each in sweeps)
 
-    def _tokenizer(self) -> Tokenizer:
+    def _tokenizer(self) -> WordSplitter:
         return self.members[0][1].distinct.tokenizer
 
     def _score(self, only_deciding: bool) -> str:
@@ -81,7 +81,7 @@ class _Member(ScoredSweep):
         self._pool, self._start = pool, start
         super().__init__(outputs, options)
 
-    def _tokenizer(self) -> Tokenizer:
+    def _tokenizer(self) -> WordSplitter:
         return self._pool.distinct.tokenizer
 
     def _score(self, only_deciding: bool) -> str:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.scores import CellScores
+from sweeps.analysis.cell_scores import CellScores
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.metrics import LENGTH
 from sweeps.metrics.metric import USUAL_CHECK
 

@@ -10,7 +10,7 @@ from decoding.settings import SearchSettings
 from sweeps.backends.base import Backend, Deployment, ModelKeys, TunedCell, no_script
 from sweeps.backends.ctc import CtcBackend
 from sweeps.backends.tree import TreeBackend
-from sweeps.records import ModelInfo, Provenance
+from sweeps.records.outputs import ModelInfo, Provenance
 
 # Of those that claim a cell, the last gets it.
 BACKENDS: list[Backend] = [

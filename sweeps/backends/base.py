@@ -14,15 +14,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, Protocol, 
 
 import msgspec
 
+from decoding import InputError
 from decoding.keys import key, text
 from decoding.load_keys import LoadKeys
 from decoding.outputs import Finished
 from decoding.prompts import PLACEHOLDER, Prompt, checked_prompt, placeholders
 from decoding.settings import SearchSettings
-from sweeps.corpus import Corpus
-from sweeps.data.prompts import names_a_file
-from sweeps.records import ModelInfo, Provenance
-from sweeps.spelling import printable
+from sweeps.data.prompt_files import names_a_file
+from sweeps.display import printable
+from sweeps.records.corpus import Corpus
+from sweeps.records.outputs import ModelInfo, Provenance
 
 if TYPE_CHECKING:  # planning must not wait for numpy
     from decoding.protocol import Source
@@ -58,7 +59,7 @@ class ModelKeys(LoadKeys):
     model: str = key("google-t5/t5-small", "A hub id, folder, .pt file or module:factory", path)
 
 
-class Reading(msgspec.Struct):
+class InputKeys(msgspec.Struct):
     """What a model makes of a test set: enough to find its stored outputs without the model."""
 
     about: ModelInfo  # named by `model`. With no `fingerprint`, no output is stored
@@ -145,7 +146,7 @@ class Backend(ABC, Generic[M, S]):
         """One for each line, fit to be pickled. Outside the backend only `length` is read."""
 
     @abstractmethod
-    def read(self, model: M, keys: Any, sources: Sequence[Any]) -> Reading: ...
+    def read(self, model: M, keys: Any, sources: Sequence[Any]) -> InputKeys: ...
 
     @abstractmethod
     def decode(
@@ -226,3 +227,13 @@ class Backend(ABC, Generic[M, S]):
 
     def deploy(self, search: S, cell: TunedCell) -> Deployment:
         return Deployment()
+
+
+class Loaded(NamedTuple):
+    backend: Backend
+    model: Any  # only that backend looks inside it
+
+
+def changed(name: str) -> InputError:
+    """Its outputs would be stored under the keys of the earlier content."""
+    return InputError(f"{name} changed during the sweep. Repeat the command.")

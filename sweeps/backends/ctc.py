@@ -11,9 +11,9 @@ from decoding.ctc.settings import CTC_ONLY_KEYS, CTC_SEMANTICS_VERSION, LM_KEYS
 from sweeps.backends.base import Deployment, TunedCell, key_of
 from sweeps.backends.local import LocalBackend
 from sweeps.backends.scripts.pyctcdecode import express_ctc
-from sweeps.corpus import Corpus
-from sweeps.records import ModelInfo, NGramInfo
-from sweeps.spelling import counted
+from sweeps.display import counted
+from sweeps.records.corpus import Corpus
+from sweeps.records.outputs import ModelInfo, NGramInfo
 
 if TYPE_CHECKING:  # planning must not wait for numpy
     from decoding.protocol import Model

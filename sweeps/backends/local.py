@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 import decoding
 from decoding.outputs import Finished
 from decoding.settings import SEMANTICS_VERSION
-from sweeps.backends.base import Backend, DecodeOptions, InMemory, ModelKeys, Reading, S, key_of
-from sweeps.corpus import Corpus
+from sweeps.backends.base import Backend, DecodeOptions, InMemory, InputKeys, ModelKeys, S, key_of
 from sweeps.data.speech import inputs_for
+from sweeps.records.corpus import Corpus
 
 if TYPE_CHECKING:  # planning must not wait for numpy
     from decoding.protocol import Model, Source
@@ -37,8 +37,8 @@ class LocalBackend(Backend["Model", S]):
         inputs = inputs_for(keys.model, model.reads_audio, corpus)
         return model.tokenizer.encode(inputs, corpus.columns)
 
-    def read(self, model: Model, keys: ModelKeys, sources: Sequence[Source]) -> Reading:
-        return Reading(
+    def read(self, model: Model, keys: ModelKeys, sources: Sequence[Source]) -> InputKeys:
+        return InputKeys(
             about={
                 "name": keys.model,
                 "description": model.description,
@@ -90,7 +90,7 @@ def quantizer_of(keys: ModelKeys) -> str | None:
     """How int8 is rounded here, which depends on the kind of CPU."""
     if keys.precision != "int8":
         return None
-    from decoding.kernels import int8
+    from decoding.kernels.cpu import int8
 
     return int8.quantizer(keys.device)
 
@@ -99,7 +99,7 @@ def rounding_as(quantizer: str | None) -> AbstractContextManager[None]:
     """Models loaded meanwhile round as the machine that named it does."""
     if quantizer is None:
         return nullcontext()
-    from decoding.kernels import int8
+    from decoding.kernels.cpu import int8
 
     return int8.rounding_as(quantizer)
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from decoding import Settings
 from decoding.presets import RULE_KEYS
-from sweeps.backends.base import Deployment, Detokenizer, ModelKeys, Reading, TunedCell, key_of
+from sweeps.backends.base import Deployment, Detokenizer, InputKeys, ModelKeys, TunedCell, key_of
 from sweeps.backends.local import LocalBackend
-from sweeps.backends.scripts.expressing import express
+from sweeps.backends.scripts.equivalence import express
 
 if TYPE_CHECKING:  # planning must not wait for numpy
     from decoding.protocol import Model, Source
@@ -34,7 +34,7 @@ class TreeBackend(LocalBackend[Settings]):
     def claims(self, values: Mapping[str, Any]) -> bool:
         return True
 
-    def read(self, model: Model, keys: ModelKeys, sources: Sequence[Source]) -> Reading:
+    def read(self, model: Model, keys: ModelKeys, sources: Sequence[Source]) -> InputKeys:
         reading = super().read(model, keys, sources)
         reading.defaults = dict(model.generation)
         return reading

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from decoding import InputError
-from sweeps.corpus import Corpus
+from sweeps.data.assembly import joined, short_name
 from sweeps.data.bundles import is_bundle, read_bundle
 from sweeps.data.columns import Request
 from sweeps.data.files import FOR_GROUPS, FOR_PROMPT, File, FileContent, group_files, read_file
-from sweeps.data.joining import joined, short_name
+from sweeps.data.lines import read_lines
 from sweeps.data.lists import check_lengths, read_list
 from sweeps.data.named import SAMPLE, read_sacrebleu_set, read_sample
 from sweeps.data.speech_folders import read_speech_folder
 from sweeps.data.tables import listed
-from sweeps.data.text import read_lines
+from sweeps.records.corpus import Corpus
 
 __all__ = ["corpus_from_lists", "load_corpus", "read_lines"]
 

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from decoding import InputError
-from sweeps.data.text import read_lines, suffix
+from sweeps.data.lines import read_lines, suffix
 
 _KEYS = ("src", "ref", "docs", "langs", "data", "columns")
 _NOTHING = ("", "~", "null", "Null", "NULL")

@@ -8,7 +8,7 @@ from typing import Any
 from decoding import InputError
 from decoding.languages import is_language_tag
 from sweeps.data import names as naming
-from sweeps.data.languages import closest, identity, pair_name, same, sides
+from sweeps.data.language_hints import closest, identity, pair_name, same, sides
 from sweeps.data.tables import Direction, Table, listed
 
 Column = str | int  # a name, or a number counted from 1

@@ -21,13 +21,13 @@ from sweeps.data.columns import (
     unread_prose,
 )
 from sweeps.data.columns import positions as positions_of
-from sweeps.data.formats import binary_table, text_table
+from sweeps.data.file_types import binary_table, text_table
+from sweeps.data.formats.unsupported import check_sentences
 from sweeps.data.headers import check_first_row
-from sweeps.data.languages import name_language, pair_in
+from sweeps.data.language_hints import name_language, pair_in
+from sweeps.data.lines import read_lines
 from sweeps.data.pairs import choose_pair, stated_direction
-from sweeps.data.scaffolding import check_sentences
 from sweeps.data.tables import Direction, Row, Table, is_filled, listed
-from sweeps.data.text import read_lines
 
 File = str | Path
 FOR_PROMPT = "prompt"  # the role of a column that fills a placeholder

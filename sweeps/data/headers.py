@@ -6,11 +6,11 @@ from collections import Counter
 from decoding import InputError
 from decoding.languages import is_language_tag
 from sweeps.data.columns import Layout, Request, positions
-from sweeps.data.languages import sides
+from sweeps.data.formats.delimited import HEADER_WITHIN, is_even, split_rows, top_rows
+from sweeps.data.formats.unsupported import AS_TEXT
+from sweeps.data.language_hints import sides
 from sweeps.data.manifests import is_manifest_header
 from sweeps.data.names import meaning
-from sweeps.data.rows import HEADER_WITHIN, is_even, split_rows, top_rows
-from sweeps.data.scaffolding import AS_TEXT
 from sweeps.data.tables import Row, Table, filled, is_filled, listed
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from decoding import InputError
 from sweeps.data.files import FileContent, Texts, naming_file
+from sweeps.data.lines import check_size
 from sweeps.data.manifests import listed_clips
 from sweeps.data.tables import checked_length
-from sweeps.data.text import check_size
 
 _SENTENCES = ("src", "ref", "hyp")  # other roles are labels, which may be whole numbers
 

@@ -13,7 +13,7 @@ from decoding.clips import Clip
 from decoding.languages import translates
 from sweeps.data import names as naming
 from sweeps.data.columns import Column, Layout, Request, find_columns, positions
-from sweeps.data.languages import field_language, identity, sides
+from sweeps.data.language_hints import field_language, identity, sides
 from sweeps.data.tables import Direction, Row, Table, listed
 
 # With formats that are not read, so that such a file is refused as audio and not taken for text.

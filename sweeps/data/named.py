@@ -9,8 +9,8 @@ from pathlib import Path
 from decoding import InputError
 from sweeps.data.columns import Request
 from sweeps.data.files import FOR_GROUPS, FileContent, Texts, read_file
-from sweeps.data.languages import identity, sides
-from sweeps.data.text import read_lines
+from sweeps.data.language_hints import identity, sides
+from sweeps.data.lines import read_lines
 
 SAMPLE = "sample"
 _BOTH = ("src", "ref")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from sweeps.data.languages import field_language, identity, word_language
+from sweeps.data.language_hints import field_language, identity, word_language
 from sweeps.data.tables import Direction
 
 _TEXT = "(text|sentence|segment)?s?"

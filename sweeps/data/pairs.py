@@ -3,7 +3,7 @@
 from decoding import InputError
 from sweeps.data import names as naming
 from sweeps.data.columns import SIDE, Layout, Request
-from sweeps.data.languages import closest, field_language, pair_in, sides
+from sweeps.data.language_hints import closest, field_language, pair_in, sides
 from sweeps.data.tables import Direction, Row, Table
 
 

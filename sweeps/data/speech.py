@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from decoding import InputError
 from decoding.clips import Clip
-from sweeps.corpus import Corpus
+from sweeps.records.corpus import Corpus
 
 
 def inputs_for(name: str, reads_audio: bool, corpus: Corpus) -> Sequence[Clip] | Sequence[str]:

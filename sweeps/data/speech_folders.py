@@ -5,9 +5,9 @@ from pathlib import Path
 from decoding import InputError
 from sweeps.data.columns import Request
 from sweeps.data.files import FileContent, from_table, naming_file, read_file
+from sweeps.data.lines import read_lines
 from sweeps.data.manifests import is_audio, seconds
 from sweeps.data.tables import Record, from_records
-from sweeps.data.text import read_lines
 
 _KALDI, _CHAPTER = "wav.scp", ".trans.txt"
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")

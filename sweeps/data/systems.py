@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from decoding import InputError
+from sweeps.data.assembly import joined, short_name
 from sweeps.data.columns import Request
 from sweeps.data.files import File, FileContent, Texts, group_files, read_file
-from sweeps.data.joining import joined, short_name
 from sweeps.data.lists import check_lengths, read_list
-from sweeps.records import CellOutputs, SweepOutputs
-from sweeps.seeds import split_seeds
-from sweeps.spelling import printable, unique_names
+from sweeps.data.seeds import split_seeds
+from sweeps.display import printable, unique_names
+from sweeps.records.outputs import CellOutputs, SweepOutputs
 
 Given = File | FileContent  # a path, or what is already read
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from decoding import InputError
-from sweeps.data.text import MAX_LINE_LENGTH, NOT_TEXT, check_size
+from sweeps.data.lines import MAX_LINE_LENGTH, NOT_TEXT, check_size
 
 Direction = tuple[str | None, str | None]  # the source's language and the target's
 Record = Mapping[str, str | None]

@@ -5,7 +5,7 @@ from pathlib import Path
 from sweeps.backends import BACKENDS, deployment
 from sweeps.backends.base import Deployment
 from sweeps.folder import write_file
-from sweeps.summary import CellSummary, Summary
+from sweeps.records.summary import CellSummary, Summary
 
 
 def caveat(summary: Summary, cell: CellSummary) -> str:

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NoReturn
 
 from decoding import InputError
-from sweeps.corpus import Corpus
 from sweeps.metrics.answers import EXACT_MATCH, F1
 from sweeps.metrics.error_rates import CER, WER
 from sweeps.metrics.functions import function_scorer
@@ -13,10 +12,11 @@ from sweeps.metrics.length import MEAN_LENGTH
 from sweeps.metrics.metric import Metric, with_count
 from sweeps.metrics.rouge import ROUGE
 from sweeps.metrics.sacrebleu_metrics import BLEU, CHRF, CHRF_PLUS_PLUS, TER
-from sweeps.metrics.tokenizer import Tokenizer
-from sweeps.options import AnalysisOptions
-from sweeps.scorers import COMET, Scorer
-from sweeps.task import TRANSCRIPTION
+from sweeps.metrics.word_splitter import WordSplitter
+from sweeps.records.corpus import Corpus
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.scorers import COMET, Scorer
+from sweeps.records.task import TRANSCRIPTION
 
 BUILT_IN = [BLEU, CHRF, CHRF_PLUS_PLUS, TER, *ROUGE, EXACT_MATCH, F1, WER, CER]
 LENGTH = MEAN_LENGTH.name
@@ -45,17 +45,17 @@ def with_usual_metrics(options: AnalysisOptions, corpus: Corpus) -> AnalysisOpti
     return replace(options, metrics=options.metrics or corpus.task.metrics)
 
 
-def tokenizer_for(options: AnalysisOptions, corpus: Corpus) -> Tokenizer:
+def tokenizer_for(options: AnalysisOptions, corpus: Corpus) -> WordSplitter:
     """Text that an error rate decides is scored as transcripts are."""
     asked = full_names(options.metrics or corpus.task.metrics)
     task = TRANSCRIPTION if describe(asked[0]).normalized_unit else corpus.task
     keys = options.tokenize, options.lowercase, options.normalizer
-    return Tokenizer(corpus, *keys, task, for_bleu=BLEU.name in asked)
+    return WordSplitter(corpus, *keys, task, for_bleu=BLEU.name in asked)
 
 
 def load_metrics(
     names: Sequence[str],
-    tokenizer: Tokenizer,
+    tokenizer: WordSplitter,
     scorers: Mapping[str, Scorer] | None = None,
     was_composed: bool = False,
 ) -> list[Metric]:

@@ -16,11 +16,11 @@ import msgspec
 import yaml
 
 from decoding import InputError
-from sweeps.corpus import Corpus
+from sweeps.display import elided
 from sweeps.metrics.functions import one_each
 from sweeps.metrics.process import printed_lines
-from sweeps.scorers import COMET, Judged
-from sweeps.spelling import elided
+from sweeps.records.corpus import Corpus
+from sweeps.records.scorers import COMET, Judged
 
 _INSTALL_COMET = (
     "COMET needs an environment of its own: python -m venv ~/comet && "

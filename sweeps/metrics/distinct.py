@@ -6,9 +6,9 @@ from itertools import chain
 
 import numpy as np
 
-from sweeps.corpus import Corpus
-from sweeps.metrics.tokenizer import Tokenizer, references_by_sentence
-from sweeps.scorers import Judged
+from sweeps.metrics.word_splitter import WordSplitter, references_by_sentence
+from sweeps.records.corpus import Corpus
+from sweeps.records.scorers import Judged
 
 
 class DistinctOutputs:
@@ -17,7 +17,7 @@ class DistinctOutputs:
     `judged` has the texts as they were written. All else has them as built-in metrics read them.
     """
 
-    def __init__(self, corpus: Corpus, cells: list[list[str]], tokenizer: Tokenizer) -> None:
+    def __init__(self, corpus: Corpus, cells: list[list[str]], tokenizer: WordSplitter) -> None:
         self.sources = corpus.sources
         self.tokenizer = tokenizer
 

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from decoding.importing import speech_package
+from decoding.imports import speech_package
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.metric import Metric
-from sweeps.metrics.tokenizer import Tokenizer
+from sweeps.metrics.word_splitter import WordSplitter
 
 _KINDS = {"substitutions": "replace", "deletions": "delete", "insertions": "insert"}
 
@@ -46,7 +46,7 @@ def _length_ratio(sums: np.ndarray) -> np.ndarray:
     return (wanted - deleted + inserted) / np.maximum(wanted, 1)
 
 
-def _sign(tokenizer: Tokenizer) -> str:
+def _sign(tokenizer: WordSplitter) -> str:
     speech_package("rapidfuzz")
     tokenizer.normalizer.words("")  # which may import another package
     return tokenizer.normalizer.signature

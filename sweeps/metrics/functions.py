@@ -9,8 +9,8 @@ from typing import Any
 
 from decoding import InputError
 from decoding.hashes import file_hash
-from decoding.importing import import_function
-from sweeps.scorers import Judged, Scorer
+from decoding.imports import import_function
+from sweeps.records.scorers import Judged, Scorer
 
 
 def function_scorer(name: str) -> Scorer:

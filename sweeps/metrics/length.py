@@ -5,7 +5,7 @@ import numpy as np
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.metric import Metric, with_count
 from sweeps.metrics.ngrams import lengths
-from sweeps.metrics.tokenizer import Tokenizer
+from sweeps.metrics.word_splitter import WordSplitter
 
 
 def _statistics(outputs: DistinctOutputs) -> np.ndarray:
@@ -14,7 +14,7 @@ def _statistics(outputs: DistinctOutputs) -> np.ndarray:
     return with_count(lengths(outputs.tokens))  # which BLEU has split already
 
 
-def _sign(tokenizer: Tokenizer) -> str:
+def _sign(tokenizer: WordSplitter) -> str:
     is_normalized = tokenizer.task.normalizes_words
     return tokenizer.normalizer.signature if is_normalized else f"tok:{tokenizer.name}"
 

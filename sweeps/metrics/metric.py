@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from sweeps.metrics.distinct import DistinctOutputs
-from sweeps.metrics.tokenizer import Tokenizer
+from sweeps.metrics.word_splitter import WordSplitter
 
 USUAL_CHECK = "that the model, the languages and the references belong together"
 
@@ -32,7 +32,7 @@ class Metric:
     # -> [statistic, output]. The last is the output's weight: its reference's length, or 1.
     statistics: Callable[[DistinctOutputs], np.ndarray]
     # Gives the signature. It runs before any decoding, so it also refuses a missing package.
-    sign: Callable[[Tokenizer], str]
+    sign: Callable[[WordSplitter], str]
     score: Callable[[np.ndarray], np.ndarray] = _mean  # [statistic, ...] of sums -> [...]
     signature: str = ""  # once it is loaded. Equal only where scores can be compared
     needs_references: bool = True

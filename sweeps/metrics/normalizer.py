@@ -6,7 +6,7 @@ from functools import cache
 
 import regex
 
-from decoding.importing import speech_package
+from decoding.imports import speech_package
 
 _TAG = regex.compile(r"\[[^\[\]]*\]|<[^<>]*>")  # [noise], <unk>
 _APOSTROPHES = str.maketrans("’ʼ", "''")

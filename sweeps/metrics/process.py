@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from decoding import InputError
-from sweeps.spelling import elided, printable
+from sweeps.display import elided, printable
 
 REPORT_SECONDS = 30.0
 _ERROR_LINES = 5

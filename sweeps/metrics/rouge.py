@@ -10,7 +10,7 @@ import regex
 from decoding import InputError
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.metric import Metric, with_count
-from sweeps.metrics.tokenizer import Tokenizer
+from sweeps.metrics.word_splitter import WordSplitter
 
 
 def _statistics(kind: str, outputs: DistinctOutputs) -> np.ndarray:
@@ -27,7 +27,7 @@ def _statistics(kind: str, outputs: DistinctOutputs) -> np.ndarray:
     return with_count([100.0 * score[kind].fmeasure for score in scores])
 
 
-def _sign(tokenizer: Tokenizer) -> str:
+def _sign(tokenizer: WordSplitter) -> str:
     try:
         import_module("rouge_score.rouge_scorer")
     except ImportError as error:

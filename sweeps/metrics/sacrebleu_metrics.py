@@ -10,7 +10,7 @@ import numpy as np
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.metric import Metric
 from sweeps.metrics.ngrams import Text, count_matches, count_ngrams, lengths
-from sweeps.metrics.tokenizer import UNSPACED, Tokenizer
+from sweeps.metrics.word_splitter import UNSPACED, WordSplitter
 
 
 def _bleu_statistics(outputs: DistinctOutputs) -> np.ndarray:
@@ -80,7 +80,7 @@ def _chrf(sums: np.ndarray) -> np.ndarray:
 
 
 def _chrf_metric(word_orders: int) -> Metric:
-    def sign(tokenizer: Tokenizer) -> str:
+    def sign(tokenizer: WordSplitter) -> str:
         from sacrebleu.metrics import CHRF
 
         blank = tokenizer.blank_references
@@ -91,14 +91,14 @@ def _chrf_metric(word_orders: int) -> Metric:
     return Metric(label.lower(), label, statistics, sign, _chrf, meaningless=10)
 
 
-def _ter_scorer(tokenizer: Tokenizer) -> Any:
+def _ter_scorer(tokenizer: WordSplitter) -> Any:
     from sacrebleu.metrics import TER
 
     cjk = tokenizer.script not in (None, UNSPACED)  # its support for Asian text is for no other
     return TER(normalized=cjk, asian_support=cjk, references=tokenizer.blank_references)
 
 
-def _ter_signature(tokenizer: Tokenizer) -> str:
+def _ter_signature(tokenizer: WordSplitter) -> str:
     split = tokenizer.split_signature * (tokenizer.script == UNSPACED)
     return f"{_ter_scorer(tokenizer).get_signature()}{split}"
 

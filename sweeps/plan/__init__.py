@@ -9,12 +9,12 @@ from decoding.prompts import Prompt
 from decoding.settings import SearchSettings
 from sweeps.backends import resolve_search
 from sweeps.backends.base import Backend
-from sweeps.options import AnalysisOptions
+from sweeps.display import label, shortened, spelled
 from sweeps.plan.keys import (
     AUTO,
-    PART_KEYS,
     RUN_KEYS,
     SEARCH_KEYS,
+    UNPAIRED_KEYS,
     WHY_NOT_SWEPT,
     DataKeys,
     ModelKeys,
@@ -23,10 +23,10 @@ from sweeps.plan.keys import (
 )
 from sweeps.plan.places import keys_of
 from sweeps.plan.points import Arguments, Point
-from sweeps.plan.prompts import prompt_files
-from sweeps.plan.replicates import replicate_keys
-from sweeps.seed_rows import SEED, refuse_named_seeds, row_name, seed_table
-from sweeps.spelling import label, shortened, spelled
+from sweeps.plan.replicate_keys import replicate_keys
+from sweeps.plan.swept_prompts import prompt_files
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.seed_rows import SEED, refuse_named_seeds, row_name, seed_table
 
 _LONGEST_PROMPT = 40  # that a cell's name spells out
 
@@ -97,7 +97,7 @@ def make_plan(arguments: Arguments) -> Plan:
             raise InputError(f"{key} cannot differ between cells: {WHY_NOT_SWEPT[key]}.")
 
     averaged = replicate_keys(list(axes), points)
-    outer = [key for key in axes if key.split(".")[0] in PART_KEYS or key in averaged]
+    outer = [key for key in axes if key.split(".")[0] in UNPAIRED_KEYS or key in averaged]
     inner = [key for key in axes if key not in outer]
     by_replicate: dict[str, list[Point]] = {}
     for point in points:
@@ -125,7 +125,7 @@ def _replicate(
     files: dict[str, Prompt],
 ) -> ReplicatePlan:
     swept, values, _ = points[0]
-    for key in PART_KEYS:
+    for key in UNPAIRED_KEYS:
         if any(point.values[key] != values[key] for point in points):
             raise InputError(
                 f"{key} differs between cells that would be compared. Sweep it itself."

@@ -18,13 +18,13 @@ from hydra.core.override_parser.types import Override, QuotedString, RangeSweep
 from omegaconf import MISSING, DictConfig, OmegaConf
 
 from decoding import PRESETS, InputError
-from sweeps.plan.arguments import repaired
+from sweeps.display import spelled
 from sweeps.plan.interpolation import as_meant, escaped, needs_resolving
 from sweeps.plan.keys import ALL_KEYS, AUTO, GRID_KEYS, SEARCH_KEYS, GridKeys, checked
 from sweeps.plan.patterns import PATTERN_KEYS, is_pattern, matches
 from sweeps.plan.places import Place, keys_of, refuse_above_limit
 from sweeps.plan.points import Arguments, listed_places, refuse_sweeping
-from sweeps.spelling import spelled
+from sweeps.plan.quotes import repaired
 
 
 def from_command_line(config: DictConfig, loader: ConfigLoader, words: list[str]) -> Arguments:

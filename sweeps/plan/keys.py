@@ -15,8 +15,8 @@ from decoding.keys import key, matching, one_of, several, text
 from decoding.prompts import Prompt, checked_prompt
 from sweeps.backends import BACKENDS, backend_for, search_keys
 from sweeps.backends.base import ModelKeys, path
-from sweeps.options import AnalysisOptions
-from sweeps.spelling import spelled
+from sweeps.display import spelled
+from sweeps.records.options import AnalysisOptions
 
 AUTO = "auto"  # the preset of each model's own toolkit
 COLUMN_KEYS = ("columns.src", "columns.ref", "columns.docs")
@@ -180,7 +180,7 @@ SECTIONS = {
 ALL_KEYS = tuple(name for names in SECTIONS.values() for name in names)
 
 # Cells that differ in one of these cannot be paired, so each value gets a subfolder.
-PART_KEYS = ("langs", *_names(DataKeys), *_names(AnalysisOptions))
+UNPAIRED_KEYS = ("langs", *_names(DataKeys), *_names(AnalysisOptions))
 
 WHY_NOT_SWEPT = {
     **dict.fromkeys((*RUN_KEYS, "report"), "it applies to the whole run and changes no output"),

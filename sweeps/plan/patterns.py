@@ -5,7 +5,7 @@ import os.path
 from typing import Any
 
 from decoding import InputError
-from sweeps.spelling import natural_order
+from sweeps.display import natural_order
 
 PATTERN_KEYS = ("model", "data")
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from decoding import InputError
+from sweeps.display import counted, has_settings, spelled
 from sweeps.plan.keys import GridKeys
-from sweeps.spelling import counted, has_settings, spelled
 
 MAX_CELLS = 10_000
 _DRAWS_PER_CELL = 100  # before giving up on a grid of mostly impossible combinations

@@ -7,19 +7,19 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from decoding import InputError
+from sweeps.display import spelled
 from sweeps.plan.interpolation import unescaped
 from sweeps.plan.keys import (
     COLUMN_KEYS,
     DEFAULTS,
-    PART_KEYS,
     SEARCH_KEYS,
+    UNPAIRED_KEYS,
     WHY_NOT_SWEPT,
     GridKeys,
     checked,
 )
 from sweeps.plan.places import Dimension, Place, dimensions_of, every_place, keys_of, random_places
-from sweeps.seed_rows import SEED
-from sweeps.spelling import spelled
+from sweeps.records.seed_rows import SEED
 
 
 class Point(NamedTuple):
@@ -64,7 +64,7 @@ class Arguments:
         dimensions = self.dimensions
         if self.grid.random_cells:
             first = self._point({k: v for each in dimensions for k, v in each[0].items()}).values
-            apart = (*PART_KEYS, *first["average_over"])
+            apart = (*UNPAIRED_KEYS, *first["average_over"])
             whole = [key for key in self.axes if key.split(".")[0] in apart]
             whole += [SEED] * ([SEED] in map(keys_of, dimensions))
             named = [*filter(None, [first["baseline"]]), *itertools.chain(*first["compare"])]
@@ -79,7 +79,7 @@ class Arguments:
     def _optional(self) -> set[str]:
         """At its default, such a key would only lengthen the names of the cells that lack it."""
         some = {key for key in keys_of(self.listed) if not all(key in at for at in self.listed)}
-        return some & DEFAULTS.keys() - {"model", *PART_KEYS, *SEARCH_KEYS}
+        return some & DEFAULTS.keys() - {"model", *UNPAIRED_KEYS, *SEARCH_KEYS}
 
     def _point(self, place: Place) -> Point:
         values, unresolved = self.at(place)

@@ -5,12 +5,12 @@ from functools import cache
 
 from sweeps.analysis.grid import Grid
 from sweeps.backends import stored_search
+from sweeps.display import shortened, spelled
+from sweeps.records.summary import CellSummary
 from sweeps.report.overrides import ignores
-from sweeps.spelling import shortened, spelled
-from sweeps.summary import CellSummary
 
 
-class Labels:
+class CellNames:
     """Cells are known by their position in the grid."""
 
     def __init__(self, grid: Grid, cells: Sequence[CellSummary]) -> None:

@@ -13,8 +13,8 @@ from decoding.presets import RULE_KEYS
 from decoding.prompts import placeholders
 from decoding.settings import SearchSettings
 from sweeps.backends import stored_search
-from sweeps.spelling import spelled
-from sweeps.summary import CellSummary, Summary
+from sweeps.display import spelled
+from sweeps.records.summary import CellSummary, Summary
 
 
 def overrides(summary: Summary, cell: CellSummary) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from sweeps.records.summary import CellSummary
 from sweeps.report.view import View
-from sweeps.summary import CellSummary
 
 MOST_NAMED = 10  # in the cost plot
 

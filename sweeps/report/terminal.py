@@ -13,15 +13,15 @@ from rich.live import Live
 from rich.text import Text
 
 from sweeps.deploy import caveat
-from sweeps.records import SweepOutputs
-from sweeps.report.advice import answer, describe_keys, remarks
-from sweeps.report.alpha import answer_alpha
+from sweeps.display import counted, printable, spelled
+from sweeps.records.outputs import SweepOutputs
 from sweeps.report.tables.by_replicate import replicate_lines
 from sweeps.report.tables.ranking import has_axis_columns, ranking_table
+from sweeps.report.text.advice import answer, describe_keys, remarks
+from sweeps.report.text.alpha_answer import answer_alpha
 from sweeps.report.text.by_group import describe_groups
 from sweeps.report.text.scope import describe_method, describe_scope
 from sweeps.report.view import View
-from sweeps.spelling import counted, printable, spelled
 
 WIDTH = 100
 _RESULT_LINES = 33  # of 50: the rest are for the files, MLflow's links and the answer

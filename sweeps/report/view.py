@@ -8,9 +8,7 @@ from decoding.settings import SearchSettings
 from sweeps.analysis.grid import Grid
 from sweeps.backends import Backend, by_backend, stored_search
 from sweeps.metrics import LENGTH, describe, full_names
-from sweeps.report.cell_names import Labels
-from sweeps.report.overrides import overrides, typed
-from sweeps.summary import (
+from sweeps.records.summary import (
     IDENTICAL,
     UNDECIDED,
     CellSummary,
@@ -20,6 +18,8 @@ from sweeps.summary import (
     ReplicateSummary,
     Summary,
 )
+from sweeps.report.cell_names import CellNames
+from sweeps.report.overrides import overrides, typed
 
 MISSING = "n/a"
 _VERDICTS = {UNDECIDED: "unclear", IDENTICAL: "identical"}
@@ -32,7 +32,7 @@ class View:
         self.cells = summary.cells
         self.index = {cell.name: i for i, cell in enumerate(self.cells)}
         self.grid = Grid(summary.axes, [cell.settings for cell in self.cells])
-        self.labels = Labels(self.grid, self.cells)
+        self.labels = CellNames(self.grid, self.cells)
         self.recommendation = summary.recommendation
         self.main = summary.main
         self.metric, self.task = describe(self.main), summary.data.task

@@ -6,22 +6,22 @@ from pathlib import Path
 from msgspec import structs
 
 from sweeps import tracking
+from sweeps.display import printable
 from sweeps.folder import write_summary
 from sweeps.plan import Plan
 from sweeps.publish import Publisher
+from sweeps.records.summary import Summary
 from sweeps.result import Interrupted, Result
+from sweeps.run.cost_timer import Timing
 from sweeps.run.destination import check_folder, claim_root, claim_study, lock, reserved
 from sweeps.run.launcher import Launcher
 from sweeps.run.preview import what_was_read
 from sweeps.run.race import Race
 from sweeps.run.replicate_run import ReplicateRun, load_replicate
 from sweeps.run.scheduler import Scheduler
-from sweeps.run.scores import command_scorers
 from sweeps.run.second_sweep import SecondSweep
 from sweeps.run.study_run import studies_in
-from sweeps.run.timing import Timing
-from sweeps.spelling import printable
-from sweeps.summary import Summary
+from sweeps.store.command_scores import command_scorers
 
 
 def run_sweep(plan: Plan, launcher: Launcher | None = None) -> Result:

@@ -8,12 +8,12 @@ import yaml
 from hydra.core.override_parser.types import Quote, QuotedString
 
 from decoding.presets import RELATIVE_LIMIT_KEYS, RULE_KEYS
+from sweeps.display import spelled
 from sweeps.plan import Plan
 from sweeps.plan.interpolation import escaped
 from sweeps.plan.keys import ALL_KEYS, GRID_KEYS, RUN_KEYS
+from sweeps.records.seed_rows import SEED
 from sweeps.run.replicate_run import ReplicateRun
-from sweeps.seed_rows import SEED
-from sweeps.spelling import spelled
 
 _NOT_TEXT = ("null", "true", "false", "inf", "nan")  # to Hydra, unless they are quoted
 

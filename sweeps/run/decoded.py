@@ -9,9 +9,9 @@ from typing import Any
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.backends.base import key_of
 from sweeps.folder import hypotheses_files, write_file
+from sweeps.metrics.postprocess import postprocessed
 from sweeps.plan.keys import SEARCH_KEYS
-from sweeps.postprocess import postprocessed
-from sweeps.records import CellOutputs, ModelInfo, SweepOutputs
+from sweeps.records.outputs import CellOutputs, ModelInfo, SweepOutputs
 from sweeps.run.measures import Measures
 from sweeps.run.replicate_run import ReplicateRun
 

@@ -15,7 +15,7 @@ from sweeps.backends.base import key_of
 from sweeps.folder import EARLIER, UNFINISHED, WRITTEN, read_summary, write_file
 from sweeps.plan import Plan
 from sweeps.plan.keys import RESULTS
-from sweeps.records import Study
+from sweeps.records.outputs import Study
 from sweeps.run.config_file import resolved_config
 from sweeps.run.decoded import write_n_best
 from sweeps.run.replicate_run import ReplicateRun

@@ -7,7 +7,7 @@ from itertools import islice
 from statistics import mean
 
 from sweeps.plan.keys import RunKeys
-from sweeps.run.decode import Assignment, Models
+from sweeps.run.model_slot import Assignment, ModelSlot
 from sweeps.run.progress import costs_of
 
 _SHORTEST_TRIAL = 2  # seconds. In less, a batch's start and end would weigh too much
@@ -15,7 +15,7 @@ _MOST_GROWTH = 8
 _BUDGET_SECONDS = 20  # after this, the remaining models are taken to be like those timed
 
 
-def time_needed(assignments: Sequence[Assignment], models: Models, run: RunKeys) -> str:
+def time_needed(assignments: Sequence[Assignment], models: ModelSlot, run: RunKeys) -> str:
     if not assignments:
         return "Nothing is left to decode."
     rates: list[float] = []
@@ -33,7 +33,7 @@ def time_needed(assignments: Sequence[Assignment], models: Models, run: RunKeys)
     return f"Decoding would take about {_duration(seconds)} here, going by a short trial.{saving}"
 
 
-def _rate(models: Models, assignment: Assignment, run: RunKeys) -> float:
+def _rate(models: ModelSlot, assignment: Assignment, run: RunKeys) -> float:
     """Seconds for each unit of cost, on ever more of the shuffle until a batch is well filled."""
 
     def trial(size: int) -> tuple[float, int]:

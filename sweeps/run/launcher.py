@@ -19,11 +19,12 @@ from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, read_write
 
 from decoding import InputError
+from sweeps.backends.devices import best_device, gpu_count
 from sweeps.plan import Plan
 from sweeps.plan.keys import CONF, RESULTS, RunKeys
-from sweeps.run.decode import Assignment, Done, best_device, gpu_count
+from sweeps.run.model_slot import Assignment, DecodedSource
 from sweeps.run.shards import OUTPUT_FILES, ShardReader, split
-from sweeps.run.store import Store
+from sweeps.store.database import Store
 
 # Under the working directory, which workers can reach even if the store is on a local disk.
 _HOME = RESULTS / ".shards"
@@ -50,7 +51,7 @@ class Launcher:
     def decode(
         self,
         assignments: Sequence[Assignment],
-        receive: Callable[[int, Done], None],
+        receive: Callable[[int, DecodedSource], None],
         store: Store,
     ) -> None:
         """Calls `receive` with each sentence and the index of its assignment, as they end."""

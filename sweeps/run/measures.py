@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decoding.settings import SearchSettings
-from sweeps.run.table import StoredHypothesis
-from sweeps.run.workload import Workload
+from sweeps.run.model_outputs import ModelOutputs
+from sweeps.store.output_table import StoredHypothesis
 
 _SCORE_TOLERANCE = 1e-4  # below this, a lower score may be rounding
 _NGRAM_ORDERS = (1, 2, 3, 4)
@@ -17,7 +17,7 @@ _NGRAM_ORDERS = (1, 2, 3, 4)
 class Measures:
     """Measures the cells of one finished workload."""
 
-    def __init__(self, work: Workload, dropped: Container[str]) -> None:
+    def __init__(self, work: ModelOutputs, dropped: Container[str]) -> None:
         self._job = work
         self._n_bests = work.table.n_bests
         self._cut = np.array([n_best[0].cut for n_best in self._n_bests])

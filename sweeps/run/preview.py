@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from sweeps.backends import model_notes
+from sweeps.display import counted, label, printable, spelled
+from sweeps.run.model_outputs import ModelOutputs
 from sweeps.run.replicate_run import ReplicateRun
-from sweeps.run.workload import Workload
-from sweeps.spelling import counted, label, printable, spelled
 
 _MOST_SHOWN = 4  # test sets, and inputs of each
 _LONGEST_TEXT = 300
@@ -13,7 +13,7 @@ _LONGEST_TEXT = 300
 
 def what_was_read(replicates: Sequence[ReplicateRun], in_full: bool = False) -> str:
     """Enough for the user to see that the model is about to get the task that they meant."""
-    first: dict[tuple[str, str], Workload] = {}  # further prompts show as inputs
+    first: dict[tuple[str, str], ModelOutputs] = {}  # further prompts show as inputs
     for work in (work for replicate in replicates for work in replicate.workloads):
         first.setdefault((work.keys.model, work.keys.precision), work)
     lines = []

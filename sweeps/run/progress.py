@@ -10,7 +10,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from sweeps.run.decode import Assignment
+from sweeps.run.model_slot import Assignment
 
 _LOG_FIRST_SECONDS, _LOG_EVERY_SECONDS = 5, 30
 _FIRST_SENTENCES = 20  # at most: those whose ends show that the first batch is coming in

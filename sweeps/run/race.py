@@ -6,11 +6,11 @@ from itertools import chain
 
 from decoding import InputError
 from sweeps.analysis.grid import find_cell
-from sweeps.analysis.race import looks, losers
+from sweeps.analysis.race_rule import looks, losers
 from sweeps.analysis.study import score
+from sweeps.display import counted, printable
 from sweeps.run.replicate_run import ReplicateRun
 from sweeps.run.study_run import StudyRun
-from sweeps.spelling import counted, printable
 
 
 class Race:

@@ -15,14 +15,14 @@ from decoding.prompts import column_names
 from decoding.protocol import Indices
 from decoding.settings import SearchSettings
 from sweeps.analysis import check_options
-from sweeps.corpus import Corpus
 from sweeps.data import corpus_from_lists, load_corpus
+from sweeps.data.seeds import shuffled_units, split_evenly, split_seeds
+from sweeps.metrics.postprocess import load_postprocess
 from sweeps.plan import Cell, ReplicatePlan
-from sweeps.postprocess import load_postprocess
-from sweeps.records import DroppedCell
-from sweeps.run.decode import Assignment
-from sweeps.run.workload import Workload
-from sweeps.seeds import shuffled_units, split_evenly, split_seeds
+from sweeps.records.corpus import Corpus
+from sweeps.records.outputs import DroppedCell
+from sweeps.run.model_outputs import ModelOutputs
+from sweeps.run.model_slot import Assignment
 
 MAX_OUTPUTS = 100_000_000  # cells times sentences, all held in memory
 
@@ -35,7 +35,7 @@ class ReplicateRun:
     lines: list[int]
     seed_lines: list[list[int]]
     units: list[list[int]]  # the lines again, by document if known, in the order of the shuffle
-    workload_of: dict[str, Workload] = field(default_factory=dict)  # by cell, once models load
+    workload_of: dict[str, ModelOutputs] = field(default_factory=dict)  # by cell, once models load
     dropped: dict[str, DroppedCell] = field(default_factory=dict)  # by a race
     unfinished: int = 0  # sentences that were planned, and are not among `lines`
 
@@ -44,14 +44,14 @@ class ReplicateRun:
         return [cell for cell in self.planned.cells if cell.name not in self.dropped]
 
     @property
-    def workloads(self) -> list[Workload]:
+    def workloads(self) -> list[ModelOutputs]:
         return list(dict.fromkeys(self.workload_of[cell.name] for cell in self.planned.cells))
 
     def names_by_row(self) -> dict[str, str]:
         """Each cell's name here, by its name in the results, which leaves out `sampling_seed`."""
         return {cell.row: cell.name for cell in self.running}
 
-    def assignments(self, work: Workload, count: float = math.inf) -> list[Assignment]:
+    def assignments(self, work: ModelOutputs, count: float = math.inf) -> list[Assignment]:
         """What it lacks of the shuffle's first `count` sentences, and of their documents."""
         end = self._ends[bisect_left(self._ends, min(count, len(self.lines)))]
         return work.assignments(self._order[:end], self.dropped)
@@ -109,7 +109,7 @@ class ReplicateRun:
 
     def same_as(self) -> dict[str, str | None]:
         """For each cell, the earlier one that is the same search, if any."""
-        first: dict[tuple[Workload, SearchSettings, str | None], str] = {}
+        first: dict[tuple[ModelOutputs, SearchSettings, str | None], str] = {}
         found = {}
         for cell in self.running:
             name, work = cell.name, self.workload_of[cell.name]

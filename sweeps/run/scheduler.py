@@ -17,20 +17,20 @@ from sweeps.backends import backends_with
 from sweeps.backends.base import InMemory
 from sweeps.plan import Cell
 from sweeps.plan.keys import ModelKeys, RunKeys
-from sweeps.run.decode import Assignment, Done, Models
 from sweeps.run.estimate import time_needed
 from sweeps.run.launcher import Launcher, recover_shards
+from sweeps.run.model_outputs import ModelOutputs
+from sweeps.run.model_slot import Assignment, DecodedSource, ModelSlot
 from sweeps.run.pace import Pace
 from sweeps.run.preview import dry_run_report
 from sweeps.run.progress import DecodingProgress, costs_of
 from sweeps.run.race import Race
-from sweeps.run.reading import Reader
 from sweeps.run.replicate_run import ReplicateRun
-from sweeps.run.store import Store
-from sweeps.run.unchanged import auto_device
-from sweeps.run.workload import Workload
+from sweeps.store.database import Store
+from sweeps.store.freshness import auto_device
+from sweeps.store.input_keys import EncodedTestSet
 
-Queue = dict[Workload, ReplicateRun]  # in the order that loads the fewest models
+Queue = dict[ModelOutputs, ReplicateRun]  # in the order that loads the fewest models
 
 
 class Scheduler:
@@ -38,7 +38,7 @@ class Scheduler:
         self, run: RunKeys, launcher: Launcher | None, in_memory: InMemory | None = None
     ) -> None:
         self.run, self._launcher = run, launcher
-        self.models, self.pace = Models(in_memory), Pace(run.time_limit)
+        self.models, self.pace = ModelSlot(in_memory), Pace(run.time_limit)
         has_store = run.store and (not run.dry_run or Path(run.store).exists())
         self.store_path = Path(run.store) if run.store and has_store else None
 
@@ -64,8 +64,8 @@ class Scheduler:
             on_cpu = replace(keys, device="cpu", precision=keys.precision.replace("fp16", "fp32"))
             load = partial(self.models.load, on_cpu if self._launcher else keys)
             for replicate, cells in reversed(wanted[keys].items()):
-                reader = Reader(keys, load, replicate.corpus, replicate.lines, since_ns)
-                work = Workload(reader, cells, replicate.corpus)
+                reader = EncodedTestSet(keys, load, replicate.corpus, replicate.lines, since_ns)
+                work = ModelOutputs(reader, cells, replicate.corpus)
                 replicate.workload_of |= dict.fromkeys(work.cells, work)
                 queue[work] = replicate
         for each in replicates:  # `baseline` may name settings that only the loaded model decides
@@ -128,7 +128,7 @@ class Scheduler:
                 while not self.pace.is_up() and (goals := self._next_goals(queue, stops)):
                     self._take_turn(queue, goals, store, progress)
 
-    def _next_goals(self, queue: Queue, stops: dict[ReplicateRun, int]) -> dict[Workload, int]:
+    def _next_goals(self, queue: Queue, stops: dict[ReplicateRun, int]) -> dict[ModelOutputs, int]:
         """How much of the shuffle each is to finish next: the same for all, as far as they may."""
         behind = {each: done for each, stop in stops.items() if (done := each.finished()) < stop}
         if not behind:
@@ -150,12 +150,12 @@ class Scheduler:
         return {work: int(min(goal, stops[queue[work]])) for work in order}
 
     def _take_turn(
-        self, queue: Queue, goals: dict[Workload, int], store: Store, progress: DecodingProgress
+        self, queue: Queue, goals: dict[ModelOutputs, int], store: Store, progress: DecodingProgress
     ) -> None:
-        work: list[tuple[Workload, Assignment]] = []
+        work: list[tuple[ModelOutputs, Assignment]] = []
         seconds: list[float] = []
 
-        def receive(index: int, done: Done) -> None:
+        def receive(index: int, done: DecodedSource) -> None:
             work[index][0].receive(done, store)
             seconds.append(done.seconds)
             progress.advance(done.entry.source)

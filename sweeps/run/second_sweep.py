@@ -7,17 +7,17 @@ from typing import Any
 from msgspec import structs
 
 from decoding import InputError
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.backends.base import key_of
-from sweeps.corpus import Corpus
+from sweeps.display import counted, printable, spelled
 from sweeps.folder import CONFIRM
 from sweeps.plan import Cell
 from sweeps.plan.keys import DataKeys
-from sweeps.plan.replicates import names_data
+from sweeps.plan.replicate_keys import names_data
+from sweeps.records.corpus import Corpus
+from sweeps.records.summary import Confirmation, Summary
 from sweeps.run.replicate_run import ReplicateRun, load_replicate
 from sweeps.run.study_run import StudyRun
-from sweeps.spelling import counted, printable, spelled
-from sweeps.summary import Confirmation, Summary
 
 
 class SecondSweep:

@@ -12,10 +12,11 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from sweeps.backends.devices import gpu_count
 from sweeps.backends.local import quantizer_of, rounding_as
 from sweeps.plan.keys import RunKeys
-from sweeps.run.decode import Assignment, Done, Models, gpu_count
-from sweeps.run.entries import Entry
+from sweeps.run.model_slot import Assignment, DecodedSource, ModelSlot
+from sweeps.store.entries import Entry
 
 _SUFFIX = ".outputs1"  # the number changes with the form of a line
 OUTPUT_FILES = f"*{_SUFFIX}"
@@ -55,7 +56,7 @@ def decode_shard(folder: Path) -> None:
     shard: Shard = pickle.loads((folder / "shard.pickle").read_bytes())
     # A scheduler may start a job again after pre-empting it.
     finished = {(index, done.entry.source) for index, done in ShardReader(folder).news()}
-    models = Models()
+    models = ModelSlot()
     for index, assignment in enumerate(shard.assignments):
         sources = {k: each for k, each in assignment.sources.items() if (index, k) not in finished}
         if not sources:
@@ -89,7 +90,7 @@ class ShardReader:
         self._folder = folder
         self._offsets: dict[Path, int] = {}
 
-    def news(self) -> Iterator[tuple[int, Done]]:
+    def news(self) -> Iterator[tuple[int, DecodedSource]]:
         """(index of the assignment, sentence) for each whole line not yet seen."""
         for path in sorted(self._folder.rglob(OUTPUT_FILES)):
             with path.open("rb") as file:
@@ -107,4 +108,4 @@ class ShardReader:
                         continue
                     source, model_rows, seconds, record = line.decode().rstrip().split("\t")
                     entry = Entry(source, searches, record)
-                    yield index, Done(entry, int(model_rows), float(seconds))
+                    yield index, DecodedSource(entry, int(model_rows), float(seconds))

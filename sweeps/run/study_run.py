@@ -8,14 +8,14 @@ from typing import Any
 from decoding import InputError
 from sweeps.analysis.sampling_seeds import over_seeds, seed_folder
 from sweeps.analysis.study import check_replicates
+from sweeps.display import label, spelled
 from sweeps.folder import subfolders
-from sweeps.options import AnalysisOptions
-from sweeps.plan.replicates import names_data
-from sweeps.records import Replicate, Study
+from sweeps.plan.replicate_keys import names_data
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import Replicate, Study
+from sweeps.records.seed_rows import SEED
 from sweeps.run.decoded import outputs_of
 from sweeps.run.replicate_run import ReplicateRun
-from sweeps.seed_rows import SEED
-from sweeps.spelling import label, spelled
 
 
 @dataclass(frozen=True, eq=False)

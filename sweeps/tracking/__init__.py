@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from decoding import InputError
+from sweeps.display import printable
 from sweeps.folder import read_folder, read_summary
-from sweeps.records import SweepOutputs
-from sweeps.spelling import printable
-from sweeps.tracking import process
+from sweeps.records.outputs import SweepOutputs
+from sweeps.tracking import worker_client as process
 from sweeps.tracking.address import Address, log_command
 
 DEFAULT_EXPERIMENT = "decoding-sweep"

@@ -7,9 +7,9 @@ from urllib.parse import urlencode
 
 from mlflow.entities import Experiment
 
+from sweeps.display import counted
 from sweeps.folder import REPORT, SUMMARY
-from sweeps.spelling import counted
-from sweeps.summary import Summary
+from sweeps.records.summary import Summary
 from sweeps.tracking.address import Address
 from sweeps.tracking.runs import SWEEP_TAG, legal
 

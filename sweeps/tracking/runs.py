@@ -12,8 +12,8 @@ from msgspec import to_builtins
 
 from sweeps.backends import search_keys
 from sweeps.folder import inside
-from sweeps.seed_rows import SEED
-from sweeps.summary import CellSummary, Comparison, Summary
+from sweeps.records.seed_rows import SEED
+from sweeps.records.summary import CellSummary, Comparison, Summary
 
 SWEEP_PREFIX = "sweep_"  # with a sweep's digest, it names a tag and a folder of artifacts
 SWEEP_TAG = "sweep"

@@ -38,8 +38,8 @@ def main() -> None:
 
 def _answer(address: Address, action: str, folder: str = "", *arguments: Any) -> Any:
     from sweeps.tracking.connection import Connection
-    from sweeps.tracking.reading import download_sweeps
-    from sweeps.tracking.writing import write_folder
+    from sweeps.tracking.download import download_sweeps
+    from sweeps.tracking.upload import write_folder
 
     actions: dict[str, Callable[..., Any]] = {"write": write_folder, "read": download_sweeps}
     try:

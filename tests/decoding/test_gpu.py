@@ -14,12 +14,13 @@ import torch
 from benchmarks.gpu import counts
 from benchmarks.gpu.__main__ import main
 from decoding import Settings, decode, mbr
-from decoding.kernels.attention import Heads, Reach
-from decoding.kernels.block_attention import Spans
+from decoding.kernels.cpu.attention import Heads, Reach
+from decoding.kernels.cpu.block_attention import Spans
 from decoding.kernels.devices import REHEARSAL
-from decoding.kernels.gpu import linear, plain, summary
+from decoding.kernels.gpu import linear, plain
+from decoding.kernels.gpu import top_tokens as summary
 from decoding.kernels.gpu.turns import Turns, library_settings
-from decoding.transformer.cache import Cache
+from decoding.transformer.kv_cache import Cache
 from tests.decoding.models import tiny_whisper
 from tests.decoding.models.stepping import load
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model

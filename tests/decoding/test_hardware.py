@@ -9,7 +9,7 @@ import torch
 
 from decoding import InputError, Settings, decode, load_model
 from decoding.kernels.gpu import linear
-from decoding.models import general
+from decoding.models import forward_pass as general
 from decoding.transformer.network import TransformerNetwork
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 from tests.decoding.toys import Toy, ToyBatch

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from decoding import InputError
-from decoding.importing import import_function
+from decoding.imports import import_function
 
 
 def test_a_file_is_never_mistaken_for_another_of_its_name(tmp_path, monkeypatch):

@@ -11,9 +11,9 @@ from sacrebleu.metrics import BLEU
 
 from decoding import InputError
 from sweeps.analyze import analyze, main
+from sweeps.data.seeds import split_seeds
 from sweeps.folder import read_folder
-from sweeps.options import AnalysisOptions
-from sweeps.seeds import split_seeds
+from sweeps.records.options import AnalysisOptions
 from tests.sweeps.analysis.synthetic import (
     grid_of,
     publish,
@@ -140,7 +140,9 @@ def test_joined_cells_are_named_by_all_that_tells_them_apart():
 
 def test_an_experiment_is_read_through_tracking(monkeypatch):
     save("one", beam_size=[1, 2])
-    monkeypatch.setattr("sweeps.subjects.experiment_folders", lambda name, uri: nullcontext([name]))
+    monkeypatch.setattr(
+        "sweeps.reanalysis.inputs.experiment_folders", lambda name, uri: nullcontext([name])
+    )
     assert analyze(experiment="one")["comparisons"].equals(analyze("one")["comparisons"])
 
 

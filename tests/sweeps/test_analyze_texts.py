@@ -8,10 +8,10 @@ from sacrebleu import corpus_bleu
 
 from decoding import InputError
 from sweeps.analyze import analyze, main
-from sweeps.options import AnalysisOptions
-from sweeps.records import Replicate, Study
+from sweeps.data.seeds import split_seeds
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import Replicate, Study
 from sweeps.result import Result
-from sweeps.seeds import split_seeds
 from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, width
 
 REFERENCES = sentences(40)

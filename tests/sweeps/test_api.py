@@ -18,9 +18,9 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 import decoding
 import sweeps
 from examples.own_model import build
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.analyze import analyze
-from sweeps.cli import main
+from sweeps.cli.hydra_app import main
 from sweeps.folder import read_folder
 from tests.decoding.models import test_torchlingo
 

@@ -5,13 +5,13 @@ import random
 import jiwer
 import pytest
 
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.summary import summarize
-from sweeps.corpus import Corpus
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.analysis.summarize import summarize
+from sweeps.data.seeds import split_seeds
 from sweeps.folder import read_folder
-from sweeps.options import AnalysisOptions
-from sweeps.records import CellOutputs, SweepOutputs
-from sweeps.seeds import split_seeds
+from sweeps.records.corpus import Corpus
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import CellOutputs, SweepOutputs
 from tests.sweeps.analysis.synthetic import publish
 
 WORDS = ["a", "an", "ant", "tan", "nat", "tent", "net"]

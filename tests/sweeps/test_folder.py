@@ -9,8 +9,8 @@ from decoding import InputError
 from decoding.clips import Clip
 from sweeps.backends import stored_search
 from sweeps.folder import read_folder, read_summary, write_texts
-from sweeps.options import AnalysisOptions
-from sweeps.summary import decode, encode
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.summary import decode, encode
 from tests.sweeps.analysis.synthetic import publish, sentences, stored, summary_of, sweep_of
 
 FORMAT_1 = Path(__file__).parent / "analysis" / "format-1"

@@ -7,11 +7,11 @@ from sacrebleu.metrics import BLEU, CHRF, TER
 
 from decoding import InputError
 from sweeps.analysis import check_options
-from sweeps.corpus import Corpus
 from sweeps.metrics import load_metrics, ngrams, tokenizer_for
 from sweeps.metrics.distinct import DistinctOutputs
-from sweeps.metrics.tokenizer import Tokenizer
-from sweeps.options import AnalysisOptions
+from sweeps.metrics.word_splitter import WordSplitter
+from sweeps.records.corpus import Corpus
+from sweeps.records.options import AnalysisOptions
 
 PIECES = [
     *"aab.,-1(&'ß😀中文",
@@ -62,7 +62,7 @@ def scores(references, hypotheses, names, langs=None, tokenize=None, lowercase=F
 def test_scores_equal_sacrebleus_on_awkward_text(seed, monkeypatch):
     stream = random.Random(seed)
     monkeypatch.setattr(ngrams, "BLOCK_SYMBOLS", stream.choice([7, 60_000]))
-    monkeypatch.setattr("sweeps.metrics.tokenizer.special_script", lambda lines: None)
+    monkeypatch.setattr("sweeps.metrics.word_splitter.special_script", lambda lines: None)
     count, longest = stream.randint(1, 6), stream.choice([2, 8, 40])
     hypotheses, *references = (
         ["".join(stream.choices(PIECES, k=stream.randint(0, longest))) for _ in range(count)]
@@ -117,13 +117,13 @@ def test_the_language_chooses_the_tokenizer(langs):
 )
 def test_a_tokenizer_that_does_not_fit_is_refused(references, langs, tokenize, language):
     with pytest.raises(InputError, match=f"mostly {language}"):
-        Tokenizer(Corpus("test", None, [references], langs=langs), tokenize)
+        WordSplitter(Corpus("test", None, [references], langs=langs), tokenize)
 
 
 def test_a_varying_number_of_references_is_in_the_signature():
     bleu = BLEU(lowercase=True)
     bleu.corpus_score(["a", "b"], [["a", "b"], ["a", None]])
-    tokenizer = Tokenizer(Corpus("test", None, [["a", "b"], ["a", ""]]), lowercase=True)
+    tokenizer = WordSplitter(Corpus("test", None, [["a", "b"], ["a", ""]]), lowercase=True)
     assert tokenizer.bleu_signature == str(bleu.get_signature())
 
 
@@ -138,11 +138,11 @@ def test_scripts_without_spaces_are_split_into_characters(line, langs):
     )
     assert found["ter"] == pytest.approx(100 / len(line)) and found["rouge1"] > 90
     with pytest.raises(InputError, match="no spaces between words"):
-        Tokenizer(Corpus("test", None, [[line]], langs=langs), "13a")
+        WordSplitter(Corpus("test", None, [[line]], langs=langs), "13a")
 
 
 def test_a_few_chinese_words_in_german_are_accepted():
-    assert Tokenizer(Corpus("test", None, [["Die Stadt 北京 ist sehr groß."]])).name == "13a"
+    assert WordSplitter(Corpus("test", None, [["Die Stadt 北京 ist sehr groß."]])).name == "13a"
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ import pytest
 
 from sweeps import metrics
 from sweeps.analyze import main
-from sweeps.corpus import Corpus
 from sweeps.metrics import describe, load_metrics, tokenizer_for
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.metric import Metric, with_count
-from sweeps.options import AnalysisOptions
+from sweeps.records.corpus import Corpus
+from sweeps.records.options import AnalysisOptions
 from tests.sweeps.analysis.synthetic import sentences, spoil, stored
 
 NOISE = Metric(

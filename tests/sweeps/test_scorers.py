@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import pytest
 
 from sweeps.analyze import main
-from sweeps.corpus import Corpus
 from sweeps.metrics import commands, process
+from sweeps.records.corpus import Corpus
 from tests.sweeps.analysis.synthetic import sentences, spoil, stored
 
 pytestmark = pytest.mark.slow
@@ -234,7 +234,7 @@ def test_comet_averages_references_and_never_takes_its_command_from_a_folder(cap
     ],
 )
 def test_a_faulty_command_is_refused_before_the_model_loads(file, content, message, capsys):
-    from sweeps.cli import main as sweep
+    from sweeps.cli.hydra_app import main as sweep
 
     Path("own", file).write_text(content)
     with pytest.raises(SystemExit):

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from decoding import InputError
-from sweeps.seeds import split_seeds
+from sweeps.data.seeds import split_seeds
 
 
 def test_the_whole_set_is_split_evenly():

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 from decoding import InputError
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.summary import summarize
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.analysis.summarize import summarize
 from sweeps.data import load_corpus
-from sweeps.options import AnalysisOptions
-from sweeps.seeds import split_seeds
-from sweeps.summary import decode, encode
+from sweeps.data.seeds import split_seeds
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.summary import decode, encode
 from tests.sweeps.analysis.synthetic import sweep_of
 
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.folder import read_folder
-from sweeps.options import AnalysisOptions
-from sweeps.records import CellOutputs
-from sweeps.scorers import Judged, Scorer
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import CellOutputs
+from sweeps.records.scorers import Judged, Scorer
 from tests.sweeps.analysis.synthetic import publish, sentences, spoil, summary_of, sweep_of
 
 COMPOSED = [f"Die Vögel hören {n} Bären brüllen." for n in range(10)]

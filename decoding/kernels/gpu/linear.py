@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from decoding.kernels import int8
-from decoding.kernels.products import Linear
+from decoding.kernels.cpu import int8
+from decoding.kernels.cpu.products import Linear
 
 HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 

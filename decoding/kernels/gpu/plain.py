@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from decoding.kernels.attention import Attended, Heads, Reach
-from decoding.kernels.block_attention import Spans, attend_in_runs
+from decoding.kernels.cpu.attention import Attended, Heads, Reach
+from decoding.kernels.cpu.block_attention import Spans, attend_in_runs
+from decoding.kernels.cpu.norm import Norm
+from decoding.kernels.cpu.source_attention import attend_within as attend_within
 from decoding.kernels.gpu.turns import scratch_bytes
-from decoding.kernels.norm import Norm
-from decoding.kernels.source_attention import attend_within as attend_within
 
 # The best k tokens lie in the k groups with the highest maxima, so only those are searched.
 _GROUP = 64

@@ -3,8 +3,8 @@
 from decoding import PRESETS, CtcSettings
 from sweeps.backends.base import Deployment, TunedCell, no_script
 from sweeps.backends.scripts.template import FLOATS, HAS_ADAPTER, ToolkitScript
-from sweeps.records import NGramInfo
-from sweeps.spelling import spelled
+from sweeps.display import spelled
+from sweeps.records.outputs import NGramInfo
 
 _WORD_START = "▁"
 _KENLM_ORDERS = range(2, 7)  # as it is usually compiled

@@ -5,9 +5,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from decoding.importing import import_folder
+from decoding.imports import import_folder
 from sweeps.backends.base import Deployment, TunedCell
-from sweeps.spelling import printable
+from sweeps.display import printable
 
 FLOATS = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 # Why a speech model can have no script.

@@ -11,17 +11,16 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.report import advice
-from sweeps.report.alpha import answer_alpha
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.display import counted, elided, printable
 from sweeps.report.page.pair_data import page_data
 from sweeps.report.page.quotations import as_json
 from sweeps.report.selection import shown_cells
 from sweeps.report.tables.details import formatted_tables
 from sweeps.report.tables.score_columns import describe_names, score_table
-from sweeps.report.text import scope
+from sweeps.report.text import advice, scope
+from sweeps.report.text.alpha_answer import answer_alpha
 from sweeps.report.view import View
-from sweeps.spelling import counted, elided, printable
 
 _MOST_SCORES = 1_000  # rows
 _MOST_DETAILS = 250

@@ -2,12 +2,12 @@
 
 from base64 import b64encode
 
-from sweeps.report.advice import answer
 from sweeps.report.page import render
 from sweeps.report.plots import plots_of
 from sweeps.report.plots.figures import as_file, plot_style
 from sweeps.report.selection import leading_cells
 from sweeps.report.tables.score_columns import describe_names, score_table
+from sweeps.report.text.advice import answer
 from sweeps.report.view import View
 
 _MOST_ROWS = 12

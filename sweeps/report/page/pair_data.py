@@ -6,14 +6,14 @@ from itertools import combinations_with_replacement
 from pathlib import Path
 from typing import Any
 
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.display import printable
 from sweeps.metrics import LENGTH
+from sweeps.records.summary import CellSummary, Comparison
 from sweeps.report.page.quotations import Quotations
 from sweeps.report.selection import leading_cells, named_frontier, requested_cells
 from sweeps.report.tables.score_columns import difference_columns, row_name
 from sweeps.report.view import View
-from sweeps.spelling import printable
-from sweeps.summary import CellSummary, Comparison
 
 _MOST_SEARCHES = 80  # up to this many, any two can be compared
 _LEADING_SEARCHES = 40  # of a larger grid

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from decoding.clips import Clip
-from sweeps.analysis.scored import Pair, ScoredSweep
-from sweeps.spelling import elided, printable
+from sweeps.analysis.scored_sweep import Pair, ScoredSweep
+from sweeps.display import elided, printable
 
 _SENTENCES = 10  # in each list
 _MOST_REFERENCES = 4

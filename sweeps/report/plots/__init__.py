@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from sweeps.report.alpha import leading_finding
 from sweeps.report.plots.figures import Plot, plot_style, save
 from sweeps.report.plots.forest import replicate_plot
 from sweeps.report.plots.frontier import cost_plot
 from sweeps.report.plots.scatter import scatter_plot
 from sweeps.report.plots.slices import alpha_plot, axis_plot, cells_plot, heat_map
 from sweeps.report.plots.subsets import group_plot, source_length_plot
+from sweeps.report.text.alpha_answer import leading_finding
 from sweeps.report.text.by_group import rows_by_column
 from sweeps.report.view import View
 

@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len
 
+from sweeps.display import printable
 from sweeps.folder import write_file
-from sweeps.spelling import printable
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # Okabe and Ito's
 MARKERS = dict(zip("os^vD*", "●■▲▼◆★", strict=True))  # and as text; for print without colour

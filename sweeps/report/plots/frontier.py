@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from sweeps.display import counted
+from sweeps.records.summary import CellSummary
 from sweeps.report.plots.figures import (
     COLOURS,
     GREY,
@@ -21,8 +23,6 @@ from sweeps.report.plots.figures import (
 from sweeps.report.plots.marks import axis_label, draw_cloud, off_the_scale
 from sweeps.report.selection import MOST_NAMED, frontier_cells, named_frontier
 from sweeps.report.view import View
-from sweeps.spelling import counted
-from sweeps.summary import CellSummary
 
 _CAPTIONS = {
     "work": "Work is all the arithmetic that a cell needs when it is decoded alone.",

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 
+from sweeps.display import counted, elided, printable
 from sweeps.metrics import LENGTH
+from sweeps.records.summary import Estimate
 from sweeps.report.plots.figures import GREY, MARKERS
 from sweeps.report.view import View
-from sweeps.spelling import counted, elided, printable
-from sweeps.summary import Estimate
 
 
 def axis_label(view: View, metric: str | None = None) -> str:

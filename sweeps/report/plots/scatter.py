@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from sweeps.display import printable
 from sweeps.folder import file_stem
 from sweeps.metrics import LENGTH
 from sweeps.report.plots.figures import COLOURS, GREY, Plot, new_figure, row_figure, set_ticks
 from sweeps.report.plots.marks import axis_label, draw_cloud, off_the_scale
 from sweeps.report.view import View
-from sweeps.spelling import printable
 
 _MOST_NAMES = 20
 

@@ -9,9 +9,10 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from sweeps.display import printable
 from sweeps.folder import file_stem
 from sweeps.metrics import LENGTH
-from sweeps.report.alpha import alpha_cells, placement_steps
+from sweeps.records.summary import AlphaFinding, CellSummary
 from sweeps.report.plots.figures import (
     COLOURS,
     GREY,
@@ -22,9 +23,8 @@ from sweeps.report.plots.figures import (
     text_width,
 )
 from sweeps.report.plots.marks import axis_label, bar_lengths, dodge, draw_line, mark_references
+from sweeps.report.text.alpha_answer import alpha_cells, placement_steps
 from sweeps.report.view import View
-from sweeps.spelling import printable
-from sweeps.summary import AlphaFinding, CellSummary
 
 _MOST_POINTS = 100  # on a line
 _MOST_ROWS = 20

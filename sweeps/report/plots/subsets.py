@@ -5,7 +5,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from sweeps.display import printable
 from sweeps.folder import file_stem
+from sweeps.records.summary import Band, GroupScore
 from sweeps.report.plots.figures import (
     COLOURS,
     GREY,
@@ -18,8 +20,6 @@ from sweeps.report.plots.figures import (
 from sweeps.report.plots.marks import axis_label, bar_lengths, dodge, draw_line, mark_references
 from sweeps.report.text.by_group import group_name
 from sweeps.report.view import View
-from sweeps.spelling import printable
-from sweeps.summary import Band, GroupScore
 
 Subset = TypeVar("Subset", Band, GroupScore)
 

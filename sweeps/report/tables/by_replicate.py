@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from sweeps.display import counted, elided, printable, shortened
+from sweeps.records.seed_rows import SEED
+from sweeps.records.summary import CellSummary, ReplicateSummary
 from sweeps.report.tables.ranking import aligned
 from sweeps.report.tables.score_columns import Column, Table, column_of, name_columns, number_column
 from sweeps.report.view import View
-from sweeps.seed_rows import SEED
-from sweeps.spelling import counted, elided, printable, shortened
-from sweeps.summary import CellSummary, ReplicateSummary
 
 _MOST_LINES = 6
 _NAME_WIDTH = 44

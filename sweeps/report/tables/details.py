@@ -3,9 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
+from sweeps.display import elided, spelled
 from sweeps.folder import file_stem
 from sweeps.metrics import BUILT_IN
-from sweeps.report.alpha import judge_placement, judge_strength
+from sweeps.records.summary import (
+    AlphaFinding,
+    Band,
+    CellSummary,
+    Comparison,
+    Estimate,
+    GroupScore,
+    Interaction,
+)
 from sweeps.report.selection import shown_cells
 from sweeps.report.tables.by_replicate import replicate_table
 from sweeps.report.tables.score_columns import (
@@ -17,17 +26,8 @@ from sweeps.report.tables.score_columns import (
     number_column,
     score_columns,
 )
+from sweeps.report.text.alpha_answer import judge_placement, judge_strength
 from sweeps.report.view import MISSING, View
-from sweeps.spelling import elided, spelled
-from sweeps.summary import (
-    AlphaFinding,
-    Band,
-    CellSummary,
-    Comparison,
-    Estimate,
-    GroupScore,
-    Interaction,
-)
 
 # What is counted beside the metrics: key -> heading, format, direction.
 _COUNTS = {

@@ -6,13 +6,13 @@ import re
 from pathlib import Path
 from typing import Any
 
+from sweeps.display import printable, spelled
 from sweeps.folder import write_file
 from sweeps.report.flat import flat_records
 from sweeps.report.tables.details import formatted_tables
 from sweeps.report.tables.paper import paper_table
 from sweeps.report.tables.score_columns import Column, Table
 from sweeps.report.view import View
-from sweeps.spelling import printable, spelled
 
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from pathlib import PurePath
 
+from sweeps.display import counted
 from sweeps.metrics import LENGTH
+from sweeps.records.summary import Comparison
 from sweeps.report.selection import leading_cells
 from sweeps.report.tables.score_columns import (
     Column,
@@ -17,8 +19,6 @@ from sweeps.report.tables.score_columns import (
 from sweeps.report.text.confirmation import confirmation_caption
 from sweeps.report.text.scope import describe_scope
 from sweeps.report.view import View
-from sweeps.spelling import counted
-from sweeps.summary import Comparison
 
 _PAPER_ROWS = 12
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
+from sweeps.display import elided, printable
 from sweeps.metrics import LENGTH
+from sweeps.records.summary import CellSummary
 from sweeps.report.selection import leading_cells
 from sweeps.report.tables.score_columns import (
     Column,
@@ -15,8 +17,6 @@ from sweeps.report.tables.score_columns import (
     verdict_column,
 )
 from sweeps.report.view import View
-from sweeps.spelling import elided, printable
-from sweeps.summary import CellSummary
 
 _LABEL_WIDTH = 36  # what the other figures leave for the names and the cost
 _FEWEST_SHOWN = 4  # those that the answer names

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
+from sweeps.records.summary import CellSummary, Comparison, Interaction
 from sweeps.report.view import MISSING, View
-from sweeps.summary import CellSummary, Comparison, Interaction
 
 Row = TypeVar("Row")
 _MOST_KEY_COLUMNS = 3

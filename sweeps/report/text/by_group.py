@@ -1,8 +1,8 @@
 """The breakdown by columns of the test set: what its table, plots and text share."""
 
+from sweeps.display import elided
+from sweeps.records.summary import GroupScore
 from sweeps.report.view import View
-from sweeps.spelling import elided
-from sweeps.summary import GroupScore
 
 _NAME_WIDTH = 24
 

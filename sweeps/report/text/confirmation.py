@@ -1,7 +1,7 @@
 """What the second test set showed: for the answer, below the table, and for a paper."""
 
+from sweeps.records.summary import IDENTICAL
 from sweeps.report.view import View
-from sweeps.summary import IDENTICAL
 
 _OPENINGS = {"better": "Confirmed", "worse": "It did worse", IDENTICAL: "Identical"}
 

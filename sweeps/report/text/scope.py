@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sweeps.backends import model_notes
+from sweeps.display import counted, spelled
+from sweeps.records.seed_rows import SEED
 from sweeps.report.view import View
-from sweeps.seed_rows import SEED
-from sweeps.spelling import counted, spelled
 
 
 def describe_scope(view: View) -> list[tuple[str, str]]:

@@ -5,7 +5,8 @@ import random
 import pytest
 
 from decoding import Settings, decode, load_model
-from decoding.engine import beam, scoring
+from decoding.engine import beam
+from decoding.engine import scorer as scoring
 from decoding.protocol import TokenRules
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 from tests.decoding.toys import Toy, ToyBatch, by_reference, random_settings, random_toy, tokens_of

@@ -5,15 +5,15 @@ import pytest
 import torch
 from torch.nn import functional
 
-from decoding.kernels import attention, block_attention
-from decoding.kernels.activations import ACTIVATIONS
-from decoding.kernels.attention import Heads
-from decoding.kernels.block_attention import Spans
+from decoding.kernels.cpu import attention, block_attention
+from decoding.kernels.cpu.activations import ACTIVATIONS
+from decoding.kernels.cpu.attention import Heads
+from decoding.kernels.cpu.block_attention import Spans
+from decoding.kernels.cpu.norm import Norm
+from decoding.kernels.cpu.sparse import AfterRelu
 from decoding.kernels.devices import REHEARSAL, kernels_for
 from decoding.kernels.gpu import plain
-from decoding.kernels.norm import Norm
-from decoding.kernels.sparse import AfterRelu
-from decoding.kernels.summary import ranked
+from decoding.kernels.top_tokens import ranked
 
 
 @pytest.fixture(autouse=True)

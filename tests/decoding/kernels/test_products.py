@@ -10,9 +10,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from decoding.kernels import int8, linear, products, threads
 from decoding.kernels.compiled import cpu_has
-from decoding.kernels.sparse import AfterRelu
+from decoding.kernels.cpu import int8, linear, products, threads
+from decoding.kernels.cpu.sparse import AfterRelu
 
 QUANTIZERS = "balanced-127", "balanced-63", "balanced-symmetric"
 
@@ -55,7 +55,7 @@ def test_no_bit_depends_on_the_other_rows_or_the_threads(monkeypatch, precision,
     if not openmp:
         monkeypatch.setattr(threads.ctypes, "CDLL", lambda _: None)
         fresh = runpy.run_path(threads.__file__)["in_each_thread"]
-        monkeypatch.setattr("decoding.kernels.panels.in_each_thread", fresh)
+        monkeypatch.setattr("decoding.kernels.cpu.panels.in_each_thread", fresh)
     layer = linear.make_linear(torch.randn(700, 1300), torch.randn(700), precision)
     inputs = torch.randn(250, 1300)
     torch.set_num_threads(1)

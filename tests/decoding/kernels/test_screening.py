@@ -5,9 +5,10 @@ import pytest
 import torch
 
 from decoding import Settings, decode, load_model
-from decoding.kernels import int8, screening
-from decoding.kernels.screening import Screened
-from decoding.kernels.summary import ranked, summarize
+from decoding.kernels.cpu import int8
+from decoding.kernels.cpu import int8_screen as screening
+from decoding.kernels.cpu.int8_screen import Screened
+from decoding.kernels.top_tokens import ranked, summarize
 from tests.decoding.models.tiny import SENTENCES, save_tiny_model
 from tests.decoding.toys import tokens_of
 

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from decoding.kernels.attention import Heads, Reach
-from decoding.kernels.block_attention import Spans
-from decoding.kernels.norm import Norm
-from decoding.kernels.source_attention import Sources
+from decoding.kernels.cpu.attention import Heads, Reach
+from decoding.kernels.cpu.block_attention import Spans
+from decoding.kernels.cpu.norm import Norm
+from decoding.kernels.cpu.source_attention import Sources
 
 
 def calls(dtype, device, heads, key_heads, width, window=None, cap=None):

@@ -13,8 +13,9 @@ import tokenizers
 import transformers
 
 import decoding
-from decoding.models import agreement, t5
+from decoding.models import parity_check as agreement
 from decoding.models.checkpoint import Checkpoint
+from decoding.models.families import t5
 from decoding.models.vocabularies import JsonVocabulary, read_directly
 from tests.decoding.models.stepping import error_against_original, load
 from tests.decoding.models.tiny import SENTENCES

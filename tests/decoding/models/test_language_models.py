@@ -9,8 +9,8 @@ import transformers
 
 from decoding import Settings, decode, decode_sources
 from decoding.api import warm_up
-from decoding.models import llama
 from decoding.models.checkpoint import Checkpoint
+from decoding.models.families import llama
 from decoding.protocol import Source
 from decoding.transformer.layers import PackedStack
 from tests.decoding.models import stepping

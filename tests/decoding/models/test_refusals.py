@@ -159,7 +159,7 @@ def test_a_quantized_checkpoint(edited):
     ("family", "place"),
     [
         ("t5", "decoding.models.checkpoint.safe_open"),
-        ("t5", "decoding.models.t5.weights"),
+        ("t5", "decoding.models.families.t5.weights"),
         ("gpt_neox", "transformers.AutoModelForCausalLM.from_pretrained"),
     ],
 )

@@ -6,7 +6,7 @@ import transformers
 from torch.utils.flop_counter import FlopCounterMode
 
 from decoding import load_model
-from decoding.models.general import General
+from decoding.models.forward_pass import General
 from decoding.protocol import Source
 from tests.decoding.ctc.toys import save_wav2vec2
 

@@ -6,7 +6,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models
 
 from decoding import Settings, decode, resolve, trace
-from decoding.models.spelling import from_backend, from_texts
+from decoding.models.token_bytes import from_backend, from_texts
 from tests.decoding.models.stepping import load, original
 from tests.decoding.models.tiny import SENTENCES
 from tests.decoding.toys import Toy, by_engine, by_reference, table_toy

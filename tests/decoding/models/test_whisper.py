@@ -14,7 +14,7 @@ import transformers
 from decoding import InputError, decode, load_model, resolve
 from decoding.kernels.devices import REHEARSAL
 from decoding.kernels.mel import log_mel
-from decoding.transformer.listening import ListeningNetwork
+from decoding.transformer.audio_encoder import AudioNetwork
 from tests.decoding.models.tiny_whisper import save_recordings
 
 pytestmark = pytest.mark.slow
@@ -81,7 +81,7 @@ def test_every_strategy_shares_one_run_of_the_encoder(tiny_whisper, paths):
     grid = [resolve(None, model.generation, strategy=each, max_len=6) for each in strategies]
     grid.append(resolve(None, model.generation, strategy="exact", max_len=4, exact_budget=50))
     listen = mock.patch.object(
-        ListeningNetwork, "listen", autospec=True, side_effect=ListeningNetwork.listen
+        AudioNetwork, "listen", autospec=True, side_effect=AudioNetwork.listen
     )
     with listen as spy:
         together = decode(model, paths, grid[:-1], memory_mb=1).texts  # clips join midway
@@ -135,6 +135,8 @@ def test_what_whisper_cannot_do_is_refused(tiny_whisper, options, message):
 
 def test_a_checkpoint_that_is_read_wrongly_is_refused(tiny_whisper, monkeypatch, tmp_path):
     monkeypatch.setenv("DECODING_SWEEP_CACHE", str(tmp_path))
-    monkeypatch.setattr("decoding.transformer.listening.log_mel", lambda *_: torch.ones(3_000, 80))
+    monkeypatch.setattr(
+        "decoding.transformer.audio_encoder.log_mel", lambda *_: torch.ones(3_000, 80)
+    )
     with pytest.raises(InputError, match="does not reproduce"):
         load_model(tiny_whisper, langs="en")

@@ -14,17 +14,17 @@ from itertools import combinations
 import numpy as np
 
 from sweeps.analysis.bounds import one_sided
+from sweeps.analysis.cell_scores import CellScores, Design, number_groups
 from sweeps.analysis.costs import Costs
+from sweeps.analysis.mean_scores import MeanScores, ReplicateFamily
 from sweeps.analysis.paired import Family
 from sweeps.analysis.recommendation import recommend
-from sweeps.analysis.replicates import MeanScores, ReplicateFamily
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.scores import CellScores, Design, number_groups
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.data.systems import from_files
 from sweeps.folder import read_folder
 from sweeps.metrics.sacrebleu_metrics import length_ratio
-from sweeps.options import AnalysisOptions
-from sweeps.records import CellOutputs
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import CellOutputs
 
 # The sentences of each speaker or document.
 LAYOUTS = {

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
-from sweeps.analysis.replicates import MeanScores, ReplicateFamily
-from sweeps.analysis.scores import Design
+from sweeps.analysis.cell_scores import Design
+from sweeps.analysis.mean_scores import MeanScores, ReplicateFamily
 from sweeps.analysis.study import ScoredStudy
 from sweeps.folder import read_folder, read_summary
-from sweeps.options import AnalysisOptions
-from sweeps.records import Replicate, Study
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import Replicate, Study
 
 _PURITY = 0.2  # Dirichlet's parameter: most drawn models are nearly one of the real ones
 _LEAN = 0.7  # in standard deviations of the sentences' length

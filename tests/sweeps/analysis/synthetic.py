@@ -7,15 +7,15 @@ from dataclasses import asdict
 from pathlib import Path
 
 from decoding import resolve
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.summary import summarize
-from sweeps.corpus import Corpus
-from sweeps.options import AnalysisOptions
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.analysis.summarize import summarize
+from sweeps.data.seeds import split_seeds
+from sweeps.display import spelled
 from sweeps.publish import Publisher
-from sweeps.records import CellOutputs, Study, SweepOutputs
-from sweeps.seeds import split_seeds
-from sweeps.spelling import spelled
-from sweeps.summary import encode
+from sweeps.records.corpus import Corpus
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import CellOutputs, Study, SweepOutputs
+from sweeps.records.summary import encode
 
 WORDS = ["".join(letters) for letters in itertools.product("bdklmnst", "aeiou", "nrst")]
 

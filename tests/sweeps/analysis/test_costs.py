@@ -15,11 +15,11 @@ from sweeps.analysis.costs import (
     timed_kind,
     why_not_costed,
 )
-from sweeps.analysis.joining import pair_up
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.summary import summarize
-from sweeps.options import AnalysisOptions
-from sweeps.records import CellOutputs
+from sweeps.analysis.join import pair_up
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.analysis.summarize import summarize
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import CellOutputs
 from tests.sweeps.analysis.synthetic import sentences, spoil, sweep_of
 
 REFERENCES = sentences(60)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from sweeps.options import AnalysisOptions
+from sweeps.records.options import AnalysisOptions
 from tests.sweeps.analysis.synthetic import (
     grid_of,
     publish,

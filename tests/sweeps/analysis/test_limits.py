@@ -8,10 +8,10 @@ import pytest
 from scipy.stats import binom
 
 from sweeps.analysis.breakdown import by_columns
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.analysis.study import ScoredStudy
-from sweeps.options import AnalysisOptions
-from sweeps.records import Replicate, Study
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import Replicate, Study
 from tests.sweeps.analysis.synthetic import sentences, spoil, sweep_of
 
 EXACT = AnalysisOptions(metrics=("exact_match",))

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from sweeps.analysis.joining import pair_up
-from sweeps.analysis.race import looks, losers
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.summary import summarize
-from sweeps.options import AnalysisOptions
-from sweeps.report.advice import answer
+from sweeps.analysis.join import pair_up
+from sweeps.analysis.race_rule import looks, losers
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.analysis.summarize import summarize
+from sweeps.records.options import AnalysisOptions
+from sweeps.report.text.advice import answer
 from sweeps.report.view import View
 from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.analysis.study import ScoredStudy
-from sweeps.analysis.summary import summarize
+from sweeps.analysis.summarize import summarize
 from sweeps.analyze import analyze, main
-from sweeps.options import AnalysisOptions
-from sweeps.records import Replicate, Study
-from sweeps.report.advice import answer, remarks
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import Replicate, Study
+from sweeps.report.text.advice import answer, remarks
 from sweeps.report.view import View
 from tests.sweeps.analysis import replicate_coverage
 from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, stored, width

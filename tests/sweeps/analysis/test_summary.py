@@ -6,8 +6,8 @@ import sacrebleu
 
 from sweeps.analysis.costs import costs_of
 from sweeps.analysis.recommendation import recommend
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.options import AnalysisOptions
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.records.options import AnalysisOptions
 from tests.sweeps.analysis.synthetic import (
     comparison,
     grid_of,
@@ -212,7 +212,7 @@ def test_each_key_gets_a_verdict():
 
 
 def test_a_huge_grid_is_compared_around_its_baseline(monkeypatch):
-    monkeypatch.setattr("sweeps.analysis.scored.MOST_COMPARISONS", 10)
+    monkeypatch.setattr("sweeps.analysis.scored_sweep.MOST_COMPARISONS", 10)
     outputs = grid_of(
         REFERENCES[:20],
         lambda _: REFERENCES[:20],

@@ -14,7 +14,7 @@ from decoding.keys import key
 from decoding.outputs import Finished
 from decoding.settings import SearchSettings
 from sweeps.backends import BACKENDS
-from sweeps.backends.base import Backend, Deployment, ModelKeys, Reading, key_of
+from sweeps.backends.base import Backend, Deployment, InputKeys, ModelKeys, key_of
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Speller(Backend):
         return [Line(source.split(), len(source.split())) for source in corpus.sources]
 
     def read(self, model, keys, sources):
-        return Reading(
+        return InputKeys(
             about={"name": keys.model, "description": "a list", "fingerprint": model.fingerprint},
             keys=[key_of(model.fingerprint, source.words) for source in sources],
             first_input=" ".join(sources[0].words),
@@ -86,7 +86,7 @@ class Speller(Backend):
 if __name__ == "__main__":
     BACKENDS.append(Speller())  # the one line, before the keys are gathered
 
-    from sweeps.cli import main
+    from sweeps.cli.hydra_app import main
 
     main(sys.argv[1:])
     assert "torch" not in sys.modules

@@ -1,8 +1,8 @@
 import pytest
 
 from decoding import InputError
-from sweeps.corpus import Corpus
 from sweeps.data import load_corpus
+from sweeps.records.corpus import Corpus
 
 
 @pytest.fixture

@@ -6,7 +6,8 @@ import pyarrow.parquet
 import pytest
 
 from decoding import InputError
-from sweeps.data import load_corpus, text
+from sweeps.data import lines as text
+from sweeps.data import load_corpus
 from sweeps.data.systems import from_files
 
 EN = ["Salt & pepper.", "It is < 5 km.", "Good night."]

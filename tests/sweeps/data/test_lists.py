@@ -9,7 +9,7 @@ import pytest
 
 from decoding import InputError
 from sweeps.data import corpus_from_lists, load_corpus
-from sweeps.task import TEXT, TRANSCRIPTION
+from sweeps.records.task import TEXT, TRANSCRIPTION
 
 SOURCES, REFERENCES = ["One.", "Two.", "Three."], ["Eins.", "Zwei.", "Drei."]
 

@@ -8,7 +8,7 @@ import pytest
 from decoding import InputError
 from decoding.clips import Clip
 from sweeps.data import load_corpus
-from sweeps.task import SPEECH_TRANSLATION, TRANSCRIPTION
+from sweeps.records.task import SPEECH_TRANSLATION, TRANSCRIPTION
 
 NAMES = ["19-198-0", "19-198-1", "26-495-0"]
 TEXTS = ["GOOD MORNING", 'HE SAID "NO', "WELL, THEN"]

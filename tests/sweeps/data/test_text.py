@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from decoding import InputError
-from sweeps.data import load_corpus, read_lines, text
+from sweeps.data import lines as text
+from sweeps.data import load_corpus, read_lines
 from sweeps.data.systems import from_files
 
 AWKWARD = [

@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from sweeps.cli import main
+from sweeps.cli.hydra_app import main
 from sweeps.folder import read_folder, read_summary
 from tests.decoding.models.tiny import SENTENCES
 

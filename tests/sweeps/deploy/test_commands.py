@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from sweeps.analyze import main
-from sweeps.options import AnalysisOptions
+from sweeps.records.options import AnalysisOptions
 from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, width
 from tests.sweeps.deploy.test_caveats import T5
 

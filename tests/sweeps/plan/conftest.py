@@ -1,6 +1,6 @@
 import pytest
 
-from sweeps.cli import main
+from sweeps.cli.hydra_app import main
 
 
 @pytest.fixture

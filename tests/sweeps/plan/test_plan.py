@@ -10,7 +10,7 @@ import pytest
 
 from decoding import PRESETS, Settings
 from sweeps.backends import resolve_search
-from sweeps.cli import main
+from sweeps.cli.hydra_app import main
 from sweeps.plan.keys import ALL_KEYS, CONF
 
 
@@ -250,7 +250,7 @@ def test_help_shows_what_the_config_file_says(tmp_path, monkeypatch, capsys):
     with (conf / "config.yaml").open("a") as file:
         file.write("  sweeper:\n    params:\n      alpha: 0,1\n")
         file.write("beam_size: 7\nprompt: 'For $5: {source}'\n")
-    monkeypatch.setattr("sweeps.cli.CONF", conf)
+    monkeypatch.setattr("sweeps.cli.hydra_app.CONF", conf)
     with pytest.raises(SystemExit, match="0"):
         main(["--help"])
     shown = {line.split("  ")[0] for line in capsys.readouterr().out.splitlines()}

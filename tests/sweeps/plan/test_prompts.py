@@ -7,7 +7,7 @@ import pytest
 
 from decoding.prompts import Message, column_names
 from sweeps.data import load_corpus
-from sweeps.data.prompts import read_prompt
+from sweeps.data.prompt_files import read_prompt
 
 CHAT = (Message("system", "Be brief: no"), Message("user", "{source}"))
 

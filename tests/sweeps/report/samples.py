@@ -5,10 +5,10 @@ import wave
 from dataclasses import replace
 
 from decoding.clips import Clip
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.summary import summarize
-from sweeps.options import AnalysisOptions
-from sweeps.records import CellOutputs
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.analysis.summarize import summarize
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import CellOutputs
 from sweeps.report.view import View
 from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
 

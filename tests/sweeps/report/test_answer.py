@@ -9,14 +9,14 @@ from msgspec.structs import asdict
 from rich.cells import cell_len
 
 from decoding.presets import resolve
-from sweeps.options import AnalysisOptions
-from sweeps.plan.arguments import for_hydra
-from sweeps.report.advice import answer, remarks
+from sweeps.plan.quotes import for_hydra
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.summary import Confirmation, Edge, ReplicateSummary
 from sweeps.report.overrides import overrides, typed
 from sweeps.report.tables.paper import paper_table
 from sweeps.report.terminal import deployment_lines
+from sweeps.report.text.advice import answer, remarks
 from sweeps.report.view import View
-from sweeps.summary import Confirmation, Edge, ReplicateSummary
 from tests.sweeps.analysis.synthetic import grid_of, publish, spoil
 from tests.sweeps.report.samples import REFERENCES, speech_sweep, view_of, widths_sweep
 

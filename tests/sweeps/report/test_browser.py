@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from sweeps.analyze import main
-from sweeps.options import AnalysisOptions
+from sweeps.records.options import AnalysisOptions
 from tests.sweeps.analysis.synthetic import publish
 from tests.sweeps.report.samples import (
     HOSTILE,

@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 import lxml.html
 import pytest
 
-from sweeps.report.advice import answer
 from sweeps.report.page.notebook import notebook_html
+from sweeps.report.text.advice import answer
 from tests.sweeps.analysis.synthetic import grid_of
 from tests.sweeps.report.samples import HOSTILE, REFERENCES, hostile_sweep, view_of
 

@@ -14,14 +14,13 @@ from markdown_it import MarkdownIt
 
 import sweeps.report
 from benchmarks.report_size import made_up_sweep
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.summary import summarize
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.analysis.summarize import summarize
 from sweeps.analyze import main
 from sweeps.folder import read_summary
 from sweeps.metrics import LENGTH
-from sweeps.options import AnalysisOptions
-from sweeps.report.advice import answer
-from sweeps.report.alpha import leading_finding
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.summary import Estimate
 from sweeps.report.page import render_page
 from sweeps.report.plots.frontier import cost_plot
 from sweeps.report.plots.marks import bar_lengths
@@ -29,8 +28,9 @@ from sweeps.report.plots.slices import alpha_plot, heat_map
 from sweeps.report.tables.export import as_csv, as_latex_float
 from sweeps.report.tables.paper import paper_table
 from sweeps.report.tables.score_columns import difference_columns, score_table
+from sweeps.report.text.advice import answer
+from sweeps.report.text.alpha_answer import leading_finding
 from sweeps.report.view import View
-from sweeps.summary import Estimate
 from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, width
 from tests.sweeps.report.samples import (
     HOSTILE,

@@ -7,12 +7,17 @@ from typing import NamedTuple
 
 import pytest
 
-from sweeps.records import CellOutputs
-from sweeps.report.advice import describe_selection, remarks
-from sweeps.report.alpha import answer_alpha, judge_placement, judge_strength, leading_finding
+from sweeps.display import shortened
+from sweeps.records.outputs import CellOutputs
 from sweeps.report.terminal import answer_lines, result_lines
+from sweeps.report.text.advice import describe_selection, remarks
+from sweeps.report.text.alpha_answer import (
+    answer_alpha,
+    judge_placement,
+    judge_strength,
+    leading_finding,
+)
 from sweeps.report.view import View
-from sweeps.spelling import shortened
 from tests.sweeps.analysis.synthetic import grid_of, sentences, spoil, sweep_of, width
 from tests.sweeps.report.samples import view_of
 

@@ -7,10 +7,10 @@ import pytest
 
 import decoding
 from sweeps.analyze import main as analyze
-from sweeps.backends.scripts.script import TreeScript
-from sweeps.cli import main
+from sweeps.backends.scripts.tree_script import TreeScript
+from sweeps.cli.hydra_app import main
 from sweeps.deploy import stopwatch
-from sweeps.deploy.timing import ScriptTimer
+from sweeps.deploy.script_timer import ScriptTimer
 from sweeps.folder import read_summary
 from tests.decoding.ctc.toys import save_noise, save_wav2vec2
 

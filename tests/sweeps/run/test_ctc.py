@@ -17,12 +17,12 @@ from decoding import CtcSettings, InputError, Settings, resolve
 from decoding.audio import AudioSource
 from decoding.ctc.settings import CTC_ONLY_KEYS
 from sweeps.analysis.costs import work_of
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.analyze import analyze
-from sweeps.cli import main
+from sweeps.cli.hydra_app import main
 from sweeps.deploy import caveat, write_deployment
 from sweeps.folder import read_folder, read_summary
-from sweeps.options import AnalysisOptions
+from sweeps.records.options import AnalysisOptions
 from sweeps.tracking.runs import cell_runs
 from tests.decoding.ctc.toys import save_arpa, save_noise, save_wav2vec2
 

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from decoding import Settings, decode_sources, resolve
-from decoding.kernels import int8
+from decoding.kernels.cpu import int8
 from decoding.keys import key
 from decoding.protocol import Source
 from sweeps.backends import local

@@ -1,6 +1,6 @@
 import shutil
 
-from sweeps.cli import main
+from sweeps.cli.hydra_app import main
 from sweeps.folder import read_folder
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from sweeps.analyze import main as analyze
-from sweeps.cli import main
+from sweeps.cli.hydra_app import main
 from sweeps.folder import read_folder, read_summary
 
 TABLE = "data=qa.jsonl src=null ref=null"

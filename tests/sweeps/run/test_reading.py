@@ -12,7 +12,7 @@ import pytest
 
 import decoding
 from sweeps.plan.keys import CONF
-from sweeps.run import unchanged
+from sweeps.store import freshness as unchanged
 from tests.decoding.models.tiny import save_tiny_model
 
 pytestmark = pytest.mark.slow

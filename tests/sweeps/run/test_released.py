@@ -18,7 +18,7 @@ from statistics import fmean
 import pytest
 
 from sweeps import analyze
-from sweeps.cli import main
+from sweeps.cli.hydra_app import main
 from sweeps.folder import read_folder
 
 pytestmark = pytest.mark.slow

@@ -12,11 +12,11 @@ import pytest
 import decoding
 from decoding import InputError
 from sweeps.analyze import main as analyze
+from sweeps.data.seeds import split_seeds
 from sweeps.folder import read_folder, read_summary
 from sweeps.plan.keys import checked
+from sweeps.reanalysis.inputs import read_subjects
 from sweeps.run import pace, shards
-from sweeps.seeds import split_seeds
-from sweeps.subjects import read_subjects
 from sweeps.tracking.runs import cell_runs
 from tests.decoding.models.tiny import save_tiny_model
 
@@ -163,7 +163,9 @@ def test_a_dry_run_estimates_only_what_is_left(sweep, capsys):
 
 
 def test_a_race_stops_decoding_the_losers_and_decides_alike_when_resumed(sweep, monkeypatch):
-    monkeypatch.setattr("sweeps.analysis.race.is_broken", lambda *_: False)  # as a random model is
+    monkeypatch.setattr(
+        "sweeps.analysis.race_rule.is_broken", lambda *_: False
+    )  # as a random model is
     Path("long.py").write_text("def letters(text, references, source):\n    return len(text)\n")
     grid = "max_len=1,2,3,4,20 beam_size=2 metrics=[long.py:letters] baseline=max_len=3"
     raced = sweep(f"{grid} race=true store=null out=raced")

@@ -9,10 +9,10 @@ import pytest
 import decoding
 from decoding import resolve
 from decoding.models import huggingface
-from sweeps.cli import main
+from sweeps.cli.hydra_app import main
 from sweeps.folder import read_folder
 from sweeps.run.measures import distinct_share
-from sweeps.run.table import StoredHypothesis
+from sweeps.store.output_table import StoredHypothesis
 from tests.decoding.models.tiny import save_tiny_model
 
 
@@ -23,7 +23,7 @@ def texts(outputs):
 def change_models(monkeypatch, change):
     load = decoding.load_model
     monkeypatch.setattr(decoding, "load_model", lambda *a, **k: change(load(*a, **k)), False)
-    monkeypatch.setattr("sweeps.run.reading.surroundings", lambda: "our code has changed")
+    monkeypatch.setattr("sweeps.store.input_keys.surroundings", lambda: "our code has changed")
 
 
 def test_a_sweep_gives_the_librarys_outputs(sweep, sources, tiny_model, capsys):

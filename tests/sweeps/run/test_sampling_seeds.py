@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from decoding import InputError
-from sweeps.analysis.joining import pair_up
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.join import pair_up
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.analyze import main as analyze
-from sweeps.cli import main
+from sweeps.cli.hydra_app import main
 from sweeps.folder import read_folder, read_summary
-from sweeps.options import AnalysisOptions
-from sweeps.subjects import read_subjects
+from sweeps.reanalysis.inputs import read_subjects
+from sweeps.records.options import AnalysisOptions
 from tests.sweeps.analysis.synthetic import publish
 
 # The tiny model's BLEU is zero, so a metric of the test's own decides.

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 from hydra.core.plugins import Plugins
 
-from decoding.kernels import int8
+from decoding.kernels.cpu import int8
 from sweeps.run import shards
-from sweeps.run.store import Store
+from sweeps.store.database import Store
 
 GRID = "strategy=beam,sample beam_size=1,3"
 # With one job slot joblib stays in this process, where a test can break a shard.
@@ -27,7 +27,7 @@ def test_worker_processes_give_the_outputs_of_a_single_one(sweep, launcher):
 def test_int8_workers_round_as_the_launching_process_does(sweep, monkeypatch):
     def on_another_cpu(folder):
         monkeypatch.setattr(int8, "highest_level", lambda: 0)
-        monkeypatch.setattr("sweeps.run.reading.cpu_features", lambda: "others")
+        monkeypatch.setattr("sweeps.store.input_keys.cpu_features", lambda: "others")
         decode_shard(folder)
 
     def layer(weight, bias, device, sample=None):

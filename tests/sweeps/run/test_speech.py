@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from sweeps.cli import main
+from sweeps.cli.hydra_app import main
 from sweeps.deploy import caveat, write_deployment
 from sweeps.folder import read_folder, read_summary
 from tests.decoding.models.tiny_whisper import save_recordings
@@ -81,6 +81,7 @@ def test_what_ctranslate2_lacks_for_whisper_gets_no_script(sweep, paths):
 
 def test_no_module_imports_an_audio_package_by_itself():
     """They are imported only through `speech_package`, so a text sweep needs none."""
-    code = "import sys, sweeps.cli, sweeps.run, decoding.api, decoding.models; print(*sys.modules)"
+    code = "import sys, sweeps.cli.hydra_app, sweeps.run, decoding.api, decoding.models"
+    code += "; print(*sys.modules)"
     imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"soundfile", "soxr", "rapidfuzz", "whisper_normalizer"} & set(imported)

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from decoding import Hypothesis, InputError, Output
-from sweeps.run.entries import Entry, pack
-from sweeps.run.store import Store
-from sweeps.run.table import OutputTable
+from sweeps.store.database import Store
+from sweeps.store.entries import Entry, pack
+from sweeps.store.output_table import OutputTable
 from tests.decoding.toys import random_toy
 
 

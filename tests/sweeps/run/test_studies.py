@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from sweeps import analyze
-from sweeps.analysis.scored import ScoredSweep
+from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.folder import read_folder, read_summary
-from sweeps.report.advice import answer
+from sweeps.report.text.advice import answer
 from sweeps.report.view import View
 from sweeps.run.pace import Pace
 from sweeps.run.scheduler import Scheduler

@@ -6,13 +6,14 @@ from urllib.parse import parse_qs
 import pytest
 
 from decoding import Settings
-from sweeps.analysis.scored import ScoredSweep
-from sweeps.analysis.summary import summarize
-from sweeps.corpus import Corpus
+from sweeps.analysis.scored_sweep import ScoredSweep
+from sweeps.analysis.summarize import summarize
 from sweeps.folder import REPORT, write_file, write_summary, write_texts
-from sweeps.options import AnalysisOptions
-from sweeps.records import CellOutputs, SweepOutputs
-from sweeps.tracking import log_sweep, process, read_experiment
+from sweeps.records.corpus import Corpus
+from sweeps.records.options import AnalysisOptions
+from sweeps.records.outputs import CellOutputs, SweepOutputs
+from sweeps.tracking import log_sweep, read_experiment
+from sweeps.tracking import worker_client as process
 from sweeps.tracking.address import sqlite_uri
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"

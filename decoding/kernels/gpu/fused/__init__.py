@@ -8,6 +8,6 @@ of a varying length use `while`, since Triton 3.6 cannot interpret such a `range
 from decoding.kernels.gpu.fused.attention import attend
 from decoding.kernels.gpu.fused.block_attention import attend_to_block, attend_within
 from decoding.kernels.gpu.fused.rows import normalize, rotate
-from decoding.kernels.gpu.fused.summary import best_tokens
+from decoding.kernels.gpu.fused.top_tokens import best_tokens
 
 __all__ = ["attend", "attend_to_block", "attend_within", "best_tokens", "normalize", "rotate"]

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from decoding.kernels.attention import Attended, Heads, Reach
+from decoding.kernels.cpu.attention import Attended, Heads, Reach
 from decoding.kernels.gpu.fused.tiles import logits, power_of_two
 
 # Of an entry, for one program: 8 for each thread. Given several entries at a time, the compiler

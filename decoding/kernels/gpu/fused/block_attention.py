@@ -10,10 +10,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from decoding.kernels.attention import Attended, Heads
-from decoding.kernels.block_attention import Spans
+from decoding.kernels.cpu.attention import Attended, Heads
+from decoding.kernels.cpu.block_attention import Spans
+from decoding.kernels.cpu.source_attention import Sources
 from decoding.kernels.gpu.fused.tiles import LOWEST, logits, power_of_two
-from decoding.kernels.source_attention import Sources
 
 
 def attend_within(projected: Tensor, sources: Sources, heads: Heads) -> Tensor:

@@ -5,8 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from decoding.kernels.cpu.norm import Norm
 from decoding.kernels.gpu.fused.tiles import power_of_two
-from decoding.kernels.norm import Norm
 
 _PER_PROGRAM = 2_048  # numbers; narrow rows share a program
 

@@ -1,0 +1,1 @@
+"""The hot operations on a CPU."""

@@ -1,0 +1,73 @@
+"""Weights laid out for `microkernel`."""
+
+import ctypes
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from decoding.kernels.cpu import microkernel
+from decoding.kernels.cpu.microkernel import INT8, INT8_TO_FIXED, OUTPUTS, PANEL
+from decoding.kernels.cpu.threads import in_each_thread, thread_count
+from decoding.kernels.memory import empty
+
+_Job = ctypes.c_int64 * (OUTPUTS + 1)
+_WORTH_A_THREAD = 2**19  # multiplications
+
+
+class Panels:
+    """`weight` is [outputs, depth], and `columns` [1 or 3, outputs], as a job describes them."""
+
+    def __init__(self, kind: int, weight: Tensor, columns: Tensor) -> None:
+        self.outputs, self.depth = weight.shape
+        self.weight, self.columns = in_panels(weight, PANEL), in_panels(columns.T.float(), PANEL)
+        self.panels = len(self.weight)
+        self.reads = torch.int32 if kind >= INT8 else torch.float32
+        self.writes = np.int16 if kind == INT8_TO_FIXED else np.float32
+        self.kernel = microkernel.kernel(kind).ctypes
+
+    def multiply(self, inputs: Tensor, ranges: Tensor | None = None) -> Tensor:
+        outputs = self.multiply_padded(inputs, ranges)
+        return outputs[:, : self.outputs].contiguous() if self.outputs % PANEL else outputs
+
+    def multiply_padded(self, inputs: Tensor, ranges: Tensor | None = None) -> Tensor:
+        outputs = empty(inputs.shape[0], self.panels * PANEL, self.writes)
+        self._run(outputs, False, inputs, ranges)
+        return outputs
+
+    def add_to(self, total: Tensor, inputs: Tensor, ranges: Tensor | None = None) -> Tensor:
+        fits = (
+            total.shape == (inputs.shape[0], self.panels * PANEL) and total.dtype == torch.float32
+        )
+        if not (fits and total.is_contiguous()):
+            return total.add_(self.multiply(inputs, ranges))
+        self._run(total, True, inputs, ranges)
+        return total
+
+    def _run(self, outputs: Tensor, adds: bool, inputs: Tensor, ranges: Tensor | None) -> None:
+        rows, depth = inputs.shape
+        if depth != self.depth or inputs.dtype != self.reads or not inputs.is_cpu:
+            raise ValueError(f"Cannot multiply {inputs.dtype} {inputs.shape} by these weights.")
+        if not rows:
+            return
+        inputs = inputs.contiguous()
+        # Few rows take as long as several, since the weights must be read.
+        work = max(rows, 8) * depth * self.outputs
+        threads = min(thread_count(), work // _WORTH_A_THREAD + 1)
+        job = _Job(
+            *(0, threads, adds, rows, depth, self.panels),
+            *(inputs.data_ptr(), self.weight.data_ptr(), self.columns.data_ptr()),
+            *(0 if ranges is None else ranges.data_ptr(), outputs.data_ptr()),
+        )
+        if threads == 1:
+            self.kernel(job)
+        else:
+            in_each_thread(self.kernel, job)
+
+
+def in_panels(weight: Tensor, size: int) -> Tensor:
+    """A copy of [outputs, depth] as [panels, depth, size], filled up with zeros."""
+    if missing := -len(weight) % size:
+        weight = functional.pad(weight, (0, 0, 0, missing))
+    return weight.unflatten(0, (-1, size)).mT.clone(memory_format=torch.contiguous_format)

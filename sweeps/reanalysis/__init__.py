@@ -1,0 +1,1 @@
+"""What the analyzer is given: finished sweeps and other toolkits' outputs, read back."""

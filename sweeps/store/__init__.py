@@ -1,0 +1,1 @@
+"""What is kept between sweeps, so that nothing is decoded or scored twice."""
