@@ -1,7 +1,8 @@
 """What decoding hands to analysis."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Any, NotRequired, TypedDict
 
 from decoding.settings import SearchSettings
@@ -9,6 +10,8 @@ from sweeps.records.corpus import Corpus
 
 # Besides its search, these settings decide a cell's outputs.
 TASK_KEYS = ("model", "prompt", "precision", "truncate", "postprocess")
+
+Samples = Sequence[Sequence[str]]  # [line, sample]
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,46 @@ class CellOutputs:
     # Counted while decoding: work, rows_alone, cut, and where they apply proved_share, times, ...
     measures: dict[str, float] = field(default_factory=dict)
     raw: list[str] | None = None  # as generated, where that differs from `hypotheses`
+    # [line, sample]: those after a line's first, which count as much. Lines may differ in how
+    # many they have. None: one output for each line.
+    further: list[list[str]] | None = None
+    further_raw: list[list[str]] | None = None  # as generated, where that differs from `further`
+
+    @property
+    def samples(self) -> list[list[str]]:
+        """[line, sample]: every output, as scored."""
+        return _joined(self.hypotheses, self.further)
+
+    @property
+    def raw_samples(self) -> list[list[str]]:
+        """[line, sample]: every output, as generated."""
+        return _joined(self.raw or self.hypotheses, self.further_raw or self.further)
+
+    @property
+    def output_count(self) -> int:
+        return len(self.hypotheses) + sum(map(len, self.further or ()))
+
+    def with_samples(self, samples: Samples, raw_samples: Samples | None = None) -> "CellOutputs":
+        """With these texts in place of all its own. Each line has one or more."""
+        first, further = _split(samples)
+        raw, further_raw = _split(raw_samples) if raw_samples else (None, None)
+        return replace(
+            self,
+            hypotheses=first,
+            raw=None if raw == first else raw,
+            further=further,
+            further_raw=None if further_raw == further else further_raw,
+        )
+
+
+def _joined(first: list[str], further: list[list[str]] | None) -> list[list[str]]:
+    return [[text, *rest] for text, rest in zip(first, further or repeat(()), strict=False)]
+
+
+def _split(samples: Samples) -> tuple[list[str], list[list[str]] | None]:
+    has_further = any(len(each) > 1 for each in samples)
+    further = [list(each[1:]) for each in samples] if has_further else None
+    return [each[0] for each in samples], further
 
 
 @dataclass(frozen=True)
