@@ -6,16 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+from decoding.choice import by_scores, by_utility, by_votes, chrf_utility
 from decoding.ctc.model import CtcModel
 from decoding.ctc.settings import CtcSettings
-from decoding.engine.sampling import stream_of
 from decoding.engine.walker import Job
 from decoding.engine.workers import run
 from decoding.errors import InputError
-from decoding.mbr import Consensus
 from decoding.outputs import Finished, Hypothesis, Output
 from decoding.protocol import Columns, Model, Source, TokenRules
-from decoding.settings import SearchSettings, Settings
+from decoding.settings import CHRF, LOGPROB, PoolSettings, SearchSettings, Settings
 
 
 class Decoded(NamedTuple):
@@ -124,20 +123,16 @@ class _Searches:
     """Maps the cells that were asked for to the distinct searches behind them, and back."""
 
     def __init__(self, settings: Sequence[Settings], rules: TokenRules) -> None:
+        for cell in map(Settings.canonical, settings):
+            if cell.judge not in (None, LOGPROB) or cell.utility != CHRF:
+                raise InputError(
+                    "This library knows judge=logprob and utility=chrf. "
+                    "For any other metric, use sweeps.sweep."
+                )
         self.settings, self.rules = settings, rules
         places: dict[Settings, int] = {}
-        self.places = [places.setdefault(_searched(cell), len(places)) for cell in settings]
+        self.places = [places.setdefault(cell.searched(), len(places)) for cell in settings]
         self.searched = list(places)
-
-        # An MBR cell reads the utilities of the largest cell that draws the same samples.
-        streams = {
-            place: stream_of(self.searched[place])
-            for cell, place in zip(settings, self.places, strict=True)
-            if cell.strategy == "mbr"
-        }
-        by_size = sorted(streams, key=lambda place: self.searched[place].n_best)
-        largest = {streams[place]: place for place in by_size}
-        self.largest = {place: largest[stream] for place, stream in streams.items()}
 
     def outputs(self, job: Job, texts: dict[tuple[int, ...], str]) -> list[Output]:
         def spelled(n_best: Sequence[Hypothesis], cell: Settings) -> tuple[Hypothesis, ...]:
@@ -151,22 +146,22 @@ class _Searches:
                 return whole
             return tuple(without_stop_string(each, cell, self.rules) for each in whole)
 
-        consensus = {
-            place: Consensus(spelled(job.outputs[place].n_best, self.searched[place]))
-            for place in set(self.largest.values())
-        }
         outputs = []
         for cell, place in zip(self.settings, self.places, strict=True):
             n_best, rows, proved = job.outputs[place]
             if job.source.blank and cell.skips_blanks:
                 n_best, rows = (Hypothesis((), 0.0, 0.0, cut=False),), 0
-            elif cell.strategy == "mbr":
-                n_best = consensus[self.largest[place]].ranked(cell.samples)[: cell.n_best]
-            outputs.append(Output(spelled(n_best, cell), rows, proved))
+            n_best = spelled(n_best, cell)
+            outputs.append(Output(_chosen(n_best, cell) if cell.chooses else n_best, rows, proved))
         return outputs
 
 
-def _searched(cell: Settings) -> Settings:
+def _chosen(pool: Sequence[Hypothesis], cell: PoolSettings) -> tuple[Hypothesis, ...]:
+    texts = [each.text for each in pool[: cell.pool_size]]
     if cell.strategy == "mbr":
-        cell = replace(cell, strategy="sample", n_best=cell.samples)
-    return cell.searched()
+        places = by_utility(texts, chrf_utility(texts))
+    elif cell.strategy == "vote":
+        places = by_votes(texts)
+    else:
+        places = by_scores(texts, [each.score for each in pool])
+    return tuple(pool[place] for place in places[: cell.n_best])

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from decoding.errors import InputError
 from decoding.keys import CheckedKeys, key, several, text
@@ -16,6 +16,10 @@ MAX_LENGTH = 8_192
 _WIDTH, _LENGTH = (1, MAX_WIDTH), (0, MAX_LENGTH)
 _TINY = 1e-9  # the least value of a key that cannot be 0
 _MOST_STOP_BYTES = 500  # each takes a row of a table as long as the vocabulary
+
+CHOICES = ("vote", "rerank", "mbr")  # the strategies that choose among another search's candidates
+LOGPROB, CHRF = "logprob", "chrf"
+_USUAL_POOL = 16
 
 
 def _stop_strings(value: Any) -> str | tuple[str, ...] | None:
@@ -38,6 +42,15 @@ class SearchSettings(CheckedKeys):
 
     @property
     def skips_blanks(self) -> bool:
+        return False
+
+    @property
+    def chooses(self) -> bool:
+        return self.strategy in CHOICES
+
+    @property
+    def draws(self) -> bool:
+        """Whether its candidates are samples, so that k of them are the first k of any more."""
         return False
 
     def normalized(self, score: float, length: int, cut: bool = False) -> float:
@@ -72,14 +85,81 @@ class SearchSettings(CheckedKeys):
 
 
 @dataclass(frozen=True)
-class Settings(SearchSettings):
+class PoolSettings(SearchSettings):
+    """A search that can return several candidates, and the keys that choose among them.
+
+    Only `searched()` is ever decoded, and that never chooses: it asks for `n_best` candidates.
+    """
+
+    n_best: int = key(1, "Hypotheses returned for each sentence", _WIDTH)
+    samples: int | None = key(
+        None, "Candidates for each input. null: 1, or 16 to choose among, or beam_size", _WIDTH
+    )
+    candidates: Literal["samples", "beams"] = key("samples", "vote, rerank, mbr: or beams")
+    judge: str | None = key(None, "rerank: a metric that needs no references, or logprob")
+    utility: str = key(CHRF, "mbr: the metric that compares the candidates")
+
+    has_scores: ClassVar[bool] = False  # a candidate's `score` is its log-probability
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.strategy == "rerank" and not self.judge:
+            raise InputError("strategy=rerank needs a judge: a metric, or judge=logprob.")
+        if self.strategy == "rerank" and self.judge == LOGPROB and not self.has_scores:
+            raise InputError("judge=logprob needs log-probabilities, and this decoder gives none.")
+        if self.chooses and not self.draws:
+            if not (width := getattr(self, "beam_size", None)):
+                raise InputError("candidates=beams needs a beam search with a beam_size.")
+            if self.pool_size > width:
+                raise InputError(f"samples={self.samples} is above beam_size={width}.")
+
+    @property
+    def draws(self) -> bool:
+        return self.candidates == "samples" if self.chooses else self.strategy == "sample"
+
+    @property
+    def pool_size(self) -> int:
+        """How many candidates it chooses among, or else returns."""
+        if not self.chooses:
+            return max(self.n_best, self.samples or 1) if self.draws else self.n_best
+        return self.samples or (_USUAL_POOL if self.draws else vars(self)["beam_size"])
+
+    def canonical_search(self) -> Self:
+        """`canonical`, for settings that do not choose. A subclass fixes its own idle keys here."""
+        return self
+
+    def canonical(self) -> Self:
+        pool = self._pool().canonical_search()
+        if not self.chooses or pool.strategy == "greedy":
+            return pool
+        own = {"rerank": ["judge"], "mbr": ["utility"]}.get(self.strategy, [])
+        kept = {name: getattr(self, name) for name in ("strategy", "candidates", *own)}
+        size = self.pool_size
+        return replace(pool, n_best=min(self.n_best, size), samples=size, **kept)
+
+    def searched(self) -> Self:
+        return self._pool().canonical_search() if self.chooses else self.canonical()
+
+    def _pool(self) -> Self:
+        values = {name: getattr(PoolSettings, name) for name in POOL_KEYS}
+        if self.draws:
+            values |= {"strategy": "sample", "n_best": self.pool_size}
+        elif self.chooses:  # the whole beam, since a shorter list may end the search sooner
+            values |= {"strategy": "beam", "n_best": vars(self)["beam_size"]}
+        return self if values.items() <= vars(self).items() else replace(self, **values)
+
+
+POOL_KEYS = ("samples", "candidates", "judge", "utility")
+
+
+@dataclass(frozen=True)
+class Settings(PoolSettings):
     """A search by tokens. A key counts under every strategy, unless `_KEYS_USED` lists it."""
 
-    strategy: Literal["greedy", "beam", "diverse", "sample", "mbr", "exact"] = key(
-        "beam", "Or greedy, diverse, sample, mbr, exact"
+    strategy: Literal["greedy", "beam", "diverse", "sample", "vote", "rerank", "mbr", "exact"] = (
+        key("beam", "Or greedy, diverse, sample, vote, rerank, mbr, exact")
     )
     beam_size: int = key(5, "Hypotheses kept at each step", _WIDTH)
-    n_best: int = key(1, "Hypotheses returned for each sentence", _WIDTH)
 
     # Comparing hypotheses of different lengths.
     alpha: float = key(0.6, "Strength of the length penalty", (-20, 20))
@@ -141,15 +221,16 @@ class Settings(SearchSettings):
     groups: int = key(2, "diverse: how many groups share the beam", _WIDTH)
     diversity_penalty: float = key(0.5, "diverse: the cost of another group's token", (0, 1e6))
 
-    temperature: float = key(1.0, "sample, mbr: divides the logits", (_TINY, 1_000))
-    top_k: int = key(0, "sample, mbr: keep this many tokens. 0: all", (0, 10_000_000))
-    top_p: float = key(1.0, "sample, mbr: keep this much probability", (_TINY, 1))
-    min_p: float = key(0.0, "sample, mbr: drop tokens below this share of the likeliest", (0, 1))
-    epsilon: float = key(0.0, "sample, mbr: drop tokens less likely than this", (0, 1))
-    sampling_seed: int = key(0, "sample, mbr: seeds the random numbers", (0, 2**63 - 1))
-    samples: int = key(16, "mbr: how many samples to choose from", _WIDTH)
+    temperature: float = key(1.0, "Sampling: divides the logits", (_TINY, 1_000))
+    top_k: int = key(0, "Sampling: keep this many tokens. 0: all", (0, 10_000_000))
+    top_p: float = key(1.0, "Sampling: keep this much probability", (_TINY, 1))
+    min_p: float = key(0.0, "Sampling: drop tokens below this share of the likeliest", (0, 1))
+    epsilon: float = key(0.0, "Sampling: drop tokens less likely than this", (0, 1))
+    sampling_seed: int = key(0, "Sampling: seeds the random numbers", (0, 2**63 - 1))
 
     exact_budget: int = key(2_000, "exact: most prefixes for one sentence", (1, 100_000))
+
+    has_scores = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -214,12 +295,13 @@ class Settings(SearchSettings):
         return self._canonical
 
     def searched(self) -> "Settings":
-        canonical = self._canonical
-        return replace(canonical, blank_source="decode") if self.skips_blanks else canonical
+        search = super().searched()
+        return replace(search, blank_source="decode") if self.skips_blanks else search
 
     def objective(self) -> "Settings":
         bans = self.min_len or self.min_len_ratio or self.no_repeat_ngram_size
-        cell = self._with_plainest_strategy() if bans or self.repetition_penalty != 1 else self
+        is_constrained = bans or self.repetition_penalty != 1
+        cell = self._pool()._with_plainest_strategy() if is_constrained else self
         keys = ("blank_source", *_LIMITS, *_CONSTRAINTS, *_NORMALIZATION)
         return cell.only(*keys, strategy="exact").canonical()
 
@@ -235,11 +317,14 @@ class Settings(SearchSettings):
     def _unlisted(cls) -> tuple[str, ...]:
         """The keys of which nothing says when they cannot matter."""
         listed = {"strategy", "blank_source", "width_one", "greedy_constrain"}
-        listed = listed.union(_LIMITS, _CONSTRAINTS, *_KEYS_USED.values())
+        listed = listed.union(POOL_KEYS, _LIMITS, _CONSTRAINTS, *_KEYS_USED.values())
         return tuple(each.name for each in fields(cls) if each.name not in listed)
 
     @cached_property
     def _canonical(self) -> "Settings":
+        return super().canonical()
+
+    def canonical_search(self) -> "Settings":
         cell = self._with_plainest_strategy()
         used = ("strategy", "blank_source", *_LIMITS, *_CONSTRAINTS, *_KEYS_USED[cell.strategy])
         cell = cell.only(*used)
@@ -248,7 +333,7 @@ class Settings(SearchSettings):
         def ignore(*keys: str) -> None:
             values.update({name: getattr(Settings, name) for name in keys})
 
-        if cell.strategy in ("greedy", "sample", "mbr"):
+        if cell.strategy in ("greedy", "sample"):
             values["alpha"] = 0.0  # reported scores are raw
         if values["alpha"] == 0:
             ignore("penalty", "length_offset", "cut_offset", "normalize")
@@ -277,8 +362,6 @@ class Settings(SearchSettings):
             ignore("renormalize")
         if cell.strategy == "diverse":
             values["groups"] = min(cell.groups, cell.beam_size)
-        if cell.strategy == "mbr":
-            values["n_best"] = min(cell.n_best, cell.samples)
         return type(self)(**values)
 
     def _with_plainest_strategy(self) -> "Settings":
@@ -288,7 +371,7 @@ class Settings(SearchSettings):
         ends_at_first_eos = self.finished in _WITHOUT_REPLACEMENT or self.width_one == "greedy"
         if strategy == "beam" and self.beam_size == 1 and ends_at_first_eos:
             strategy = "greedy"
-        if strategy in ("greedy", "sample", "mbr") and self.greedy_constrain:
+        if strategy in ("greedy", "sample") and self.greedy_constrain:
             return replace(self, strategy=strategy, constrain=self.greedy_constrain)
         return replace(self, strategy=strategy)
 
@@ -313,13 +396,11 @@ _BEAM = (
     *("expand_top", "prune_margin"),
 )
 DRAW_KEYS = ("temperature", "top_k", "top_p", "min_p", "epsilon", "sampling_seed")
-_SAMPLING = ("n_best", *DRAW_KEYS)
 _KEYS_USED = {
     "greedy": (),
     "beam": _BEAM,
     "diverse": (*_BEAM, "groups", "diversity_penalty"),
-    "sample": _SAMPLING,
-    "mbr": (*_SAMPLING, "samples"),
+    "sample": ("n_best", *DRAW_KEYS),
     "exact": (*_NORMALIZATION, "beam_size", "exact_budget"),
 }
 
