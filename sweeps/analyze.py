@@ -136,6 +136,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--comet", metavar="COMMAND", help="comet-score's path and options, for --metrics comet")
     add("--store", metavar="FILE", help="for commands' scores (default: results/store.db, if any)")
     add("--postprocess", metavar="NAME", help="module:function for the raw outputs, or none")
+    add("--extract", metavar="KIND", help=f"{HELP['extract']}; or none")
     add("--tokenize", metavar="NAME", help="a sacreBLEU tokenizer")
     add("--normalizer", metavar="NAME", help="WER's: english, basic or none")
     add("--baseline", metavar="CELL", help="a name, or settings such as beam_size=5")

@@ -58,6 +58,8 @@ def _best_scores(
         return list("".join(text.split()))
 
     def score(output: str, reference: str) -> float:
+        if tokenizer.extract.is_built_in:  # x+1 is not x-1
+            return float(output == reference)
         # What is all that the reference has cannot be ignored.
         splits = (split for split in (without_articles, words, marks) if split(reference))
         split = next(splits, without_articles)

@@ -42,6 +42,7 @@ class Command:
     folder: Path  # where it runs
     direction: int = 1
     version: str | None = None  # None: nothing says that it is the same from one run to the next
+    needs_references: bool = True
 
     @property
     def description(self) -> str:
@@ -91,11 +92,14 @@ class Comet(Command):
         return " ".join(["comet-score", *self.words[1:]]) + "|refs:mean|scale:100"
 
     def score(self, outputs: Sequence[Judged]) -> Generator[float, None, None]:
-        rows = [(o.source or "", o.hypothesis, each) for o in outputs for each in o.references]
+        rows = [
+            (o.source or "", o.hypothesis, each) for o in outputs for each in o.references or [""]
+        ]
+        roles = "str" if self.needs_references else "st"
         with tempfile.TemporaryDirectory() as scratch:
             result = Path(scratch, "scores.json")
             arguments = ["--quiet", "--only_system", "--to_json", str(result)]
-            for role, texts in zip("str", zip(*rows, strict=True), strict=True):
+            for role, texts in zip(roles, zip(*rows, strict=True), strict=False):
                 file = Path(scratch, f"{role}.txt")
                 lines = (text.replace("\r", " ").replace("\n", " ") for text in texts)
                 file.write_text("".join(f"{line}\n" for line in lines), "utf-8", "replace")
@@ -108,23 +112,23 @@ class Comet(Command):
                 raise InputError(f"{self.words[0]} did not write what comet-score does.") from error
         scores = iter(one_each(self.name, found, len(rows)))
         for output in outputs:
-            yield 100 * fmean(next(scores) for _ in output.references)
+            yield 100 * fmean(next(scores) for _ in output.references or [""])
 
 
 class _Description(msgspec.Struct, forbid_unknown_fields=True):
     command: str
     lower_is_better: bool = False
     version: str | None = None
+    needs_references: bool = True
 
 
 def load_command(name: str, comet: str, corpus: Corpus) -> Command:
     """`comet` is the command line of `comet-score`. Nothing is run yet."""
     if name == COMET:
-        if corpus.sources is None or corpus.task.has_audio:
-            raise InputError("COMET needs the sources as text. With --hyp files, add --src.")
+        _check_sources(corpus)
         words = _words(name, comet, Path.cwd(), _INSTALL_COMET)
         # Its arguments name its model. A script that wraps it may run anything.
-        version = COMET if Path(words[0]).stem == "comet-score" else None
+        version = COMET if _is_comet(words) else None
         return Comet(name, "COMET", words, Path.cwd(), version=version)
     path = Path(name).expanduser().absolute()
     try:
@@ -137,11 +141,25 @@ def load_command(name: str, comet: str, corpus: Corpus) -> Command:
     except (yaml.YAMLError, msgspec.ValidationError) as error:
         raise InputError(
             f"The metric {name} must hold a line such as `command: env/bin/python score.py`, and "
-            f"may hold `version: 1` and `lower_is_better: true`. {' '.join(str(error).split())}"
+            "may hold `version: 1`, `lower_is_better: true` and `needs_references: false`. "
+            + " ".join(str(error).split())
         ) from error
     words = _words(name, found.command, path.parent, f"Paths in it start from {path.parent}.")
     direction = -1 if found.lower_is_better else 1
-    return Command(name, path.stem, words, path.parent, direction, found.version)
+    kind, version = Command, found.version
+    if _is_comet(words):  # a second model of COMET's, such as one for quality estimation
+        _check_sources(corpus)
+        kind, version = Comet, version or COMET
+    return kind(name, path.stem, words, path.parent, direction, version, found.needs_references)
+
+
+def _is_comet(words: Sequence[str]) -> bool:
+    return Path(words[0]).stem == "comet-score"
+
+
+def _check_sources(corpus: Corpus) -> None:
+    if corpus.sources is None or corpus.task.has_audio:
+        raise InputError("COMET needs the sources as text. With --hyp files, add --src.")
 
 
 def _words(name: str, line: str, folder: Path, remedy: str) -> tuple[str, ...]:

@@ -37,7 +37,8 @@ def function_scorer(name: str) -> Scorer:
     file = getattr(sys.modules.get(function.__module__), "__file__", None)
     signature = f"{name}|id:{file_hash(Path(file))[:8]}" if file else name
     direction = -1 if getattr(function, "lower_is_better", False) else 1
-    return Scorer(name, name.rpartition(":")[2], signature, direction, score)
+    label, needs = name.rpartition(":")[2], bool(getattr(function, "needs_references", True))
+    return Scorer(name, label, signature, direction, score, needs_references=needs)
 
 
 def one_each(name: str, given: Iterable[Any], count: int) -> list[float]:

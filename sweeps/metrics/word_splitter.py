@@ -9,6 +9,7 @@ import regex
 
 from decoding import InputError
 from decoding.languages import language_code
+from sweeps.metrics.extract import Extractor
 from sweeps.metrics.normalizer import Normalizer
 from sweeps.records.corpus import Corpus
 from sweeps.records.task import TEXT, Task
@@ -41,10 +42,11 @@ class WordSplitter:
         normalizer: str | None = None,
         task: Task = TEXT,
         for_bleu: bool = True,
+        extract: str | None = None,
     ) -> None:
         from sacrebleu.metrics import BLEU
 
-        self.lowercase = lowercase
+        self.lowercase, self.extract = lowercase, Extractor(extract)
         self.script = special_script(corpus.references[0])
         self.language = target = language_code((corpus.langs or "").rpartition("-")[2])
         unspaced = _NO_SPACES if self.script in ("zh", "ja", UNSPACED) else None

@@ -32,8 +32,11 @@ class AnalysisOptions:
 
     metrics: tuple[str, ...] = key(
         (),
-        "The first decides. []: bleu, or wer for speech. Or comet, module:function…",
+        "The first decides. []: bleu; wer for speech; exact_match with extract",
         several(text),
+    )
+    extract: str | None = key(
+        None, "The answer in a text: number, choice, boxed or a regular expression"
     )
     comet: str = key("comet-score", "The command behind the metric comet, with its options")
     tokenize: str | None = key(None, "BLEU's tokenizer. By default the target language's")
@@ -60,6 +63,10 @@ class AnalysisOptions:
         (), "model, data or [model,data]: replicates, not rivals", _replicate_keys
     )
     report: bool = key(True, "Write report.html and the plots")
+
+    def __post_init__(self) -> None:
+        if self.extract and not self.metrics:
+            object.__setattr__(self, "metrics", ("exact_match",))
 
 
 _DECLARED = {declared.name: declared for declared in fields(AnalysisOptions)}

@@ -31,8 +31,11 @@ class Scorer:
     direction: int = 1
     run: Callable[[Sequence[Judged]], list[float]] | None = None
     saved: Mapping[Judged, float] = field(default_factory=dict)
+    needs_references: bool = True  # if not, it is shown none, and can judge candidates
 
     def score(self, outputs: Sequence[Judged]) -> list[float]:
+        if self.run and not self.needs_references:
+            return self.run([output._replace(references=()) for output in outputs])
         if self.run:
             return self.run(outputs)
         if all(output in self.saved for output in outputs):
