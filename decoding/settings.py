@@ -124,6 +124,14 @@ class PoolSettings(SearchSettings):
             return max(self.n_best, self.samples or 1) if self.draws else self.n_best
         return self.samples or (_USUAL_POOL if self.draws else vars(self)["beam_size"])
 
+    @property
+    def choice_keys(self) -> list[str]:
+        """Those of `POOL_KEYS` that matter to it."""
+        if not self.chooses:
+            return ["samples"] * (self.draws and self.samples is not None)
+        own = {"rerank": ["judge"], "mbr": ["utility"]}.get(self.strategy, [])
+        return ["samples", "candidates", *own]
+
     def canonical_search(self) -> Self:
         """`canonical`, for settings that do not choose. A subclass fixes its own idle keys here."""
         return self
@@ -132,10 +140,9 @@ class PoolSettings(SearchSettings):
         pool = self._pool().canonical_search()
         if not self.chooses or pool.strategy == "greedy":
             return pool
-        own = {"rerank": ["judge"], "mbr": ["utility"]}.get(self.strategy, [])
-        kept = {name: getattr(self, name) for name in ("strategy", "candidates", *own)}
-        size = self.pool_size
-        return replace(pool, n_best=min(self.n_best, size), samples=size, **kept)
+        kept = {name: getattr(self, name) for name in ("strategy", *self.choice_keys)}
+        sizes = {"samples": self.pool_size, "n_best": min(self.n_best, self.pool_size)}
+        return replace(pool, **kept | sizes)
 
     def searched(self) -> Self:
         return self._pool().canonical_search() if self.chooses else self.canonical()
@@ -212,6 +219,16 @@ class Settings(PoolSettings):
     repeat_scope: Literal["output", "context"] = key(
         "output", "context: the prompt's tokens count as repeats too"
     )
+    presence_penalty: float = key(
+        0.0, "Taken from the logit of a token that has occurred", (-100, 100)
+    )
+    frequency_penalty: float = key(0.0, "The same, for each time that it has", (-100, 100))
+    presence_scope: Literal["output", "context"] = key(
+        "output", "context: those two penalties count the prompt's tokens too"
+    )
+    repeat_window: int | None = key(
+        None, "The three penalties see only this many tokens back", (1, 10_000_000)
+    )
     constrain: Literal["logprobs", "logits"] = key("logprobs", "logits: ban before the softmax")
     greedy_constrain: Literal["logprobs", "logits"] | None = key(
         None, "Replaces constrain in greedy search and sampling"
@@ -226,6 +243,9 @@ class Settings(PoolSettings):
     top_p: float = key(1.0, "Sampling: keep this much probability", (_TINY, 1))
     min_p: float = key(0.0, "Sampling: drop tokens below this share of the likeliest", (0, 1))
     epsilon: float = key(0.0, "Sampling: drop tokens less likely than this", (0, 1))
+    filter_order: Literal["min_p_last", "min_p_first", "temperature_last"] = key(
+        "min_p_last", "Temperature, top_k, top_p, min_p. Or min_p_first, temperature_last"
+    )
     sampling_seed: int = key(0, "Sampling: seeds the random numbers", (0, 2**63 - 1))
 
     exact_budget: int = key(2_000, "exact: most prefixes for one sentence", (1, 100_000))
@@ -279,9 +299,22 @@ class Settings(PoolSettings):
         return self.blank_source == "skip"
 
     @property
+    def counts_tokens(self) -> bool:
+        return bool(self.presence_penalty or self.frequency_penalty)
+
+    @property
+    def penalizes(self) -> bool:
+        return self.repetition_penalty != 1 or self.counts_tokens
+
+    @property
+    def renormalizes(self) -> bool:
+        """Whether the softmax follows the constraints. Servers take their penalties from logits."""
+        return self.constrain == "logits" or self.renormalize or self.counts_tokens
+
+    @property
     def reads_history(self) -> bool:
         """Whether the tokens so far constrain the next, so that any token may be affected."""
-        return self.no_repeat_ngram_size > 0 or self.repetition_penalty != 1
+        return self.no_repeat_ngram_size > 0 or self.penalizes
 
     def constraints(self) -> "Settings":
         """Only the keys that decide which tokens may come next, and which end an output."""
@@ -300,8 +333,7 @@ class Settings(PoolSettings):
 
     def objective(self) -> "Settings":
         bans = self.min_len or self.min_len_ratio or self.no_repeat_ngram_size
-        is_constrained = bans or self.repetition_penalty != 1
-        cell = self._pool()._with_plainest_strategy() if is_constrained else self
+        cell = self._pool()._with_plainest_strategy() if bans or self.penalizes else self
         keys = ("blank_source", *_LIMITS, *_CONSTRAINTS, *_NORMALIZATION)
         return cell.only(*keys, strategy="exact").canonical()
 
@@ -356,10 +388,21 @@ class Settings(PoolSettings):
         if cell.repetition_penalty == 1:
             if cell.no_repeat_ngram_size == 0:
                 ignore("repeat_scope")
-            if cell.renormalize:
+            if cell.renormalizes:
                 values["constrain"] = "logits"  # banning and then renormalizing is the same
         if values["constrain"] == "logits":
             ignore("renormalize")
+        if not cell.counts_tokens:
+            ignore("presence_scope")
+        if not cell.penalizes:
+            ignore("repeat_window")
+        has_filter = cell.top_p < 1 or cell.min_p or cell.epsilon
+        order_matters = {
+            "min_p_first": cell.min_p > 0 and cell.top_p < 1,
+            "temperature_last": cell.temperature != 1 and has_filter,
+        }
+        if not order_matters.get(cell.filter_order):
+            ignore("filter_order")
         if cell.strategy == "diverse":
             values["groups"] = min(cell.groups, cell.beam_size)
         return type(self)(**values)
@@ -384,6 +427,7 @@ _CONSTRAINTS = (
     "no_repeat_ngram_size",
     "repetition_penalty",
     "repeat_scope",
+    *("presence_penalty", "frequency_penalty", "presence_scope", "repeat_window"),
     "constrain",
     "renormalize",
     "stop_at",
@@ -395,7 +439,7 @@ _BEAM = (
     *("beam_size", "n_best", "normalize", "finished", "stop", "patience", "stop_on_top"),
     *("expand_top", "prune_margin"),
 )
-DRAW_KEYS = ("temperature", "top_k", "top_p", "min_p", "epsilon", "sampling_seed")
+DRAW_KEYS = ("temperature", "top_k", "top_p", "min_p", "epsilon", "filter_order", "sampling_seed")
 _KEYS_USED = {
     "greedy": (),
     "beam": _BEAM,

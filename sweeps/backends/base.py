@@ -6,6 +6,7 @@ defaults that suit a decoder of which nothing more is known.
 
 import hashlib
 import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
@@ -24,6 +25,7 @@ from sweeps.data.prompt_files import names_a_file
 from sweeps.display import printable
 from sweeps.records.corpus import Corpus
 from sweeps.records.outputs import ModelInfo, Provenance
+from sweeps.records.summary import CostKind
 
 if TYPE_CHECKING:  # planning must not wait for numpy
     from decoding.protocol import Source
@@ -110,6 +112,12 @@ def no_script(reason: str) -> Deployment:
     return Deployment(None, printable(f"No script to deploy it: {reason}"))
 
 
+def choice_caveat(search: SearchSettings) -> str:
+    """For a script that only draws the candidates."""
+    left = f"It gives the candidates, and leaves strategy={search.strategy} to you."
+    return left * search.chooses
+
+
 M = TypeVar("M")  # a loaded model
 S = TypeVar("S", bound=SearchSettings)
 
@@ -188,6 +196,17 @@ class Backend(ABC, Generic[M, S]):
     # Cost.
 
     counts_search: ClassVar[bool] = True  # its outputs' `rows` rise with the search's own cost
+    cost_unit: ClassVar[CostKind] = "rows"  # what they count
+
+    def rows_of_first(self, count: int, tokens: Sequence[Sequence[int]], rows: int) -> int:
+        """What the first `count` samples would cost alone, if all of these cost `rows`."""
+        return math.ceil(rows * count / len(tokens))
+
+    def forecast(
+        self, model: M, sources: Sequence[Any], searches: Sequence[S]
+    ) -> Mapping[str, int]:
+        """What decoding would spend, by noun. If it says, a dry run makes no trial, which may cost."""
+        return {}
 
     def code_path(self, search: S) -> tuple[object, ...]:
         """Equal for searches whose times rise with their work times `effort`, and no faster."""

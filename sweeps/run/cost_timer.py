@@ -92,7 +92,7 @@ class Timing:
         place = "deployment scripts"
         if not all(trial.script for trial in trials):  # or libraries would be compared, not cells
             trials = [replace(trial, script=None) for trial in trials]
-            place = "decoding-sweep's own library"
+            place = "the sweep's own decoder"
         try:
             seconds = self._seconds(trials, f"for {kind} in {place}")
         except KeyboardInterrupt:
