@@ -2,7 +2,6 @@
 # key=value, or in this file, as `key: value`. docs/configuration.md has examples.
 defaults:
   - library_keys  # every key, from sweeps/plan/keys.py
-  - preset: auto
   - _self_
   - override hydra/sweeper: grid
   - override hydra/hydra_logging: none

@@ -91,7 +91,7 @@ def elided(text: str, width: int) -> str:
 
 def has_settings(settings: Mapping[str, Any], wanted: str, partly: bool = False) -> bool:
     """Whether they fit "alpha=1 beam_size=5". `partly` passes over the keys that they lack."""
-    terms = (term.partition("=") for term in re.split(r"[\s,]+(?=\w+=)", wanted.strip()))
+    terms = (term.partition("=") for term in re.split(r"[\s,]+(?=[\w.]+=)", wanted.strip()))
     return all(_equal(settings[key], text) if key in settings else partly for key, _, text in terms)
 
 

@@ -12,6 +12,7 @@ from sweeps.backends.base import Backend
 from sweeps.display import label, shortened, spelled
 from sweeps.plan.keys import (
     AUTO,
+    NO_PRESET,
     RUN_KEYS,
     SEARCH_KEYS,
     UNPAIRED_KEYS,
@@ -25,6 +26,7 @@ from sweeps.plan.places import keys_of
 from sweeps.plan.points import Arguments, Point
 from sweeps.plan.replicate_keys import replicate_keys
 from sweeps.plan.swept_prompts import prompt_files
+from sweeps.records.dotted_keys import dotted, table_of
 from sweeps.records.options import AnalysisOptions
 from sweeps.records.seed_rows import SEED, refuse_named_seeds, row_name, seed_table
 
@@ -42,7 +44,7 @@ class Cell:
         """The preset in force, for a model whose own toolkit has the preset `own`."""
         values = self.point.values
         if values["preset"] != AUTO:
-            return values["preset"]
+            return None if values["preset"] == NO_PRESET else values["preset"]
         return None if values.keys() & RULE_KEYS else own
 
     def search(
@@ -97,7 +99,7 @@ def make_plan(arguments: Arguments) -> Plan:
             raise InputError(f"{key} cannot differ between cells: {WHY_NOT_SWEPT[key]}.")
 
     averaged = replicate_keys(list(axes), points)
-    outer = [key for key in axes if key.split(".")[0] in UNPAIRED_KEYS or key in averaged]
+    outer = [key for key in axes if table_of(key) in UNPAIRED_KEYS or key in averaged]
     inner = [key for key in axes if key not in outer]
     by_replicate: dict[str, list[Point]] = {}
     for point in points:
@@ -160,5 +162,6 @@ def _name(point: Point, axes: list[str], prompts: dict[str, str]) -> str:
         swept = point.swept | {"prompt": prompts[spelled(point.swept.get("prompt"))]}
         return label(swept, (key for key in axes if key in point.swept)) or "defaults"
     values = point.values
-    given = [key for key in ("preset", *SEARCH_KEYS) if values.get(key) not in (None, AUTO)]
-    return label(values, given) or "defaults"
+    keys = ["preset"] * (values["preset"] not in (AUTO, NO_PRESET)) + [*SEARCH_KEYS]
+    given = dotted({key: values[key] for key in keys if values.get(key) is not None})
+    return label(given, given) or "defaults"

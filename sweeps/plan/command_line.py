@@ -17,14 +17,15 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, QuotedString, RangeSweep
 from omegaconf import MISSING, DictConfig, OmegaConf
 
-from decoding import PRESETS, InputError
+from decoding import InputError
 from sweeps.display import spelled
 from sweeps.plan.interpolation import as_meant, escaped, needs_resolving
-from sweeps.plan.keys import ALL_KEYS, AUTO, GRID_KEYS, SEARCH_KEYS, GridKeys, checked
+from sweeps.plan.keys import ALL_KEYS, GRID_KEYS, SEARCH_KEYS, GridKeys, checked
 from sweeps.plan.patterns import PATTERN_KEYS, is_pattern, matches
 from sweeps.plan.places import Place, keys_of, refuse_above_limit
 from sweeps.plan.points import Arguments, listed_places, refuse_sweeping
 from sweeps.plan.quotes import repaired
+from sweeps.records.dotted_keys import table_of
 
 
 def from_command_line(config: DictConfig, loader: ConfigLoader, words: list[str]) -> Arguments:
@@ -49,8 +50,7 @@ def from_command_line(config: DictConfig, loader: ConfigLoader, words: list[str]
         is_same = (composed.hydra.sweeper.params or {}) == params and _grid_keys(composed) == grid
         if not is_same:
             raise InputError(f"{' '.join(chosen)} is a grid of its own. Run one at a time.")
-        has_preset = any(option.startswith("preset=") for option in chosen)
-        base = _Base(composed, preset_typed="preset" in overrides or has_preset)
+        base = _Base(composed)
         if "baseline" not in typed:
             base.fit_baseline(typed, [*listed, *({k: v} for k in swept for v in swept[k])])
         return base
@@ -112,15 +112,11 @@ def _resolved(config: Any, key: str) -> Any:
 class _Base:
     """One composed config, checked once for all the points that share it."""
 
-    def __init__(self, config: DictConfig, preset_typed: bool) -> None:
+    def __init__(self, config: DictConfig) -> None:
         given = _written(config) | asdict(GridKeys())  # their work is done: a point is one cell
         for key in ALL_KEYS:
             if key not in given and key not in SEARCH_KEYS:
                 raise InputError(f"{key} needs a value.")
-        # An experiment is composed after the preset group, yet the command line has the last word.
-        option = config.hydra.runtime.choices.get("preset")
-        if preset_typed and option in (*PRESETS, AUTO, "none"):
-            given["preset"] = None if option == "none" else option
 
         self._config, self._laid = config, set[str]()
         self.unresolved = {k: as_meant(k, v) for k, v in given.items() if needs_resolving(v)}
@@ -141,10 +137,10 @@ class _Base:
         if pending := pending + [key for key, value in swept.items() if needs_resolving(value)]:
             # An earlier point may have set keys that this one leaves alone.
             written = escaped(self._values) | self.unresolved
-            for key in self._laid - swept.keys():
-                self._config[key.split(".")[0]] = written.get(key.split(".")[0], MISSING)
+            for key in map(table_of, self._laid - swept.keys()):
+                self._config[key] = written.get(key, MISSING)
             for key, value in swept.items():
-                OmegaConf.update(self._config, key, value)
+                OmegaConf.update(self._config, key, value, merge=False, force_add=True)
             self._laid = set(swept)
             for key in pending:
                 values[key] = checked(key, _resolved(self._config, key))

@@ -8,6 +8,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from sweeps.plan.keys import DECLARED
+from sweeps.records.dotted_keys import table_of
 
 # The backslashes before it, then the name that follows, and the colon that makes it a resolver's.
 _OPENING = re.compile(r"(\\*)\$\{(?=\s*\.*([\w.]*)(:?))")
@@ -20,7 +21,7 @@ def as_meant(key: str, value: Any) -> Any:
     def convert(text: str) -> str:
         def opening(match: re.Match[str]) -> str:
             slashes, name, colon = match.groups()
-            is_key = name.partition(".")[0] in (*DECLARED, "hydra")
+            is_key = table_of(name) in (*DECLARED, "hydra")
             refers = OmegaConf.has_resolver(name) if colon else is_key
             is_text = key in _NEVER_INTERPOLATED or not refers or os.path.exists(text)  # noqa: PTH110
             return _escaped(match) if is_text and len(slashes) % 2 == 0 else match[0]

@@ -16,10 +16,11 @@ from decoding.prompts import Prompt, checked_prompt
 from sweeps.backends import BACKENDS, backend_for, search_keys
 from sweeps.backends.base import ModelKeys, path
 from sweeps.display import spelled
+from sweeps.records.dotted_keys import TABLES, dotted
 from sweeps.records.options import AnalysisOptions
 
 AUTO = "auto"  # the preset of each model's own toolkit
-COLUMN_KEYS = ("columns.src", "columns.ref", "columns.docs")
+NO_PRESET = "none"
 RESULTS = Path("results")
 
 # A wheel holds conf/ inside this package, where nothing can shadow it. A clone has it at the top.
@@ -100,11 +101,13 @@ class DataKeys:
     sentences: int | None = key(None, "Per seed. null: use the whole test set", (1, 100_000_000))
 
 
+def _preset(value: Any) -> str:
+    return NO_PRESET if value is None else one_of(AUTO, NO_PRESET, *PRESETS)(value)
+
+
 @dataclass(frozen=True)
 class _PresetKey:
-    preset: str | None = key(
-        AUTO, "A toolkit's search rules. auto: the model's own", one_of(AUTO, *PRESETS)
-    )
+    preset: str = key(AUTO, "A toolkit's search rules, or none. auto: the model's own", _preset)
 
 
 @dataclass(frozen=True)
@@ -187,6 +190,7 @@ WHY_NOT_SWEPT = {
     **dict.fromkeys(GRID_KEYS, "it says which cells the grid has"),
     "together": "it is one list of keys, as in [model,prompt]",
     "race": "it applies to the whole run",
+    "extra": "sweep each of its settings, as in extra.NAME=1,2",
     "average_over": "it is one list. For both, write average_over=[model,data]",
     "metrics": "every cell gets every metric. For several, write metrics=[bleu,chrf]",
     "comet": "every cell gets the same metrics",
@@ -198,16 +202,16 @@ WHY_NOT_SWEPT = {
 
 def checked(name: str, value: Any) -> Any:
     """The value in its key's type. Refuses unknown keys and impossible values."""
-    if name in COLUMN_KEYS:
-        role = name.removeprefix("columns.")
-        return checked("columns", {role: value}).get(role)
+    table, dot, entry = name.partition(".")
+    if dot and table in TABLES:
+        return checked(table, {entry: value}).get(entry)
     if name not in DECLARED:
         raise unknown_key(name)
     return keys.checked(DECLARED[name], value, spelled)
 
 
 def unknown_key(name: str) -> InputError:
-    close = difflib.get_close_matches(name, {*ALL_KEYS, *COLUMN_KEYS} - {name}, n=1)
+    close = difflib.get_close_matches(name, {*ALL_KEYS, *dotted(DEFAULTS)} - {name}, n=1)
     hint = f"Did you mean {close[0]}?" if close else "--help lists the keys."
     return InputError(f"Unknown key {name}. {hint}")
 

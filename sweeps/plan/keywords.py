@@ -13,12 +13,13 @@ from sweeps.plan.keys import DEFAULTS, GRID_KEYS, SEARCH_KEYS, WHY_NOT_SWEPT, Gr
 from sweeps.plan.patterns import PATTERN_KEYS, is_pattern, matches
 from sweeps.plan.places import Place, keys_of, refuse_above_limit
 from sweeps.plan.points import Arguments, listed_places, refuse_sweeping
+from sweeps.records.dotted_keys import dotted
 
 
 def from_keywords(grid: Mapping[str, Any], keywords: Mapping[str, Any]) -> Arguments:
     if not isinstance(grid, Mapping):
         raise InputError('The grid must map keys to their values, as in {"beam_size": [1, 2, 5]}.')
-    for key in (key for key in grid if key in keywords):
+    for key in (key for key in grid if key in keywords or key in dotted(keywords)):
         raise InputError(f"{key} is in the grid and is also a keyword. Leave out one of them.")
     given = {key: value for key, value in DEFAULTS.items() if key not in SEARCH_KEYS} | {**keywords}
     fixed = {key: _keyword(key, value) for key, value in given.items()}
@@ -31,10 +32,9 @@ def from_keywords(grid: Mapping[str, Any], keywords: Mapping[str, Any]) -> Argum
     swept |= {key: _swept(str(key), values) for key, values in grid.items()}
 
     def at(place: Place) -> tuple[dict[str, Any], dict[str, Any]]:
-        values = fixed | unescaped(place)
-        return values | {"preset": _checked("preset", values["preset"])}, {}
+        return fixed | unescaped(place), {}
 
-    return Arguments(swept, listed, grid_keys, {*grid, *keywords}, at)
+    return Arguments(swept, listed, grid_keys, {*grid, *keywords, *dotted(keywords)}, at)
 
 
 def _keyword(key: str, value: Any) -> Any:
@@ -61,14 +61,11 @@ def _matches(key: str, value: Any) -> list[Any]:
     if key == "model" and not isinstance(value, str | os.PathLike):
         raise InputError("A grid names its models. Give one in memory as the keyword model.")
     value = _checked(key, value)
-    if key == "preset":
-        return [value or "none"]
     return escaped(matches(key, value) if is_pattern(key, value) else [value])
 
 
 def _checked(key: str, value: Any) -> Any:
-    is_none = key == "preset" and isinstance(value, str) and value == "none"
-    return checked(key, None if is_none else _plain(key, value))
+    return checked(key, _plain(key, value))
 
 
 def _plain(key: str, value: Any) -> Any:

@@ -9,17 +9,12 @@ from typing import Any, NamedTuple
 from decoding import InputError
 from sweeps.display import spelled
 from sweeps.plan.interpolation import unescaped
-from sweeps.plan.keys import (
-    COLUMN_KEYS,
-    DEFAULTS,
-    SEARCH_KEYS,
-    UNPAIRED_KEYS,
-    WHY_NOT_SWEPT,
-    GridKeys,
-    checked,
-)
+from sweeps.plan.keys import DEFAULTS, SEARCH_KEYS, UNPAIRED_KEYS, WHY_NOT_SWEPT, GridKeys, checked
 from sweeps.plan.places import Dimension, Place, dimensions_of, every_place, keys_of, random_places
+from sweeps.records.dotted_keys import TABLES, dotted, nested, table_of
 from sweeps.records.seed_rows import SEED
+
+_UNSET = dotted({key: DEFAULTS[key] for key in TABLES if key in DEFAULTS})
 
 
 class Point(NamedTuple):
@@ -29,7 +24,7 @@ class Point(NamedTuple):
 
     def as_listed(self, axes: list[str]) -> Place:
         """The entry of `cells` that gives this point again."""
-        resolved = self.swept | {k: v for k, v in self.values.items() if k != "preset"}
+        resolved = self.swept | self.values | dotted(self.values)
         return {key: resolved[key] for key in axes if key in self.swept}
 
 
@@ -65,7 +60,7 @@ class Arguments:
         if self.grid.random_cells:
             first = self._point({k: v for each in dimensions for k, v in each[0].items()}).values
             apart = (*UNPAIRED_KEYS, *first["average_over"])
-            whole = [key for key in self.axes if key.split(".")[0] in apart]
+            whole = [key for key in self.axes if table_of(key) in apart]
             whole += [SEED] * ([SEED] in map(keys_of, dimensions))
             named = [*filter(None, [first["baseline"]]), *itertools.chain(*first["compare"])]
             places = random_places(
@@ -83,12 +78,10 @@ class Arguments:
 
     def _point(self, place: Place) -> Point:
         values, unresolved = self.at(place)
-        for key in (key for key in COLUMN_KEYS if key in values):
-            column = {key.removeprefix("columns."): values.pop(key)}
-            values["columns"] = checked("columns", values["columns"] | column)
+        values = nested(values)
+        values |= {key: checked(key, values[key]) for key in TABLES if key in values}
         # Where a listed cell leaves a key out, it has the value that it would have anyway.
-        columns = {key: values["columns"].get(key.partition(".")[2]) for key in COLUMN_KEYS}
-        given = values | columns | {"preset": values["preset"] or "none"} | unescaped(place)
+        given = _UNSET | values | dotted(values) | unescaped(place)
         given = {key: given[key] for key in self.axes if key in given}
         swept = {k: v for k, v in given.items() if not (k in self._optional and v == DEFAULTS[k])}
         return Point(swept, values, unresolved)
@@ -98,9 +91,7 @@ def listed_places(grid: GridKeys, values_of: Callable[[str, Any], list[Any]]) ->
     """One for each of `cells`, or for each match of its patterns."""
     places = []
     for cell in grid.cells:
-        given = {str(key): value for key, value in cell.items()}
-        if "preset" in given:
-            given["preset"] = given["preset"] or "none"  # a group's option cannot be null
+        given = dotted({str(key): value for key, value in cell.items()})
         for key in (key for key in given if key in WHY_NOT_SWEPT):
             raise InputError(f"{key} cannot be set in cells: {WHY_NOT_SWEPT[key]}.")
         rows = itertools.product(*itertools.starmap(values_of, given.items()))

@@ -11,7 +11,8 @@ from decoding import InputError
 from decoding.prompts import PLACEHOLDER, placeholders
 from sweeps.data.prompt_files import names_a_file
 from sweeps.plan.interpolation import as_meant
-from sweeps.plan.keys import COLUMN_KEYS, DECLARED
+from sweeps.plan.keys import DECLARED, DEFAULTS
+from sweeps.records.dotted_keys import dotted, table_of
 
 
 def _is_text(kind: Any) -> bool:
@@ -19,13 +20,15 @@ def _is_text(kind: Any) -> bool:
 
 
 # Hydra's grammar rejects `données.txt`, `~/a` and `epoch=3.pt`, and turns `2024.10` into 2024.1.
-_TEXT_KEYS = {*COLUMN_KEYS, *(name for name in DECLARED if _is_text(DECLARED[name].type))}
+_COLUMN_KEYS = dotted({"columns": DEFAULTS["columns"]})
+_TEXT_KEYS = {*_COLUMN_KEYS, *(name for name in DECLARED if _is_text(DECLARED[name].type))}
 _ALREADY_GRAMMAR = re.compile(r"""(null,)?['"]|\[.*['"]|(choice|sort|shuffle|str)\(""")
 _ITEM = re.compile(r"(?:\$\{[^}]*\}|[^,])+")
 _LIST_ITEM = re.compile(r"(?:\$\{[^}]*\}|[^,\[\]])+")
 _QUOTED = r"""'(?:\\.|[^'])+'|"(?:\\.|[^"])+\""""
 _STOP_ITEM = re.compile(rf"(?:{_QUOTED}|\[(?:{_QUOTED}|[^\]])*\])(?=,|$)|[^,]+", re.DOTALL)
 _IN_STOP_LIST = re.compile(rf" *(?:{_QUOTED}) *|[^,]+", re.DOTALL)
+_HYDRA_READS = re.compile(r"[\w .+-]*", re.ASCII)
 _NOT_A_RUN = re.compile(r"-c$|--cfg|-i$|--info|-sc$|--shell-completion")
 
 
@@ -64,8 +67,8 @@ def repaired(override: str) -> str:
     name = key.lstrip("+")
     if name == "experiment":
         return f"+experiment={value}"
-    if name == "preset":
-        return "preset=" + re.sub(r"\bnull\b", "none", value)  # a group's option cannot be null
+    if equals and table_of(name) == "extra":
+        return f"++{name}={_extra_values(name, value)}"  # Hydra would refuse a name that it lacks
     if not equals or name not in _TEXT_KEYS:
         return override
     if name == "stop_at" and not value.startswith("choice("):
@@ -78,6 +81,16 @@ def repaired(override: str) -> str:
         return f"{key}={_quoted(name, value)}"
     item = _LIST_ITEM if value.startswith("[") else _ITEM
     return f"{key}={item.sub(lambda match: _quoted(name, match[0].strip()), value)}"
+
+
+def _extra_values(name: str, value: str) -> str:
+    """Hydra tells numbers from text, and needs help only with text that it cannot read."""
+
+    def item(found: re.Match[str]) -> str:
+        return found[0] if _HYDRA_READS.fullmatch(found[0]) else _quoted(name, found[0].strip())
+
+    has_grammar = re.match(r"""['"{]|\[.*['"{]|\w+\(""", value)
+    return as_meant(name, value) if has_grammar else _LIST_ITEM.sub(item, value)
 
 
 def _prompts(value: str) -> list[str]:
@@ -131,6 +144,6 @@ def _stop_values(value: str) -> str:
 
 
 def _quoted(key: str, text: str) -> str:
-    if text in ("null", "") or (key in COLUMN_KEYS and text.isdecimal()):
+    if text in ("null", "") or (key in _COLUMN_KEYS and text.isdecimal()):
         return text
     return QuotedString(as_meant(key, text), Quote.single).with_quotes()

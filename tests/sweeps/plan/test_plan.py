@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from decoding import PRESETS, Settings
+from decoding import Settings
 from sweeps.backends import resolve_search
 from sweeps.cli.hydra_app import main
 from sweeps.plan.keys import ALL_KEYS, CONF
@@ -57,14 +57,6 @@ def test_a_key_beats_the_preset_which_beats_the_checkpoint(plan):
     )
     assert plain == Settings(**checkpoint)
     assert (search.penalty, search.min_len, search.no_repeat_ngram_size) == ("gnmt", 1, 3)
-
-
-def test_every_preset_is_an_option_of_the_group(plan):
-    assert {cell.point.values["preset"] for cell in cells(plan("preset=glob(*)"))} == {
-        None,
-        "auto",
-        *PRESETS,
-    }
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,0 @@
-# @package _global_
-# The rules are in decoding/presets.py, which the library shares.
-preset: torchlingo
