@@ -10,6 +10,7 @@ from decoding.settings import SearchSettings
 from sweeps.backends.base import Backend, Deployment, ModelKeys, TunedCell, no_script
 from sweeps.backends.ctc import CtcBackend
 from sweeps.backends.tree import TreeBackend
+from sweeps.records.dotted_keys import nested
 from sweeps.records.outputs import ModelInfo, Provenance
 
 # Of those that claim a cell, the last gets it.
@@ -64,19 +65,23 @@ def resolve_search(
     """A cell's search. Until a model's `backend` and `defaults` are known, its keys must tell."""
     backend = backend or backend_for({**PRESETS.get(preset or "", {}), **values})
     given = {name: values[name] for name in search_keys() if name in values}
-    for name in (name for name in given if not hasattr(backend.settings, name)):
-        owner = next(each for each in BACKENDS if hasattr(each.settings, name))
-        if owner.choosing_keys:
-            raise InputError(f"{name} applies only to {owner.name}: {owner.choosing_keys[0]}=.")
+    for name in (name for name in given if name not in backend.settings.__dataclass_fields__):
+        owners = [each for each in BACKENDS if name in each.settings.__dataclass_fields__]
+        if all(each.choosing_keys for each in owners):
+            ways = " or ".join(f"{each.name}: {each.choosing_keys[0]}=" for each in owners)
+            raise InputError(f"{name} applies only to {ways}.")
     return resolve_as(backend.settings, preset, defaults, given)
 
 
 def stored_search(settings: Mapping[str, Any]) -> SearchSettings | None:
     """The search behind the settings of a summary's cell. None for another toolkit's file."""
-    if "strategy" not in settings:
+    backend, values = backend_for(settings), nested(settings)
+    if "strategy" not in values and not backend.choosing_keys:
         return None
-    kind = backend_for(settings).settings
-    return kind(**{f.name: settings[f.name] for f in fields(kind) if f.name in settings})
+    if "candidates" not in values and values.get("strategy") != "mbr":  # 0.2.0 recorded an idle 16
+        values = {**values, "samples": None}
+    kind = backend.settings
+    return kind(**{f.name: values[f.name] for f in fields(kind) if f.name in values})
 
 
 def model_notes(models: Sequence[ModelInfo]) -> list[tuple[str, str]]:
