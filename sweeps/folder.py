@@ -9,7 +9,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -32,6 +32,7 @@ WRITTEN = ("hypotheses", "test_set", "tables", "plots", "deploy", CONFIRM, REPOR
 # Marks texts as ours until the summary that names them is written.
 UNFINISHED = ".unfinished"
 _EXACT = ".jsonl"
+_SAMPLES = Annotated[list[str], msgspec.Meta(min_length=1)]
 
 
 def write_file(path: Path, content: str | bytes) -> None:
@@ -67,7 +68,8 @@ def texts_key(outputs: SweepOutputs) -> str:
     """Equal for the same models' outputs and references, in whichever folder they lie."""
     digest = hashlib.sha256(json.dumps(outputs.corpus.references).encode())
     for cell in outputs.cells:
-        digest.update(json.dumps([cell.settings.get("model"), cell.hypotheses]).encode())
+        texts = cell.samples if cell.further else cell.hypotheses
+        digest.update(json.dumps([cell.settings.get("model"), texts]).encode())
     return digest.hexdigest()[:32]
 
 
@@ -101,6 +103,10 @@ def raw_file(cell: CellOutputs, hypotheses_file: str) -> str | None:
     return hypotheses_file.removesuffix(".txt") + ".raw.jsonl" if is_needed else None
 
 
+def samples_file(cell: CellOutputs, hypotheses_file: str) -> str | None:
+    return hypotheses_file.removesuffix(".txt") + ".samples.jsonl" if cell.further else None
+
+
 def write_texts(outputs: SweepOutputs, folder: Path) -> None:
     corpus, data = outputs.corpus, data_files(outputs.corpus)
     files = {data.sources: corpus.sources, data.docs: corpus.docs}
@@ -119,6 +125,9 @@ def write_texts(outputs: SweepOutputs, folder: Path) -> None:
         if raw := raw_file(cell, file):
             scored = {"scored": cell.hypotheses} if files[file] != cell.hypotheses else {}
             files[raw] = _json_lines({"text": cell.raw or cell.hypotheses} | scored)
+        if samples := samples_file(cell, file):
+            changed = {"scored": cell.samples} if cell.raw or cell.further_raw else {}
+            files[samples] = _json_lines({"text": cell.raw_samples} | changed)
     for name, lines in files.items():
         if name is None or lines is None:
             continue
@@ -138,7 +147,7 @@ def _flattened(texts: list[str]) -> list[str]:
     return [" ".join(text.splitlines()) for text in texts]
 
 
-def _json_lines(columns: dict[str, list[str]]) -> list[str]:
+def _json_lines(columns: Mapping[str, Sequence[object]]) -> list[str]:
     """For texts with line breaks. In ASCII, so that no reader finds one."""
     rows = zip(*columns.values(), strict=True)
     return [json.dumps(dict(zip(columns, row, strict=True))) for row in rows]
@@ -208,8 +217,8 @@ def read_folder(folder: Path | str) -> SweepOutputs:
         except ValueError as error:
             raise InputError(f"{root / name} is damaged: {error}.") from error
 
-    def read_columns(name: str, *needed: str) -> dict[str, list[str]]:
-        rows = read_json(name, dict[str, str])
+    def read_columns(name: str, *needed: str, kind: Any = str) -> dict[str, list[Any]]:
+        rows = read_json(name, dict[str, kind])
         try:
             return {column: [row[column] for row in rows] for column in (*needed, *rows[0])}
         except KeyError as error:
@@ -218,7 +227,7 @@ def read_folder(folder: Path | str) -> SweepOutputs:
     def read_cell(cell: CellSummary) -> CellOutputs:
         exact = read_columns(cell.raw, "text") if cell.raw else {}
         hypotheses, raw = exact.get("scored") or read(cell.hypotheses), exact.get("text")
-        return CellOutputs(
+        first = CellOutputs(
             name=cell.name,
             settings=cell.settings,
             hypotheses=hypotheses,
@@ -227,6 +236,10 @@ def read_folder(folder: Path | str) -> SweepOutputs:
             measures=cell.measures,
             raw=None if raw == hypotheses else raw,
         )
+        if not cell.samples:
+            return first
+        drawn = read_columns(cell.samples, "text", kind=_SAMPLES)
+        return first.with_samples(drawn.get("scored", drawn["text"]), drawn["text"])
 
     data = summary.data
     columns = read_columns(data.columns) if data.columns else {}

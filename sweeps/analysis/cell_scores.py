@@ -11,6 +11,8 @@ from sweeps.records.corpus import Corpus
 
 _DISTINCTIVE_WORDS = 4
 
+Scale = tuple[float, tuple[float, float], bool]
+
 
 @dataclass(frozen=True)
 class Design:
@@ -62,10 +64,11 @@ class CellScores:
     def __init__(
         self,
         metric: Metric,
-        statistics: np.ndarray,  # [statistic, output]
+        statistics: np.ndarray,  # [statistic, output or pool]
         index: np.ndarray,  # [system, sentence] -> output
         system: Sequence[int] | np.ndarray,  # [cell]: cells with equal outputs are one system
         design: Design,
+        scale: Scale | None = None,  # that of single outputs, if there are pools too
     ) -> None:
         self.metric, self.statistics, self.index = metric, statistics, index
         self.system, self.design = np.array(system), design
@@ -88,7 +91,8 @@ class CellScores:
         self.whole = metric.score(self.sums)  # [cell]
         self.by_seed = metric.score(seed_sums)  # [cell, seed]
         self.without_seed = metric.score(self.sums[..., None] - seed_sums)
-        self.span, self.limits, self.is_coarse = _scale(metric, statistics)
+        self.scale = scale or scale_of(metric, statistics)
+        self.span, self.limits, self.is_coarse = self.scale
 
     def errors(self) -> np.ndarray:
         """[cell]: the standard error of each score by itself."""
@@ -106,7 +110,7 @@ class CellScores:
     def subset(self, cells: Sequence[int], sentences: np.ndarray) -> "CellScores":
         """These cells, numbered from 0, on these sentences."""
         systems, design = self._systems(cells, sentences), self.design.subset(sentences)
-        return CellScores(self.metric, self.statistics, *systems, design)
+        return CellScores(self.metric, self.statistics, *systems, design, self.scale)
 
     def _systems(
         self, cells: Sequence[int], sentences: np.ndarray
@@ -123,7 +127,7 @@ def number_groups(labels: Sequence[object] | np.ndarray) -> np.ndarray:
     return np.array([numbers.setdefault(label, len(numbers)) for label in labels])
 
 
-def _scale(metric: Metric, statistics: np.ndarray) -> tuple[float, tuple[float, float], bool]:
+def scale_of(metric: Metric, statistics: np.ndarray) -> Scale:
     """How far apart two outputs' scores can lie, the lowest and highest corpus score that there
     can be, and whether most outputs get one of those."""
     if metric.span:  # an error rate has no highest: insertions take it past 100

@@ -39,14 +39,15 @@ def _join(sweeps: list[SweepOutputs]) -> SweepOutputs:
         name = " ".join(f"{axis}={spelled(cell.settings.get(axis))}" for axis in axes)
         name = name if name and cell.search else cell.name
         namesakes = by_name.setdefault(name, [])
-        if all(cell.hypotheses != other.hypotheses for other in namesakes):  # else a repeat
+        if all(cell.samples != other.samples for other in namesakes):  # else a repeat
             namesakes.append(cell)
             cells.append(replace(cell, name=name))
 
     named: list[CellOutputs] = []
     first_of_kind: dict[object, str] = {}
     for cell, name in zip(cells, unique_names([cell.name for cell in cells]), strict=True):
-        kind = (cell.search.canonical(), *cell.hypotheses) if cell.search else name
+        texts = (*cell.hypotheses, *map(tuple, cell.further or ()))
+        kind = (cell.search.canonical(), *texts) if cell.search else name
         first = first_of_kind.setdefault((spelled(cell.settings.get("model")), kind), name)
         named.append(replace(cell, name=name, same_as=None if first == name else first))
 
@@ -78,15 +79,7 @@ def with_files(sweep: SweepOutputs, files: SweepOutputs) -> SweepOutputs | None:
     if not same_text(sweep.corpus, corpus):
         return None
     names = unique_names([cell.name for cell in (*sweep.cells, *files.cells)])[len(sweep.cells) :]
-    added = [
-        replace(
-            cell,
-            name=name,
-            hypotheses=[cell.hypotheses[place] for place in places],
-            raw=cell.raw and [cell.raw[place] for place in places],
-        )
-        for cell, name in zip(files.cells, names, strict=True)
-    ]
+    added = [replace(c.only(places), name=n) for c, n in zip(files.cells, names, strict=True)]
     corpus = replace(sweep.corpus, groups=sweep.corpus.groups | corpus.groups)
     return replace(sweep, corpus=corpus, cells=[*sweep.cells, *added])
 

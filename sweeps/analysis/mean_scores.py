@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import chdtri, stdtr, stdtridf
 
-from sweeps.analysis.cell_scores import CellScores, Design, number_groups
+from sweeps.analysis.cell_scores import CellScores, Design, Scale, number_groups
 from sweeps.analysis.paired import (
     LEVEL,
     Contrast,
@@ -38,12 +38,13 @@ class MeanScores(CellScores):
         system: Sequence[int] | np.ndarray,
         design: Design,
         factors: np.ndarray,  # [factor, sentence]: its replicate, then its model and its test set
+        scale: Scale | None = None,
     ) -> None:
         self.metric, self.statistics, self.index = metric, statistics, index
         self.system, self.design, self._factors = np.array(system), design, factors
         lines = [np.flatnonzero(factors[0] == each) for each in np.unique(factors[0])]
         self.replicates = [
-            CellScores(metric, statistics, index[:, own], system, design.subset(own))
+            CellScores(metric, statistics, index[:, own], system, design.subset(own), scale)
             for own in lines
         ]
         self._units = [np.unique(design.unit[own]) for own in lines]
@@ -55,8 +56,8 @@ class MeanScores(CellScores):
         seeds = min(each.design.seeds for each in self.replicates)
         self.by_seed = np.mean([each.by_seed[:, :seeds] for each in self.replicates], axis=0)
         self.without_seed = np.mean([r.without_seed[:, :seeds] for r in self.replicates], axis=0)
-        first = self.replicates[0]  # each took its scale from the outputs of all
-        self.span, self.limits, self.is_coarse = first.span, first.limits, first.is_coarse
+        self.scale = self.replicates[0].scale  # each took it from the outputs of all
+        self.span, self.limits, self.is_coarse = self.scale
         self.units = min(each.units for each in self.replicates)
         self.degrees = min(each.degrees for each in self.replicates)
         weights = np.zeros(design.sources)  # of each source in the mean
@@ -85,7 +86,7 @@ class MeanScores(CellScores):
     def subset(self, cells: Sequence[int], sentences: np.ndarray) -> "MeanScores":
         design, factors = self.design.subset(sentences), self._factors[:, sentences]
         systems = self._systems(cells, sentences)
-        return MeanScores(self.metric, self.statistics, *systems, design, factors)
+        return MeanScores(self.metric, self.statistics, *systems, design, factors, self.scale)
 
 
 def _groupings(factors: np.ndarray) -> list[np.ndarray]:

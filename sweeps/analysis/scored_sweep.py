@@ -8,7 +8,8 @@ import numpy as np
 from msgspec.structs import asdict
 
 from decoding import InputError
-from sweeps.analysis.cell_scores import CellScores, Design, number_groups
+from sweeps.analysis.best_of_k import check_drawn
+from sweeps.analysis.cell_scores import CellScores, Design, number_groups, scale_of
 from sweeps.analysis.grid import Grid, find_cell
 from sweeps.analysis.paired import Family
 from sweeps.metrics import Metric, load_metrics, tokenizer_for, with_usual_metrics
@@ -39,6 +40,7 @@ class ScoredSweep:
     ) -> None:
         corpus = outputs.corpus
         options = with_usual_metrics(options, corpus)
+        check_drawn(options.metrics, outputs)
         self.outputs, self.options, self.cells = outputs, options, outputs.cells
         self.names = [cell.name for cell in self.cells]
         self.search = number_groups([cell.same_as or cell.name for cell in self.cells])  # [cell]
@@ -52,8 +54,8 @@ class ScoredSweep:
 
         seed_of = {line: seed for seed, lines in enumerate(outputs.seed_lines) for line in lines}
         self.design = Design.of(corpus, [seed_of[line] for line in outputs.lines])
-        tokenizer = self._tokenizer()
-        self.distinct = DistinctOutputs(corpus, [cell.hypotheses for cell in self.cells], tokenizer)
+        first, further = [c.hypotheses for c in self.cells], [c.further for c in self.cells]
+        self.distinct = DistinctOutputs(corpus, first, self._tokenizer(), further)
 
         self.scores: dict[str, CellScores] = {}
         self.failures: dict[str, str] = {}  # a user's failing metric takes no other with it
@@ -126,19 +128,50 @@ class ScoredSweep:
         metrics = load_metrics(
             self.options.metrics, distinct.tokenizer, scorers, distinct.was_composed
         )
+        statistics: dict[str, np.ndarray] = {}  # every k shares them
         for metric in metrics[:1] if only_deciding else metrics:
             try:
-                statistics = metric.statistics(self.distinct)
+                if metric.base_name not in statistics:
+                    statistics[metric.base_name] = metric.statistics(self.distinct)
             except InputError as error:
                 if only_deciding:
                     raise
                 held = self.unscored if isinstance(error, NotScored) else self.failures
                 held[metric.name] = str(error)
                 continue
-            self.scores[metric.name] = CellScores(
-                metric, statistics, self.distinct.index, self.distinct.system, self.design
-            )
+            self.scores[metric.name] = self._scores(metric, statistics[metric.base_name])
         return metrics[0].name
+
+    def _scores(self, metric: Metric, by_output: np.ndarray) -> CellScores:
+        systems, scale = (self.distinct.index, self.distinct.system), scale_of(metric, by_output)
+        statistics = self._with_pools(metric, by_output, metric.k)
+        return CellScores(metric, statistics, *systems, self.design, scale)
+
+    def _with_pools(self, metric: Metric, by_output: np.ndarray, k: int | None) -> np.ndarray:
+        """[statistic, output] -> [statistic, output or pool]"""
+        if not (pools := self.distinct.pools):
+            return by_output
+        if not k:
+            return np.hstack([by_output, pools.mean(by_output)])
+        merit = metric.score(by_output) * metric.direction
+        return np.hstack([by_output, pools.best_of(k, by_output, merit)])
+
+    def by_output(self, metric: str) -> np.ndarray:
+        """[statistic, output]"""
+        return self.scores[metric].statistics[:, : len(self.distinct.sentence)]
+
+    def best_of(self, k: int) -> np.ndarray:
+        """[cell]: the deciding metric, had it this k."""
+        if self.members:
+            return np.mean([own.best_of(k) for own in self.sweeps], axis=0)
+        metric = self.main.metric
+        statistics = self._with_pools(metric, self.by_output(metric.name), k)
+        sums = [statistics[:, own].sum(axis=1, dtype=float) for own in self.distinct.index]
+        return metric.score(np.stack(sums, axis=1))[self.distinct.system]
+
+    def draws(self, cell: int) -> int:
+        """How many samples it takes to get a cell's deciding score."""
+        return (self.main.metric.k or 1) if self.cells[cell].further else 1
 
     def compare(self, pairs: Sequence[Pair], metric: str | None = None) -> list[Comparison]:
         """The one source of verdicts: a pair's figures do not depend on who asks for them."""
@@ -175,7 +208,9 @@ class ScoredSweep:
     def scores_to_save(self) -> dict[str, dict[Judged, float]]:
         """Those that only running someone's code could give again."""
         return {
-            name: dict(zip(self.distinct.judged, scores.statistics[0].tolist(), strict=True))
+            scores.metric.base_name: dict(
+                zip(self.distinct.judged, self.by_output(name)[0].tolist(), strict=True)
+            )
             for name, scores in self.scores.items()
             if scores.metric.kept_in
         }
@@ -183,7 +218,7 @@ class ScoredSweep:
     def count(self, cell: int, kind: str) -> int:
         """How many of a cell's outputs are "empty" or "cut"."""
         if kind == "empty":
-            return int(np.count_nonzero(self.distinct.is_empty[self.distinct.of(cell)]))
+            return self.distinct.tally(cell, self.distinct.is_empty)
         return int(self.cells[cell].measures.get(kind, 0))
 
 

@@ -10,13 +10,14 @@ import numpy as np
 from msgspec import structs
 
 from decoding import InputError
-from sweeps.analysis.cell_scores import CellScores, number_groups
+from sweeps.analysis.cell_scores import number_groups, scale_of
 from sweeps.analysis.join import joint_provenance
 from sweeps.analysis.mean_scores import MeanScores, ReplicateFamily
 from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.backends import search_keys
 from sweeps.display import spelled
 from sweeps.folder import texts_key
+from sweeps.metrics import Metric
 from sweeps.metrics.saved_scores import joined_scorers
 from sweeps.metrics.word_splitter import WordSplitter
 from sweeps.records.corpus import Corpus
@@ -48,7 +49,7 @@ class ScoredStudy(ScoredSweep):
 
     def _score(self, only_deciding: bool) -> str:
         """Each replicate has scored its own outputs, with its own language's tokenizer."""
-        sweeps, distinct = [sweep for _, sweep in self.members], self.distinct
+        sweeps = self.sweeps
         for sweep in sweeps:
             self.failures |= sweep.failures
             self.unscored |= sweep.unscored
@@ -57,16 +58,15 @@ class ScoredStudy(ScoredSweep):
         ):
             own = [sweep.scores[name] for sweep in sweeps]
             signature = "; ".join(dict.fromkeys(each.metric.signature for each in own))
-            self.scores[name] = MeanScores(
-                replace(own[0].metric, signature=signature),
-                # Outputs are numbered sentence by sentence, so these line up with `distinct`.
-                np.concatenate([each.statistics for each in own], axis=1),
-                distinct.index,
-                distinct.system,
-                self.design,
-                self._factors,
-            )
+            # Outputs are numbered sentence by sentence, so these line up with `distinct`.
+            by_output = np.hstack([sweep.by_output(name) for sweep in sweeps])
+            self.scores[name] = self._scores(replace(own[0].metric, signature=signature), by_output)
         return sweeps[0].deciding
+
+    def _scores(self, metric: Metric, by_output: np.ndarray) -> MeanScores:
+        systems, scale = (self.distinct.index, self.distinct.system), scale_of(metric, by_output)
+        statistics = self._with_pools(metric, by_output, metric.k)
+        return MeanScores(metric, statistics, *systems, self.design, self._factors, scale)
 
     def line(self, sentence: int) -> str:
         return f"{self._lines[sentence]} of replicate {self._factors[0, sentence] + 1}"
@@ -87,15 +87,12 @@ class _Member(ScoredSweep):
     def _score(self, only_deciding: bool) -> str:
         pool, own = self._pool, self.distinct
         own.reference_length = pool.distinct.reference_length
-        in_pool = np.empty(own.index.max() + 1, int)  # [output]
+        in_pool = np.empty(len(own.sentence), int)  # [output]
         for cell in range(len(self.cells)):
-            in_pool[own.of(cell)] = pool.distinct.of(self._start + cell)
+            in_pool[own.every(cell)] = pool.distinct.every(self._start + cell)
         self.failures, self.unscored = pool.failures, pool.unscored
         for name, scores in pool.scores.items():
-            statistics = scores.statistics[:, in_pool]
-            self.scores[name] = CellScores(
-                scores.metric, statistics, own.index, own.system, self.design
-            )
+            self.scores[name] = self._scores(scores.metric, scores.statistics[:, in_pool])
         return pool.deciding
 
 
@@ -235,10 +232,12 @@ def _mean_cell(cells: Sequence[CellOutputs], left_out: set[str]) -> CellOutputs:
         for key, value in first.measures.items()
         if all(key in cell.measures for cell in cells)
     }
+    further = (cell.further or [[]] * len(cell.hypotheses) for cell in cells)
     return replace(
         first,
         settings={key: value for key, value in first.settings.items() if key not in left_out},
         hypotheses=[text for cell in cells for text in cell.hypotheses],
+        further=list(chain(*further)) if any(cell.further for cell in cells) else None,
         measures=measures,
     )
 

@@ -16,7 +16,7 @@ from sweeps.analysis.recommendation import affordable, recommend
 from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.analysis.study import with_replicates
 from sweeps.analysis.validity import why_undecidable
-from sweeps.folder import data_files, hypotheses_files, raw_file
+from sweeps.folder import data_files, hypotheses_files, raw_file, samples_file
 from sweeps.metrics import LENGTH
 from sweeps.metrics.saved_scores import SCORES
 from sweeps.records.outputs import TASK_KEYS
@@ -70,7 +70,7 @@ def summarize(sweep: ScoredSweep) -> Summary:
 
 
 def _cells(sweep: ScoredSweep, costs: Costs) -> list[CellSummary]:
-    distinct, sentences = sweep.distinct, len(sweep.outputs.lines)
+    distinct = sweep.distinct
     ratios = sweep.for_lengths.length_ratios()
     parts = {
         f"{name}_{part}": values
@@ -82,16 +82,17 @@ def _cells(sweep: ScoredSweep, costs: Costs) -> list[CellSummary]:
         name: sweep.families[name].estimates(from_best) for name in (sweep.main.metric.name, LENGTH)
     }
 
-    records, files = [], hypotheses_files(sweep.cells)
+    records, files, curves = [], hypotheses_files(sweep.cells), _best_of_k(sweep)
     for cell, greedy in enumerate(_greedy_cells(sweep)):
         metrics = {name: float(scores.whole[cell]) for name, scores in sweep.scores.items()}
         metrics |= {name: float(values[cell]) for name, values in parts.items()}
         metrics["reference_length"] = distinct.reference_length
         metrics["length_ratio"] = float(ratios[cell])
         metrics["empty"] = sweep.count(cell, "empty")
+        own, outputs = sweep.cells[cell], distinct.every(cell)
         if greedy is not None:
-            metrics["equal_to_greedy"] = 1 - distinct.changed(greedy, cell) / sentences
-        own = sweep.cells[cell]
+            differs = outputs != distinct.first(greedy)[distinct.sentence[outputs]]
+            metrics["equal_to_greedy"] = 1 - int(np.count_nonzero(differs)) / len(outputs)
         records.append(
             CellSummary(
                 own.name,
@@ -104,9 +105,21 @@ def _cells(sweep: ScoredSweep, costs: Costs) -> list[CellSummary]:
                 against_best={name: each[cell] for name, each in against_best.items()},
                 cost=costs.of[cell],
                 raw=raw_file(own, files[cell]),
+                samples=samples_file(own, files[cell]),
+                outputs=len(outputs) if own.further else None,
+                best_of=curves[cell],
             )
         )
     return records
+
+
+def _best_of_k(sweep: ScoredSweep) -> list[dict[int, float]]:
+    """[cell][k], where k doubles up to the number drawn. Nothing for a cell with one output."""
+    drawn = [cell.fewest_samples if cell.further else 0 for cell in sweep.cells]
+    named = (scores.metric.k for scores in sweep.scores.values())
+    ks = {*(2**n for n in range(max(drawn).bit_length())), *filter(None, (*named, *drawn))}
+    found = {k: sweep.best_of(k).tolist() for k in sorted(ks) if k <= max(drawn)}
+    return [{k: found[k][cell] for k in found if k <= n} for cell, n in enumerate(drawn)]
 
 
 def _greedy_cells(sweep: ScoredSweep) -> list[int | None]:

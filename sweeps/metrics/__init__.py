@@ -1,5 +1,6 @@
 """The metrics by name. To add one, write its `Metric` in a file and list it in `BUILT_IN`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NoReturn
@@ -21,10 +22,16 @@ from sweeps.records.task import TRANSCRIPTION
 BUILT_IN = [BLEU, CHRF, CHRF_PLUS_PLUS, TER, *ROUGE, EXACT_MATCH, F1, WER, CER]
 LENGTH = MEAN_LENGTH.name
 _NFC = "unicode:nfc"  # in a signature, if that changed an output or a reference
+_PASS = "pass"  # pass@4 is exact_match@4
 
 
 def describe(name: str) -> Metric:
     """The one place that reads a name. It runs nothing, so the name may come from a folder."""
+    base, k = _split(name)
+    if k and base.lower() == _PASS:
+        return replace(_at(EXACT_MATCH, k), name=name.lower(), label=name.lower())
+    if k and (metric := describe(base)).direction:  # a length has no best
+        return _at(metric, k)
     is_command = name.lower().endswith((".yaml", ".yml"))
     if is_command or ":" in name:
         users = replace(_not_loaded(name), margin=None, digits=4, is_fully_signed=False)
@@ -37,8 +44,16 @@ def describe(name: str) -> Metric:
 
 def full_names(names: Sequence[str]) -> list[str]:
     """What the scores of these metrics are called."""
-    asked = (ROUGE if name.lower() == "rouge" else [describe(name)] for name in map(str, names))
-    return list(dict.fromkeys(metric.name for metrics in asked for metric in metrics))
+    asked = []
+    for name in map(str, names):
+        base, k = _split(name)
+        asked += [_at(each, k) for each in ROUGE] if base.lower() == "rouge" else [describe(name)]
+    return list(dict.fromkeys(metric.name for metric in asked))
+
+
+def base_names(names: Sequence[str]) -> list[str]:
+    """The metrics that must score each output for these."""
+    return list(dict.fromkeys(describe(name).base_name for name in full_names(names)))
 
 
 def with_usual_metrics(options: AnalysisOptions, corpus: Corpus) -> AnalysisOptions:
@@ -47,7 +62,7 @@ def with_usual_metrics(options: AnalysisOptions, corpus: Corpus) -> AnalysisOpti
 
 def tokenizer_for(options: AnalysisOptions, corpus: Corpus) -> WordSplitter:
     """Text that an error rate decides is scored as transcripts are."""
-    asked = full_names(options.metrics or corpus.task.metrics)
+    asked = base_names(options.metrics or corpus.task.metrics)
     task = TRANSCRIPTION if describe(asked[0]).normalized_unit else corpus.task
     keys = options.tokenize, options.lowercase, options.normalizer
     return WordSplitter(corpus, *keys, task, for_bleu=BLEU.name in asked)
@@ -68,10 +83,10 @@ def load_metrics(
         if metric.kept_in is None:
             return replace(metric, signature=metric.sign(tokenizer) + f"|{_NFC}" * was_composed)
         absent = Scorer if metric.kept_in == "store" else function_scorer
-        scorer = (scorers or {}).get(metric.name) or absent(metric.name)
+        scorer = (scorers or {}).get(metric.base_name) or absent(metric.base_name)
         return replace(
             metric,
-            label=scorer.label,
+            label=scorer.label + metric.name.removeprefix(metric.base_name),
             signature=scorer.signature,
             direction=scorer.direction,
             statistics=lambda outputs: with_count(scorer.score(outputs.judged)),
@@ -81,11 +96,24 @@ def load_metrics(
     return sorted(map(loaded, metrics), key=lambda metric: metric.name == LENGTH)
 
 
+def _split(name: str) -> tuple[str, int | None]:
+    found = re.fullmatch(r"(.+)@([1-9]\d{0,8})", name)
+    return (found[1], int(found[2])) if found and not _split(found[1])[1] else (name, None)
+
+
+def _at(metric: Metric, k: int | None) -> Metric:
+    if not k:
+        return metric
+    name, label = f"{metric.name}@{k}", f"{metric.label}@{k}"
+    return replace(metric, name=name, label=label, k=k, best_of=metric.name)
+
+
 def _not_loaded(name: str) -> Metric:
     def refuse(_: object) -> NoReturn:
         known = ", ".join([*(metric.name for metric in BUILT_IN), "rouge", COMET])
         raise InputError(
-            f"The metric {name} is not one of {known}, module:function or a .yaml file."
+            f"The metric {name} is not one of {known}, module:function or a .yaml file. "
+            "For the best of several samples, add their number, as in chrf@4 or pass@4."
         )
 
     return Metric(name, name, refuse, refuse, span=None)

@@ -1,11 +1,13 @@
 """A grid's outputs without their repeats: neighbouring cells mostly agree."""
 
 import unicodedata
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
+from sweeps.metrics.pools import Pools
 from sweeps.metrics.word_splitter import WordSplitter, references_by_sentence
 from sweeps.records.corpus import Corpus
 from sweeps.records.scorers import Judged
@@ -15,9 +17,18 @@ class DistinctOutputs:
     """Each sentence's distinct outputs. Cells that agree on every sentence are one *system*.
 
     `judged` has the texts as they were written. All else has them as built-in metrics read them.
+
+    Where a cell has several different samples for a sentence, `index` names their pool. Pools are
+    numbered after the outputs.
     """
 
-    def __init__(self, corpus: Corpus, cells: list[list[str]], tokenizer: WordSplitter) -> None:
+    def __init__(
+        self,
+        corpus: Corpus,
+        cells: list[list[str]],
+        tokenizer: WordSplitter,
+        further: Sequence[list[list[str]] | None] = (),  # [cell]: its samples after the first
+    ) -> None:
         self.sources = corpus.sources
         self.tokenizer = tokenizer
 
@@ -26,13 +37,21 @@ class DistinctOutputs:
         written: list[str] = []  # [output]
         self.index = np.empty((len(systems), len(cells[0])), np.int32)  # [system, sentence]
         counts = []
+        sampled = {cell: lines for cell, lines in enumerate(further) if lines}
+        drawn: dict[int, list[list[int]]] = {cell: [] for cell in sampled}  # [sentence, sample]
         for sentence, column in enumerate(zip(*systems, strict=True)):
-            ids = {text: i for i, text in enumerate(dict.fromkeys(column), len(written))}
+            texts = chain(column, *(lines[sentence] for lines in sampled.values()))
+            ids = {text: i for i, text in enumerate(dict.fromkeys(texts), len(written))}
             self.index[:, sentence] = [ids[text] for text in column]
+            for cell, lines in sampled.items():
+                drawn[cell].append([ids[t] for t in (cells[cell][sentence], *lines[sentence])])
             written += ids
             counts.append(len(ids))
         self.sentence = np.repeat(np.arange(len(counts)), counts)  # [output]
         self.is_empty = np.array([not text.strip() for text in written])
+        self._first = [self.index[system] for system in self.system]
+        self._drawn = {cell: np.fromiter(chain(*own), np.int32) for cell, own in drawn.items()}
+        self.pools = self._pool(drawn) if drawn else None
 
         references = references_by_sentence(corpus)
         self.empty_references = references.count([""])
@@ -52,9 +71,37 @@ class DistinctOutputs:
             for number in range(len(corpus.references))
         ]
 
+    def _pool(self, drawn: dict[int, list[list[int]]]) -> Pools | None:
+        """Make `index` and `system` tell cells apart by all their samples, in whatever order."""
+        pools: dict[tuple[int, ...], int] = {}
+
+        def number(outputs: list[int]) -> int:
+            pool = tuple(sorted(outputs))
+            is_one = pool[0] == pool[-1]
+            return pool[0] if is_one else len(self.sentence) + pools.setdefault(pool, len(pools))
+
+        systems: dict[tuple[int, ...], int] = {}
+        for cell, first in enumerate(self._first):
+            own = map(number, drawn[cell]) if cell in drawn else first.tolist()
+            self.system[cell] = systems.setdefault(tuple(own), len(systems))
+        self.index = np.array(list(systems), np.int32)
+        return Pools(list(pools)) if pools else None
+
     def of(self, cell: int) -> np.ndarray:
-        """[sentence]: the output that a cell gave."""
+        """[sentence]: the output or the pool that a cell gave."""
         return self.index[self.system[cell]]
+
+    def first(self, cell: int) -> np.ndarray:
+        """[sentence]: the output that is in a cell's text file."""
+        return self._first[cell]
+
+    def every(self, cell: int) -> np.ndarray:
+        """All of a cell's outputs, sentence by sentence."""
+        return self._drawn.get(cell, self._first[cell])
+
+    def tally(self, cell: int, flags: np.ndarray) -> int:
+        """How many of a cell's outputs have a flag [output]."""
+        return int(np.count_nonzero(flags[self.every(cell)]))
 
     def changed(self, first: int, second: int) -> int:
         """The sentences on which two cells differ."""

@@ -40,6 +40,8 @@ class Metric:
     # in the store too, if it has a version. None: computed at every analysis.
     kept_in: Literal["folder", "store"] | None = None
     is_fully_signed: bool = True  # a signature cannot cover what a user's code imports
+    k: int | None = None  # it takes the best of so many samples, and otherwise their mean
+    best_of: str | None = None  # the name of the metric whose best that is
 
     direction: int = 1  # 1: higher is better; -1: lower is; 0: neither
     # From a worthless output's score to a perfect one's, if known. Scores are then never below 0,
@@ -57,6 +59,11 @@ class Metric:
     meaningless: float | None = None  # unrelated text scores about this well
     meaningless_is: str = "near zero in every cell ({} at best)"  # completes "BLEU is ..."
     check: str = USUAL_CHECK  # completes "Check ...", for such scores
+
+    @property
+    def base_name(self) -> str:
+        """The metric that scores each output."""
+        return self.best_of or self.name
 
     @property
     def has_known_scale(self) -> bool:

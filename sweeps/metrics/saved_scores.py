@@ -11,7 +11,7 @@ from typing import Annotated
 import msgspec
 
 from decoding import InputError
-from sweeps.metrics import describe
+from sweeps.metrics import base_names, describe
 from sweeps.records.scorers import Judged, Scorer
 from sweeps.records.summary import Summary
 
@@ -37,7 +37,12 @@ def encode_scores(scores: Mapping[str, Mapping[Judged, float]]) -> str:
 
 def saved_scorers(summary: Summary, file: Path | None) -> dict[str, Scorer]:
     """One for each metric that would run code, so that none is loaded by its name."""
-    names = [metric.name for metric in map(describe, summary.options.metrics) if metric.kept_in]
+    names = [name for name in base_names(summary.options.metrics) if describe(name).kept_in]
+    described = {
+        metric.base_name: (info.label.removesuffix(f"@{metric.k}"), info.signature, info.direction)
+        for name, info in summary.metrics.items()
+        for metric in [describe(name)]
+    }
     known: dict[str, dict[Judged, float]] = {name: {} for name in names}
     try:
         for line in file.read_bytes().splitlines() if file and file.exists() else []:
@@ -48,8 +53,8 @@ def saved_scorers(summary: Summary, file: Path | None) -> dict[str, Scorer]:
     except ValueError as error:
         raise InputError(f"{file} is damaged: {error}.") from error
     return {
-        name: Scorer(name, about.label, about.signature, about.direction, saved=known[name])
-        if (about := summary.metrics.get(name))
+        name: Scorer(name, *described[name], saved=known[name])
+        if name in described
         else Scorer(name)
         for name in names
     }

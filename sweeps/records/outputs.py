@@ -43,6 +43,15 @@ class CellOutputs:
     def output_count(self) -> int:
         return len(self.hypotheses) + sum(map(len, self.further or ()))
 
+    @property
+    def fewest_samples(self) -> int:
+        return 1 + min(map(len, self.further or [[]]))
+
+    def only(self, places: Sequence[int]) -> "CellOutputs":
+        """With the outputs of these lines, which count from 0."""
+        both = self.samples, self.raw_samples
+        return self.with_samples(*([lines[place] for place in places] for lines in both))
+
     def with_samples(self, samples: Samples, raw_samples: Samples | None = None) -> "CellOutputs":
         """With these texts in place of all its own. Each line has one or more."""
         first, further = _split(samples)

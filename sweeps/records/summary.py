@@ -21,7 +21,7 @@ IDENTICAL = "identical outputs"
 UNDECIDED = "not distinguishable"
 
 # Summaries before format 3 counted only the model's rows.
-CostKind = Literal["work", "throughput", "latency", "rows"]
+CostKind = Literal["work", "throughput", "latency", "rows", "tokens"]
 
 
 class DataFiles(Struct):
@@ -158,6 +158,9 @@ class CellSummary(Struct):
     against_best: dict[str, Estimate]
     cost: float | None = None  # as a multiple of the cheapest cell's. None: not counted or timed
     raw: str | None = None  # a path: the outputs as generated, if `hypotheses` differ from them
+    samples: str | None = None  # a path, if it has several for an input. `hypotheses` has the first
+    outputs: int | None = None  # how many those are in all
+    best_of: dict[int, float] = field(default_factory=dict)  # the deciding metric at each k
     dropped_after: None = None  # in the file, the cells that a race dropped follow these
 
 
@@ -373,7 +376,7 @@ def decode(content: bytes, name: object) -> Summary:
                 _migrate_format_1(stored)
             if version < 3 and stored["cells"][0].get("cost"):
                 stored["cost_kind"] = "rows"
-            return msgspec.convert(stored, Summary)
+            return msgspec.convert(stored, Summary, str_keys=True)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise InputError(f"{name} is not a sweep's summary: {error}.") from error
     raise InputError(

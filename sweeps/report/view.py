@@ -23,7 +23,12 @@ from sweeps.report.overrides import overrides, typed
 
 MISSING = "n/a"
 _VERDICTS = {UNDECIDED: "unclear", IDENTICAL: "identical"}
-_COST_NAMES = {"throughput": "batch time", "rows": "model rows", None: "cost"}
+_COST_NAMES = {
+    "throughput": "batch time",
+    "rows": "model rows",
+    "tokens": "generated tokens",
+    None: "cost",
+}
 
 
 class View:

@@ -13,12 +13,11 @@ from sweeps.folder import SUMMARY, inside, read_summary, write_summary
 from sweeps.records.summary import CellSummary, Summary
 from sweeps.tracking.connection import Connection
 from sweeps.tracking.runs import (
-    HYPOTHESES,
     KEY_TAG,
     PLACE_TAG,
-    RAW,
     SWEEP_PREFIX,
     SWEEP_TAG,
+    cell_files,
     storable,
 )
 
@@ -80,9 +79,8 @@ def _download(connection: Connection, sweep: str, runs: list[Run], folder: Path)
     cells = []
     for place, cell in enumerate(summary.cells, 1):
         if place in by_place:
-            connection.download(by_place[place], HYPOTHESES, inside(folder, cell.hypotheses))
-            if cell.raw:
-                connection.download(by_place[place], RAW, inside(folder, cell.raw))
+            for artifact, path in cell_files(cell).items():
+                connection.download(by_place[place], artifact, inside(folder, path))
             cells.append(cell)
     if len(cells) < len(summary.cells):
         _keep_only(cells, summary)

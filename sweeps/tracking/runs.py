@@ -19,8 +19,6 @@ SWEEP_PREFIX = "sweep_"  # with a sweep's digest, it names a tag and a folder of
 SWEEP_TAG = "sweep"
 PLACE_TAG = "cell"  # the cell's number in the grid, from 1
 KEY_TAG = "cell_key"  # equal wherever these settings gave these outputs for these lines
-HYPOTHESES = "hypotheses.txt"
-RAW = "raw.jsonl"
 
 # The baseline against itself, so that charts of differences show it.
 _NO_CHANGE = dict.fromkeys(
@@ -47,7 +45,9 @@ def cell_runs(summary: Summary, folder: Path) -> list[CellRun]:
     comparisons, replicates = summary.against_baseline(), summary.replicates
     runs = []
     for place, cell in enumerate(summary.cells, 1):
-        outputs = [each.key for each in replicates] or _file_digest(folder, cell.hypotheses)
+        outputs = [each.key for each in replicates] or _file_digest(
+            folder, cell.samples or cell.hypotheses
+        )
         key = _digest(test_set, cell.settings | {"device": None}, outputs)
         tags = {PLACE_TAG: place, KEY_TAG: key, "folder": folder.name}
         tags |= _tags(cell, summary, comparisons[cell.name])
@@ -77,6 +77,16 @@ def sweep_name(summary: Summary, runs: list[CellRun]) -> str:
         for run in runs
     ]
     return SWEEP_PREFIX + _digest(summary.data.name, summary.seed_lines, options, cells)[:10]
+
+
+def cell_files(cell: CellSummary) -> dict[str, str]:
+    """A run's artifacts, and their paths in the folder."""
+    files = {
+        "hypotheses.txt": cell.hypotheses,
+        "raw.jsonl": cell.raw,
+        "samples.jsonl": cell.samples,
+    }
+    return {name: path for name, path in files.items() if path}
 
 
 def legal(name: str) -> str:

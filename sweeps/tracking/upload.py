@@ -11,10 +11,9 @@ from sweeps.tracking.address import user
 from sweeps.tracking.connection import Connection, restart_watchdog
 from sweeps.tracking.links import Links
 from sweeps.tracking.runs import (
-    HYPOTHESES,
     PLACE_TAG,
-    RAW,
     SWEEP_TAG,
+    cell_files,
     cell_runs,
     storable,
     sweep_name,
@@ -60,9 +59,8 @@ def _write_sweep(connection: Connection, folder: Path, name: str, texts: bool | 
             # Twice, so that the sweep can be analysed after either run has been purged.
             files = dict(shared) if place in (0, len(cells) - 1) else {}
             if with_texts and not summary.replicates:  # whose own runs have the outputs
-                files[HYPOTHESES] = inside(folder, summary.cells[place].hypotheses)
-                if raw := summary.cells[place].raw:
-                    files[RAW] = inside(folder, raw)
+                own = cell_files(summary.cells[place])
+                files |= {artifact: inside(folder, path) for artifact, path in own.items()}
             finished = run.info.status == "FINISHED"
             for file_name, path in files.items():
                 if not (finished and connection.has_file(run, file_name)):

@@ -27,7 +27,7 @@ class Quotations:
         # Without this weight, one-word sentences would fill every list.
         self._weight = np.sqrt([len(text) + 1 for text in sweep.outputs.corpus.references[0]])
         # One sentence's BLEU says little.
-        self._judge = sweep.for_sentences if sweep.main.metric.name == "bleu" else sweep.main
+        self._judge = sweep.for_sentences if sweep.main.metric.base_name == "bleu" else sweep.main
         self._judged = self._judge.metric.score(self._judge.statistics)  # [output]
         self._lines: dict[int, list[Any]] = {}  # its number, source and reference
         self._outputs: dict[int, list[Any]] = {}  # its sentence, text and score
@@ -67,7 +67,7 @@ class Quotations:
         }
 
     def _differing_most(self, first: int, second: int) -> list[int]:
-        before, after = map(self._sweep.distinct.of, (first, second))
+        before, after = map(self._sweep.distinct.first, (first, second))
         changed = np.flatnonzero(before != after)
         sizes = (
             abs(self._scores[after[changed]] - self._scores[before[changed]])
@@ -77,7 +77,7 @@ class Quotations:
 
     def _worst(self, cell: int) -> list[int]:
         """The flawed outputs without which the cell would score best."""
-        metric, outputs = self._judge.metric, self._sweep.distinct.of(cell)
+        metric, outputs = self._judge.metric, self._sweep.distinct.first(cell)
         own = self._judge.statistics[:, outputs].astype(np.float64)  # [statistic, sentence]
         without = metric.score(own.sum(axis=1, keepdims=True) - own) * metric.direction
         # Wrong answers all tie, and then the one least like its reference comes first.
@@ -89,7 +89,7 @@ class Quotations:
 
     def _quote(self, cell: int, sentence: int) -> int:
         self._quote_line(sentence)
-        output = int(self._sweep.distinct.of(cell)[sentence])
+        output = int(self._sweep.distinct.first(cell)[sentence])
         if output not in self._outputs:
             text = self._text(self._sweep.cells[cell].hypotheses[sentence])
             self._outputs[output] = [sentence, text, f"{self._scores[output]:.1f}"]

@@ -29,6 +29,7 @@ _CAPTIONS = {
     "throughput": "Time in batches was measured on a sample of the inputs.",
     "latency": "Latency was measured on a sample of the inputs, one at a time.",
     "rows": "Model rows are the prefixes that the model scores when a cell is decoded alone.",
+    "tokens": "These are the tokens that the server generates for a cell.",
 }
 
 
