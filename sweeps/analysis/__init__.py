@@ -20,4 +20,6 @@ def check_options(options: AnalysisOptions, corpus: Corpus, cells: Cells) -> Non
             f"The sweep kept no column {column!r}. Repeat it with breakdown={column}: "
             "that decodes nothing."
         )
-    load_metrics(options.metrics, tokenizer_for(options, corpus), corpus.scorers)
+    tokenizer = tokenizer_for(options, corpus)
+    load_metrics(options.metrics, tokenizer, corpus.scorers)
+    tokenizer.extract.check(corpus)

@@ -8,6 +8,7 @@ from sweeps.backends import search_keys
 from sweeps.display import spelled, unique_names
 from sweeps.metrics.saved_scores import joined_scorers
 from sweeps.records.corpus import Corpus
+from sweeps.records.dotted_keys import table_of
 from sweeps.records.outputs import TASK_KEYS, CellOutputs, DroppedCell, Provenance, SweepOutputs
 
 
@@ -116,7 +117,8 @@ def _joint_axes(sweeps: list[SweepOutputs]) -> list[str]:
         return len({tuple(spelled(each.get(key)) for key in keys) for each in settings})
 
     causes = ("model", "preset")
-    effects = (*TASK_KEYS, *search_keys())
+    extra = {key for each in settings for key in each if table_of(key) == "extra"}
+    effects = (*TASK_KEYS, *search_keys(), *sorted(extra))
     keys = [axis for sweep in sweeps for axis in sweep.axes]
     keys += [*causes, *(key for key in effects if kinds(*causes, key) > kinds(*causes))]
     return [key for key in dict.fromkeys(keys) if kinds(key) > 1]

@@ -101,6 +101,6 @@ def why_race_is_void(sweep: ScoredSweep) -> str | None:
 
 def _judged_by(sweep: ScoredSweep) -> str:
     options = vars(sweep.options) | ({"cost": None} if sweep.options.cost == "auto" else {})
-    keys = ("tokenize", "normalizer", "lowercase", "max_cost", "cost", "average_over")
+    keys = ("tokenize", "normalizer", "lowercase", "extract", "max_cost", "cost", "average_over")
     given = filter(options.get, keys)
     return f"{sweep.deciding} {label(options, given)}".strip()

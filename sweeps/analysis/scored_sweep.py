@@ -216,10 +216,10 @@ class ScoredSweep:
         }
 
     def count(self, cell: int, kind: str) -> int:
-        """How many of a cell's outputs are "empty" or "cut"."""
-        if kind == "empty":
-            return self.distinct.tally(cell, self.distinct.is_empty)
-        return int(self.cells[cell].measures.get(kind, 0))
+        """How many of a cell's outputs are "empty", "unmatched", "looping" or "cut"."""
+        if kind == "cut":
+            return int(self.cells[cell].measures.get(kind, 0))
+        return self.distinct.tally(cell, getattr(self.distinct, f"is_{kind}"))
 
 
 def verdict_of(estimate: Estimate, metric: Metric) -> str:

@@ -21,6 +21,7 @@ from sweeps.metrics import Metric
 from sweeps.metrics.saved_scores import joined_scorers
 from sweeps.metrics.word_splitter import WordSplitter
 from sweeps.records.corpus import Corpus
+from sweeps.records.dotted_keys import table_of
 from sweeps.records.options import AnalysisOptions
 from sweeps.records.outputs import CellOutputs, Study, SweepOutputs
 from sweeps.records.summary import ReplicateSummary, Summary
@@ -206,7 +207,7 @@ def _stacked(sweeps: Sequence[ScoredSweep], differing: Sequence[str]) -> SweepOu
             seed_lines[seed % len(seed_lines)].append(line)
 
     cells, first_of = [], dict[tuple[int, ...], str]()
-    left_out = set(differing) - {"preset", *search_keys()}
+    left_out = {key for key in differing if table_of(key) not in ("preset", *search_keys())}
     for place, name in enumerate(sweeps[0].names):
         first = first_of.setdefault(tuple(sweep.search[place] for sweep in sweeps), name)
         cell = _mean_cell([each.cells[place] for each in outputs], left_out)

@@ -1,7 +1,5 @@
 """Everything that is known about a sweep, as JSON values and without any of its text."""
 
-from dataclasses import asdict
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -19,6 +17,7 @@ from sweeps.analysis.validity import why_undecidable
 from sweeps.folder import data_files, hypotheses_files, raw_file, samples_file
 from sweeps.metrics import LENGTH
 from sweeps.metrics.saved_scores import SCORES
+from sweeps.records.dotted_keys import stated
 from sweeps.records.outputs import TASK_KEYS
 from sweeps.records.summary import FORMAT, CellSummary, MetricInfo, Summary, Units
 
@@ -70,7 +69,7 @@ def summarize(sweep: ScoredSweep) -> Summary:
 
 
 def _cells(sweep: ScoredSweep, costs: Costs) -> list[CellSummary]:
-    distinct = sweep.distinct
+    distinct, has_loops = sweep.distinct, sweep.distinct.is_looping.any()
     ratios = sweep.for_lengths.length_ratios()
     parts = {
         f"{name}_{part}": values
@@ -89,6 +88,10 @@ def _cells(sweep: ScoredSweep, costs: Costs) -> list[CellSummary]:
         metrics["reference_length"] = distinct.reference_length
         metrics["length_ratio"] = float(ratios[cell])
         metrics["empty"] = sweep.count(cell, "empty")
+        if distinct.tokenizer.extract.name:
+            metrics["unmatched"] = sweep.count(cell, "unmatched")
+        if has_loops:
+            metrics["looping"] = sweep.count(cell, "looping")
         own, outputs = sweep.cells[cell], distinct.every(cell)
         if greedy is not None:
             differs = outputs != distinct.first(greedy)[distinct.sentence[outputs]]
@@ -96,7 +99,7 @@ def _cells(sweep: ScoredSweep, costs: Costs) -> list[CellSummary]:
         records.append(
             CellSummary(
                 own.name,
-                own.settings | (asdict(own.search) if own.search else {}),
+                own.settings | (stated(own.search) if own.search else {}),
                 files[cell],
                 own.same_as,
                 own.measures,

@@ -65,7 +65,7 @@ def tokenizer_for(options: AnalysisOptions, corpus: Corpus) -> WordSplitter:
     asked = base_names(options.metrics or corpus.task.metrics)
     task = TRANSCRIPTION if describe(asked[0]).normalized_unit else corpus.task
     keys = options.tokenize, options.lowercase, options.normalizer
-    return WordSplitter(corpus, *keys, task, for_bleu=BLEU.name in asked)
+    return WordSplitter(corpus, *keys, task, for_bleu=BLEU.name in asked, extract=options.extract)
 
 
 def load_metrics(
@@ -81,7 +81,9 @@ def load_metrics(
 
     def loaded(metric: Metric) -> Metric:
         if metric.kept_in is None:
-            return replace(metric, signature=metric.sign(tokenizer) + f"|{_NFC}" * was_composed)
+            extract = tokenizer.extract.name if metric.needs_references else None
+            steps = f"|extract:{extract}" * bool(extract) + f"|{_NFC}" * was_composed
+            return replace(metric, signature=metric.sign(tokenizer) + steps)
         absent = Scorer if metric.kept_in == "store" else function_scorer
         scorer = (scorers or {}).get(metric.base_name) or absent(metric.base_name)
         return replace(
@@ -89,6 +91,7 @@ def load_metrics(
             label=scorer.label + metric.name.removeprefix(metric.base_name),
             signature=scorer.signature,
             direction=scorer.direction,
+            needs_references=scorer.needs_references,
             statistics=lambda outputs: with_count(scorer.score(outputs.judged)),
         )
 

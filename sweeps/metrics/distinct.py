@@ -7,6 +7,7 @@ from itertools import chain
 
 import numpy as np
 
+from sweeps.metrics.loops import loops
 from sweeps.metrics.pools import Pools
 from sweeps.metrics.word_splitter import WordSplitter, references_by_sentence
 from sweeps.records.corpus import Corpus
@@ -16,7 +17,7 @@ from sweeps.records.scorers import Judged
 class DistinctOutputs:
     """Each sentence's distinct outputs. Cells that agree on every sentence are one *system*.
 
-    `judged` has the texts as they were written. All else has them as built-in metrics read them.
+    `written` and `judged` have the whole texts. All else has them as built-in metrics read them.
 
     Where a cell has several different samples for a sentence, `index` names their pool. Pools are
     numbered after the outputs.
@@ -55,12 +56,19 @@ class DistinctOutputs:
 
         references = references_by_sentence(corpus)
         self.empty_references = references.count([""])
-        if tokenizer.lowercase:
-            written = [text.lower() for text in written]
-            references = [[text.lower() for text in each] for each in references]
-        self._written, self._written_references = written, references
-        self.texts = list(map(_comparable, written))
-        self._references = [list(map(_comparable, each)) for each in references]
+        answers, expected = written, references
+        if (extract := tokenizer.extract).name:  # before lower-casing: a choice is a capital
+            answers = list(map(extract, written))
+            expected = [[*filter(None, map(extract.of_reference, r))] or [""] for r in references]
+        self.is_unmatched = ~np.fromiter(map(bool, answers), bool) & ~self.is_empty
+
+        def cased(texts: list[str]) -> list[str]:
+            return [text.lower() for text in texts] if tokenizer.lowercase else texts
+
+        written, references = cased(written), list(map(cased, references))
+        self.written, self._written_references = written, references
+        self.texts = list(map(_comparable, cased(answers)))
+        self._references = [list(map(_comparable, cased(each))) for each in expected]
         self.was_composed = not all(
             unicodedata.is_normalized("NFC", text) for text in chain(written, *references)
         )
@@ -108,6 +116,10 @@ class DistinctOutputs:
         return int(np.count_nonzero(self.of(first) != self.of(second)))
 
     @cached_property
+    def is_looping(self) -> np.ndarray:
+        return np.fromiter(map(loops, self.written), bool)
+
+    @cached_property
     def references(self) -> list[list[str]]:
         """[output, reference]"""
         return [self._references[sentence] for sentence in self.sentence]
@@ -118,7 +130,7 @@ class DistinctOutputs:
         references = list(map(tuple, self._written_references))
         return [
             Judged(text, references[sentence], self.sources[sentence] if self.sources else None)
-            for text, sentence in zip(self._written, self.sentence.tolist(), strict=True)
+            for text, sentence in zip(self.written, self.sentence.tolist(), strict=True)
         ]
 
     @cached_property

@@ -9,6 +9,8 @@ from sweeps.metrics.word_splitter import WordSplitter
 
 
 def _statistics(outputs: DistinctOutputs) -> np.ndarray:
+    if outputs.tokenizer.extract.name:  # the whole text's, and not the answer's
+        return with_count(list(map(outputs.tokenizer.length, outputs.written)))
     if outputs.tokenizer.task.normalizes_words:
         return with_count(list(map(outputs.tokenizer.length, outputs.texts)))
     return with_count(lengths(outputs.tokens))  # which BLEU has split already

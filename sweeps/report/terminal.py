@@ -48,7 +48,7 @@ def result_lines(view: View, outputs: SweepOutputs | None) -> list[str]:
     below = [
         *_requested_pairs(view),
         *_wrapped(" ".join(describe_keys(view)), 4),
-        *_wrapped(_counts(view), 2),
+        *_wrapped(_counts(view), 3),
         *(line for text in describe_groups(view)[:_BREAKDOWNS] for line in _wrapped(text, 2)),
     ]
     below += [line for text in remarks(view) for line in _wrapped(text)]
@@ -137,14 +137,19 @@ def _counts(view: View) -> str:
     """What the recommended cell's score does not show."""
     counts = view.chosen.metrics
     kinds = {"cut": "cut off by the length limit", "empty": "empty"}
+    kinds["unmatched"] = "with no answer to extract"
     facts = [f"{counted(int(n), 'output')} {t}" for k, t in kinds.items() if (n := counts.get(k))]
+    if counts.get("looping"):
+        facts.append(f"{view.share(view.chosen, 'looping'):.1%} of its outputs ending in a loop")
     if parts := view.metric.part_names:
         rates = ", ".join(f"{counts[f'{view.main}_{part}']:.2f} {part}" for part in parts)
         facts.insert(0, f"{rates} in 100 {view.metric.normalized_unit}")
     if truncated := int(counts.get("truncated", 0)):
         facts.append(f"{counted(truncated, 'source')} shortened to fit")
     facts += [text.format(counts[key]) for key, text in _DIAGNOSTICS.items() if key in counts]
-    return f"The {'recommended' if view.use else 'top'} cell has {', '.join(facts)}." * bool(facts)
+    drawn = f", in {view.chosen.outputs:,} samples," if view.chosen.outputs else ""
+    cell = f"The {'recommended' if view.use else 'top'} cell has{drawn}"
+    return f"{cell} {', '.join(facts)}." * bool(facts)
 
 
 def _wrapped(text: str, most: int | None = None, lead: str = "") -> list[str]:

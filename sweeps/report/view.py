@@ -83,6 +83,10 @@ class View:
     def cost(self, cell: CellSummary) -> str:
         return f"{cell.cost:.1f}×" if cell.cost else ""
 
+    def share(self, cell: CellSummary, kind: str) -> float:
+        """Of all its samples, those that were counted as this kind."""
+        return cell.metrics[kind] / (cell.outputs or self.sentences)
+
     def verdict(self, stored: str) -> str:
         """The one word that people are shown for it."""
         return _VERDICTS.get(stored, stored)

@@ -6,6 +6,7 @@ from pathlib import Path
 from sweeps.report.plots.figures import Plot, plot_style, save
 from sweeps.report.plots.forest import replicate_plot
 from sweeps.report.plots.frontier import cost_plot
+from sweeps.report.plots.samples import curves_of, samples_plot
 from sweeps.report.plots.scatter import scatter_plot
 from sweeps.report.plots.slices import alpha_plot, axis_plot, cells_plot, heat_map
 from sweeps.report.plots.subsets import group_plot, source_length_plot
@@ -22,6 +23,8 @@ def write_plots(view: View, folder: Path) -> list[dict[str, str]]:
 
 def plots_of(view: View) -> Iterator[Plot]:
     """The most telling first."""
+    if curves := curves_of(view):
+        yield samples_plot(view, curves)
     if len(view.cells) < 2:
         return
     if view.replicates:

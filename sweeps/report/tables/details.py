@@ -40,6 +40,8 @@ _COUNTS = {
     "equal_to_greedy": ("same as greedy", ".0%", 0),
     "empty": ("empty", ",.0f", -1),
     "cut": ("cut off", ",.0f", -1),
+    "unmatched": ("no answer", ",.0f", -1),
+    "looping": ("looping", ".1%", -1),
     "truncated": ("sources shortened", ",.0f", -1),
     "rows_alone": ("model rows", ",.0f", -1),
     "work": ("multiply-adds", ".3g", -1),
@@ -77,8 +79,12 @@ def formatted_tables(view: View, most: int | None = None) -> dict[str, Table]:
 def _cell_table(view: View, cells: Sequence[CellSummary]) -> Table:
     columns = [number_column(view, cells), *name_columns(view, cells)]
     columns += score_columns(view, cells, view.metrics)
+    if any(cell.outputs for cell in cells):
+        columns.append(column_of("outputs", cells, lambda c: f"{c.outputs or view.sentences:,}"))
     for key, (heading, spec, direction) in _COUNTS.items():
         values = [cell.metrics.get(key) for cell in cells]
+        if key == "looping" and None not in values:
+            values = [view.share(cell, key) for cell in cells]
         if any(value is not None for value in values):
             texts = ["" if value is None else format(value, spec) for value in values]
             columns.append(Column(heading, texts, direction=direction))

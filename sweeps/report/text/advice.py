@@ -3,6 +3,7 @@
 from rich.cells import cell_len
 
 from sweeps.display import elided, spelled
+from sweeps.metrics import describe
 from sweeps.records.summary import CellSummary, Comparison, Effect, Recommendation
 from sweeps.report.text.confirmation import describe_confirmation
 from sweeps.report.view import View
@@ -12,15 +13,16 @@ _BEYOND = {"largest": "above", "smallest": "below"}
 
 
 def answer(view: View) -> list[str]:
-    """At most four lines: what to use, what it gains, what could be lost, and what to try next."""
+    """What to use, what it gains, what could be lost, and what to try next, in a line each."""
     found, use = view.recommendation, view.use
     if not (found and use):
         return [f"{_provisional(view)}No recommendation. {view.summary.no_recommendation}"]
     needs = (backend.advice(searches, view.grid.axes) for backend, searches in view.backends)
     lines = [
-        f"{_provisional(view)}Use {view.overrides(use)}.",
+        f"{_provisional(view)}Use {view.overrides(use)}",  # no full stop: it gets pasted
         _confirmed_gain(view, use) or _gain(view, use),
         _loss(view, found),
+        _flattered(view),
         next(filter(None, [_best_file(view, found), *needs, _lucky_model(view)]), _edges(found)),
     ]
     return list(filter(None, lines))
@@ -177,6 +179,17 @@ def _loss(view: View, found: Recommendation) -> str:
     opening = f"{sure} 95% confidence, no setting {others} is more than {most}"
     labels = f" {view.label()}", ""  # the line above has it
     return _fitting(*(f"{opening}{label} better." for label in labels))
+
+
+def _flattered(view: View) -> str:
+    """Choosing by the deciding metric exploits its errors, which the score then counts as gains."""
+    keys = {"rerank": "judge", "mbr": "utility"}
+    for search in view.searches:
+        key = keys.get(search.strategy)
+        if key and describe(getattr(search, key)).name == view.metric.base_name:
+            flattered = f"which flatters {search.strategy}"
+            return f"The {key} is also the deciding metric, {flattered}. Check with another metric."
+    return ""
 
 
 def _best_file(view: View, found: Recommendation) -> str:

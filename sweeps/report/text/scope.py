@@ -5,7 +5,10 @@ from typing import Any
 
 from sweeps.backends import model_notes
 from sweeps.display import counted, spelled
+from sweeps.metrics import describe
+from sweeps.records.dotted_keys import stated
 from sweeps.records.seed_rows import SEED
+from sweeps.report.overrides import ignores
 from sweeps.report.view import View
 
 
@@ -23,6 +26,7 @@ def describe_scope(view: View) -> list[tuple[str, str]]:
     lines += [
         ("Cells", _coverage(view)),
         ("Outputs", _treatment(view)),
+        ("Samples", _samples(view)),
         ("Race", _race(view)),
         ("Timed in", str(view.summary.provenance.get("timed_in", "")) * is_timed),
     ]
@@ -108,11 +112,24 @@ def _race(view: View) -> str:
 
 def _treatment(view: View) -> str:
     """What stands between the model's text and the scored one, unless the table shows it."""
-    return " ".join(
+    steps = [
         f"{key}={_distinct(spelled(cell.settings.get(key)) for cell in view.cells)}"
         for key in ("stop_at", "postprocess")
         if key not in view.grid.axes and any(cell.settings.get(key) for cell in view.cells)
-    )
+    ]
+    extract = view.summary.options.extract
+    return " ".join([*steps, *[f"extract={spelled(extract)}"] * bool(extract)])
+
+
+def _samples(view: View) -> str:
+    if not any(cell.outputs for cell in view.cells):
+        return ""
+    text = "Scores are means over a cell's samples"
+    if any(describe(name).k for name in view.metrics):
+        is_mixed = not all(cell.outputs for cell in view.cells)
+        text += "; @k is the expected best of k" + ", or a cell's only output" * is_mixed
+    cost = f" A sampling cell's cost is that of {counted(view.metric.k or 1, 'sample')}."
+    return f"{text}.{cost * view.costs_differ}"
 
 
 def _rules(view: View) -> str:
@@ -125,14 +142,22 @@ def _rules(view: View) -> str:
         own = [each.settings[key] for each in view.replicates if key in each.settings]
         return own or [each[key] for each in owners if key in each]
 
-    cells, searches = [cell.settings for cell in view.cells], list(map(vars, view.searches))
+    def users(key: str) -> list[Mapping[str, Any]]:
+        """A search that ignores the key may hold another value, which says nothing."""
+        if len({spelled(own.get(key)) for own in searches}) == 1:
+            return searches
+        pairs = zip(view.searches, searches, strict=True)
+        return [own for search, own in pairs if not ignores(search, key)] or searches
+
+    cells = [cell.settings for cell in view.cells]
+    searches: list[Mapping[str, Any]] = list(map(stated, view.searches))
     presets = _distinct(each or "none" for each in values("preset", cells)) or "none"
     chief = [key for backend, own in view.backends for key in backend.chief_keys(own)]
     elsewhere = {*view.grid.axes, "stop_at", *{SEED} & {*view.summary.members[0].settings}}
-    keys = [*chief, *view.summary.provenance.get("given", ())]
-    held = {key: _distinct(map(spelled, values(key, searches))) for key in keys}
-    stated = (f"{key}={each}" for key, each in held.items() if each and key not in elsewhere)
-    text = " ".join([f"preset={presets}", *stated])
+    keys = (k for k in (*chief, *view.summary.provenance.get("given", ())) if k not in elsewhere)
+    held = {key: _distinct(map(spelled, values(key, users(key)))) for key in keys}
+    listed = (f"{key}={each}" for key, each in held.items() if each)
+    text = " ".join([f"preset={presets}", *listed])
     models = view.summary.provenance.get("models", [])
     own = _distinct(preset for model in models if (preset := model.get("preset")))
     if own and presets == "none" and "beam_size" in chief:
