@@ -11,6 +11,17 @@ from decoding.settings import SearchSettings, Settings
 
 RULE_KEYS = ("penalty", "finished", "stop", "normalize")  # giving one makes `auto` mean none
 RELATIVE_LIMIT_KEYS = ("max_len_ratio", "max_len_extra")
+SERVERS = ("vllm", "llama.cpp")  # these presets have only greedy search and sampling
+_SERVER_RULES = {
+    "strategy": "sample",
+    "constrain": "logits",
+    "repeat_scope": "context",
+    "forced_eos": "ignored",
+    # Whatever the checkpoint asks for.
+    "min_len": 0,
+    "no_repeat_ngram_size": 0,
+    "epsilon": 0,
+}
 
 PRESETS: dict[str, dict[str, Any]] = {
     "transformers": {
@@ -38,6 +49,13 @@ PRESETS: dict[str, dict[str, Any]] = {
         "constrain": "logits",
         "repeat_scope": "output",  # whatever a language model's checkpoint asks for
     },
+    "vllm": {**_SERVER_RULES, "filter_order": "min_p_first"},
+    "llama.cpp": {
+        **_SERVER_RULES,
+        "filter_order": "temperature_last",
+        "presence_scope": "context",
+        "repeat_window": 64,
+    },
     "torchlingo": {
         "penalty": "gnmt",
         "length_offset": 1,
@@ -57,7 +75,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "pyctcdecode": {"endings": "apart", "empty_word": True},
 }
 # How a toolkit samples where the checkpoint is silent.
-_SAMPLING_DEFAULTS = {"transformers": {"top_k": 50}}
+SAMPLING_DEFAULTS: dict[str | None, dict[str, Any]] = {
+    "transformers": {"top_k": 50},
+    "llama.cpp": {"temperature": 0.8, "top_k": 40, "top_p": 0.95, "min_p": 0.05},
+}
 
 
 def resolve(
@@ -95,7 +116,16 @@ def resolve_as(
         raise InputError(kind.refusal(key))
     if keys.keys() & RELATIVE_LIMIT_KEYS:
         keys = {"max_len": None} | keys  # or a preset's fixed limit would hide them
+    if preset in SERVERS and "beam_size" in keys:
+        keys = {"strategy": "beam"} | keys  # to be refused, where sampling would ignore it
     asked = {key: value for key, value in (checkpoint or {}).items() if key not in PRESETS}
-    if keys.get("strategy") in ("sample", "mbr"):
-        asked = _SAMPLING_DEFAULTS.get(preset or "", {}) | asked
-    return kind(**{**asked, **rules, **(checkpoint or {}).get(preset or "", {}), **keys})
+    values = {**asked, **rules, **(checkpoint or {}).get(preset or "", {}), **keys}
+    search = kind(**values)
+    if preset in SERVERS and not (search.draws or search.strategy == "greedy"):
+        raise InputError(
+            f"preset={preset} has no beam search. Use strategy=sample or strategy=greedy, "
+            "or for beams another preset, such as preset=transformers."
+        )
+    if search.draws and preset in SAMPLING_DEFAULTS:
+        return kind(**SAMPLING_DEFAULTS[preset] | values)
+    return search

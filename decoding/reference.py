@@ -61,14 +61,21 @@ def sampling_probabilities(logprobs: Sequence[float], settings: Settings) -> lis
         kept = [weight * (weight >= min(floor, max(weights))) for weight in weights]
         return [weight / sum(kept) for weight in kept]
 
-    best = max(logprobs)
-    shares = above(0, [math.exp((logprob - best) / settings.temperature) for logprob in logprobs])
+    def tempered(shares: list[float]) -> list[float]:
+        return above(0, [(each / max(shares)) ** (1 / settings.temperature) for each in shares])
+
+    shares = above(0, [math.exp(logprob) for logprob in logprobs])
+    if settings.filter_order != "temperature_last":
+        shares = tempered(shares)
+    if settings.filter_order == "min_p_first":
+        shares = above(settings.min_p * max(shares), shares)
     if settings.top_k:
         shares = above(sorted(shares, reverse=True)[: settings.top_k][-1], shares)
     nucleus = [each for each in shares if sum(s for s in shares if s > each) < settings.top_p]
     shares = above(min(nucleus), shares)
     shares = above(settings.min_p * max(shares), shares)
-    return above(settings.epsilon, shares)
+    shares = above(settings.epsilon, shares)
+    return tempered(shares) if settings.filter_order == "temperature_last" else shares
 
 
 class Search:
@@ -82,7 +89,6 @@ class Search:
     ) -> None:
         self.source, self.spelling = source, spelling
         self.next_logprobs, self.settings, self.rules = next_logprobs, settings, rules
-        self.context = source.context if settings.repeat_scope == "context" else ()
         self.shortest, self.longest = settings.length_limits(source.length, source.room)
         self.forced_last = None if settings.forced_eos == "ignored" else rules.forced_last
         self.top_ended = False
@@ -188,10 +194,16 @@ class Search:
         if len(prefix) < len(rules.forced_first):
             return only(rules.forced_first[len(prefix)], 0.0)
 
-        history = self.context + prefix
-        for token in set(history):
+        by_scope = {"output": prefix, "context": self.source.context + prefix}
+        history, window = (
+            by_scope[settings.repeat_scope],
+            slice(-(settings.repeat_window or 0), None),
+        )
+        for token in set(history[window]):
             penalty = settings.repetition_penalty
             scores[token] *= penalty if scores[token] < 0 else 1 / penalty
+        for token, count in Counter(by_scope[settings.presence_scope][window]).items():
+            scores[token] -= settings.presence_penalty + count * settings.frequency_penalty
         banned = set(rules.banned) | set(rules.eos if len(prefix) < self.shortest else ())
         banned |= set(() if prefix else rules.banned_first)
         if size := settings.no_repeat_ngram_size:
@@ -200,7 +212,7 @@ class Search:
             banned |= {ngram[-1] for ngram in ngrams if ngram[:-1] == begun}
         for token in banned:
             scores[token] = -math.inf
-        if (settings.constrain == "logits" or settings.renormalize) and max(scores) > -math.inf:
+        if settings.renormalizes and max(scores) > -math.inf:
             total = math.log(sum(map(math.exp, scores)))
             scores = [score - total for score in scores]
         return scores

@@ -48,26 +48,40 @@ class Constraints:
 
     def repeats(self) -> tuple[Indices, Indices]:
         """(row, token) for each score that `apply` changes because of what the row holds."""
-        history = self._history(np.arange(len(self.tree.history)))
-        if self.settings.repetition_penalty != 1:
-            return _seen(history)
-        return _repeated_ngram_ends(history, self.settings.no_repeat_ngram_size)
+        settings, rows = self.settings, np.arange(len(self.tree.history))
+        found = []
+        if settings.repetition_penalty != 1:
+            found.append(self._penalized(rows, settings.repeat_scope))
+        if settings.counts_tokens:
+            found.append(self._penalized(rows, settings.presence_scope))
+        if settings.no_repeat_ngram_size:
+            found.append(self._ngram_ends(rows))
+        owners, tokens = map(np.concatenate, zip(*found, strict=True))
+        return owners, tokens
 
     def keeps_eos(self) -> NDArray[np.bool_]:
         """By row: whether its softmax is sure to have the first EOS in it, unchanged."""
         settings, rules, slots = self.settings, self.rules, self.tree.slot_of_row
-        if settings.constrain == "logprobs" and not settings.renormalize:
+        if not settings.renormalizes:
             return np.ones(len(slots), bool)
         if settings.reads_history or rules.eos[0] in rules.banned:
             return np.zeros(len(slots), bool)
         return self.tree.depths[slots] >= np.maximum(self.shortest[slots], 1)  # past `banned_first`
 
-    def _history(self, rows: Indices) -> NDArray[np.int32]:
+    def _history(self, rows: Indices, scope: str) -> NDArray[np.int32]:
         history = self.tree.history[rows]
-        if self.settings.repeat_scope == "output":
+        if scope == "output":
             depths = self.tree.depths[self.tree.slot_of_row[rows]]
             history[np.arange(history.shape[1], 0, -1) > depths[:, None]] = NOTHING
         return history
+
+    def _penalized(self, rows: Indices, scope: str) -> tuple[NDArray, NDArray]:
+        """(place in `rows`, token), once for each time that the token has occurred."""
+        return _seen(self._history(rows, scope)[:, -(self.settings.repeat_window or 0) :])
+
+    def _ngram_ends(self, rows: Indices) -> tuple[NDArray, NDArray]:
+        history = self._history(rows, self.settings.repeat_scope)
+        return _repeated_ngram_ends(history, self.settings.no_repeat_ngram_size)
 
     def _forced(
         self, scores: Scores, slots: Indices, depths: Indices
@@ -91,12 +105,17 @@ class Constraints:
             return scores
         values = scores.values if settings.constrain == "logits" else scores.logprobs()
         if (penalty := settings.repetition_penalty) != 1:
-            places = scores.places(*_seen(self._history(rows)))
+            places = scores.places(*self._penalized(rows, settings.repeat_scope))
             values[places] = torch.where(
                 (before := values[places]) < 0, before * penalty, before / penalty
             )
-        if ngram := settings.no_repeat_ngram_size:
-            values[scores.places(*_repeated_ngram_ends(self._history(rows), ngram))] = -torch.inf
+        if settings.counts_tokens:
+            owners, columns = scores.places(*self._penalized(rows, settings.presence_scope))
+            pairs, counts = np.unique(owners * values.shape[1] + columns, return_counts=True)
+            costs = settings.presence_penalty + settings.frequency_penalty * counts
+            values[np.divmod(pairs, values.shape[1])] -= torch.from_numpy(costs).to(values)
+        if settings.no_repeat_ngram_size:
+            values[scores.places(*self._ngram_ends(rows))] = -torch.inf
         for token in rules.eos if len(too_short) else ():
             values[too_short, scores.column(token)] = -torch.inf
         for token in rules.banned_first:
@@ -104,8 +123,7 @@ class Constraints:
         if rules.banned:
             banned = np.array(rules.banned)
             values[:, scores.places(np.zeros_like(banned), banned)[1]] = -torch.inf
-        normalized = settings.constrain == "logprobs" and not settings.renormalize
-        return scores._replace(normalized=normalized)
+        return scores._replace(normalized=not settings.renormalizes)
 
 
 def _seen(history: NDArray[np.int32]) -> tuple[NDArray, NDArray]:

@@ -111,7 +111,7 @@ def _settings(stated: dict[str, Any], has_encoder: bool) -> dict[str, Any]:
         settings["groups"] = stated["num_beam_groups"]
     settings = {key: value for key, value in settings.items() if value != getattr(Settings, key)}
     if stated.get("top_k") == 0:
-        settings["top_k"] = 0  # or transformers' default would apply
+        settings["top_k"] = 0  # or a toolkit's default would apply
     if not has_encoder and settings.keys() & {"repetition_penalty", "no_repeat_ngram_size"}:
         settings["repeat_scope"] = "context"  # the values were chosen with the prompt counted
     return settings

@@ -238,6 +238,27 @@ def test_repeats_can_be_banned_or_penalized(search):
     assert search(toy, replace(greedy, repetition_penalty=1.5)).best.tokens == (A, B, EOS)
 
 
+@pytest.mark.parametrize(
+    ("keys", "lost"),
+    [
+        ({"presence_penalty": 1}, {B: 1}),
+        ({"frequency_penalty": 1}, {B: 2}),
+        ({"presence_penalty": 0.5, "frequency_penalty": -1}, {B: -1.5}),
+        ({"frequency_penalty": 1, "repeat_scope": "context"}, {B: 2}),
+        ({"frequency_penalty": 1, "presence_scope": "context"}, {A: 1, B: 2}),
+        ({"frequency_penalty": 1, "presence_scope": "context", "repeat_window": 1}, {B: 1}),
+    ],
+)
+def test_presence_and_frequency_are_taken_from_the_logits(search, keys, lost):
+    last = {A: 0.5, B: 0.3, C: 0.2}
+    toy = table_toy({(): {B: 1}, (B,): {B: 1}, (B, B): last}, start=A)
+    weights = {token: share * math.exp(-lost.get(token, 0)) for token, share in last.items()}
+    found = search(toy, Settings(n_best=3, **keys)).n_best
+    assert {each.tokens[2]: math.exp(each.score) for each in found} == pytest.approx(
+        {token: weight / sum(weights.values()) for token, weight in weights.items()}, rel=1e-5
+    )
+
+
 def test_pruning_by_rank_and_by_margin(search):
     toy = table_toy({(): {A: 0.6, B: 0.3, C: 0.1}})
     assert len(search(toy, Settings(n_best=5, expand_top=2)).n_best) == 2

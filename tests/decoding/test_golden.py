@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from decoding import PRESETS, Settings, decode, resolve
+from decoding.presets import SERVERS
 from decoding.protocol import TokenRules
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.backends.tree import TreeBackend
@@ -28,6 +29,8 @@ OTHERS = """
     min_len=4,renormalize=True strategy=diverse,groups=3,diversity_penalty=2
     strategy=sample,temperature=0.5 strategy=sample,top_k=2 strategy=sample,top_p=0.7
     strategy=sample,epsilon=0.1 strategy=sample,sampling_seed=7 strategy=exact,exact_budget=10
+    frequency_penalty=1,presence_scope=context frequency_penalty=1,repeat_window=2
+    presence_penalty=1 strategy=sample,min_p=0.3,top_p=0.7,filter_order=min_p_first
 """
 
 
@@ -54,7 +57,7 @@ def cells():
         f"preset={preset},strategy={strategy}": resolve(preset, strategy=strategy, **usual)
         for preset in (None, *PRESETS)
         if isinstance(resolve(preset), Settings)
-        for strategy in STRATEGIES
+        for strategy in (("greedy", "sample") if preset in SERVERS else STRATEGIES)
     }
     for label in OTHERS.split():
         keys = dict(pair.split("=") for pair in label.split(","))

@@ -37,7 +37,7 @@ def test_impossible_values_are_refused_by_name(keys):
         ({"alpha": 0, "normalize": "pruning"}, {"alpha": 0, "penalty": "power"}),
         ({"finished": "retire", "normalize": "pruning"}, {"finished": "retire"}),
         ({"temperature": 2, "groups": 4, "patience": 3}, {}),
-        ({"strategy": "sample", "beam_size": 2, "samples": 4}, {"strategy": "sample"}),
+        ({"strategy": "sample", "beam_size": 2, "samples": 4}, {"strategy": "sample", "n_best": 4}),
     ],
 )
 def test_keys_that_cannot_matter_leave_one_canonical_form(one, other):

@@ -168,5 +168,7 @@ def random_settings(rng, exact_arithmetic=False):
     }
     if not exact_arithmetic:
         rare |= {"constrain": ["logits"], "renormalize": [True], "greedy_constrain": ["logits"]}
+        rare |= {"presence_penalty": [-1, 0.7], "frequency_penalty": [-0.3, 0.6]}
+        rare |= {"presence_scope": ["context"], "repeat_window": [1, 3]}
     chosen = common | {key: values for key, values in rare.items() if rng.random() < 0.2}
     return Settings(**{key: rng.choice(values) for key, values in chosen.items()})
