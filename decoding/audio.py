@@ -88,7 +88,8 @@ def audio_sources(
             if kept != stated and not truncate:
                 raise InputError(
                     f"{clip} lasts {len(stated) / file.samplerate:,.2f} s and the model takes "
-                    f"{longest:g} s. Split it with its transcript, or leave it out. "
+                    f"{longest:g} s. Split it with its transcript, leave it out, or sweep "
+                    "faster-whisper with decoder=examples/long_recordings.py:transcribe. "
                     "truncate=true cuts it, but a sweep then recommends nothing."
                 )
             digest = fingerprint(content, kept)

@@ -5,6 +5,10 @@ class InputError(ValueError):
     """Bad input. Its message is short, names the cause and is shown without a traceback."""
 
 
+class DecoderFailed(InputError):
+    """Part-way, and through no fault in the outputs that it had finished."""
+
+
 class SourceTooLong(InputError):
     """`index` counts from 0 in the sentences given, so that a caller can name its own line."""
 

@@ -53,6 +53,14 @@ def split_template(template: str, columns: Collection[str]) -> list[str]:
     return parts
 
 
+def filled(prompt: Prompt | None, values: Mapping[str, str]) -> str | list[dict[str, str]]:
+    """With a source and its columns in their places. Messages are as chat APIs take them."""
+    if isinstance(prompt, tuple):
+        return [{"role": role, "content": str(filled(text, values))} for role, text in prompt]
+    parts = split_template(PLACEHOLDER if prompt is None else prompt, values)
+    return "".join(values[part] if place % 2 else part for place, part in enumerate(parts))
+
+
 def checked_prompt(value: Any) -> Prompt:
     prompt = tuple(map(_message, value)) if isinstance(value, list | tuple) else text(value)
     names = placeholders(prompt)

@@ -8,7 +8,7 @@ from typing import Any
 from decoding import InputError
 from sweeps.cli.exits import input_errors
 from sweeps.plan import make_plan
-from sweeps.plan.keywords import from_keywords
+from sweeps.plan.keywords import from_keywords, importable_name
 from sweeps.result import Result
 from sweeps.run import run_sweep
 
@@ -23,7 +23,8 @@ def sweep(
 ) -> Result:
     """Decode every combination of the grid's values, compare them, and save and log the results.
 
-    The keywords are the command's keys. `model` may also be an object, with its `tokenizer`.
+    The keywords are the command's keys. `model` may also be an object, with its `tokenizer`,
+    and `decoder` a function.
     `sources` and `references` are a test set as lists. Then `docs` and `columns` hold lists too.
     Bad input raises `InputError`. Ctrl-C raises `Interrupted` once what is finished is analysed.
     """
@@ -35,6 +36,10 @@ def sweep(
         in_memory[keys["model"]] = model, tokenizer
     elif tokenizer is not None:
         raise InputError("tokenizer goes with one model object, given as model=.")
+    if callable(decoder := keys.get("decoder")):
+        name = getattr(decoder, "__name__", type(decoder).__name__)
+        keys["decoder"] = importable_name(decoder) or f"{name} in memory"
+        in_memory[keys["decoder"]] = decoder, None
     if sources is not None or references is not None:
         if sources is None or references is None:
             raise InputError("sources and references go together: give both.")

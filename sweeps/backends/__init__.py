@@ -9,6 +9,7 @@ from decoding.presets import resolve_as
 from decoding.settings import SearchSettings
 from sweeps.backends.base import Backend, Deployment, ModelKeys, TunedCell, no_script
 from sweeps.backends.ctc import CtcBackend
+from sweeps.backends.function import FunctionBackend
 from sweeps.backends.tree import TreeBackend
 from sweeps.records.dotted_keys import nested
 from sweeps.records.outputs import ModelInfo, Provenance
@@ -17,6 +18,7 @@ from sweeps.records.outputs import ModelInfo, Provenance
 BACKENDS: list[Backend] = [
     TreeBackend(),
     CtcBackend(),
+    FunctionBackend(),
 ]
 
 

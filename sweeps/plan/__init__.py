@@ -139,7 +139,7 @@ def _replicate(
         name = _name(point, inner, short)
         cells.append(Cell(name, model, point, name))
         search = cells[-1].search()  # refuses impossible combinations
-        named.append((name, {"strategy": search.strategy, SEED: point.values.get(SEED, 0)}))
+        named.append((name, point.values | {"strategy": search.strategy}))
     apart = {key: swept[key] for key in outer}
     data, analysis = pick(DataKeys, values), pick(AnalysisOptions, values)
     if table := seed_table(named):

@@ -12,7 +12,7 @@ from sweeps.records.dotted_keys import table_of
 
 # The backslashes before it, then the name that follows, and the colon that makes it a resolver's.
 _OPENING = re.compile(r"(\\*)\$\{(?=\s*\.*([\w.]*)(:?))")
-_NEVER_INTERPOLATED = ("prompt", "saved_prompts", "stop_at")
+_NEVER_INTERPOLATED = ("prompt", "saved_prompts", "stop_at", "extract")
 
 
 def as_meant(key: str, value: Any) -> Any:

@@ -198,6 +198,14 @@ WHY_NOT_SWEPT = {
     "baseline": "a sweep has one. For further pairs of cells, write compare=[[A,B],[C,D]]",
     "compare": "it is one list of pairs of cells: compare=[[A,B],[C,D]]",
 }
+_TRANSFORMERS_NAMES = {
+    "num_beams": "beam_size",
+    "length_penalty": "alpha",
+    "do_sample": "strategy=sample",
+    "max_new_tokens": "max_len",
+    "min_new_tokens": "min_len",
+    "num_return_sequences": "n_best",
+}
 
 
 def checked(name: str, value: Any) -> Any:
@@ -212,7 +220,8 @@ def checked(name: str, value: Any) -> Any:
 
 def unknown_key(name: str) -> InputError:
     close = difflib.get_close_matches(name, {*ALL_KEYS, *dotted(DEFAULTS)} - {name}, n=1)
-    hint = f"Did you mean {close[0]}?" if close else "--help lists the keys."
+    meant = _TRANSFORMERS_NAMES.get(name) or next(iter(close), None)
+    hint = f"Did you mean {meant}?" if meant else "--help lists the keys."
     return InputError(f"Unknown key {name}. {hint}")
 
 

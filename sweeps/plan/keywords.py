@@ -4,16 +4,16 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import asdict
-from inspect import isfunction
 from typing import Any
 
 from decoding import InputError
+from sweeps.display import label
 from sweeps.plan.interpolation import escaped, unescaped
 from sweeps.plan.keys import DEFAULTS, GRID_KEYS, SEARCH_KEYS, WHY_NOT_SWEPT, GridKeys, checked
 from sweeps.plan.patterns import PATTERN_KEYS, is_pattern, matches
 from sweeps.plan.places import Place, keys_of, refuse_above_limit
 from sweeps.plan.points import Arguments, listed_places, refuse_sweeping
-from sweeps.records.dotted_keys import dotted
+from sweeps.records.dotted_keys import dotted, table_of
 
 
 def from_keywords(grid: Mapping[str, Any], keywords: Mapping[str, Any]) -> Arguments:
@@ -65,22 +65,30 @@ def _matches(key: str, value: Any) -> list[Any]:
 
 
 def _checked(key: str, value: Any) -> Any:
-    return checked(key, _plain(key, value))
+    return checked(key, as_configured(key, value))
 
 
-def _plain(key: str, value: Any) -> Any:
+def as_configured(key: str, value: Any) -> Any:
     """As a config file would hold it."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if hasattr(value, "tolist"):  # an array, or a number from one
-        return _plain(key, value.tolist())
+        return as_configured(key, value.tolist())
+    if isinstance(value, Mapping) and key in ("baseline", "compare"):
+        return label(value, value)  # as `Result.use` has it
     if isinstance(value, Mapping):
-        return {name: _plain(name if key == "cells" else key, v) for name, v in value.items()}
+        return {
+            name: as_configured(name if key == "cells" else key, v) for name, v in value.items()
+        }
     if isinstance(value, list | tuple):
-        return [_plain(key, item) for item in value]
-    if isfunction(value):
-        module, name = value.__module__, value.__name__
-        if getattr(sys.modules.get(module), name, None) is not value:
+        return [as_configured(key, item) for item in value]
+    if callable(value) and table_of(key) != "extra":
+        if not (name := importable_name(value)):
             raise InputError(f"{key} needs a function that is defined at the top of its module.")
-        return f"{module}:{name}"
+        return name
     return value
+
+
+def importable_name(function: object) -> str | None:
+    module, name = (getattr(function, each, "") for each in ("__module__", "__name__"))
+    return f"{module}:{name}" if getattr(sys.modules.get(module), name, None) is function else None

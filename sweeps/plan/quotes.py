@@ -73,6 +73,8 @@ def repaired(override: str) -> str:
         return override
     if name == "stop_at" and not value.startswith("choice("):
         return f"{key}={_stop_values(value)}"
+    if name == "extract" and not re.fullmatch(r"[a-z01]+(,[a-z01]+)*|", value):
+        return f"{key}={_quoted(name, value)}"  # an expression is one value, whatever it holds
     if _ALREADY_GRAMMAR.match(value):
         return f"{key}={as_meant(name, value)}"
     if name == "prompt":
