@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from decoding.choice import by_scores, by_utility, by_votes, chrf_utility
+from decoding.choice import by_scores, by_utility, by_votes, chrf_utility, widest
 from decoding.ctc.model import CtcModel
 from decoding.ctc.settings import CtcSettings
 from decoding.engine.walker import Job
@@ -14,7 +14,7 @@ from decoding.engine.workers import run
 from decoding.errors import InputError
 from decoding.outputs import Finished, Hypothesis, Output
 from decoding.protocol import Columns, Model, Source, TokenRules
-from decoding.settings import CHRF, LOGPROB, PoolSettings, SearchSettings, Settings
+from decoding.settings import CHRF, LOGPROB, SearchSettings, Settings
 
 
 class Decoded(NamedTuple):
@@ -151,17 +151,25 @@ class _Searches:
             n_best, rows, proved = job.outputs[place]
             if job.source.blank and cell.skips_blanks:
                 n_best, rows = (Hypothesis((), 0.0, 0.0, cut=False),), 0
-            n_best = spelled(n_best, cell)
-            outputs.append(Output(_chosen(n_best, cell) if cell.chooses else n_best, rows, proved))
-        return outputs
+            n_best = spelled(n_best[: cell.pool_size], cell)
+            outputs.append(Output(n_best, rows, proved))
+        return _chosen(outputs, self.settings)
 
 
-def _chosen(pool: Sequence[Hypothesis], cell: PoolSettings) -> tuple[Hypothesis, ...]:
-    texts = [each.text for each in pool[: cell.pool_size]]
-    if cell.strategy == "mbr":
-        places = by_utility(texts, chrf_utility(texts))
-    elif cell.strategy == "vote":
-        places = by_votes(texts)
-    else:
-        places = by_scores(texts, [each.score for each in pool])
-    return tuple(pool[place] for place in places[: cell.n_best])
+def _chosen(outputs: list[Output], cells: Sequence[Settings]) -> list[Output]:
+    """With each pool of candidates replaced by its best."""
+    pools = {n: [c.text for c in outputs[n].n_best] for n, cell in enumerate(cells) if cell.chooses}
+    distinct = {n: tuple(dict.fromkeys(pools[n])) for n in pools if cells[n].strategy == "mbr"}
+    covers = dict(zip(distinct, widest(list(distinct.values())), strict=True))
+    utilities = {cover: chrf_utility(cover) for cover in set(covers.values())}
+    for number, texts in pools.items():
+        cell, pool = cells[number], outputs[number].n_best
+        if cell.strategy == "mbr":
+            places = by_utility(texts, utilities[covers[number]])
+        elif cell.strategy == "vote":
+            places = by_votes(texts)
+        else:
+            places = by_scores(texts, [each.score for each in pool])
+        best = tuple(pool[place] for place in places[: cell.n_best])
+        outputs[number] = outputs[number]._replace(n_best=best)
+    return outputs

@@ -35,8 +35,15 @@ def by_utility(texts: Sequence[str], utility: NDArray[np.float64]) -> list[int]:
     return by_scores(texts, [expected[text] for text in texts])
 
 
-def chrf_utility(texts: Sequence[str]) -> NDArray[np.float64]:
+def widest(pools: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    """For each, the one of these that begins with it and whose utilities it can share."""
+    covers, cover = {}, tuple[str, ...]()
+    for pool in sorted(set(pools), reverse=True):
+        cover = covers[pool] = cover if cover[: len(pool)] == pool else pool
+    return [covers[pool] for pool in pools]
+
+
+def chrf_utility(distinct: Sequence[str]) -> NDArray[np.float64]:
     from fastchrf import pairwise_chrf  # no other strategy needs it
 
-    distinct = list(dict.fromkeys(texts))
-    return np.array(pairwise_chrf([distinct], [distinct])[0])
+    return np.array(pairwise_chrf([list(distinct)], [list(distinct)])[0])

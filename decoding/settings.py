@@ -53,6 +53,20 @@ class SearchSettings(CheckedKeys):
         """Whether its candidates are samples, so that k of them are the first k of any more."""
         return False
 
+    @property
+    def pool_size(self) -> int:
+        """How many candidates it chooses among, or else returns."""
+        return self.n_best
+
+    @property
+    def scored_samples(self) -> int:
+        return self.pool_size if self.draws and not self.chooses else 1
+
+    def with_samples(self, count: int) -> Self:
+        """Of a `searched` form that draws."""
+        changes: dict[str, Any] = {"n_best": count}
+        return replace(self, **changes)
+
     def normalized(self, score: float, length: int, cut: bool = False) -> float:
         """The score by which finished hypotheses compete. `length` counts the EOS."""
         return score
@@ -119,7 +133,6 @@ class PoolSettings(SearchSettings):
 
     @property
     def pool_size(self) -> int:
-        """How many candidates it chooses among, or else returns."""
         if not self.chooses:
             return max(self.n_best, self.samples or 1) if self.draws else self.n_best
         return self.samples or (_USUAL_POOL if self.draws else vars(self)["beam_size"])

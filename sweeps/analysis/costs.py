@@ -36,7 +36,7 @@ def costs_of(sweep: ScoredSweep) -> Costs:
     if not work or sweep.options.cost in SECONDS or (max(work) == 1 and not is_counted):
         return Costs(None, [None] * len(sweep.cells))
     return Costs(
-        "work" if _has_work(sweep) else "rows",
+        "work" if _has_work(sweep) else next((b.cost_unit for b in _backends(sweep)), "rows"),
         [None if cell in sweep.beside else own for cell, own in enumerate(work)],
     )
 
@@ -46,7 +46,7 @@ def work_of(sweep: ScoredSweep) -> list[float] | None:
     measure = "work" if _has_work(sweep) else "rows_alone"
     if measure != "work" and len(_backends(sweep)) > 1:
         return None  # one backend's rows are no measure of another's
-    counts = [cell.measures.get(measure, 0) for cell in sweep.cells]
+    counts = [own.measures.get(measure, 0) * sweep.draws(n) for n, own in enumerate(sweep.cells)]
     least = min(count for cell, count in enumerate(counts) if cell not in sweep.beside)
     return [max(count / least, 1.0) for count in counts] if least else None
 
@@ -173,7 +173,7 @@ def _seconds(sweep: ScoredSweep) -> dict[int, float]:
     if not (kind and "timed_in" in sweep.outputs.provenance):
         return {}
     found = (cell.measures.get(SECONDS[kind]) for cell in sweep.cells)
-    return {cell: seconds for cell, seconds in enumerate(found) if seconds}
+    return {cell: own * sweep.draws(cell) for cell, own in enumerate(found) if own}
 
 
 def _has_work(sweep: ScoredSweep) -> bool:

@@ -205,7 +205,7 @@ class Backend(ABC, Generic[M, S]):
     def forecast(
         self, model: M, sources: Sequence[Any], searches: Sequence[S]
     ) -> Mapping[str, int]:
-        """What decoding would spend, by noun. If it says, a dry run makes no trial, which may cost."""
+        """What decoding would spend, by noun. If it says, a dry run makes no trial."""
         return {}
 
     def code_path(self, search: S) -> tuple[object, ...]:

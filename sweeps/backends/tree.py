@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
+from itertools import pairwise, takewhile
+from operator import eq
 from typing import TYPE_CHECKING, Any
 
 from decoding import Settings
@@ -55,6 +57,12 @@ class TreeBackend(LocalBackend[Settings]):
         # A user's own tokenizer may be the model itself, which must not be kept in memory.
         return None if model.framing.get("kind") == "custom" else model.tokenizer.decode
 
+    def rows_of_first(self, count: int, tokens: Sequence[Sequence[int]], rows: int) -> int:
+        """Their distinct prefixes."""
+        paths = sorted(each[:-1] for each in map(list, tokens[:count]))
+        shared = (sum(takewhile(bool, map(eq, *pair))) for pair in pairwise(paths))
+        return 1 + sum(map(len, paths)) - sum(shared)
+
     def code_path(self, search: Settings) -> tuple[object, ...]:
         """A toolkit may batch one strategy and not another. Another seed is no rival."""
         return search.strategy, search.sampling_seed
@@ -62,11 +70,11 @@ class TreeBackend(LocalBackend[Settings]):
     def chief_keys(self, searches: Sequence[Settings]) -> Sequence[str]:
         strategies = {search.strategy for search in searches}
         keys = ["strategy"] * (strategies != {"beam"})
-        if strategies & {"beam", "diverse", "exact"}:
+        if any(search.strategy != "greedy" and not search.draws for search in searches):
             keys = [*RULE_KEYS, *keys, "beam_size", "alpha"]
-        if strategies & {"sample", "mbr"}:
+        if any(search.draws for search in searches):
             keys += ["temperature", "top_k", "top_p"]
-        return keys + ["samples"] * ("mbr" in strategies)
+        return keys + list(dict.fromkeys(key for search in searches for key in search.choice_keys))
 
     def idle_axes(self, searches: Sequence[Settings], axes: Collection[str]) -> str:
         rules = ",".join(dict.fromkeys(s.finished for s in searches if s.finished != "stay"))

@@ -7,11 +7,11 @@ from itertools import chain
 from typing import Any
 
 from decoding import InputError
+from decoding.settings import CHOICES
 from sweeps.display import label
 from sweeps.records.options import AnalysisOptions
 
 SEED = "sampling_seed"
-_DRAWING = ("sample", "mbr")
 
 
 def without_seed(name: str) -> str:
@@ -33,7 +33,8 @@ def seed_table(cells: Sequence[tuple[str, Mapping[str, Any]]]) -> dict[int, dict
     for cell, (name, settings) in enumerate(cells):
         row = row_name(name, settings)
         rows.setdefault(row, {}).setdefault(settings.get(SEED, 0), cell)
-        if settings["strategy"] in _DRAWING:
+        strategy, candidates = settings["strategy"], settings.get("candidates", "samples")
+        if strategy == "sample" or (strategy in CHOICES and candidates == "samples"):
             drawing.add(row)
     seeds = dict.fromkeys(seed for row, own in rows.items() if row in drawing for seed in own)
     if len(rows) == len(cells) or any(len(rows[row]) < len(seeds) for row in drawing):

@@ -14,6 +14,7 @@ from decoding.prompts import placeholders
 from decoding.settings import SearchSettings
 from sweeps.backends import stored_search
 from sweeps.display import spelled
+from sweeps.records.dotted_keys import table_of
 from sweeps.records.summary import CellSummary, Summary
 
 
@@ -50,8 +51,11 @@ def _typed(key: str, value: Any) -> str:
         return f"[{','.join(_typed(key, item) for item in value)}]"
     if isinstance(value, dict):
         return f"{{{','.join(f'{name}:{_typed(key, item)}' for name, item in value.items())}}}"
-    if not isinstance(value, str) or (re.fullmatch(r"[\w./:@+=~-]+", value) and value != "null"):
-        return spelled(value)
+    keeps_type = table_of(key) == "extra"  # no declaration says what its values are
+    if not isinstance(value, str):
+        return repr(value) if keeps_type and isinstance(value, float) else spelled(value)
+    if re.fullmatch(r"[\w./:@+=~-]+", value) and value != "null" and not keeps_type:
+        return value
     text = re.sub(r'(\\*)("|\Z)', lambda m: m[1] * 2 + '\\"' * bool(m[2]), value)
     if key == "stop_at":
         text = re.sub(r"\\+(?=[nt\n\t])", r"\g<0>\g<0>", text).replace("\t", r"\t")

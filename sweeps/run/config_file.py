@@ -12,6 +12,7 @@ from sweeps.display import spelled
 from sweeps.plan import Plan
 from sweeps.plan.interpolation import escaped
 from sweeps.plan.keys import ALL_KEYS, GRID_KEYS, RUN_KEYS
+from sweeps.records.dotted_keys import TABLES
 from sweeps.records.seed_rows import SEED
 from sweeps.run.replicate_run import ReplicateRun
 
@@ -36,8 +37,12 @@ def resolved_config(plan: Plan, replicates: Sequence[ReplicateRun]) -> str:
         left_out |= {*RULE_KEYS, *RELATIVE_LIMIT_KEYS} - first.values.keys()
     config: dict[str, Any] = {"defaults": ["config", "_self_"]}
     for key in (key for key in ALL_KEYS if key not in left_out):
-        # A swept column is laid over the others.
-        if key == "columns" or all(key in cell and cell[key] == cells[0][key] for cell in cells):
+        if key in TABLES and key in first.values and key not in first.unresolved:
+            own, *others = (cell.get(key, {}).items() for cell in cells)  # swept entries go over it
+            config[key] = escaped(
+                dict(item for item in own if all(item in each for each in others))
+            )
+        elif all(key in cell and cell[key] == cells[0][key] for cell in cells):
             config[key] = escaped(cells[0][key])
         elif key in first.unresolved:
             config[key] = first.unresolved[key]
@@ -66,4 +71,4 @@ def _in_grammar(value: Any) -> str:
         value.isascii() and value.isalpha() and value.lower() not in _NOT_TEXT
     ):
         return QuotedString(value, Quote.double).with_quotes()
-    return spelled(value)
+    return repr(value) if isinstance(value, float) else spelled(value)

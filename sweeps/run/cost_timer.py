@@ -153,10 +153,13 @@ class Timing:
     def _in_library(self, cores: int, trial: Trial) -> float:
         work, options = trial.workload, DecodeOptions(cores, self._run.memory_mb)
         backend, model = self._models.load(work.keys)
+        search = work.cells[trial.cell].searched()
+        if work.cells[trial.cell].scored_samples > 1:  # whoever deploys it draws one
+            search = search.with_samples(1)
 
         def decode(corpus: Corpus) -> object:
             sources = backend.encode(model, work.keys, corpus)
-            return list(backend.decode(model, sources, [work.cells[trial.cell]], options))
+            return list(backend.decode(model, sources, [search], options))
 
         only, alone = trial.replicate.corpus.only, [[place] for place in trial.places]
         batches = [spread(trial.places, trial.batched)] if trial.batched else alone

@@ -2,6 +2,7 @@
 
 import json
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 from platform import python_version
 from typing import Any
@@ -11,7 +12,9 @@ from sweeps.backends.base import key_of
 from sweeps.folder import hypotheses_files, write_file
 from sweeps.metrics.postprocess import postprocessed
 from sweeps.plan.keys import SEARCH_KEYS
+from sweeps.records.dotted_keys import dotted
 from sweeps.records.outputs import CellOutputs, ModelInfo, SweepOutputs
+from sweeps.run.choice import choose
 from sweeps.run.measures import Measures
 from sweeps.run.replicate_run import ReplicateRun
 
@@ -19,6 +22,7 @@ _PACKAGES = ("decoding-sweep", "torch", "transformers", "numba", "numpy", "sacre
 
 
 def outputs_of(replicate: ReplicateRun) -> SweepOutputs:
+    choose(replicate)
     workloads, same_as = replicate.workloads, replicate.same_as()
     measures = {work: Measures(work, replicate.dropped) for work in workloads}
     texts = {work: [n_best[0].text for n_best in work.table.n_bests] for work in workloads}
@@ -36,8 +40,12 @@ def outputs_of(replicate: ReplicateRun) -> SweepOutputs:
                 measures=measures[work].of(cell.name),
             )
         )
+        if work.cells[cell.name].scored_samples > 1:
+            samples = [[each.text for each in own] for own in work.samples(cell.name)]
+            cells[-1] = cells[-1].with_samples(samples)
     corpus, columns = replicate.corpus, [replicate.corpus.columns] * bool(replicate.corpus.columns)
-    given = {key for cell in replicate.planned.cells for key in cell.point.values}
+    points = [cell.point.values for cell in replicate.planned.cells]
+    given = (dotted({key: own[key]}) for key in SEARCH_KEYS for own in points if key in own)
     generated = SweepOutputs(
         corpus=corpus,
         lines=replicate.lines,
@@ -51,7 +59,7 @@ def outputs_of(replicate: ReplicateRun) -> SweepOutputs:
             "data_hash": key_of(corpus.sources, corpus.references, corpus.docs, *columns),
             "test_lines": replicate.test_lines,
             "versions": _versions(),
-            "given": [key for key in SEARCH_KEYS if key in given],
+            "given": list(dict.fromkeys(chain.from_iterable(given))),
             "device": ", ".join(dict.fromkeys(work.device for work in workloads)),
         },
         unfinished=replicate.unfinished,
@@ -76,7 +84,7 @@ def write_n_best(replicate: ReplicateRun, outputs: SweepOutputs, folder: Path) -
     names = replicate.names_by_row()
     for cell, file in zip(outputs.cells, hypotheses_files(outputs.cells), strict=True):
         workload = replicate.workload_of[name := names[cell.name]]
-        search = workload.cells[name]
+        search, n_bests = workload.cells[name], workload.table.n_bests
         if search.n_best == 1:
             continue
         candidates = (
@@ -90,7 +98,7 @@ def write_n_best(replicate: ReplicateRun, outputs: SweepOutputs, folder: Path) -
                 "cut": cut,
             }
             for line, choice in zip(replicate.lines, workload.choices(name), strict=True)
-            for rank, (tokens, score, cut, text) in enumerate(workload.table.n_bests[choice], 1)
+            for rank, (tokens, score, cut, text) in enumerate(n_bests[choice][: search.n_best], 1)
         )
         path = (folder / file).with_suffix(".nbest.jsonl")
         write_file(path, "".join(f"{encode(candidate)}\n" for candidate in candidates))

@@ -73,6 +73,7 @@ def claim_study(
     for replicate, each in zip(replicates, decoded.replicates, strict=True):
         config, outputs = resolved_config(plan, [replicate]), each.outputs
         texts = [key_of("\n".join(cell.hypotheses + (cell.raw or []))) for cell in outputs.cells]
+        texts += [key_of(cell.further, cell.further_raw) for cell in outputs.cells if cell.further]
         identities.append(key_of(config, outputs.provenance["data_hash"], texts, *second_sets))
         _claim(folder / each.folder, config, identities[-1])
         write_n_best(replicate, outputs, folder / each.folder)

@@ -1,7 +1,8 @@
 """What a cell's tokens and scores show, which its text cannot."""
 
 from collections.abc import Container
-from functools import cached_property
+from functools import cache
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ class Measures:
         self._job = work
         self._n_bests = work.table.n_bests
         self._cut = np.array([n_best[0].cut for n_best in self._n_bests])
+        self._distinct_share = cache(lambda choice: distinct_share(work.table.n_bests[choice]))
 
         # For each objective and line: the n-best list that was proved optimal, or -1.
         self._optima: dict[SearchSettings, NDArray[np.int32]] = {}
@@ -37,6 +39,8 @@ class Measures:
             "cut": int(self._cut[choices].sum()),
             "truncated": work.truncated,
         }
+        if cell.scored_samples > 1:
+            measures["cut"] = sum(each.cut for own in work.samples(name) for each in own)
         if cell.strategy == "exact":
             measures["proved_share"] = float(work.proved(name).mean())
         if self._optima:
@@ -47,13 +51,9 @@ class Measures:
                     for found, best in zip(choices[proved], optima[proved], strict=True)
                 )
                 measures["search_error_rate"] = errors / int(proved.sum())
-        if cell.n_best > 1:
-            measures["distinct_ngrams"] = float(self._distinct_shares[choices].mean())
+        if cell.n_best > 1 or cell.scored_samples > 1:
+            measures["distinct_ngrams"] = fmean(map(self._distinct_share, choices.tolist()))
         return measures
-
-    @cached_property
-    def _distinct_shares(self) -> NDArray[np.float64]:
-        return np.array([distinct_share(n_best) for n_best in self._n_bests])
 
 
 def _is_search_error(cell: SearchSettings, found: StoredHypothesis, best: StoredHypothesis) -> bool:

@@ -3,13 +3,16 @@
 from array import array
 from collections.abc import Container, Iterable, Sequence
 from copy import copy
-from typing import cast
+from dataclasses import replace
+from itertools import repeat
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from decoding.protocol import Indices
 from sweeps.backends import backend_named
+from sweeps.backends.base import key_of
 from sweeps.plan import Cell
 from sweeps.records.corpus import Corpus
 from sweeps.records.outputs import ModelInfo
@@ -37,7 +40,12 @@ class ModelOutputs:
         found = self.backend.check(lambda: reader.load().model, list(searched.values()), corpus)
         self.about = cast(ModelInfo, {**reading.about, **found})
 
-        self.table = OutputTable(self.searches, dict.fromkeys(reading.keys))  # without repeats
+        # Of the row with each cell's outputs.
+        self.key_of = self.search_of | {
+            cell.name: self._choice_key(cell) for cell in cells if self.cells[cell.name].chooses
+        }
+        sources = dict.fromkeys(reading.keys)  # without repeats
+        self.table = OutputTable(self.backend, self.searches, self.key_of.values(), sources)
         self.source_of_line = np.array([self.table.sources[key] for key in reading.keys])
         self._is_truncated = np.isin(np.arange(len(reading.keys)), reading.truncated)  # by line
         self._is_blank = np.zeros(len(self.table.sources), np.bool_)
@@ -72,19 +80,20 @@ class ModelOutputs:
 
     def is_finished(self, dropped: Container[str]) -> NDArray[np.bool_]:
         """For each line, whether every cell but the dropped has its output."""
-        return ~np.logical_or.reduce(self._lacking(dropped))[self.source_of_line]
+        return ~np.logical_or.reduce(self.lacking(dropped))[self.source_of_line]
 
     def assignments(self, places: Indices, dropped: Container[str]) -> list[Assignment]:
         """What is left to decode of these lines, in their order."""
         groups: dict[bytes, Assignment] = {}
-        keys, lacking = list(self.table.sources), self._lacking(dropped)
+        keys, lacking = list(self.table.sources), self.lacking(dropped)
         numbers = self.source_of_line[places]
         for number in dict.fromkeys(numbers[np.logical_or.reduce(lacking)[numbers]].tolist()):
             key, absent = keys[number], lacking[:, number]
             pattern = absent.tobytes()
             if pattern not in groups:
-                wanted = zip(self.searches.items(), absent, strict=True)
-                searches = dict(search for search, is_absent in wanted if is_absent)
+                rows = set(np.flatnonzero(absent).tolist())
+                rows -= self.table.covered(rows)
+                searches = dict(s for row, s in enumerate(self.searches.items()) if row in rows)
                 groups[pattern] = Assignment(self.keys, self.fingerprint, searches, {})
             groups[pattern].sources[key] = self._reader.sources()[key]
         return list(groups.values())
@@ -100,6 +109,34 @@ class ModelOutputs:
         """For each line, which of the table's n-best lists is this cell's output."""
         return self._by_source(self.table.choices, cell, self._empty)[self.source_of_line]
 
+    def samples(self, cell: str) -> list[list[StoredHypothesis]]:
+        """[line, sample]: all that is scored."""
+        count, n_bests = self.cells[cell].scored_samples, self.table.n_bests
+        choices = self.choices(cell).tolist()
+        return [n_bests[i] * count if i == self._empty else n_bests[i][:count] for i in choices]
+
+    def is_stored(self, cell: str) -> NDArray[np.bool_]:
+        """For each line, whether this cell needs nothing decoded."""
+        pool = self.table.choices[self._pool_of(cell), self.source_of_line]
+        return (pool >= 0) | (self.choices(cell) >= 0)
+
+    def unchosen(self, cell: str) -> list[int]:
+        """One line for each source whose candidates this cell has yet to rank."""
+        places = np.unique(self.source_of_line, return_index=True)[1]
+        return places[self.choices(cell)[places] < 0].tolist()
+
+    def candidates(self, cell: str, place: int) -> list[StoredHypothesis]:
+        pool = self.table.choices[self._pool_of(cell), self.source_of_line[place]]
+        return self.table.n_bests[pool][: self.cells[cell].pool_size]
+
+    def keep_choice(self, cell: str, place: int, ranking: list[int]) -> None:
+        """It costs all its candidates."""
+        pool, source = self.candidates(cell, place), self.source_of_line[place]
+        best = [pool[each] for each in ranking[: self.cells[cell].n_best]]
+        self.table.put(
+            self._row_of(cell), source, best, self.table.rows[self._pool_of(cell), source]
+        )
+
     def proved(self, cell: str) -> NDArray[np.bool_]:
         return self.table.proved[self._row_of(cell), self.source_of_line]
 
@@ -107,19 +144,41 @@ class ModelOutputs:
         """Its rows, and its multiply-adds if the model's size is known."""
         sources = np.unique(self.source_of_line)
         rows = self._by_source(self.table.rows, cell, 0)[sources]
+        if self.cells[cell].scored_samples > 1:  # whoever deploys it draws one
+            choices = self._by_source(self.table.choices, cell, self._empty)[sources]
+            pools = ([each.tokens for each in self.table.n_bests[choice]] for choice in choices)
+            first = map(self.backend.rows_of_first, repeat(1), pools, rows.tolist())
+            rows = np.minimum(rows, list(first))
         needs = {"rows_alone": int(rows.sum(dtype=np.int64))}
         if self._work.size:
             once, per_row = self._work[sources].T
             needs["work"] = int((once * (rows > 0) + per_row * rows).sum())
         return needs
 
-    def _lacking(self, dropped: Container[str]) -> NDArray[np.bool_]:
+    def lacking(self, dropped: Container[str] = ()) -> NDArray[np.bool_]:
         """[search, source]"""
-        is_wanted = np.zeros((len(self.searches), 1), np.bool_)
-        is_wanted[[self._row_of(cell) for cell in self.cells if cell not in dropped]] = True
-        return self.table.absent() & is_wanted
+        absent = self.table.absent()
+        running = [cell for cell in self.cells if cell not in dropped]
+        is_wanted = np.zeros((len(absent), 1), np.bool_)
+        is_wanted[list(map(self._row_of, running))] = True
+        lacking = (absent & is_wanted)[: len(self.searches)]
+        for pool, row in {(self._pool_of(cell), self._row_of(cell)) for cell in running}:
+            if pool != row:
+                lacking[pool] |= absent[pool] & absent[row]
+        return lacking
+
+    def _choice_key(self, cell: Cell) -> str:
+        """Version 0.2.0 stored MBR's choice under this key, and not its samples."""
+        search: Any = self.cells[cell.name].canonical()
+        key = self.backend.search_key(
+            replace(search, blank_source="decode") if search.skips_blanks else search
+        )
+        return key if search.strategy == "mbr" else key_of(key, cell.point.values["postprocess"])
 
     def _row_of(self, cell: str) -> int:
+        return self.table.searches[self.key_of[cell]]
+
+    def _pool_of(self, cell: str) -> int:
         return self.table.searches[self.search_of[cell]]
 
     def _by_source(self, values: NDArray[np.int32], cell: str, skipped: int) -> NDArray[np.int32]:

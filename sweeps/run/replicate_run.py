@@ -4,7 +4,7 @@ import itertools
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -20,6 +20,7 @@ from sweeps.data.seeds import shuffled_units, split_evenly, split_seeds
 from sweeps.metrics.postprocess import load_postprocess
 from sweeps.plan import Cell, ReplicatePlan
 from sweeps.records.corpus import Corpus
+from sweeps.records.dotted_keys import stated
 from sweeps.records.outputs import DroppedCell
 from sweeps.run.model_outputs import ModelOutputs
 from sweeps.run.model_slot import Assignment
@@ -100,7 +101,7 @@ class ReplicateRun:
             "preset": work.presets[cell.name],
             "postprocess": cell.point.values["postprocess"],
         }
-        resolved |= asdict(work.cells[cell.name])
+        resolved |= stated(work.cells[cell.name])
         return resolved | {k: v for k, v in cell.point.swept.items() if k not in resolved}
 
     def rows(self) -> list[tuple[str, dict[str, Any]]]:

@@ -17,7 +17,7 @@ from decoding.stamps import stamps
 from sweeps.backends.base import key_of
 from sweeps.backends.devices import free_gpu_memory
 from sweeps.display import counted, printable
-from sweeps.metrics import describe, full_names
+from sweeps.metrics import base_names, describe
 from sweeps.metrics.commands import Command, Misprinted, load_command
 from sweeps.metrics.word_splitter import references_by_sentence
 from sweeps.records.corpus import Corpus
@@ -35,7 +35,7 @@ def command_scorers(
     options: AnalysisOptions, corpus: Corpus, store: Path | None, reuse: bool = True
 ) -> dict[str, Scorer]:
     """Tries each command that `options` names: never call it with names read from a folder."""
-    names = [name for name in full_names(options.metrics) if describe(name).kept_in == "store"]
+    names = [name for name in base_names(options.metrics) if describe(name).kept_in == "store"]
     commands = [load_command(name, options.comet, corpus) for name in names]
     return {each.name: _KeptScores(each, corpus, store, reuse).scorer() for each in commands}
 
@@ -61,7 +61,8 @@ class _KeptScores:
         signature = (
             f"{command.description}|{'id' if command.version else 'run'}:{self._identity[:8]}"
         )
-        return Scorer(command.name, command.label, signature, command.direction, self._score)
+        described = command.name, command.label, signature, command.direction
+        return Scorer(*described, self._score, needs_references=command.needs_references)
 
     def _score(self, outputs: Sequence[Judged]) -> list[float]:
         known = self._known
@@ -110,7 +111,11 @@ def _check(command: Command, corpus: Corpus) -> None:
     references, sources = references_by_sentence(corpus), corpus.sources
     lines = sorted(range(len(references)), key=lambda line: not references[line][0].strip())[:3]
     outputs = [
-        Judged(references[i][0], tuple(references[i]), sources[i] if sources else None)
+        Judged(
+            references[i][0],
+            tuple(references[i]) * command.needs_references,
+            sources[i] if sources else None,
+        )
         for i in lines
     ]
     list(command.score(outputs))

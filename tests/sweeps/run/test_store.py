@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from decoding import Hypothesis, InputError, Output
+from decoding import Hypothesis, InputError, Output, Settings
+from sweeps.backends.tree import TreeBackend
 from sweeps.store.database import Store
 from sweeps.store.entries import Entry, pack
 from sweeps.store.output_table import OutputTable
@@ -14,7 +15,7 @@ from tests.decoding.toys import random_toy
 
 
 def table_from(path, searches, sources):
-    table = OutputTable(searches, sources)
+    table = OutputTable(TreeBackend(), dict.fromkeys(searches, Settings()), (), sources)
     with Store(path) as store:
         for entry in store.read(sources):
             table.add(entry)
