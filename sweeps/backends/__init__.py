@@ -10,14 +10,18 @@ from decoding.settings import SearchSettings
 from sweeps.backends.base import Backend, Deployment, ModelKeys, TunedCell, no_script
 from sweeps.backends.ctc import CtcBackend
 from sweeps.backends.function import FunctionBackend
+from sweeps.backends.server import ServerBackend
 from sweeps.backends.tree import TreeBackend
 from sweeps.records.dotted_keys import nested
 from sweeps.records.outputs import ModelInfo, Provenance
+
+_WORKED_ANSWER = 1_024  # tokens: it is no multiple of its question's length
 
 # Of those that claim a cell, the last gets it.
 BACKENDS: list[Backend] = [
     TreeBackend(),
     CtcBackend(),
+    ServerBackend(),
     FunctionBackend(),
 ]
 
@@ -72,6 +76,8 @@ def resolve_search(
         if all(each.choosing_keys for each in owners):
             ways = " or ".join(f"{each.name}: {each.choosing_keys[0]}=" for each in owners)
             raise InputError(f"{name} applies only to {ways}.")
+    if values.get("extract") and hasattr(backend.settings, "max_len_ratio"):
+        defaults = {"max_len": _WORKED_ANSWER, **(defaults or {})}
     return resolve_as(backend.settings, preset, defaults, given)
 
 

@@ -1,17 +1,18 @@
 """Carry out a plan: read, decode, score, compare, confirm, and write the results."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
 
 from sweeps import tracking
+from sweeps.analysis.best_of_k import check_planned
 from sweeps.display import printable
 from sweeps.folder import write_summary
 from sweeps.plan import Plan
 from sweeps.publish import Publisher
 from sweeps.records.summary import Summary
 from sweeps.result import Interrupted, Result
+from sweeps.run.choice import prepare_metrics
 from sweeps.run.cost_timer import Timing
 from sweeps.run.destination import check_folder, claim_root, claim_study, lock, reserved
 from sweeps.run.launcher import Launcher
@@ -21,7 +22,6 @@ from sweeps.run.replicate_run import ReplicateRun, load_replicate
 from sweeps.run.scheduler import Scheduler
 from sweeps.run.second_sweep import SecondSweep
 from sweeps.run.study_run import studies_in
-from sweeps.store.command_scores import command_scorers
 
 
 def run_sweep(plan: Plan, launcher: Launcher | None = None) -> Result:
@@ -37,6 +37,8 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> Result:
     if run.tracking and not run.dry_run:
         tracking.prepare()
     queue = scheduler.prepare(replicates, later)
+    for each in replicates:
+        check_planned(each.planned.analysis.metrics, each.rows())
     print(what_was_read(replicates, run.dry_run), *second_sweeps.values(), sep="\n", flush=True)
     if run.dry_run:
         scheduler.dry_run(queue, replicates)
@@ -62,6 +64,8 @@ def run_sweep(plan: Plan, launcher: Launcher | None = None) -> Result:
                 summaries[study.title or summary.data.name] = summary
             if run.tracking:
                 publisher.log(run.mlflow_experiment, run.log_texts)
+    if scheduler.failure:
+        raise scheduler.failure
     if scheduler.pace.was_interrupted:
         raise Interrupted(Result(summaries, root))
     return Result(summaries, root)
@@ -75,10 +79,7 @@ def _read(plan: Plan, store: Path | None) -> list[ReplicateRun]:
         if plan.run.out:
             for name in {Path(), *study.folders}:
                 check_folder(plan.run.out / name)
-    first = replicates[0]
-    scorers = command_scorers(first.planned.analysis, first.corpus, store, plan.run.reuse)
-    for replicate in replicates:
-        replicate.corpus = replace(replicate.corpus, scorers=scorers)
+    prepare_metrics(replicates, store, plan.run.reuse)
     return replicates
 
 

@@ -1,11 +1,13 @@
-"""How long decoding would take, from a few seconds of it."""
+"""What decoding would spend, or how long it would take, from a few seconds of it."""
 
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from statistics import mean
 
+from sweeps.backends import backends_with
 from sweeps.plan.keys import RunKeys
 from sweeps.run.model_slot import Assignment, ModelSlot
 from sweeps.run.progress import costs_of
@@ -15,16 +17,30 @@ _MOST_GROWTH = 8
 _BUDGET_SECONDS = 20  # after this, the remaining models are taken to be like those timed
 
 
+def forecast(assignments: Sequence[Assignment], models: ModelSlot) -> tuple[str, list[Assignment]]:
+    """What the backends that can tell would spend, and the assignments of the others."""
+    total, others = Counter[str](), []
+    for each in _distinct(assignments):
+        spent: Mapping[str, int] = {}
+        if not backends_with(each.model)[0].uses_device:  # others may take minutes to load
+            backend, model = models.load(each.model)
+            spent = backend.forecast(model, [*each.sources.values()], [*each.searches.values()])
+        total.update(spent)
+        others += [each] * (not spent)
+    return "\n".join(f"{count:>13,} {noun}" for noun, count in total.items()), others
+
+
+def _distinct(assignments: Sequence[Assignment]) -> list[Assignment]:
+    """Test sets that differ only in their references share their work."""
+    return list({(*each.searches, *each.sources): each for each in assignments}.values())
+
+
 def time_needed(assignments: Sequence[Assignment], models: ModelSlot, run: RunKeys) -> str:
     if not assignments:
         return "Nothing is left to decode."
     rates: list[float] = []
-    seconds, counted, end = 0.0, set[tuple[str, ...]](), time.monotonic() + _BUDGET_SECONDS
+    seconds, end = 0.0, time.monotonic() + _BUDGET_SECONDS
     for assignment in assignments:
-        work = (*assignment.searches, *assignment.sources)
-        if work in counted:  # as with several references
-            continue
-        counted.add(work)
         is_timed = not rates or time.monotonic() < end
         if is_timed:
             rates.append(_rate(models, assignment, run))

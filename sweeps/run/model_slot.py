@@ -63,8 +63,12 @@ class ModelSlot:
         self, assignment: Assignment, run: RunKeys, until: Callable[[], bool] = lambda: False
     ) -> Generator[DecodedSource, None, None]:
         backend, model = self.load(assignment.model)
-        if backend.fingerprint(model) != assignment.fingerprint:
-            raise changed(assignment.model.model)
+
+        def refuse_another_model() -> None:
+            if backend.fingerprint(model) != assignment.fingerprint:
+                raise changed(assignment.model.model)
+
+        refuse_another_model()
         for name in backend.changed_files(assignment.searches):
             raise changed(name)
         backend.warm_up(model)
@@ -72,11 +76,16 @@ class ModelSlot:
         searches, before = " ".join(assignment.searches), time.perf_counter()
         options = DecodeOptions(run.workers, run.memory_mb, run.store, run.reuse, True, until)
         stream = backend.decode(model, sources, list(assignment.searches.values()), options)
-        with closing(stream):
-            for index, outputs, model_rows in stream:
-                entry, now = Entry(keys[index], searches, pack(outputs)), time.perf_counter()
-                yield DecodedSource(entry, model_rows, now - before)
-                before = now
+        try:
+            with closing(stream):
+                for index, outputs, model_rows in stream:
+                    entry, now = Entry(keys[index], searches, pack(outputs)), time.perf_counter()
+                    yield DecodedSource(entry, model_rows, now - before)
+                    before = now
+        except (KeyboardInterrupt, GeneratorExit):  # what is finished will be analysed
+            refuse_another_model()
+            raise
+        refuse_another_model()
 
     def _lender(self, keys: ModelKeys) -> Any:
         """Another prompt or language needs no new weights, which can take minutes to load."""

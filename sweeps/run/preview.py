@@ -85,10 +85,10 @@ def _preview(replicate: ReplicateRun) -> str:
     lines = ["", f"== {label(swept, swept)} =="] if swept else [""]
     for name, twin in same_as.items():
         work = replicate.workload_of[name]
-        stored = f"{(work.choices(name) >= 0).sum():,} of {len(replicate.lines):,} {inputs} stored"
+        stored = f"{work.is_stored(name).sum():,} of {len(replicate.lines):,} {inputs} stored"
         lines.append(f"{name:{width}}  {f'same search as {twin}' if twin else stored}")
     searches = sum(len(work.searches) for work in replicate.workloads)
-    absent = sum(int(work.table.absent().sum()) for work in replicate.workloads)
+    absent = sum(int(work.lacking().sum()) for work in replicate.workloads)
     totals = (
         f"{replicate.corpus.name}: cells {len(same_as):,}, distinct searches {searches:,}, "
         f"{inputs} {len(replicate.lines):,}, outputs to decode {absent:,}"

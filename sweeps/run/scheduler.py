@@ -12,12 +12,13 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from decoding.errors import DecoderFailed
 from sweeps.analysis import check_options
 from sweeps.backends import backends_with
 from sweeps.backends.base import InMemory
 from sweeps.plan import Cell
 from sweeps.plan.keys import ModelKeys, RunKeys
-from sweeps.run.estimate import time_needed
+from sweeps.run.estimate import forecast, time_needed
 from sweeps.run.launcher import Launcher, recover_shards
 from sweeps.run.model_outputs import ModelOutputs
 from sweeps.run.model_slot import Assignment, DecodedSource, ModelSlot
@@ -39,6 +40,7 @@ class Scheduler:
     ) -> None:
         self.run, self._launcher = run, launcher
         self.models, self.pace = ModelSlot(in_memory), Pace(run.time_limit)
+        self.failure: DecoderFailed | None = None  # to raise once what is finished is analysed
         has_store = run.store and (not run.dry_run or Path(run.store).exists())
         self.store_path = Path(run.store) if run.store and has_store else None
 
@@ -62,7 +64,8 @@ class Scheduler:
         for keys in reversed(wanted):  # so that the first to decode is still loaded
             # With a launcher the workers decode, and this machine may have no GPU.
             on_cpu = replace(keys, device="cpu", precision=keys.precision.replace("fp16", "fp32"))
-            load = partial(self.models.load, on_cpu if self._launcher else keys)
+            is_elsewhere = self._launcher and backends_with(keys)[0].uses_device
+            load = partial(self.models.load, on_cpu if is_elsewhere else keys)
             for replicate, cells in reversed(wanted[keys].items()):
                 reader = EncodedTestSet(keys, load, replicate.corpus, replicate.lines, since_ns)
                 work = ModelOutputs(reader, cells, replicate.corpus)
@@ -76,8 +79,11 @@ class Scheduler:
         with Store(self.store_path) as store:
             self._reuse(queue, store)
         print(dry_run_report(replicates), "", sep="\n", flush=True)
-        if not self._launcher:  # whose workers may be nothing like this machine
-            print(time_needed(_left(queue), self.models, self.run))
+        spending, others = forecast(_left(queue), self.models)
+        if spending:
+            print(spending)
+        if not self._launcher and (others or not spending):  # workers may be unlike this machine
+            print(time_needed(others, self.models, self.run))
         print("This was a dry run: nothing was stored.")
 
     def decode(self, queue: Queue, races: Sequence[Race] = ()) -> None:
@@ -92,6 +98,11 @@ class Scheduler:
                 if not all(replicate.finished() for replicate in queue.values()):
                     raise
                 self.pace.was_interrupted = True
+            except DecoderFailed as error:
+                replicates = list(queue.values())
+                if self._is_kept(replicates) or not all(each.finished() for each in replicates):
+                    raise
+                self.failure, self.pace.was_interrupted = error, True
             finally:
                 self.models.release()
 
@@ -99,18 +110,22 @@ class Scheduler:
         """The replicates, cut down to the sentences that all their cells have."""
         finished = [replicate.first(replicate.finished()) for replicate in replicates]
         if any(replicate.unfinished for replicate in finished):
-            has_fingerprints = all(w.fingerprint for each in replicates for w in each.workloads)
-            is_kept = self.run.reuse and self.run.store and has_fingerprints
+            is_kept = self._is_kept(replicates)
             cause = "\nInterrupted" if self.pace.was_interrupted else "The time is up"
+            cause = "The decoder failed" if self.failure else cause
             ahead = "goes on from here" if is_kept else "starts again, since it reuses nothing"
             print(f"{cause}. Analysing what is finished. Repeating the command {ahead}.")
         return finished
 
+    def _is_kept(self, replicates: Sequence[ReplicateRun]) -> bool:
+        has_fingerprints = all(work.fingerprint for each in replicates for work in each.workloads)
+        return bool(self.run.reuse and self.run.store and has_fingerprints)
+
     def _reuse(self, queue: Queue, store: Store) -> None:
         for work in queue if self.run.reuse else ():
             work.reuse(store)
-        total = sum(work.table.choices.size for work in queue)
-        if stored := total - sum(int(work.table.absent().sum()) for work in queue):
+        total = sum(work.lacking().size for work in queue)
+        if stored := total - sum(int(work.lacking().sum()) for work in queue):
             print(f"{stored:,} of {total:,} outputs come from the store.", flush=True)
 
     def _take_turns(self, queue: Queue, races: Sequence[Race], store: Store) -> None:
