@@ -62,10 +62,11 @@ class Scheduler:
 
         queue: Queue = {}
         for keys in reversed(wanted):  # so that the first to decode is still loaded
-            # With a launcher the workers decode, and this machine may have no GPU.
-            on_cpu = replace(keys, device="cpu", precision=keys.precision.replace("fp16", "fp32"))
-            is_elsewhere = self._launcher and backends_with(keys)[0].uses_device
-            load = partial(self.models.load, on_cpu if is_elsewhere else keys)
+            here = keys
+            if self._launcher and backends_with(keys)[0].uses_device:
+                # The workers decode, and this machine may have no GPU.
+                here = replace(keys, device="cpu", precision=keys.precision.replace("fp16", "fp32"))
+            load = partial(self.models.load, here)
             for replicate, cells in reversed(wanted[keys].items()):
                 reader = EncodedTestSet(keys, load, replicate.corpus, replicate.lines, since_ns)
                 work = ModelOutputs(reader, cells, replicate.corpus)
