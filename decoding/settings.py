@@ -18,6 +18,7 @@ _TINY = 1e-9  # the least value of a key that cannot be 0
 _MOST_STOP_BYTES = 500  # each takes a row of a table as long as the vocabulary
 
 CHOICES = ("vote", "rerank", "mbr")  # the strategies that choose among another search's candidates
+METRIC_KEYS = {"rerank": "judge", "mbr": "utility"}
 LOGPROB, CHRF = "logprob", "chrf"
 _USUAL_POOL = 16
 
@@ -142,8 +143,12 @@ class PoolSettings(SearchSettings):
         """Those of `POOL_KEYS` that matter to it."""
         if not self.chooses:
             return ["samples"] * (self.draws and self.samples is not None)
-        own = {"rerank": ["judge"], "mbr": ["utility"]}.get(self.strategy, [])
-        return ["samples", "candidates", *own]
+        return ["samples", "candidates", *filter(None, [METRIC_KEYS.get(self.strategy)])]
+
+    @property
+    def choosing_metric(self) -> str:
+        """Its judge or its utility, if it uses either."""
+        return getattr(self, METRIC_KEYS[self.strategy]) if self.strategy in METRIC_KEYS else ""
 
     def canonical_search(self) -> Self:
         """`canonical`, for settings that do not choose. A subclass fixes its own idle keys here."""

@@ -11,7 +11,7 @@ import numpy as np
 
 from decoding import InputError
 from decoding.choice import by_scores, by_utility, by_votes, chrf_utility, widest
-from decoding.settings import CHRF, LOGPROB, PoolSettings
+from decoding.settings import CHRF, LOGPROB, METRIC_KEYS, PoolSettings
 from sweeps.metrics import describe, full_names, load_metrics, tokenizer_for
 from sweeps.metrics.distinct import DistinctOutputs
 from sweeps.metrics.extract import Extractor
@@ -24,7 +24,6 @@ from sweeps.run.replicate_run import ReplicateRun
 from sweeps.store.command_scores import command_scorers
 
 _AT_ONCE = 200_000  # texts or pairs: this bounds the memory, and a command starts once for them
-_METRIC_KEYS = {"rerank": "judge", "mbr": "utility"}
 
 Merit = Callable[[Sequence[Judged]], list[float]]  # higher is better
 
@@ -45,7 +44,7 @@ def prepare_metrics(replicates: Sequence[ReplicateRun], store: Path | None, reus
         (key, name)
         for replicate in replicates
         for cell in replicate.planned.cells
-        if (key := _METRIC_KEYS.get(cell.point.values.get("strategy", "")))
+        if (key := METRIC_KEYS.get(cell.point.values.get("strategy", "")))
         and (name := getattr(cell.search(), key)) != {"judge": LOGPROB, "utility": CHRF}[key]
     )
     options = first.planned.analysis
@@ -66,8 +65,7 @@ def choose(replicate: ReplicateRun) -> None:
     for cell in replicate.running:
         work = replicate.workload_of[cell.name]
         if isinstance(search := work.cells[cell.name], PoolSettings) and search.chooses:
-            metric = getattr(search, _METRIC_KEYS.get(search.strategy, "strategy"))
-            way = search.strategy, metric, cell.point.values["postprocess"]
+            way = search.strategy, search.choosing_metric, cell.point.values["postprocess"]
             alike.setdefault(way, {})[work, work.key_of[cell.name]] = cell.name
     for (strategy, metric, postprocess), cells in alike.items():
         rank = _ranker(strategy, metric, load_postprocess(postprocess), replicate)

@@ -7,9 +7,11 @@ from pathlib import Path
 from platform import python_version
 from typing import Any
 
+from decoding.imports import import_folder
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.backends.base import key_of
 from sweeps.folder import hypotheses_files, write_file
+from sweeps.metrics import describe
 from sweeps.metrics.postprocess import postprocessed
 from sweeps.plan.keys import SEARCH_KEYS
 from sweeps.records.dotted_keys import dotted
@@ -65,7 +67,11 @@ def outputs_of(replicate: ReplicateRun) -> SweepOutputs:
         unfinished=replicate.unfinished,
         dropped=list(replicate.dropped.values()),
     )
-    return postprocessed(generated)
+    outputs = postprocessed(generated)
+    metrics = {getattr(cell.search, "choosing_metric", "") for cell in cells}
+    for name in (name for name in sorted(metrics) if describe(name).kept_in == "folder"):
+        outputs.provenance.setdefault("postprocess_folders", {})[name] = str(import_folder(name))
+    return outputs
 
 
 def _models(replicate: ReplicateRun) -> list[ModelInfo]:

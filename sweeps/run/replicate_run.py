@@ -102,6 +102,8 @@ class ReplicateRun:
             "postprocess": cell.point.values["postprocess"],
         }
         resolved |= stated(work.cells[cell.name])
+        if resolved["strategy"] == "vote":  # a later analysis may extract otherwise
+            resolved["extract"] = self.planned.analysis.extract
         return resolved | {k: v for k, v in cell.point.swept.items() if k not in resolved}
 
     def rows(self) -> list[tuple[str, dict[str, Any]]]:

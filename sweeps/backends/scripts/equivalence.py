@@ -36,6 +36,10 @@ def express(search: Settings, cell: TunedCell) -> Deployment:
     target = TreeScript(search, cell)
     if target.is_whisper and model["adapter"]:
         return no_script(HAS_ADAPTER)
+    if target.chooser and (obstacle := target.chooser.obstacle()):
+        return no_script(obstacle)
+    if target.chooser and (target.is_whisper or not (search.draws or preset == "transformers")):
+        return no_script(f"this script for {toolkit.name} gives one candidate for each input.")
     if lost := _inexpressible(target):
         more = " and more" * (len(lost) > 2)
         return no_script(f"{toolkit.name} has no setting for {', '.join(lost[:2])}{more}.")

@@ -38,7 +38,7 @@ class ToolkitScript:
         return Deployment(self, f"{self.model.get('save_with', '')} {differs}".strip())
 
     def render(self, template: str, name: str, caveat: str, **variables: Any) -> str:
-        module, _, function = self.postprocess.rpartition(":")
+        module, function = module_and_function(self.postprocess)
         return (
             _environment()
             .get_template(f"{template}.py.jinja")
@@ -47,11 +47,16 @@ class ToolkitScript:
                 caveat=caveat,
                 target=self,
                 model=self.model,
-                module=module.removesuffix(".py").replace("\\", "/").rpartition("/")[2],
+                module=module,
                 function_name=function,
                 **variables,
             )
         )
+
+
+def module_and_function(name: str) -> tuple[str, str]:
+    module, _, function = name.rpartition(":")
+    return module.removesuffix(".py").replace("\\", "/").rpartition("/")[2], function
 
 
 @cache

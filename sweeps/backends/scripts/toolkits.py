@@ -1,11 +1,13 @@
 """What each toolkit can load and can be told, and its own names for the settings."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from decoding import Settings
 from decoding.prompts import PLACEHOLDER, split_template
 from sweeps.backends.base import TunedCell
+from sweeps.backends.scripts.chooser import Chooser
 from sweeps.backends.scripts.template import FLOATS, ToolkitScript
 
 Arguments = dict[str, Any]
@@ -16,7 +18,8 @@ class Target(ToolkitScript):
 
     def __init__(self, search: Settings, cell: TunedCell) -> None:
         super().__init__(cell)
-        self.search = search  # canonical
+        self.chooser = Chooser(search, cell) if search.chooses else None
+        self.search = replace(search.searched(), blank_source=search.blank_source)  # canonical
         # JSON objects rather than lines, even if its prompt has no columns.
         self.reads_records = cell.reads_records and not self.is_whisper
 
@@ -57,6 +60,7 @@ def _transformers(target: Target) -> Arguments:
         arguments["length_penalty"] = search.alpha
         arguments["early_stopping"] = _EARLY_STOPPING[search.stop]
         arguments["renormalize_logits"] = search.renormalize or search.constrain == "logits"
+        arguments |= {"num_return_sequences": search.n_best} if target.chooser else {}
     if search.strategy == "sample":
         arguments |= {key: getattr(search, key) for key in ("temperature", "top_k", "top_p")}
         arguments["epsilon_cutoff"] = search.epsilon

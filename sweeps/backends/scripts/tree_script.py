@@ -36,6 +36,7 @@ def _run_py(target: Target, name: str, caveat: str) -> str:
         dtype=toolkit.precisions[target.precision],
         prompt=target.parts if "columns" in model else PLACEHOLDER.join(target.parts[::2]),
         columns=model.get("columns", []),
+        chooser=target.chooser,
         stops=list(search.stop_strings),
         arguments=toolkit.arguments(target),
         batch_size=max(1, min(_BATCH_SIZE, _BATCH_ROWS // width)),
@@ -62,6 +63,8 @@ def _generation_config(target: Target) -> str:
         notes.append("generate needs tokenizer= for stop_strings, and leaves them in the text.")
     if target.postprocess:
         notes.append(f"The scored text also went through {target.postprocess}.")
+    if target.chooser:
+        notes.append(f"This gives only candidates. run.py applies {target.chooser.strategy}.")
     if notes:
         config["_note"] = " ".join(notes)
     return json.dumps(config, indent=2) + "\n"

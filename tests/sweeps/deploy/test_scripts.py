@@ -215,3 +215,22 @@ def test_sources_with_line_breaks_are_read_as_records(sweep, tiny_model, tmp_pat
     summary, outputs = sweep(tiny_model, "src=a.jsonl", "ref=a.jsonl", "max_len=8")
     script = write_deployment(summary, summary.cells[0], tmp_path)
     assert run(script, rows) == as_lines(outputs.cells[0])
+
+
+def test_a_script_chooses_as_its_cell_does(sweep, tiny_model, tmp_path):
+    (tmp_path / "choosing.py").write_text(
+        "def judge(text, references, source): return text.count('e')\n"
+        "def near(text, references, source): return abs(len(text) - len(references[0]))\n"
+        "judge.needs_references, near.lower_is_better = False, True\n"
+    )
+    ways = "strategy=vote,rerank,mbr", "judge=choosing:judge", "utility=chrf,choosing:near"
+    summary, outputs = sweep(tiny_model, *ways, "candidates=beams", "samples=4", "max_len=6")
+    assert_reproduced(summary, outputs, tmp_path)
+    assert len({tuple(cell.hypotheses) for cell in outputs.cells}) > 2
+
+    summary, outputs = sweep(
+        tiny_model, "strategy=vote", "samples=3", "top_k=1", "extract='(\\S+)'"
+    )
+    assert "own samples" in caveat(summary, summary.cells[0])
+    script = write_deployment(summary, summary.cells[0], tmp_path)
+    assert run(script, outputs.corpus.sources) == as_lines(outputs.cells[0])
