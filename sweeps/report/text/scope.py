@@ -142,15 +142,12 @@ def _rules(view: View) -> str:
         own = [each.settings[key] for each in view.replicates if key in each.settings]
         return own or [each[key] for each in owners if key in each]
 
-    def users(key: str) -> list[Mapping[str, Any]]:
+    def users(key: str) -> list[dict[str, Any]]:
         """A search that ignores the key may hold another value, which says nothing."""
-        if len({spelled(own.get(key)) for own in searches}) == 1:
-            return searches
-        pairs = zip(view.searches, searches, strict=True)
-        return [own for search, own in pairs if not ignores(search, key)] or searches
+        kinds = {(each.strategy, getattr(each, key, None)): each for each in view.searches}.values()
+        return list(map(stated, [each for each in kinds if not ignores(each, key)] or kinds))
 
     cells = [cell.settings for cell in view.cells]
-    searches: list[Mapping[str, Any]] = list(map(stated, view.searches))
     presets = _distinct(each or "none" for each in values("preset", cells)) or "none"
     chief = [key for backend, own in view.backends for key in backend.chief_keys(own)]
     elsewhere = {*view.grid.axes, "stop_at", *{SEED} & {*view.summary.members[0].settings}}

@@ -2,6 +2,7 @@
 
 python -m tests.sweeps.analysis.calibration swapped --ref REF --hyp A B [--docs D --langs en-zh]
 python -m tests.sweeps.analysis.calibration equal|joint|repeated|unequal|seeds SWEEP_FOLDER
+python -m tests.sweeps.analysis.calibration samples SWEEP_FOLDER --metrics chrf chrf@4 [--drawn 8]
 python -m tests.sweeps.analysis.calibration looping|gain|unequal --ref REF --hyp A B
 """
 
@@ -22,6 +23,7 @@ from sweeps.analysis.recommendation import recommend
 from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.data.systems import from_files
 from sweeps.folder import read_folder
+from sweeps.metrics.pools import Pools
 from sweeps.metrics.sacrebleu_metrics import length_ratio
 from sweeps.records.options import AnalysisOptions
 from sweeps.records.outputs import CellOutputs
@@ -38,8 +40,8 @@ LAYOUTS = {
 }
 
 
-def scored(outputs):
-    return ScoredSweep(outputs, AnalysisOptions())
+def scored(outputs, metrics=()):
+    return ScoredSweep(outputs, AnalysisOptions(metrics=tuple(metrics)))
 
 
 def family(sweep, index, design, planned):
@@ -167,6 +169,39 @@ def seeds_coverage(sweep, size, seeds, trials):
     return covered / trials, width / trials
 
 
+def samples_coverage(sweep, name, size, drawn, trials):
+    """Sweeps of `drawn` samples whose interval holds the true difference of the first two cells,
+    its width, and the estimate's mean error.
+
+    A sentence's saved samples are its population. Both cells take the same ones, which keeps
+    them as closely coupled as they were decoded.
+    """
+    stream, scores, statistics = np.random.default_rng(0), sweep.scores[name], sweep.by_output(name)
+    metric, sentences = scores.metric, len(sweep.outputs.lines)
+    samples = np.array([sweep.distinct.every(cell).reshape(sentences, -1) for cell in (0, 1)])
+    merit, k = metric.score(statistics) * metric.direction, metric.k or 1
+
+    # The chance that each sample is the best of k independent draws. [cell, sentence, sample]
+    own, other = merit[samples][..., None], merit[samples][..., None, :]
+    chances = ((other <= own).mean(-1) ** k - (other < own).mean(-1) ** k) / (other == own).sum(-1)
+    truth = np.diff(metric.score((statistics[:, samples] * chances).sum((2, 3))))[0]
+
+    totals = np.zeros(3)
+    for _ in range(trials):
+        lines = stream.integers(sentences, size=(size, 1))
+        taken = np.sort(samples[:, lines, stream.integers(samples.shape[2], size=(size, drawn))])
+        distinct, index = np.unique(taken.reshape(-1, drawn), axis=0, return_inverse=True)
+        pools = Pools(distinct.tolist())
+        pooled = pools.best_of(k, statistics, merit) if metric.k else pools.mean(statistics)
+        both = CellScores(
+            metric, pooled, index.reshape(2, -1), [0, 1], independent(size), scores.scale
+        )
+        found = Family(both, [0, 1], [(0, 1)]).estimate(0, 1)
+        is_right = found.ci_low <= truth <= found.ci_high
+        totals += is_right, found.ci_high - found.ci_low, found.delta - truth
+    return totals / trials
+
+
 def joint_coverage(sweep, size, trials):
     """Samples on which the intervals of all cells against the baseline hold the true difference."""
     stream, covered = np.random.default_rng(0), 0
@@ -259,13 +294,15 @@ def main():
     parser.add_argument("--trials", type=int, default=2_000)
     parser.add_argument("--cells", type=int, default=2)
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 200, 500, 1_000])
+    parser.add_argument("--metrics", nargs="+", default=[])
+    parser.add_argument("--drawn", type=int, default=8)
     given = parser.parse_args()
     if given.folder:
         outputs = read_folder(given.folder)
     else:
         about = {"sources": given.src, "docs": given.docs, "langs": given.langs}
         outputs = from_files([given.ref], given.hyp, **about)
-    sweep, trials = scored(outputs), given.trials
+    sweep, trials = scored(outputs, given.metrics), given.trials
 
     def report(title, measure):
         shares = (f"{size:,}: {measure(size):.1%}" for size in given.sizes)
@@ -286,6 +323,10 @@ def main():
     elif given.situation == "seeds":
         for seeds in (2, 3, 8):
             report(f"{seeds} seeds", lambda n, s=seeds: seeds_coverage(sweep, n, s, trials)[0])
+    elif given.situation == "samples":
+        for name in given.metrics:
+            measure = partial(samples_coverage, sweep, name, drawn=given.drawn, trials=trials)
+            report(f"{name} covered", lambda size, m=measure: m(size)[0])
     elif given.situation == "repeated":
         for times in (2, 5, 20):
             report(f"Findings, {times} times", lambda n, t=times: repeated(sweep, n, t, trials))

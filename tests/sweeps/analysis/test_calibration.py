@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from sweeps.records.outputs import CellOutputs
 from tests.sweeps.analysis import calibration
 from tests.sweeps.analysis.synthetic import sentences, spoil, sweep_of
 
@@ -92,3 +93,15 @@ def test_sampling_seeds_narrow_an_interval_that_still_holds(seeds):
     covered, width = calibration.seeds_coverage(sweep, 100, seeds, trials=400)
     assert 0.92 <= covered <= 0.98
     assert width < 0.8 * calibration.seeds_coverage(sweep, 100, 1, trials=50)[1]
+
+
+@pytest.mark.parametrize("metric", ["chrf", "bleu@3", "exact_match", "pass@3"])
+def test_intervals_hold_for_the_mean_of_samples_and_for_their_best(metric):
+    def cell(rate):
+        columns = (spoil(REFERENCES[:200], rate, seed=seed) for seed in range(8))
+        return CellOutputs(str(rate), {}, []).with_samples(list(zip(*columns, strict=True)))
+
+    sweep = calibration.scored(sweep_of(REFERENCES[:200], [cell(0.1), cell(0.2)]), [metric])
+    covered, width, error = calibration.samples_coverage(sweep, metric, 150, drawn=4, trials=300)
+    assert 0.92 <= covered <= 0.985
+    assert abs(error) < width / 20
