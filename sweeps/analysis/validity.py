@@ -3,13 +3,21 @@
 import re
 from collections.abc import Callable, Sequence
 
+from decoding.presets import RELATIVE_LIMIT_KEYS
 from sweeps.analysis.cell_scores import CellScores
 from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.metrics import LENGTH
+from sweeps.metrics.extract import kind_of_answers, kind_of_solutions
 from sweeps.metrics.metric import USUAL_CHECK
 
 _MARK = re.compile(r"\w ?[.,](?: |$)")
 _SPLITS_MARKS = ("13a", "intl", "char", "zh")  # tokenizers after which such spaces hardly matter
+_RAISE_LIMIT = "Raise max_len, or if the model does not know when to stop, set stop_at."
+_FAILURES = {
+    "empty": "are empty. Check the model and its prompt, or set min_len.",
+    "cut": f"are cut off by the length limit. {_RAISE_LIMIT}",
+    "unmatched": "have no answer that extract finds. Ask for its form in the prompt.",
+}
 
 
 def why_undecidable(sweep: ScoredSweep, leader: int) -> str | None:
@@ -37,18 +45,16 @@ def why_undecidable(sweep: ScoredSweep, leader: int) -> str | None:
         )
     if 2 * (blank := sweep.distinct.empty_references) > sentences:
         return f"{blank:,} of the {sentences:,} references are empty. Check the test set."
-    remedies = {
-        "empty": "Check the model and its prompt, or set min_len.",
-        "cut": "Raise max_len, or if the model does not know when to stop, set stop_at.",
-    }
-    if is_broken(sweep, leader):
-        kind = max(remedies, key=lambda kind: sweep.count(leader, kind))
-        described = "empty" if kind == "empty" else "cut off by the length limit"
+    if cause := _needs_extract(sweep):
+        return cause
+    total, kinds = sweep.cells[leader].output_count, ["empty", "cut"] * is_broken(sweep, leader)
+    if kinds := kinds or ["unmatched"] * (2 * sweep.count(leader, "unmatched") > total):
+        kind = max(kinds, key=lambda kind: sweep.count(leader, kind))
         return (
-            f"Even in the best-scoring cell, {sweep.count(leader, kind):,} of {sentences:,} "
-            f"outputs are {described}. {remedies[kind]}"
+            f"Even in the best-scoring cell, {sweep.count(leader, kind):,} of {total:,} "
+            f"outputs {_FAILURES[kind]}"
         )
-    return _mismatch(sweep, leader) or _near_zero(sweep)
+    return _cuts_could_decide(sweep, leader) or _mismatch(sweep, leader) or _near_zero(sweep)
 
 
 def cut_recordings(sweep: ScoredSweep) -> int:
@@ -58,14 +64,56 @@ def cut_recordings(sweep: ScoredSweep) -> int:
 
 def is_broken(sweep: ScoredSweep, cell: int) -> bool:
     """Whether most of its outputs are empty or cut. A blank source may well have a blank output."""
-    blank = sum(not source.strip() for source in sweep.outputs.corpus.sources or ())
+    own, sources = sweep.cells[cell], sweep.outputs.corpus.sources or ()
+    blank_lines = [line for line, source in enumerate(sources) if not source.strip()]
+    blank = sum(1 + len(own.further[line] if own.further else ()) for line in blank_lines)
     failed = max(sweep.count(cell, "empty") - blank, 0) + sweep.count(cell, "cut")
-    return 2 * failed > len(sweep.outputs.lines) - blank
+    return 2 * failed > own.output_count - blank
+
+
+def _needs_extract(sweep: ScoredSweep) -> str | None:
+    """Unless the user chose a metric that may be meant for the whole text."""
+    corpus, is_coarse = sweep.outputs.corpus, sweep.main.metric.is_coarse
+    is_default = sweep.options.metrics == corpus.task.metrics and not corpus.task.has_audio
+    if sweep.options.extract or not (is_default or is_coarse):
+        return None
+    if kind := kind_of_solutions(corpus):
+        cause = "worked solutions, so a right answer in other words counts as wrong"
+    elif (is_default or _is_near_zero(sweep.main)) and (kind := kind_of_answers(corpus)):
+        cause = "answers alone, so a right answer inside a sentence counts as wrong"
+    return kind and f"The references are {cause}. To score the final answers, set extract={kind}."
+
+
+def _cuts_could_decide(sweep: ScoredSweep, leader: int) -> str | None:
+    """An answer at the end of its reasoning is lost to a cut. A limit that the user set is meant.
+
+    An output that loops would be cut at any limit.
+    """
+    is_picked = sweep.options.extract or any(c.settings.get("postprocess") for c in sweep.cells)
+    is_meant = {"max_len", *RELATIVE_LIMIT_KEYS} & {*sweep.outputs.provenance.get("given", ())}
+    if is_meant or not (is_picked and sweep.main.metric.is_coarse):
+        return None
+    cells = range(len(sweep.cells))
+    cut = [max(sweep.count(cell, "cut") - sweep.count(cell, "looping"), 0) for cell in cells]
+    # With the best of k, one right output in k may be enough.
+    gain = [100 * sweep.draws(c) * cut[c] / sweep.cells[c].output_count for c in cells]
+    for cell in cells:
+        behind = sweep.merit[leader] - sweep.merit[cell]
+        if not sweep.same_search(leader, cell) and gain[cell] - behind > (sweep.margin or 0):
+            return (
+                f"The default length limit cut off {cut[cell]:,} of the "
+                f"{sweep.cells[cell].output_count:,} outputs of {sweep.names[cell]}, which could "
+                f"lead if they were finished. {_RAISE_LIMIT} To rank the cells within this "
+                "limit, give it as max_len."
+            )
+    return None
 
 
 def _mismatch(sweep: ScoredSweep, leader: int) -> str | None:
     """Text that was prepared on one side only."""
     options, ignored = sweep.options, sweep.main.metric.ignores
+    if options.extract:  # the rest of the text does not count
+        return None
     checks: dict[str, tuple[Callable[[Sequence[str]], float | None], str]] = {}
     splits_itself = "tokenize" in ignored
     if "punctuation" not in ignored and (splits_itself or options.tokenize not in _SPLITS_MARKS):
@@ -110,6 +158,8 @@ def _near_zero(sweep: ScoredSweep) -> str | None:
     metric = sweep.main.metric
     score, check = f"{sweep.main.whole[sweep.best]:.2f}", metric.check
     cause = f"{metric.label} is {metric.meaningless_is.format(score)}"
+    if sweep.options.extract:
+        return f"{cause}. Check that the model can do the task, and ends after its answer."
     usable = [s for s in sweep.scores.values() if s.metric.name != LENGTH and not _is_near_zero(s)]
     # A metric with a check of its own is for a task that only its kin can judge.
     usable = [scores for scores in usable if check in (USUAL_CHECK, scores.metric.check)]

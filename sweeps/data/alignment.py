@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from decoding import InputError
 from sweeps.data.files import ECHO, FileContent
@@ -64,8 +65,8 @@ def _check_repeats(file: FileContent) -> None:
     ):
         raise InputError(
             f"{file.name} has {len(file):,} rows for {len(counts):,} sentences: it repeats the ids "
-            f"{listed(repeated[:3])} with their texts. If the rows are of several systems, filters "
-            "or samples, give each its own file. If they all count, give each row its own id."
+            f"{listed(repeated[:3])} with their texts. Give each system its own file, and an "
+            "input's samples as a list in one record. If all rows count, give each its own id."
         )
 
 
@@ -174,6 +175,9 @@ def _check_echoes(files: list[FileContent]) -> None:
 
 def _taken(file: FileContent, rows: Order) -> FileContent:
     present = [row for row in rows if row is not None]
-    texts = [replace(part, lines=[part.lines[row] for row in present]) for part in file.texts]
-    clips = file.clips and [file.clips[row] for row in present]
-    return replace(file, texts=texts, ids=None, bad=frozenset(), clips=clips)
+
+    def kept(values: Any) -> Any:
+        return values and [values[row] for row in present]
+
+    texts = [replace(t, lines=kept(t.lines), further=kept(t.further)) for t in file.texts]
+    return replace(file, texts=texts, ids=None, bad=frozenset(), clips=kept(file.clips))

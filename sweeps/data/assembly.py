@@ -53,7 +53,9 @@ def joined(
         columns={t.name: composed(t.lines) for file in files[::-1] for t in file.of(FOR_PROMPT)},
         groups={t.name: composed(t.lines) for file in files[::-1] for t in file.of(FOR_GROUPS)},
         is_speech=spoken is not None,
-        has_questions=any(stem(t.name) == "question" for file in files for t in file.of("src")),
+        has_questions=any(
+            stem(t.name) in ("question", "problem") for file in files for t in file.of("src")
+        ),
         clips=next((file.clips for file in files if file.clips), None),
     )
     return corpus, files

@@ -8,8 +8,8 @@ from typing import Any
 from decoding import InputError
 from decoding.languages import is_language_tag
 from sweeps.data import names as naming
-from sweeps.data.language_hints import closest, identity, pair_name, same, sides
-from sweeps.data.tables import Direction, Table, listed
+from sweeps.data.language_hints import Direction, closest, identity, pair_name, same, sides
+from sweeps.data.tables import Table, listed
 
 Column = str | int  # a name, or a number counted from 1
 Layout = dict[str, list[int]]  # each role's positions in a row, counted from 0

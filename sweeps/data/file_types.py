@@ -9,7 +9,7 @@ from sweeps.data.columns import Request
 from sweeps.data.formats.delimited import HEADER_WITHIN, is_even, top_rows
 from sweeps.data.formats.fairseq import looks_like_fairseq, read_fairseq
 from sweeps.data.formats.markup import looks_like_markup, read_markup
-from sweeps.data.formats.nested import looks_like_json, read_json, read_parquet
+from sweeps.data.formats.nested import looks_like_json, read_eval, read_json, read_parquet
 from sweeps.data.formats.sheets import read_sheets
 from sweeps.data.formats.unsupported import AS_TEXT, check_sentences
 from sweeps.data.headers import (
@@ -39,6 +39,8 @@ def binary_table(path: Path, request: Request) -> Table | None:
         raise InputError(f"It cannot be read: {error.strerror}.") from None
     if start == b"PAR1\x15" or suffix(path) == ".parquet":
         return read_parquet(path)
+    if start.startswith(b"PK") and suffix(path) == ".eval":
+        return read_eval(path)
     if start.startswith(b"PK\x03\x04") or suffix(path) == ".xlsx":
         return read_sheet(read_sheets(path), request)
     return None

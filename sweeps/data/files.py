@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from decoding import InputError
@@ -24,10 +25,10 @@ from sweeps.data.columns import positions as positions_of
 from sweeps.data.file_types import binary_table, text_table
 from sweeps.data.formats.unsupported import check_sentences
 from sweeps.data.headers import check_first_row
-from sweeps.data.language_hints import name_language, pair_in
+from sweeps.data.language_hints import Direction, name_language, pair_in
 from sweeps.data.lines import read_lines
 from sweeps.data.pairs import choose_pair, stated_direction
-from sweeps.data.tables import Direction, Row, Table, is_filled, listed
+from sweeps.data.tables import Row, Table, is_filled, listed
 
 File = str | Path
 FOR_PROMPT = "prompt"  # the role of a column that fills a placeholder
@@ -40,6 +41,7 @@ class Texts:
     role: str
     name: str  # its column; "" in plain text
     lines: list[str]
+    further: list[list[str]] | None = None  # [line, sample]: a system's outputs after the first
 
 
 @dataclass(frozen=True)
@@ -159,12 +161,40 @@ def _from_manifest(file: File, table: Table, layout: Layout, request: Request) -
 
 
 def _texts(table: Table, layout: Layout, rows: list[Row]) -> list[Texts]:
-    return [
+    texts = [
         Texts(role, table.label(i), [row.cell(i) or "" for row in rows])
         for role, positions in layout.items()
+        if role != "hyp"
         for i in positions
         if len(positions) == 1 or any((row.cell(i) or "").strip() for row in rows)
     ]
+    systems = _systems(table, layout)
+    for name, positions in systems.items():
+        if name in table.partial:
+            raise InputError(f"Its list {name!r} is too long. To have it read, call it outputs.")
+        own = sampled(
+            name, [[t for t in map(row.cell, positions) if t is not None] for row in rows]
+        )
+        if len(systems) == 1 or any(map(str.strip, chain(own.lines, *own.further or ()))):
+            texts.append(own)
+    return texts
+
+
+def _systems(table: Table, layout: Layout) -> dict[str, list[int]]:
+    """The columns of each system's outputs. The items of a list are its samples."""
+    systems: dict[str, list[int]] = {}
+    for i in layout.get("hyp", ()):
+        name = naming.list_name(table.label(i)) if table.unit == "Record" else table.label(i)
+        is_twin = name in systems and name == table.label(i)  # two columns under one heading
+        systems.setdefault(f"{name} {i + 1}" if is_twin else name, []).append(i)
+    return systems
+
+
+def sampled(name: str, samples: list[list[str]]) -> Texts:
+    """A system's outputs, from [line, sample]."""
+    further = [each[1:] for each in samples]
+    first = [each[0] if each else "" for each in samples]
+    return Texts("hyp", name, first, further if any(further) else None)
 
 
 def _echoes(table: Table, layout: Layout, rows: list[Row]) -> list[Texts]:
@@ -265,6 +295,9 @@ def _is_left_out(table: Table, layout: Layout, marks: list[int], row: Row) -> bo
         return True
     for role, positions in layout.items():
         missing = [i for i in positions if row.cell(i) is None]
+        if role == "hyp" and missing:  # inputs may differ in their numbers of samples
+            systems = _systems(table, layout).values()
+            missing = [own[0] for own in systems if {*own} <= {*missing}]
         if len(missing) >= (len(positions) if role == "ref" else 1):
             if table.has_gaps and role in ("src", "ref"):
                 return True

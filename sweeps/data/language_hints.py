@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from decoding.languages import is_language_tag, language_code, short_spelling
-from sweeps.data.tables import Direction
+
+Direction = tuple[str | None, str | None]  # the source's language and the target's
 
 # Codes that are more often something else: an id, a number, machine translation, the "source
 # language" and "target language". They count only where `langs` or a pair has them too.

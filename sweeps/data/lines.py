@@ -26,8 +26,9 @@ def read_lines(path: str | Path) -> list[str]:
     """The lines of a text file, gzipped or not, without their ends. Empty lines are kept."""
     lines: list[str] = []
     length = 0
-    # SQuAD's files are one line each. Their records are limited once they are parsed.
-    longest = MAX_FILE_LENGTH if suffix(Path(path)) == ".json" else MAX_LINE_LENGTH
+    # SQuAD's files are one line each, and a log's line has many samples. Each text in them is
+    # limited once they are parsed.
+    longest = MAX_FILE_LENGTH if suffix(Path(path)) in (".json", ".jsonl") else MAX_LINE_LENGTH
     try:
         with _open_text(Path(path).expanduser()) as stream:
             # A bounded read: a line past the limit is never held whole.

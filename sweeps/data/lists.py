@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from decoding import InputError
-from sweeps.data.files import FileContent, Texts, naming_file
+from sweeps.data.files import FileContent, Texts, naming_file, sampled
 from sweeps.data.lines import check_size
 from sweeps.data.manifests import listed_clips
 from sweeps.data.tables import checked_length
@@ -17,7 +17,7 @@ _SENTENCES = ("src", "ref", "hyp")  # other roles are labels, which may be whole
 
 
 def read_list(name: str, role: str, values: Any, column: str = "") -> FileContent:
-    """A source may be a recording's path, and a reference a list of that input's references."""
+    """A source may be a recording's path, and a reference or an output a list of several."""
     if not _is_list(values):
         raise InputError(
             f"{name} must be a list with an item for each input, not a {type(values).__name__}."
@@ -25,13 +25,18 @@ def read_list(name: str, role: str, values: Any, column: str = "") -> FileConten
     values = list(values)
     if not values:
         raise InputError(f"{name} is empty.")
-    rows = [list(each) if role == "ref" and _is_list(each) else [each] for each in values]
+    rows = [list(each) if role in ("ref", "hyp") and _is_list(each) else [each] for each in values]
     rows = [[_text(f"{name}[{i}]", role, each) for each in row] for i, row in enumerate(rows)]
     with naming_file(name):
         length = sum(checked_length(number, row) for number, row in enumerate(rows, 1))
     check_size(name, len(rows), length)
-    columns = list(zip_longest(*rows, fillvalue="")) or [("",) * len(rows)]
-    texts = [Texts(role, column, list(lines)) for lines in columns]
+    if role == "hyp":
+        if [] in rows:
+            raise InputError(f"{name}[{rows.index([])}] has no samples.")
+        texts = [sampled(column, rows)]
+    else:
+        columns = list(zip_longest(*rows, fillvalue="")) or [("",) * len(rows)]
+        texts = [Texts(role, column, list(lines)) for lines in columns]
     clips = listed_clips(Path(), texts[0].lines) if role == "src" else None
     if not clips and any(isinstance(each, os.PathLike) for each in values):
         raise InputError(f"{name} holds paths that are not of audio files. Give the texts.")

@@ -13,8 +13,8 @@ from decoding.clips import Clip
 from decoding.languages import translates
 from sweeps.data import names as naming
 from sweeps.data.columns import Column, Layout, Request, find_columns, positions
-from sweeps.data.language_hints import field_language, identity, sides
-from sweeps.data.tables import Direction, Row, Table, listed
+from sweeps.data.language_hints import Direction, field_language, identity, sides
+from sweeps.data.tables import Row, Table, listed
 
 # With formats that are not read, so that such a file is refused as audio and not taken for text.
 _AUDIO_FILE = re.compile(

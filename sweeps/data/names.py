@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from sweeps.data.language_hints import field_language, identity, word_language
-from sweeps.data.tables import Direction
+from sweeps.data.language_hints import Direction, field_language, identity, word_language
 
 _TEXT = "(text|sentence|segment)?s?"
 _NUMBER = r"(\d*|[a-d])"
@@ -21,17 +20,19 @@ _USUAL = {
         [f"(src|source){_TEXT}"],
         ["inputs?|original|article|dialogue"],
         ["text|sentence|document"],
-        ["question"],
+        ["question|problem"],
     ],
     "ref": [
         [f"(ref|reference){_TEXT}{_NUMBER}", rf"(gold|groundtruth){_TEXT}\d*"],
         [rf"(tgt|trg|target){_TEXT}\d*", "postedit(ed)?", "expected(output)?"],
         [r"translation\d*", r"summary\d*", r"highlights\d*", r"output\d*"],
-        [ANSWER],
+        [ANSWER, "answerkey"],
+        ["solution"],
     ],
     "hyp": [
         [f"hyp(othes[ie])?{_TEXT}", f"pred(iction)?{_TEXT}", "mt", "output", f"generated{_TEXT}"],
         ["translation", "summary"],
+        ["resps", "outputs", "responses", "completions", "generations", "samples"],
     ],
     "docs": [["(doc|document)s?(id|name)s?"], ["docs?|document"]],
     "id": [["(seg|segment|sent|sentence)id"], ["id"], ["idx|index|uid"]],
@@ -62,9 +63,14 @@ def parts(name: str) -> list[str]:
     return name.split(".") if re.fullmatch(r"[\w-]+(\.[\w-]+)+", name) else [name]
 
 
+def list_name(name: str) -> str:
+    """`outputs` for that list's item `outputs.2`."""
+    return re.sub(r"(\.\d+)+$", "", name)
+
+
 def usual(role: str, names: Sequence[str]) -> list[list[int]]:
     """The columns with the role's most trusted names, as one list for each rival."""
-    stems = list(map(stem, names))
+    stems = [stem(list_name(name) if role == "hyp" else name) for name in names]
     for group in _USUAL[role]:
         rivals = [[i for i, s in enumerate(stems) if re.fullmatch(p, s)] for p in group]
         if any(rivals):

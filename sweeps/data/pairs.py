@@ -3,8 +3,8 @@
 from decoding import InputError
 from sweeps.data import names as naming
 from sweeps.data.columns import SIDE, Layout, Request
-from sweeps.data.language_hints import closest, field_language, pair_in, sides
-from sweeps.data.tables import Direction, Row, Table
+from sweeps.data.language_hints import Direction, closest, field_language, pair_in, sides
+from sweeps.data.tables import Row, Table
 
 
 def stated_direction(table: Table) -> Direction:

@@ -53,7 +53,12 @@ def from_files(
         for file, texts in systems
     ]
     cells = [
-        CellOutputs(name, {"file": printable(file.name)}, [texts.lines[n - 1] for n in lines])
+        CellOutputs(
+            name,
+            {"file": printable(file.name)},
+            [texts.lines[n - 1] for n in lines],
+            further=texts.further and [texts.further[n - 1] for n in lines],
+        )
         for name, (file, texts) in zip(unique_names(names), systems, strict=True)
     ]
     return SweepOutputs(corpus, lines, seed_lines, cells)

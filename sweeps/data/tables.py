@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 from decoding import InputError
+from sweeps.data.language_hints import Direction
 from sweeps.data.lines import MAX_LINE_LENGTH, NOT_TEXT, check_size
+from sweeps.data.names import list_name, named
 
-Direction = tuple[str | None, str | None]  # the source's language and the target's
 Record = Mapping[str, str | None]
 
 _MAX_FIELDS = 200
@@ -29,6 +31,7 @@ class Table:
     unit: str = "Record"  # what a message calls a row
     direction: Direction = (None, None)  # what the file says of itself, apart from its rows
     has_gaps: bool = False  # the format allows a sentence that nobody has translated
+    partial: frozenset[str] = frozenset()  # lists that are too long to be read whole
 
     def label(self, position: int) -> str:
         return self.names[position] or f"column {position + 1}"
@@ -49,14 +52,18 @@ def from_records(records: Iterable[tuple[int, Record]]) -> Table:
         check_size("It", len(kept), length)
     # Lists of tags or tokens can bring any number of fields; the texts are in most records.
     counts = Counter(name for _, record in kept for name in record)
-    common = {name for name, _ in counts.most_common(_MAX_FIELDS)}
-    names = [name for name in counts if name in common]
-    return Table(names, [Row(number, list(map(record.get, names))) for number, record in kept])
+    is_output = cache(lambda name: bool(named("hyp", [name])))
+    others = [name for name, _ in counts.most_common() if not is_output(list_name(name))]
+    rare = set(others[_MAX_FIELDS:])
+    names = [name for name in counts if name not in rare]
+    rows = [Row(number, list(map(record.get, names))) for number, record in kept]
+    return Table(names, rows, partial=frozenset(map(list_name, rare)))
 
 
 def checked_length(number: int, cells: Iterable[str | None]) -> int:
-    text = " ".join(cell or "" for cell in cells)
-    if len(text) > MAX_LINE_LENGTH:
+    texts = [cell or "" for cell in cells]
+    text = " ".join(texts)
+    if max(map(len, texts), default=0) > MAX_LINE_LENGTH:
         raise InputError(f"Record {number:,} is over the limit of {MAX_LINE_LENGTH:,} characters.")
     if NOT_TEXT.search(text):
         raise InputError(f"Record {number:,} holds NUL or half of a surrogate pair.")

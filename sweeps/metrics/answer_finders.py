@@ -27,7 +27,8 @@ def last_number(text: str) -> str:
 
 def chosen_letter(text: str) -> str:
     text = re.sub(r"[*$]|\\text(?:bf)?", "", text).strip()
-    letter = r"(?!A [a-z](?<![ai])|A a(?!nd )|A i(?!s )|I [a-z](?!s )|I['\u2019])([A-J])\b(?!\.\w)"
+    is_word = r"[AI] (?!(?:is|or|and|because|since|as)\b)[a-z]|I['\u2019]"  # "A cat", "I think"
+    letter = rf"(?!{is_word})([A-J])\b(?!\.\w)"
     for pattern in (  # the surest first
         r"(?i)\A[(\[]?([A-J])[)\].:]? *(?:\n|\Z)",
         rf"(?:(?i:answer(?: is| would be)?[\s:]+(?:option |choice )?)|\\boxed)[(\[{{]*{letter}",

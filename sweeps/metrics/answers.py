@@ -21,6 +21,8 @@ _PUNCTUATION = regex.compile(
         (?<=\d) (?: {_MARK}++ | e- ) (?=\d)          # 1.5  1/2  1e-5
       | (?<![\p{{LC}}\d-]) - (?=[\p{{Sc}}(]?\.?\d)   # -5  -$5, but not covid-19
       | (?<![\p{{LC}}\d.]) \. (?=\d)                 # .5
+      | \A- (?=[^\s\w-]|\w\b)                        # -x  -√2, but not a list's bullet
+      | (?: [<>] | (?<=\w\ ?)\+ ) (?=\ ?\d)          # <5  x+5
     ) | {_MARK}""",
     regex.VERBOSE,
 )
@@ -77,7 +79,7 @@ _answer_metric = partial(
     margin=1,  # one question in a hundred
     is_coarse=True,
     ignores=("case", "punctuation"),
-    check="that the outputs hold the answer alone: prompt, stop_at and postprocess can help",
+    check="that the outputs hold the answer alone: prompt, stop_at and extract can help",
 )
 EXACT_MATCH = _answer_metric("exact_match", "EM", partial(_best_scores, exact_match), meaningless=1)
 F1 = _answer_metric("f1", "F1", partial(_best_scores, f1), meaningless=2)

@@ -17,7 +17,7 @@ _FINDERS: dict[str, Callable[[str], str]] = {
     "boxed": last_boxed,
     **dict.fromkeys(_FIRST_INDEX, chosen_letter),
 }
-_FINAL_LINE = re.compile(r"^#### (.+)\s*\Z", re.MULTILINE)  # GSM8K's
+_FINAL_LINE = r"(?m)^#### (.+)\Z"  # GSM8K's
 _WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2,}")  # not a TeX command or a variable
 _MOST_WORDS = 4  # in a reference that is the answer alone
 
@@ -56,7 +56,7 @@ class Extractor:
             return dict(_numbered(_FIRST_INDEX[self.name])).get(bare) or self(reference)
         if (answer := self(reference)) or self.name == "number":
             return answer
-        if self.name == "boxed" and (final := _FINAL_LINE.search(reference)):
+        if self.name == "boxed" and (final := re.search(_FINAL_LINE, bare)):
             bare = final[1]
         if "\n" in bare or len(_WORD.findall(bare)) > _MOST_WORDS:
             return ""
@@ -94,9 +94,19 @@ def _numbered(first: int) -> list[tuple[str, str]]:
     return [(str(index), letter) for index, letter in enumerate(_LETTERS, first)]
 
 
-def fitting_extract(references: list[str]) -> str | None:
-    """The `extract` for these references, if most of them are worked solutions."""
-    for name, mark in (("number", _FINAL_LINE), ("boxed", re.compile(r"\\boxed\b"))):
-        if 2 * sum(bool(mark.search(text)) for text in references) > len(references):
+def kind_of_solutions(corpus: Corpus) -> str | None:
+    """The `extract` to advise, if most references are worked solutions."""
+    return _commonest(corpus, number=_FINAL_LINE, boxed=r"\\boxed\b")
+
+
+def kind_of_answers(corpus: Corpus) -> str | None:
+    """Likewise, if most are an answer alone."""
+    return _commonest(corpus, number=r"\A-?\$?[\d,.]+\Z", choice=r"\A\(?[A-J]\)?\Z")
+
+
+def _commonest(corpus: Corpus, **patterns: str) -> str | None:
+    texts = corpus.references[0]
+    for name, pattern in patterns.items():
+        if 2 * sum(bool(re.search(pattern, text.strip())) for text in texts) > len(texts):
             return name
     return None

@@ -43,9 +43,10 @@ def postprocessed(outputs: SweepOutputs) -> SweepOutputs:
     functions = {name: load_postprocess(name) for name in dict.fromkeys(names)}
     cells = []
     for cell, name in zip(outputs.cells, names, strict=True):
-        raw = cell.raw or cell.hypotheses
-        scored = list(map(functions[name], raw))
-        cells.append(replace(cell, hypotheses=scored, raw=None if raw == scored else raw))
+        if name or cell.raw or cell.further_raw:
+            raw = cell.raw_samples
+            cell = cell.with_samples([list(map(functions[name], each)) for each in raw], raw)
+        cells.append(cell)
     provenance = outputs.provenance.copy()
     provenance.pop("postprocess_folders", None)
     if any(names):

@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import chain
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ from sweeps.metrics.postprocess import postprocessed
 from sweeps.reanalysis.regroup import regrouped
 from sweeps.reanalysis.stored import Stored, kept_apart, read_stored, stored_options
 from sweeps.records.options import AnalysisOptions, checked_values
-from sweeps.records.outputs import Study, SweepOutputs
+from sweeps.records.outputs import CellOutputs, Study, SweepOutputs
 from sweeps.records.seed_rows import SEED, refuse_named_seeds, without_seeds
 from sweeps.records.summary import Summary
 from sweeps.tracking import experiment_folders
@@ -58,7 +59,16 @@ def read_subjects(
     **keys: Any,
 ) -> list[Subject]:
     """Read and check all input before any is scored."""
+    for each in (each for each in folders if not isinstance(each, str | PathLike)):
+        raise InputError(
+            f"Give a sweep's folder, as in result.folder, not a {type(each).__name__}."
+        )
     texts = _texts(keys)
+    postprocess = _named("postprocess", postprocess)
+    if "metrics" in keys:
+        keys["metrics"] = _named("metrics", keys["metrics"])
+    if keys.get("extract") == "none":
+        keys["extract"] = None
     for key, nothing in (("metrics", None), ("average_over", "none")):
         if key in keys:
             keys[key] = [n for each in _listed(keys[key]) for n in each.split(",") if n != nothing]
@@ -114,6 +124,10 @@ def _analysis(whole: Study, held: list[Stored], apart: str, keys: dict[str, Any]
     if study is not whole or len({each.cells[0].settings.get(SEED) for each in study.sweeps}) > 1:
         options = without_seeds(options)
         refuse_named_seeds(replace(options, **keys))
+    if keys.get("extract", options.extract) != options.extract:
+        _refuse_choosing_anew("extract", whole.cells, "vote")
+        if not options.extract and options.metrics == whole.corpus.task.metrics:  # the default's
+            keys = {"metrics": (), "margin": None, "detect": None} | keys
     saved = next((each.summary for each in held if each.study == whole), None)
     return Analysis(study, replace(options, **keys), saved, apart)
 
@@ -185,6 +199,7 @@ def _processed(postprocess: str | None, outputs: SweepOutputs) -> SweepOutputs:
             "This sweep compares several values of postprocess. Repeat it with others: "
             "that decodes nothing."
         )
+    _refuse_choosing_anew("postprocess", outputs.cells, "vote", "rerank")
     if name and any(cell.search and "postprocess" not in cell.settings for cell in outputs.cells):
         print(
             "An earlier version wrote this folder, and turned line breaks into spaces. "
@@ -193,6 +208,14 @@ def _processed(postprocess: str | None, outputs: SweepOutputs) -> SweepOutputs:
         )
     cells = [replace(c, settings=c.settings | {"postprocess": name}) for c in outputs.cells]
     return postprocessed(replace(outputs, cells=cells))
+
+
+def _refuse_choosing_anew(key: str, cells: Sequence[CellOutputs], *strategies: str) -> None:
+    for cell in (cell for cell in cells if cell.settings.get("strategy") in strategies):
+        raise InputError(
+            f"{key} decides which candidate {cell.name} chooses, and the folder has only the "
+            f"chosen one. Repeat the sweep with that {key}, which takes them from the store."
+        )
 
 
 def _with_commands(study: Study, options: AnalysisOptions, store: File | None) -> Study:
@@ -206,6 +229,15 @@ def _with_commands(study: Study, options: AnalysisOptions, store: File | None) -
         path = Path(store).expanduser() if store else usual if usual.exists() else None
         scorers = command_scorers(options, study.corpus, path)
     return study.mapped(lambda each: replace(each, corpus=replace(each.corpus, scorers=scorers)))
+
+
+def _named(key: str, value: Any) -> Any:
+    """With each function as `module:function`."""
+    if not any(map(callable, value if isinstance(value, list | tuple) else [value])):
+        return value
+    from sweeps.plan.keywords import as_configured  # this imports Hydra
+
+    return as_configured(key, value)
 
 
 def _listed(value: Any) -> list[Any]:

@@ -207,6 +207,17 @@ def test_analysing_again_keeps_the_deciding_metric_and_runs_nothing():
     assert len(Path("own/calls").read_text().split()) == 2
 
 
+def test_comet_for_quality_estimation_is_given_no_references():
+    script = COMET_SCORE.replace(', "-r"', "").replace(", r in", " in").replace(" + 3 * len(r)", "")
+    Path("own/comet-score").write_text(f"#!{sys.executable} -S{script}assert '-r' not in given")
+    Path("own/comet-score").chmod(0o755)
+    Path("own/zs.yaml").write_text("command: ./comet-score\nneeds_references: false")
+    main([*FILES.split(), "--out", "one"])
+    size = {name: sum(len(text) + 1 for text in lines) / 30 for name, lines in TEXTS.items()}
+    expected = (size["src"] + 2 * size["b"]) / 10
+    assert stored("one")["cells"][1]["metrics"]["own/zs.yaml"] == pytest.approx(expected)
+
+
 def test_comet_averages_references_and_never_takes_its_command_from_a_folder(capsys, monkeypatch):
     Path("comet.py").write_text(COMET_SCORE)
     line = "--src src --ref ref ref2 --hyp a b --no-report --out one --metrics comet --comet"

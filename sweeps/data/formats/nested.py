@@ -2,12 +2,21 @@
 
 import json
 import re
+import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, islice, starmap
 from pathlib import Path
 from typing import Any
 
 from decoding import InputError
 from sweeps.data.columns import SIDE
+from sweeps.data.formats.eval_logs import (
+    harness_records,
+    inspect_records,
+    is_harness_row,
+    is_inspect_log,
+)
 from sweeps.data.lines import check_size
 from sweeps.data.names import role_of
 from sweeps.data.tables import Record, Table, from_records, listed
@@ -25,15 +34,49 @@ def looks_like_json(top: list[str]) -> bool:
 def read_json(lines: list[str]) -> Table:
     """JSON Lines, one array, or one object around an array."""
     text = "\n".join(lines)
+    numbered: Iterator[tuple[int, Any]]
     if text.lstrip().startswith("["):
-        values = _parsed(text, 1)
+        numbered = enumerate(_parsed(text, 1), 1)
     elif whole := _whole_set(text.strip()):
-        values = _only_list(whole)
+        numbered = enumerate(_only_list(whole), 1)
     else:
-        return from_records(
-            _record(n, _parsed(line, n)) for n, line in enumerate(lines, 1) if line.strip()
-        )
-    return from_records(_record(*numbered) for numbered in enumerate(values, 1))
+        numbered = ((n, _parsed(line, n)) for n, line in enumerate(lines, 1) if line.strip())
+    first = list(islice(numbered, 1))
+    numbered = chain(first, numbered)
+    if first and is_harness_row(first[0][1]):
+        with _laid_out_as("lm-evaluation-harness's log"):
+            numbered = enumerate(harness_records(row for _, row in numbered), 1)
+    return from_records(starmap(_record, numbered))
+
+
+def read_eval(path: Path) -> Table:
+    """Inspect's archive, which has a JSON file for each sample."""
+    from backports import zstd
+    from backports.zstd import zipfile
+
+    def member(name: str) -> Any:
+        check_size(name, 1, archive.getinfo(name).file_size)
+        return _parsed(archive.read(name).decode(), 1)
+
+    try:
+        with zipfile.ZipFile(path) as archive, _laid_out_as("Inspect's log"):
+            names = [n for n in dict.fromkeys(archive.namelist()) if n.startswith("samples/")]
+            is_finished = "header.json" in archive.namelist()
+            header = member("header.json" if is_finished else "_journal/start.json")
+            records = inspect_records(header, map(member, names))
+    except (zipfile.BadZipFile, zstd.ZstdError, zlib.error, EOFError, OSError) as error:
+        raise InputError(f"It is not a whole log of Inspect's ({error}).") from None
+    return from_records(starmap(_record, enumerate(records, 1)))
+
+
+@contextmanager
+def _laid_out_as(layout: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"A part is missing, so it is not {layout} ({error}).") from None
 
 
 def _whole_set(text: str) -> dict[str, Any] | None:
@@ -53,6 +96,9 @@ def _whole_set(text: str) -> dict[str, Any] | None:
 
 
 def _only_list(whole: dict[str, Any]) -> list[Any]:
+    if is_inspect_log(whole):
+        with _laid_out_as("Inspect's log"):
+            return inspect_records(whole, whole["samples"])
     keys = [key for key, value in whole.items() if _are_records(value)]
     if len(keys) > 1:
         raise InputError(f"Any of its lists could be meant: {listed(keys)}. Save one alone.")
@@ -65,12 +111,8 @@ def _only_list(whole: dict[str, Any]) -> list[Any]:
     records = whole[keys[0]]
     if not _are_records(records[0].get("paragraphs")):
         return records
-    try:
+    with _laid_out_as("SQuAD's context, qas and answers"):
         return list(_squad_questions(records))
-    except (KeyError, TypeError) as error:
-        raise InputError(
-            f"It has paragraphs, but not SQuAD's context, qas and answers ({error})."
-        ) from None
 
 
 def _are_records(value: Any) -> bool:
@@ -97,7 +139,7 @@ def read_parquet(path: Path) -> Table:
             check_size("It", file.metadata.num_rows, sum(g.total_byte_size for g in groups))
             # A repeated text is stored once, so only small batches keep to the limits.
             rows = (row for batch in file.iter_batches(64) for row in batch.to_pylist())
-            return from_records(_record(*numbered) for numbered in enumerate(rows, 1))
+            return from_records(starmap(_record, enumerate(rows, 1)))
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"It is not a whole Parquet file ({error}).") from None
 
