@@ -72,10 +72,18 @@ def decode_sources(
     if not all(isinstance(cell, kind) for cell in settings):
         raise InputError(f"This model is decoded under {kind.__name__}.")
     cells = cast(Sequence[Any], settings)
+    for cell in (cell for cell in cells if cell.chooses):
+        if cell.choosing_metric not in {"rerank": [LOGPROB], "mbr": [CHRF]}.get(
+            cell.strategy, [""]
+        ):
+            raise InputError("This takes judge=logprob or utility=chrf. sweeps.sweep takes any.")
     if isinstance(model, CtcModel):
         from decoding.ctc.workers import run_ctc
 
-        yield from run_ctc(model.network, sources, cells, workers, until, keep_frames, reuse_frames)
+        pools = [cell.searched() for cell in cells]
+        clips = run_ctc(model.network, sources, pools, workers, until, keep_frames, reuse_frames)
+        with closing(clips):
+            yield from (done._replace(outputs=_chosen(done.outputs, cells)) for done in clips)
         return
     searches = _Searches(cells, model.rules)
     if any(cell.stop_at for cell in cells):
@@ -123,12 +131,6 @@ class _Searches:
     """Maps the cells that were asked for to the distinct searches behind them, and back."""
 
     def __init__(self, settings: Sequence[Settings], rules: TokenRules) -> None:
-        for cell in map(Settings.canonical, settings):
-            if cell.judge not in (None, LOGPROB) or cell.utility != CHRF:
-                raise InputError(
-                    "This library knows judge=logprob and utility=chrf. "
-                    "For any other metric, use sweeps.sweep."
-                )
         self.settings, self.rules = settings, rules
         places: dict[Settings, int] = {}
         self.places = [places.setdefault(cell.searched(), len(places)) for cell in settings]
@@ -151,14 +153,14 @@ class _Searches:
             n_best, rows, proved = job.outputs[place]
             if job.source.blank and cell.skips_blanks:
                 n_best, rows = (Hypothesis((), 0.0, 0.0, cut=False),), 0
-            n_best = spelled(n_best[: cell.pool_size], cell)
-            outputs.append(Output(n_best, rows, proved))
+            outputs.append(Output(spelled(n_best, cell), rows, proved))
         return _chosen(outputs, self.settings)
 
 
-def _chosen(outputs: list[Output], cells: Sequence[Settings]) -> list[Output]:
+def _chosen(outputs: list[Output], cells: Sequence[SearchSettings]) -> list[Output]:
     """With each pool of candidates replaced by its best."""
-    pools = {n: [c.text for c in outputs[n].n_best] for n, cell in enumerate(cells) if cell.chooses}
+    sizes = {number: cell.pool_size for number, cell in enumerate(cells) if cell.chooses}
+    pools = {n: [each.text for each in outputs[n].n_best[:size]] for n, size in sizes.items()}
     distinct = {n: tuple(dict.fromkeys(pools[n])) for n in pools if cells[n].strategy == "mbr"}
     covers = dict(zip(distinct, widest(list(distinct.values())), strict=True))
     utilities = {cover: chrf_utility(cover) for cover in set(covers.values())}

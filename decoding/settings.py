@@ -1,7 +1,7 @@
 """What a search is asked to do. `docs/search.md` explains the rules."""
 
 import math
-from dataclasses import dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cache, cached_property
 from typing import Any, ClassVar, Literal, Self
 
@@ -99,7 +99,7 @@ class SearchSettings(CheckedKeys):
         return f"{what} does not apply to this kind of search. It takes {keys}."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class PoolSettings(SearchSettings):
     """A search that can return several candidates, and the keys that choose among them.
 
@@ -166,7 +166,7 @@ class PoolSettings(SearchSettings):
         return self._pool().canonical_search() if self.chooses else self.canonical()
 
     def _pool(self) -> Self:
-        values = {name: getattr(PoolSettings, name) for name in POOL_KEYS}
+        values = {name: getattr(type(self), name) for name in POOL_KEYS}
         if self.draws:
             values |= {"strategy": "sample", "n_best": self.pool_size}
         elif self.chooses:  # the whole beam, since a shorter list may end the search sooner
@@ -185,6 +185,7 @@ class Settings(PoolSettings):
         key("beam", "Or greedy, diverse, sample, vote, rerank, mbr, exact")
     )
     beam_size: int = key(5, "Hypotheses kept at each step", _WIDTH)
+    _: KW_ONLY
 
     # Comparing hypotheses of different lengths.
     alpha: float = key(0.6, "Strength of the length penalty", (-20, 20))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from decoding import CtcSettings
 from decoding.ctc.settings import CTC_ONLY_KEYS, CTC_SEMANTICS_VERSION, LM_KEYS
+from decoding.settings import POOL_KEYS
 from sweeps.backends.base import Deployment, TunedCell, key_of
 from sweeps.backends.local import LocalBackend
 from sweeps.backends.scripts.pyctcdecode import express_ctc
@@ -47,7 +48,8 @@ class CtcBackend(LocalBackend[CtcSettings]):
 
         search = search.canonical()
         lm = search.lm and open_ngrams(search.lm).digest
-        return key_of("ctc", CTC_SEMANTICS_VERSION, asdict(search) | {"lm": lm})
+        values = {k: v for k, v in asdict(search).items() if search.chooses or k not in POOL_KEYS}
+        return key_of("ctc", CTC_SEMANTICS_VERSION, values | {"lm": lm})
 
     def changed_files(self, searches: Mapping[str, CtcSettings]) -> list[str]:
         return [f"lm={each.lm}" for key, each in searches.items() if self.search_key(each) != key]
@@ -60,18 +62,21 @@ class CtcBackend(LocalBackend[CtcSettings]):
 
     def must_time(self, searches: Collection[CtcSettings], has_budget: bool) -> bool:
         """Timing takes longer than a sweep of kept frames, so it is left to sweeps about speed."""
-        beams = (search for search in searches if search.strategy == "beam")
+        beams = (search for search in searches if search.strategy != "greedy")
         prunings = {(each.beam_size, each.prune_margin, each.label_threshold) for each in beams}
         return len(searches if has_budget else prunings) > 1
 
     def chief_keys(self, searches: Sequence[CtcSettings]) -> Sequence[str]:
         strategies = {search.strategy for search in searches}
         keys = ["strategy"] * (strategies != {"beam"})
-        if "beam" not in strategies:
+        if strategies == {"greedy"}:
             return keys
         has_lm = any(search.lm for search in searches)
         lm = ("lm_weight", "word_bonus", "unknown_penalty") if has_lm else ("lm",)
-        return [*keys, "beam_size", *lm, "prune_margin", "label_threshold"]
+        choice = dict.fromkeys(
+            key for search in searches for key in getattr(search, "choice_keys", ())
+        )
+        return [*keys, "beam_size", *lm, "prune_margin", "label_threshold", *choice]
 
     def advice(self, searches: Sequence[CtcSettings], axes: Collection[str]) -> str:
         """Otherwise it would seem that the weight had been tuned, and does not matter."""

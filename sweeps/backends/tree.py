@@ -9,10 +9,11 @@ from operator import eq
 from typing import TYPE_CHECKING, Any
 
 from decoding import Settings
-from decoding.presets import RULE_KEYS
+from decoding.presets import RULE_KEYS, SERVERS
 from sweeps.backends.base import Deployment, Detokenizer, InputKeys, ModelKeys, TunedCell, key_of
 from sweeps.backends.local import LocalBackend
 from sweeps.backends.scripts.equivalence import express
+from sweeps.backends.server.local_request import express_as_request
 
 if TYPE_CHECKING:  # planning must not wait for numpy
     from decoding.protocol import Model, Source
@@ -86,4 +87,6 @@ class TreeBackend(LocalBackend[Settings]):
         )
 
     def deploy(self, search: Settings, cell: TunedCell) -> Deployment:
+        if cell.settings.get("preset") in SERVERS:
+            return express_as_request(search, cell)
         return express(search, cell)

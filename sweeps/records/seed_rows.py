@@ -26,14 +26,14 @@ def row_name(name: str, settings: Mapping[str, Any]) -> str:
 def seed_table(cells: Sequence[tuple[str, Mapping[str, Any]]]) -> dict[int, dict[str, int]]:
     """[seed][row] -> cell. Empty unless some cells differ only in their seed, and every row that
     samples has every seed. Any other row is the same under all of them."""
-    if not all("strategy" in settings for _, settings in cells):  # another toolkit's files
+    if any("file" in settings for _, settings in cells):  # another toolkit's files
         return {}
     rows: dict[str, dict[int, int]] = {}
     drawing = set()
     for cell, (name, settings) in enumerate(cells):
         row = row_name(name, settings)
         rows.setdefault(row, {}).setdefault(settings.get(SEED, 0), cell)
-        strategy, candidates = settings["strategy"], settings.get("candidates", "samples")
+        strategy, candidates = settings.get("strategy"), settings.get("candidates", "samples")
         if strategy == "sample" or (strategy in CHOICES and candidates == "samples"):
             drawing.add(row)
     seeds = dict.fromkeys(seed for row, own in rows.items() if row in drawing for seed in own)

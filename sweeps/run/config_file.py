@@ -34,7 +34,7 @@ def resolved_config(plan: Plan, replicates: Sequence[ReplicateRun]) -> str:
     left_out = {*RUN_KEYS, *GRID_KEYS, *axes} - ({"race"} if plan.run.race else set())
     if "preset" in axes or len({cell["preset"] for cell in cells}) > 1:
         # Merely naming one of these would change what the presets do.
-        left_out |= {*RULE_KEYS, *RELATIVE_LIMIT_KEYS} - first.values.keys()
+        left_out |= {*RULE_KEYS, *RELATIVE_LIMIT_KEYS, "beam_size"} - first.values.keys()
     config: dict[str, Any] = {"defaults": ["config", "_self_"]}
     for key in (key for key in ALL_KEYS if key not in left_out):
         if key in TABLES and key in first.values and key not in first.unresolved:

@@ -102,7 +102,7 @@ class ReplicateRun:
             "postprocess": cell.point.values["postprocess"],
         }
         resolved |= stated(work.cells[cell.name])
-        if resolved["strategy"] == "vote":  # a later analysis may extract otherwise
+        if resolved.get("strategy") == "vote":  # a later analysis may extract otherwise
             resolved["extract"] = self.planned.analysis.extract
         return resolved | {k: v for k, v in cell.point.swept.items() if k not in resolved}
 

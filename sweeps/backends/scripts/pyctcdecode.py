@@ -41,6 +41,8 @@ class CtcScript(ToolkitScript):
     def obstacle(self) -> str:
         """Why there can be no script, if so."""
         search, labels = self.search, self.labels
+        if search.chooses:
+            return f"the script for pyctcdecode cannot apply strategy={search.strategy}."
         if search.strategy == "beam":
             for key, value in PRESETS[self.preset].items():
                 if getattr(search, key) != value and (search.lm or key != "empty_word"):
