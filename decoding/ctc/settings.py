@@ -1,10 +1,10 @@
 """What a CTC search is asked to do. `docs/search.md` explains the rules."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Literal
 
 from decoding.keys import key
-from decoding.settings import MAX_WIDTH, SearchSettings, Settings
+from decoding.settings import MAX_WIDTH, PoolSettings, Settings
 
 # Raise this whenever the same settings could give another output: stored outputs depend on it.
 CTC_SEMANTICS_VERSION = 1
@@ -14,10 +14,15 @@ LM_KEYS = ("lm_weight", "word_bonus", "unknown_penalty", "empty_word")
 
 
 @dataclass(frozen=True)
-class CtcSettings(SearchSettings):
-    strategy: Literal["greedy", "beam"] = key("beam", "Or greedy")
+class CtcSettings(PoolSettings):
+    strategy: Literal["greedy", "beam", "vote", "rerank", "mbr"] = key(
+        "beam", "Or greedy, vote, rerank, mbr"
+    )
     beam_size: int = key(100, "Hypotheses kept at each frame", (1, MAX_WIDTH))
+    _: KW_ONLY
     n_best: int = key(1, "Hypotheses returned for each clip", (1, MAX_WIDTH))
+    candidates: Literal["beams"] = key("beams", "vote, rerank, mbr: always its beams")
+    has_scores = True
 
     lm: str | None = key(None, "A word n-gram model: an ARPA file, plain or gzipped")
     lm_weight: float = key(0.5, "Multiplies its log-probabilities (pyctcdecode's alpha)", (0, 100))
@@ -43,7 +48,7 @@ class CtcSettings(SearchSettings):
             remedy = "Use preset=pyctcdecode or preset=none."
         return f"{what} does not apply to CTC search. {remedy}"
 
-    def canonical(self) -> "CtcSettings":
+    def canonical_search(self) -> "CtcSettings":
         if self.strategy == "greedy":
             return _GREEDY
         if self.lm is None:
