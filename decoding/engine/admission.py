@@ -59,7 +59,7 @@ class Demand:
 
 def _copies_of_scores(cell: Settings) -> int:
     if cell.strategy == "sample":
-        return 5  # as they come, its own rows, their weights, and two in passing
+        return 4  # as they come, its own rows, and on a GPU their weights, plain and padded
     return 2 if cell.strategy == "exact" else 0
 
 

@@ -2,27 +2,29 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from decoding.engine.constraints import Constraints
+from decoding.engine.filters import Filters
 from decoding.engine.step_scores import Scores
 from decoding.engine.walker import Cells, Job, Walker
+from decoding.kernels.cpu.token_weights import CHUNK
 from decoding.outputs import DEAD_END, Hypothesis, Output
 from decoding.protocol import Indices
 from decoding.settings import DRAW_KEYS, Settings
 
-_CHUNK = 128
 _DRAW = np.dtype(
     [
         ("score", float),
         ("row", int),
         ("node", int),
         ("token", int),
-        ("rows", int),  # prefixes that no earlier draw of the sentence needed
+        ("rows", int),  # prefixes that no earlier draw of its stream needed
         ("live", bool),
         ("cut", bool),
     ]
@@ -35,38 +37,38 @@ def stream_of(cell: Settings) -> tuple[Settings, Settings]:
 
 
 class SampleWalker(Walker):
-    """Cells of one stream. Each takes the first `n_best` of the same draws."""
+    """Cells with equal draw keys share a stream, and each takes its first `n_best` draws."""
 
     def __init__(self, cells: Cells, constraints: Constraints) -> None:
         super().__init__(cells, constraints)
-        self.settings = next(iter(cells.values()))
-        slots = len(self.tree.sizes)
-        self.draws = np.zeros((slots, max(cell.n_best for cell in cells.values())), _DRAW)
-        self.streams = np.zeros(slots, np.int64)
+        by_size = sorted(cells.values(), key=lambda cell: cell.n_best)
+        largest = {stream_of(cell): cell for cell in by_size}
+        self.streams, sizes = list(largest.values()), [cell.n_best for cell in largest.values()]
+        firsts = dict(zip(largest, np.cumsum([0, *sizes]).tolist(), strict=False))
+        self.first_draw = {index: firsts[stream_of(cell)] for index, cell in cells.items()}
+        self.stream_of_draw = np.arange(len(sizes)).repeat(sizes)
+        self.draws = np.zeros((len(self.tree.sizes), sum(sizes)), _DRAW)  # stream after stream
+        self.counters = np.zeros(self.draws.shape, np.int64)  # of each one's first random number
 
     def start(self, slots: Indices, rows: Indices, jobs: Sequence[Job]) -> None:
         self.draws[slots] = 0
         self.draws["row"][slots], self.draws["live"][slots] = rows[:, None], True
         for slot, job in zip(slots, jobs, strict=True):
-            key = self.settings.sampling_seed.to_bytes(8, "little") + job.source.seed
-            self.streams[slot] = int.from_bytes(hashlib.sha256(key).digest()[:8], signed=True)
+            self.counters[slot] = np.concatenate([_counters(cell, job) for cell in self.streams])
 
     def live_rows(self) -> Indices:
         return self.draws["row"][self.draws["live"]]
 
     def advance(self, scores: Scores, score_of_row: Indices) -> tuple[Indices, Indices]:
-        slots, numbers = places = np.nonzero(self.draws["live"])
+        slots, columns = places = np.nonzero(self.draws["live"])
         draws, depths = self.draws[places], self.tree.depths[slots]
-        logprobs = scores.logprobs()
-        scored = torch.from_numpy(score_of_row[draws["row"]]).to(logprobs.device)
-        counters = torch.from_numpy(self.streams[slots] + (numbers << 40) + (depths << 20))
-        tokens = _draw(
-            sampling_weights(logprobs, self.settings), scored, counters.to(logprobs.device)
-        )
+        streams, rows = self.stream_of_draw[columns], score_of_row[draws["row"]]
+        counters = self.counters[places] + (depths << 20)
+        draws["token"], logprobs = self._choose(scores, streams, rows, counters)
 
-        draws["score"] += logprobs[scored, tokens].cpu().numpy()
-        draws["token"], draws["node"] = tokens.cpu().numpy(), self.tree.node_of_row[draws["row"]]
-        draws["rows"][np.unique(draws["row"], return_index=True)[1]] += 1
+        draws["score"] += logprobs
+        draws["node"] = self.tree.node_of_row[draws["row"]]
+        draws["rows"][np.unique(rows * len(self.streams) + streams, return_index=True)[1]] += 1
         ended = self.endings.ends(draws["row"], draws["token"])
         at_limit = depths + 1 == self.constraints.longest[slots]
         draws["cut"] = at_limit & (self.constraints.forces_last | ~ended)
@@ -84,53 +86,52 @@ class SampleWalker(Walker):
             Hypothesis(tokens, score, score, cut) if score > -np.inf else DEAD_END
             for tokens, (score, cut) in zip(spelled, draws[["score", "cut"]].tolist(), strict=True)
         )
-        return {
-            index: Output(samples[: cell.n_best], int(draws["rows"][: cell.n_best].sum()))
-            for index, cell in self.cells.items()
-        }
+        outputs = {}
+        for index, first in self.first_draw.items():
+            own = slice(first, first + self.cells[index].n_best)
+            outputs[index] = Output(samples[own], int(draws["rows"][own].sum()))
+        return outputs
+
+    def _choose(
+        self, scores: Scores, streams: Indices, rows: Indices, counters: Indices
+    ) -> tuple[Indices, NDArray]:
+        """The next token of each draw, and its log-probability."""
+        on_device = partial(torch.tensor, device=scores.values.device)
+        cells = {stream: self.streams[stream] for stream in np.unique(streams).tolist()}
+        distinct, places = map(on_device, np.unique(rows, return_inverse=True))
+        filters = Filters(scores.values, distinct, cells.values(), self.constraints.kernels)
+        tokens = torch.empty_like(places)
+        for stream, cell in cells.items():
+            own = np.flatnonzero(streams == stream)
+            own_rows, own_places = map(on_device, np.unique(rows[own], return_inverse=True))
+            tokens[own] = _draw(filters, cell, own_rows, own_places, on_device(counters[own]))
+        logprobs = scores.values[distinct[places], tokens].double()
+        if not scores.normalized:
+            logprobs -= filters.log_totals(distinct)[places]
+        return tokens.cpu().numpy(), logprobs.cpu().numpy()
 
 
-def sampling_weights(logprobs: Tensor, settings: Settings) -> Tensor:
-    """Unnormalized probabilities after temperature, top-k, top-p, min-p and epsilon, in that order.
-
-    Each filter is a floor on the weight, so equally likely tokens stay or go together.
-    """
-    weights = (logprobs - logprobs.amax(dim=1, keepdim=True)).div_(settings.temperature)
-    # Denormal numbers are slow, and such a token would never be drawn.
-    weights = torch.threshold_(weights.nan_to_num_(nan=-torch.inf), -80.0, -torch.inf).exp_()
-    if 0 < settings.top_k < weights.shape[1]:
-        weights *= weights >= weights.topk(settings.top_k).values[:, -1:]
-    if settings.top_p < 1:
-        weights *= weights >= _nucleus_floor(weights, settings.top_p * weights.sum(1, keepdim=True))
-    if settings.min_p > 0:
-        weights *= weights >= settings.min_p  # the likeliest token's weight is 1
-    if settings.epsilon > 0:
-        weights *= weights >= (settings.epsilon * weights.sum(1, keepdim=True)).clamp(max=1)
-    return weights
-
-
-def _nucleus_floor(weights: Tensor, mass: Tensor, size: int = 64) -> Tensor:
-    """[rows, 1]: the weight at which the best tokens reach `mass`. Few rows need a long sort."""
-    best = weights.topk(min(size, weights.shape[1])).values
-    short = best.cumsum(dim=1) < mass
-    floor = best.gather(1, short.sum(dim=1, keepdim=True).clamp(max=best.shape[1] - 1))
-    if size < weights.shape[1] and (again := short[:, -1]).any():
-        floor[again] = _nucleus_floor(weights[again], mass[again], size * 16)
-    return floor
-
-
-def _draw(weights: Tensor, rows: Tensor, counters: Tensor) -> Tensor:
-    """One token for each of `rows`: first a chunk of the vocabulary, then a token in it.
+def _draw(
+    filters: Filters, cell: Settings, rows: Tensor, places: Tensor, counters: Tensor
+) -> Tensor:
+    """One token for each of `rows[places]`: first a chunk of the vocabulary, then a token in it.
 
     Each is won in an exponential race (the Gumbel-max trick). Rounding changes a race only at a
     near-tie, where it would shift every boundary of a cumulative distribution.
     """
-    vocabulary = weights.shape[1]
-    chunks = functional.pad(weights, (0, -vocabulary % _CHUNK)).view(len(weights), -1, _CHUNK)
-    offsets = torch.arange(_CHUNK + chunks.shape[1], device=weights.device)
+    floors = filters.floors(rows, cell)
+    chunks = filters.chunk_weights(rows, floors, cell.temperature)
+    offsets = torch.arange(CHUNK + chunks.shape[1], device=rows.device)
     waits = -_uniform(counters[:, None] + offsets).log()
-    chunk = (chunks.sum(dim=2)[rows] / waits[:, _CHUNK:]).argmax(dim=1)
-    return chunk * _CHUNK + (chunks[rows, chunk] / waits[:, :_CHUNK]).argmax(dim=1)
+    first = CHUNK * (chunks[places] / waits[:, CHUNK:]).argmax(dim=1)
+    members = first[:, None] + offsets[:CHUNK]
+    weights = filters.weights(rows[places], members, floors[places], cell.temperature)
+    return first + (weights / waits[:, :CHUNK]).argmax(dim=1)
+
+
+def _counters(stream: Settings, job: Job) -> Indices:
+    digest = hashlib.sha256(stream.sampling_seed.to_bytes(8, "little") + job.source.seed).digest()
+    return int.from_bytes(digest[:8], signed=True) + (np.arange(stream.n_best) << 40)
 
 
 def _uniform(counters: Tensor) -> Tensor:

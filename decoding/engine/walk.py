@@ -10,7 +10,7 @@ import torch
 from decoding.engine.beam import BeamWalker, Watcher
 from decoding.engine.constraints import Constraints
 from decoding.engine.exact import ExactWalker
-from decoding.engine.sampling import SampleWalker, stream_of
+from decoding.engine.sampling import SampleWalker
 from decoding.engine.scorer import Scorer
 from decoding.engine.step_scores import Scores
 from decoding.engine.tree import Tree
@@ -20,7 +20,7 @@ from decoding.settings import Settings
 
 
 class Walk:
-    """Up to `slots` sentences in flight. `cells` are canonical, and none is `strategy=mbr`."""
+    """Up to `slots` sentences in flight. `cells` are canonical, and none chooses."""
 
     def __init__(
         self, model: Model, cells: Sequence[Settings], slots: int, watcher: Watcher | None = None
@@ -96,11 +96,11 @@ def _make_walkers(
 ) -> list[Walker]:
     walkers: list[Walker] = []
     beams: dict[Settings, Cells] = defaultdict(dict)
-    samples: dict[tuple[Settings, Settings], Cells] = defaultdict(dict)
+    samples: dict[Settings, Cells] = defaultdict(dict)
     for index, cell in enumerate(cells):
         shared = cell.constraints()
         if cell.strategy == "sample":
-            samples[stream_of(cell)][index] = cell
+            samples[shared][index] = cell
         elif cell.strategy == "exact":
             beam_cell = len(cells) + index
             beams[shared][beam_cell] = replace(cell, strategy="beam")
@@ -110,5 +110,5 @@ def _make_walkers(
     walkers += [
         BeamWalker(own, Constraints(key, model, tree), watcher) for key, own in beams.items()
     ]
-    walkers += [SampleWalker(own, Constraints(key[0], model, tree)) for key, own in samples.items()]
+    walkers += [SampleWalker(own, Constraints(key, model, tree)) for key, own in samples.items()]
     return walkers

@@ -11,7 +11,14 @@ from torch import Tensor
 
 from decoding.kernels import memory
 from decoding.kernels import top_tokens as summary
-from decoding.kernels.cpu import activations, attention, block_attention, norm, rotary
+from decoding.kernels.cpu import (
+    activations,
+    attention,
+    block_attention,
+    norm,
+    rotary,
+    token_weights,
+)
 from decoding.kernels.cpu.attention import Attended, Heads, Reach
 from decoding.kernels.cpu.block_attention import Spans
 from decoding.kernels.cpu.linear import make_linear, make_wide
@@ -20,6 +27,7 @@ from decoding.kernels.cpu.products import Linear
 from decoding.kernels.cpu.source_attention import Sources, attend_within
 from decoding.kernels.gpu import linear as gpu_linear
 from decoding.kernels.gpu import plain
+from decoding.kernels.gpu import token_weights as gpu_weights
 from decoding.kernels.gpu import top_tokens as gpu_summary
 from decoding.kernels.gpu.checked import checked_on
 from decoding.kernels.gpu.turns import library_settings
@@ -55,6 +63,8 @@ class Kernels:
     attend_to_block: Callable[[Tensor, Tensor, Spans, Heads], Attended]
     attend_within: Callable[[Tensor, Sources, Heads], Tensor]
     summarize: Callable[[Iterable[Tensor], Indices, int], Summary]
+    best_scores: Callable[[Tensor, Tensor, int], Tensor]
+    chunk_weights: Callable[[Tensor, Tensor, Tensor, Tensor, float], Tensor]
 
 
 @cache
@@ -77,6 +87,8 @@ def _on_cpu() -> Kernels:
         attend_to_block=block_attention.attend_to_block,
         attend_within=attend_within,
         summarize=summary.summarize,
+        best_scores=token_weights.best_scores,
+        chunk_weights=token_weights.chunk_weights,
     )
 
 
@@ -96,4 +108,6 @@ def _on_gpu(device: str) -> Kernels:
         attend_to_block=checked("attend_to_block"),
         attend_within=checked("attend_within"),
         summarize=partial(gpu_summary.summarize, checked("best_tokens")),
+        best_scores=gpu_weights.best_scores,
+        chunk_weights=gpu_weights.chunk_weights,
     )

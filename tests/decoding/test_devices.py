@@ -79,8 +79,11 @@ def stand_in(monkeypatch, plain_forms):
 BEAM = Settings(beam_size=4, n_best=2, max_len=8, min_len=2)
 GRIDS = {
     "beams": [BEAM, replace(BEAM, strategy="greedy"), replace(BEAM, strategy="diverse")],
-    "history": [replace(BEAM, no_repeat_ngram_size=2, repetition_penalty=1.5)],
-    "others": [replace(BEAM, strategy="sample", top_p=0.9), Settings("exact", max_len=3)],
+    "history": [replace(BEAM, no_repeat_ngram_size=2, repetition_penalty=1.5, presence_penalty=1)],
+    "others": [
+        replace(BEAM, strategy="sample", top_p=0.9, frequency_penalty=0.5),
+        Settings("exact", max_len=3),
+    ],
 }
 
 

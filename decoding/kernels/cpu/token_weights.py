@@ -8,15 +8,19 @@ from torch import Tensor
 from decoding.kernels.compiled import exp, vectorized
 
 CHUNK = 128  # tokens. Every draw depends on this number.
+_SCORES_IN_CACHE = 2**18
 
 
 def best_scores(scores: Tensor, rows: Tensor, size: int) -> Tensor:
     """[rows, size], highest first. numpy's selection uses vectors, and `topk` does not."""
-    best = np.empty((len(rows), size), np.float32)
-    for out, row in zip(best, rows.tolist(), strict=True):  # one at a time, to stay in the cache
-        own = scores[row].numpy()
-        out[::-1] = np.sort(np.partition(own, -size)[-size:]) if size > 1 else own.max()
-    return torch.from_numpy(best)
+    best = []
+    for some in rows.split(max(_SCORES_IN_CACHE // scores.shape[1], 1)):
+        own = scores.numpy()[some.numpy()]  # a copy
+        if size == 1:
+            own = own.max(axis=1, keepdims=True)
+        own.partition(-size)
+        best.append(np.sort(own[:, -size:]))
+    return torch.from_numpy(np.concatenate(best)).flip(1)
 
 
 def chunk_weights(

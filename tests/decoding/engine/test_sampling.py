@@ -8,8 +8,10 @@ import torch
 from sacrebleu.metrics import CHRF
 from scipy.stats import chisquare
 
-from decoding import Settings, decode, reference
-from decoding.engine.sampling import sampling_weights
+from decoding import Settings, decode, reference, resolve
+from decoding.engine.filters import Filters
+from decoding.kernels.devices import REHEARSAL, kernels_for
+from decoding.protocol import TokenRules
 from tests.decoding.toys import by_engine, enumerated, random_toy, table_toy, tokens_of
 
 
@@ -17,6 +19,15 @@ def frequencies(toy, **keys):
     settings = Settings("sample", n_best=1000, **keys)
     [outputs] = decode(toy.model, list("123456"), [settings]).outputs
     return Counter(tokens for output in outputs for tokens in tokens_of(output))
+
+
+def probabilities(scores, cell, device="cpu"):
+    """[rows, vocabulary], as the engine draws from them."""
+    rows, tokens = torch.arange(len(scores)), torch.arange(scores.shape[1]).expand_as(scores)
+    filters = Filters(scores, rows, [cell], kernels_for(device))
+    floors = filters.floors(rows, cell)
+    totals = filters.chunk_weights(rows, floors, cell.temperature).sum(dim=1, keepdim=True)
+    return filters.weights(rows, tokens, floors, cell.temperature) / totals
 
 
 def assert_fits(counts, weights):
@@ -47,6 +58,12 @@ def test_whole_sequences_follow_the_model(stop_at):
         ({"min_p": 0.3}, [0.4, 0.3, 0.15]),
         ({"min_p": 0.3, "temperature": 0.5}, [0.16, 0.09]),
         ({"top_k": 3, "top_p": 0.8}, [0.4, 0.3]),
+        ({"min_p": 0.3, "top_p": 0.8}, [0.4, 0.3, 0.15]),
+        ({"min_p": 0.3, "top_p": 0.8, "filter_order": "min_p_first"}, [0.4, 0.3]),
+        (
+            {"min_p": 0.3, "temperature": 0.5, "filter_order": "temperature_last"},
+            [0.16, 0.09, 0.0225],
+        ),
     ],
 )
 def test_filters_shape_the_distribution(keys, weights):
@@ -56,16 +73,62 @@ def test_filters_shape_the_distribution(keys, weights):
     assert_fits(frequencies(toy, max_len=1, **keys), expected)
 
 
-def test_filters_equal_the_reference_in_any_combination():
+@pytest.mark.parametrize("device", ["cpu", REHEARSAL])
+def test_filters_equal_the_reference_in_any_combination(device):
     rng = random.Random(0)
-    choices = {"temperature": [0.5, 1, 2], "top_k": [0, 4, 20], "top_p": [1, 0.9, 0.5]}
-    choices |= {"min_p": [0, 0.1, 0.4, 1], "epsilon": [0, 0.1, 0.9]}
-    for seed in range(200):
+    choices = {"temperature": [1e-9, 0.5, 1, 2], "top_k": [0, 4, 20], "top_p": [1, 0.9, 0.53]}
+    choices |= {"min_p": [0, 0.1, 0.4, 1], "epsilon": [0, 0.11, 0.9]}
+    choices |= {"filter_order": ["min_p_last", "min_p_first", "temperature_last"]}
+    for seed in range(300):
         cell = Settings(**{key: rng.choice(values) for key, values in choices.items()})
-        logprobs = random_toy(seed, vocabulary=9).logprobs((), ())
-        [weights] = sampling_weights(torch.tensor([logprobs]), cell)
+        logprobs = random_toy(seed, vocabulary=9, ties=seed % 3 == 0).logprobs((), ())
+        [found] = probabilities(torch.tensor([logprobs]), cell, device)
         expected = reference.sampling_probabilities(logprobs, cell)
-        assert (weights / weights.sum()).tolist() == pytest.approx(expected, abs=1e-5), cell
+        assert found.tolist() == pytest.approx(expected, abs=1e-5), cell
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("device", ["cpu", REHEARSAL])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"top_k": 0, "top_p": 0.9, "temperature": 1.5},
+        {"top_k": 700, "top_p": 0.8, "min_p": 0.02, "temperature": 0.7},
+    ],
+)
+def test_the_transformers_preset_filters_as_its_processors_do(keys, device):
+    from transformers import generation
+
+    cell = resolve("transformers", strategy="sample", **keys)
+    spreads = torch.tensor([0.3, 1, 2, 4])[:, None]  # nuclei from a few tokens to thousands
+    logits = theirs = spreads * torch.randn(4, 6_000, generator=torch.Generator().manual_seed(0))
+    for processor in (
+        generation.TemperatureLogitsWarper(cell.temperature),
+        generation.TopKLogitsWarper(cell.top_k or logits.shape[1]),
+        generation.TopPLogitsWarper(cell.top_p),
+        generation.MinPLogitsWarper(cell.min_p),
+    ):
+        theirs = processor(None, theirs)
+    assert torch.allclose(probabilities(logits, cell, device), theirs.softmax(dim=1), atol=1e-6)
+
+
+def test_cells_draw_together_what_each_draws_alone():
+    toy = random_toy(0, vocabulary=150, rules=TokenRules(eos=(0,), banned=(7,)))
+    toy.returns_logprobs = False
+    keys = [{}, {"top_k": 3}, {"top_k": 99, "top_p": 0.5}, {"sampling_seed": 1}, {"min_p": 0.5}]
+    grid = [Settings("sample", n_best=n, max_len=3, **each) for each in keys for n in (4, 2)]
+    together = decode(toy.model, ["1"], grid).outputs
+    assert together == [[by_engine(toy, cell)] for cell in grid]
+    for sample in together[0][0].n_best:
+        rows = [toy.logprobs((1,), sample.tokens[:at]) for at in range(len(sample.tokens))]
+        assert sample.score == pytest.approx(sum(map(list.__getitem__, rows, sample.tokens)))
+
+
+def test_a_draw_with_no_token_left_is_a_dead_end():
+    toy = table_toy({(): {1: 1}, (1,): {1: 1}})
+    cell = Settings("sample", top_p=0.9, epsilon=0.1, no_repeat_ngram_size=1, constrain="logits")
+    assert by_engine(toy, cell).best.score == -math.inf
 
 
 def test_a_wide_nucleus_and_an_epsilon_above_every_token():
