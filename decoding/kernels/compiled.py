@@ -74,7 +74,7 @@ vectorized_allocating = _compiler(partial(_njit, fastmath=_REORDERING))
 
 
 def c_function(signature: Any) -> Any:
-    return _compiler(partial(numba.cfunc, signature, error_model="numpy", **_WITHOUT_RUNTIME))
+    return _compiler(partial(numba.cfunc, signature, error_model="numpy"))
 
 
 @cache

@@ -1,21 +1,27 @@
-"""Attention of many rows to one block of keys, as matrix products that read the block once."""
+"""Attention of many rows to one block of keys.
 
-from collections.abc import Callable
+A vector holds one number from each of several queries that share a key head. So a key is read once
+for them all, the softmax never adds across a vector, and no query affects another's bits.
+"""
+
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Any
 
+import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from decoding.kernels.compiled import capped, exp, vectorized
+from decoding.kernels.compiled import c_function, capped, exp, inlined, vectorized
 from decoding.kernels.cpu.attention import Attended, Heads
-from decoding.kernels.memory import to_device
+from decoding.kernels.cpu.threads import in_threads, take_one, threads_for
+from decoding.kernels.cpu.vectors import LANES, add_products, load, maximum, pointer, store, zeros
+from decoding.kernels.memory import empty, to_device
 from decoding.protocol import Indices
 
-# Scores at a time: they should stay in the cache, yet make products of some height.
-SCORES_A_RUN, _FEWEST_ROWS = 2**18, 48
+_STRETCH = 64  # so many tokens' values and weights stay in the first-level cache
 
 
 @dataclass(frozen=True)
@@ -29,77 +35,140 @@ class Spans:
         return to_device(self.bounds.astype(np.int32), self.device)
 
 
-# In place, on [key heads, rows, group, tokens], given which rows those are and the first token.
-# Returns the logarithms of the sums.
-Softmax = Callable[[Tensor, slice, int], Tensor]
-
-
 def attend_to_block(queries: Tensor, block: Tensor, spans: Spans, heads: Heads) -> Attended:
     """A row whose span is empty gets zeros, with no weight.
 
     queries  [rows, at least heads * width]; further columns are not read
     block    [key or value, key heads, tokens, width]
     """
-    scale, cap = np.float32(heads.scale), np.float32(heads.cap or 0)
-
-    def softmax(scores: Tensor, run: slice, first: int) -> Tensor:
-        log_sums = torch.empty(scores.shape[:3])
-        _softmax(scores.numpy(), spans.bounds[run] - first, scale, cap, log_sums.numpy())
-        return log_sums
-
-    size = max(SCORES_A_RUN // (heads.count * block.shape[2]), _FEWEST_ROWS)
-    return attend_in_runs(queries, block, spans, heads, softmax, size)
-
-
-def attend_in_runs(
-    queries: Tensor, block: Tensor, spans: Spans, heads: Heads, softmax: Softmax, size: int
-) -> Attended:
-    """On any device, `size` rows at a time."""
-    _, key_heads, _, width = block.shape
-    rows, device = len(queries), queries.device
-    grouped = queries[:, : heads.count * width].unflatten(1, (key_heads, -1, width))
-    mixed = torch.empty(grouped.shape, device=device)  # [rows, key heads, group, width]
-    log_sums = torch.empty(grouped.shape[:3], device=device)
-    block = block.float()
-    for start in range(0, rows, size):
-        run = slice(start, start + size)
-        end = int(spans.bounds[run, 1].max())
-        first = min(int(spans.bounds[run, 0].min()), end - 1)
-        keys, values = block[:, :, first:end]
-        own = grouped[run].transpose(0, 1)  # [key heads, rows, group, width]
-        scores = torch.bmm(own.flatten(1, 2), keys.mT)
-        log_sums[run] = softmax(scores.view(*own.shape[:3], -1), run, first).transpose(0, 1)
-        mixed[run] = torch.bmm(scores, values).view(own.shape).transpose(0, 1)
-    return Attended(mixed.flatten(1), log_sums.flatten(1))
+    (rows, columns), (_, key_heads, tokens, width) = queries.shape, block.shape
+    mixed, log_sums = empty(rows, heads.count * width), empty(rows, heads.count)
+    parts = threads_for(2 * rows * heads.count * tokens * width)
+    scratch = empty(parts * (tokens + 2 * width + 2) + 4, LANES)  # with room to align it
+    arrays = [each.contiguous() for each in (queries.float(), block.float(), spans.on_device)]
+    addresses = [each.data_ptr() for each in (*arrays, scratch, mixed, log_sums)]
+    sizes = rows, columns, heads.count, key_heads, tokens, width
+    factors = np.float32([heads.scale, heads.cap or 0]).view(np.int32).tolist()
+    in_threads(_kernel(), parts, *sizes, *factors, *addresses)
+    return Attended(mixed, log_sums)
 
 
-@vectorized
-def _softmax(
-    scores: NDArray, spans: NDArray, scale: np.float32, cap: np.float32, log_sums: NDArray
+@cache
+def _kernel() -> Any:
+    return c_function(numba.void(numba.types.CPointer(numba.int64)))(_attend).ctypes
+
+
+def _attend(job: Any) -> None:
+    parts, rows, columns = job[1], job[2], job[3]
+    heads, key_heads, tokens, width = job[4], job[5], job[6], job[7]
+    scale, cap = np.int32(job[8]).view(np.float32), np.int32(job[9]).view(np.float32)
+    queries = numba.carray(pointer(job[10], np.float32), (rows, columns))
+    block = numba.carray(pointer(job[11], np.float32), (2, key_heads, tokens * width))
+    bounds = numba.carray(pointer(job[12], np.int32), (rows, 2))
+    aligned = pointer(-(-job[13] // 64) * 64, np.float32)
+    scratch = numba.carray(aligned, (parts, (tokens + 2 * width + 2) * LANES))
+    mixed = numba.carray(pointer(job[14], np.float32), (rows, heads, width))
+    log_sums = numba.carray(pointer(job[15], np.float32), (rows, heads))
+    tiles, part = -(-rows * (heads // key_heads) // LANES), take_one(job)
+    while part < parts:
+        for unit in range(part, key_heads * tiles, parts):
+            tile = unit // tiles, unit % tiles * LANES
+            _attend_tile(queries, block, bounds, scale, cap, tile, scratch[part], mixed, log_sums)
+        part = take_one(job)
+
+
+@inlined
+def _attend_tile(
+    queries: NDArray,
+    block: NDArray,
+    bounds: NDArray,
+    scale: np.float32,
+    cap: np.float32,
+    tile: tuple[int, int],  # a key head, and the first of its queries
+    scratch: NDArray,
+    mixed: NDArray,
+    log_sums: NDArray,
 ) -> None:
-    for head, row, member in np.ndindex(log_sums.shape):
-        whole, end = scores[head, row, member], spans[row, 1]
-        first = min(spans[row, 0], end)
-        whole[:first], whole[end:] = 0, 0
-        seen, factor = whole[first:end], scale
-        if cap:
-            factor = np.float32(1)
-            for i in range(len(seen)):
-                seen[i] = capped(seen[i] * scale, cap)
-        highest, total = _highest(seen) * factor, np.float32(0)
-        for i in range(len(seen)):
-            seen[i] = exp(seen[i] * factor - highest)
-            total += seen[i]
-        share = np.float32(1) / total
-        for i in range(len(seen)):
-            seen[i] *= share
-        log_sums[head, row, member] = highest + np.log(total) if len(seen) else -np.inf
+    (rows, heads, width), (key_head, top) = mixed.shape, tile
+    group, size = heads // block.shape[1], width * LANES
+    lanes, first, end = min(LANES, rows * group - top), block.shape[2], 0
+    turned, sums, rest = scratch[:size], scratch[size : 2 * size], scratch[2 * size :]  # [., LANES]
+    highest, total, scores = rest[:LANES], rest[LANES : 2 * LANES], rest[2 * LANES :]
+    scratch[: 2 * size] = 0
+    for lane in range(lanes):
+        row, head = (top + lane) // group, key_head * group + (top + lane) % group
+        first, end = min(first, bounds[row, 0]), max(end, bounds[row, 1])
+        for i in range(width):
+            turned[i * LANES + lane] = queries[row, head * width + i] * scale
+
+    seen = scores[: max(end - first, 0) * LANES]
+    seen[:] = 0
+    _add_product(seen, block[0, key_head, first * width :], width, 1, turned)
+    if cap:
+        _cap(seen, cap)
+    for lane in range(lanes):
+        row = (top + lane) // group
+        seen[lane : (bounds[row, 0] - first) * LANES : LANES] = -np.inf
+        seen[max(bounds[row, 1] - first, 0) * LANES + lane :: LANES] = -np.inf
+    _softmax(seen, highest, total)
+    for stretch in range(first - first % _STRETCH, end, _STRETCH):
+        start = max(stretch, first)
+        weights = seen[(start - first) * LANES : (stretch + _STRETCH - first) * LANES]
+        _add_product(sums, block[1, key_head, start * width :], 1, width, weights)
+
+    for lane in range(lanes):
+        row, head = (top + lane) // group, key_head * group + (top + lane) % group
+        is_empty, share = bounds[row, 0] >= bounds[row, 1], np.float32(1) / total[lane]
+        log_sums[row, head] = -np.inf if is_empty else highest[lane] + np.log(total[lane])
+        for i in range(width):
+            mixed[row, head, i] = np.float32(0) if is_empty else sums[i * LANES + lane] * share
+
+
+@inlined
+def _add_product(sums: NDArray, matrix: NDArray, down: int, across: int, vectors: NDArray) -> None:
+    """`sums += matrix @ vectors`, all flat, given the steps in `matrix`. Eight sums at a time."""
+    for top in range(0, len(sums) // LANES, 8):
+        last = len(sums) // LANES - 1 - top
+        numbers = pointer(matrix[top * down :].ctypes.data, np.float32)
+        a = b = c = d = e = f = g = h = zeros(LANES, np.float32)
+        for place in range(len(vectors) // LANES):
+            vector, at = load(vectors, place * LANES, LANES), place * across
+            a = add_products(a, numbers[at], vector)
+            b = add_products(b, numbers[at + min(1, last) * down], vector)
+            c = add_products(c, numbers[at + min(2, last) * down], vector)
+            d = add_products(d, numbers[at + min(3, last) * down], vector)
+            e = add_products(e, numbers[at + min(4, last) * down], vector)
+            f = add_products(f, numbers[at + min(5, last) * down], vector)
+            g = add_products(g, numbers[at + min(6, last) * down], vector)
+            h = add_products(h, numbers[at + min(7, last) * down], vector)
+        for offset, total in enumerate((a, b, c, d, e, f, g, h)):
+            if offset <= last:
+                at = (top + offset) * LANES
+                store(sums, at, total + load(sums, at, LANES))
+
+
+@inlined
+def _softmax(scores: NDArray, highest: NDArray, total: NDArray) -> None:
+    """Down each lane, in place, without dividing by the total."""
+    best, sums = zeros(LANES, np.float32) + -np.inf, zeros(LANES, np.float32)
+    for place in range(0, len(scores), LANES):
+        best = maximum(best, load(scores, place, LANES))
+    for place in range(0, len(scores), LANES):
+        store(scores, place, load(scores, place, LANES) + best * -1)
+    _exponentiate(scores)
+    for place in range(0, len(scores), LANES):
+        sums += load(scores, place, LANES)
+    store(highest, 0, best)
+    store(total, 0, sums)
 
 
 @vectorized
-def _highest(scores: NDArray) -> np.float32:
-    """Compared as integers, since a maximum of floats does not become vector code."""
-    bits, highest = scores.view(np.int32), np.int32(-(2**31))
-    for i in range(len(bits)):
-        highest = max(highest, np.int32(bits[i] ^ ((bits[i] >> 31) & 0x7FFFFFFF)))
-    return np.int32(highest ^ ((highest >> 31) & 0x7FFFFFFF)).view(np.float32)
+def _cap(scores: NDArray, cap: np.float32) -> None:
+    for i in range(len(scores)):
+        scores[i] = capped(scores[i], cap)
+
+
+@vectorized
+def _exponentiate(scores: NDArray) -> None:
+    for i in range(len(scores)):
+        scores[i] = np.float32(0) if scores[i] < -80 else exp(scores[i])

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from decoding.kernels.compiled import cpu_has
 from decoding.kernels.cpu import int8
+from decoding.kernels.cpu.microkernel import PAIRS
+from decoding.kernels.cpu.panels import Panels
 from decoding.kernels.cpu.products import Linear, Packed, Plain, float_product
 
 TILE = 1_792  # outputs: a thousand rows of them stay in the cache
@@ -17,7 +19,11 @@ def make_linear(weight: Tensor, bias: Tensor | None, precision: str) -> Linear:
     weight, bias = weight.detach(), None if bias is None else bias.detach().clone().float()
     if precision == "int8":
         return int8.make_layer(weight.float(), bias, "cpu")
-    return _BFloat16(weight, bias) if precision == "bf16" else float_product(weight, bias)
+    if precision != "bf16":
+        return float_product(weight, bias)
+    # With AMX, PyTorch's library has a matrix unit, where we have vectors.
+    in_pairs = cpu_has("avx512bf16") and not cpu_has("amx-bf16") and weight.shape[1] % 2 == 0
+    return (_Pairs if in_pairs else _BFloat16)(weight, bias)
 
 
 def make_wide(weight: Tensor, bias: Tensor | None, precision: str) -> "Wide":
@@ -41,10 +47,24 @@ class Wide:
         return (part.multiply(converted) for part in self.parts)
 
 
+class _Pairs(Linear):
+    """`_BFloat16`'s roundings, by the instruction that multiplies two pairs of them at once."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        bias = torch.zeros(len(weight)) if bias is None else bias.bfloat16()
+        self.panels = Panels(PAIRS, self.convert(weight), bias[None])
+
+    def convert(self, inputs: Tensor) -> Tensor:
+        return inputs.bfloat16().contiguous().view(torch.int32)
+
+    def multiply(self, inputs: Tensor) -> Tensor:
+        return self.panels.multiply(inputs)
+
+
 class _BFloat16(Linear):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         # A CPU without instructions for the type gets the same roundings at float32's speed.
-        native = cpu_has("avx512bf16")
+        native = cpu_has("amx-bf16")
         self.multiplied = torch.bfloat16 if native else torch.float32
         bias = None if bias is None else self.convert(bias)
         self.product = (Plain if native else Packed)(weight.bfloat16(), bias)

@@ -12,25 +12,27 @@ import numba
 import numpy as np
 
 from decoding.kernels.compiled import c_function, inlined
+from decoding.kernels.cpu.threads import take_one
 from decoding.kernels.cpu.vectors import (
     HAS_VNNI,
     LANES,
     add_products,
+    as_bfloat16,
     load,
     pointer,
     prefetch,
-    primitive,
     store,
     zeros,
 )
 
-FLOAT32, FLOAT16, BFLOAT16, INT8, INT8_TO_FIXED = range(5)  # kinds of product
+# Kinds of product. The first three multiply in float32, and PAIRS gives results in bfloat16.
+FLOAT32, FLOAT16, BFLOAT16, PAIRS, INT8, INT8_TO_FIXED = range(6)
 FIXED_POINT = 256  # the last kind's results are int16, in steps of one over this
 PANEL = 64 if LANES == 16 else 16  # outputs: six rows of them all but fill the registers
 
 # A job is an array of int64. The last five are addresses:
-#   inputs   [rows, depth] float32, or four uint8 in each place
-#   weights  [panels, depth, PANEL] of the kind, or four int8 in each place
+#   inputs   [rows, depth] float32, or two bfloat16 or four uint8 in each place
+#   weights  [panels, depth, PANEL] of the kind, or two bfloat16 or four int8 in each place
 #   columns  [panels, bias | step | sum of weights, PANEL] float32; floats have only the first
 #   ranges   [rows, lowest input | step] float32, for int8
 #   outputs  [rows, panels * PANEL]
@@ -38,7 +40,7 @@ TAKEN, PARTS, ADDS, ROWS, DEPTH, PANELS, INPUTS, WEIGHTS, COLUMNS, RANGES, OUTPU
 
 # So many rows, and so much of a panel, stay in the second-level cache together.
 _ROWS, STRETCH = 192, 1_024
-_WEIGHTS = np.float32, np.uint16, np.int16, np.int32, np.int32  # by kind
+_WEIGHTS = np.float32, np.uint16, np.int16, np.int32, np.int32, np.int32  # by kind
 
 
 class _Product(NamedTuple):
@@ -54,6 +56,7 @@ class _Product(NamedTuple):
     ranges: Any
     outputs: Any
     floats: bool
+    rounds: bool
     unit: int  # of the results
     line: int  # weights in a line of the cache
 
@@ -64,7 +67,8 @@ def kernel(kind: int) -> Any:
     floats = kind < INT8
     height = 6 if floats or HAS_VNNI or LANES == 16 else 4  # rows in a block
     stretch = STRETCH if floats else 2**31
-    read, stored = np.float32 if floats else np.int32, _WEIGHTS[kind]
+    read, stored = np.float32 if kind < PAIRS else np.int32, _WEIGHTS[kind]
+    added = np.float32 if floats else np.int32
     written, unit = (np.int16, FIXED_POINT) if kind == INT8_TO_FIXED else (np.float32, 1)
     line = 64 // np.dtype(stored).itemsize
 
@@ -81,14 +85,15 @@ def kernel(kind: int) -> Any:
             pointer(job[RANGES], np.float32),
             pointer(job[OUTPUTS], written),
             floats,
+            kind == PAIRS,
             unit,
             line,
         )
-        bands, blank = -(-rows // _ROWS), zeros(PANEL, read)
+        bands, blank = -(-rows // _ROWS), zeros(PANEL, added)
         band = -(-rows // (bands * height)) * height
         # Each block fetches a share of the weights that come next, which follow in memory.
         share = min(PANEL, 2 * PANEL * height // band)
-        units, part = bands * panels, _take_one(job)
+        units, part = bands * panels, take_one(job)
         while part < job[PARTS]:
             for number in range(part * units // job[PARTS], (part + 1) * units // job[PARTS]):
                 top, panel = number // panels * band, number % panels
@@ -104,7 +109,7 @@ def kernel(kind: int) -> Any:
                             _block(product, 2, blank, row, panel, first, end, ahead, share)
                             row += 2
                         ahead = min(ahead + share * (end - first), furthest)
-            part = _take_one(job)
+            part = take_one(job)
 
     return c_function(numba.void(numba.types.CPointer(numba.int64)))(multiply)
 
@@ -135,18 +140,18 @@ def _block(
         d = add_products(d, inputs[min(start + 3 * depth, last) + place], own)
         e = add_products(e, inputs[min(start + 4 * depth, last) + place], own)
         f = add_products(f, inputs[min(start + 5 * depth, last) + place], own)
-    _finish(product, a, top, panel, first)
-    _finish(product, b, top + 1, panel, first)
+    _finish(product, a, top, panel, first, end)
+    _finish(product, b, top + 1, panel, first, end)
     if height > 2:
-        _finish(product, c, top + 2, panel, first)
-        _finish(product, d, top + 3, panel, first)
+        _finish(product, c, top + 2, panel, first, end)
+        _finish(product, d, top + 3, panel, first, end)
     if height > 4:
-        _finish(product, e, top + 4, panel, first)
-        _finish(product, f, top + 5, panel, first)
+        _finish(product, e, top + 4, panel, first, end)
+        _finish(product, f, top + 5, panel, first, end)
 
 
 @inlined
-def _finish(product: _Product, total: Any, row: int, panel: int, first: int) -> None:
+def _finish(product: _Product, total: Any, row: int, panel: int, first: int, end: int) -> None:
     if row >= product.rows:
         return
     columns, ranges, outputs = product.columns, product.ranges, product.outputs
@@ -160,12 +165,6 @@ def _finish(product: _Product, total: Any, row: int, panel: int, first: int) -> 
         result += load(columns, bias, PANEL)
     if first > 0 or product.adds:
         result += load(outputs, place, PANEL)
+    if product.rounds and end == product.depth:
+        result = as_bfloat16(result)
     store(outputs, place, result * product.unit)
-
-
-@primitive
-def _take_one(_: Any, job: Any) -> Any:
-    """Counts `TAKEN` up, for one thread at a time, and returns what it was."""
-    return numba.int64(job), lambda c, b, _, x: b.atomic_rmw(
-        "add", x[0], c.get_constant(numba.int64, 1), "monotonic"
-    )

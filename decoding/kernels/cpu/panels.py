@@ -1,19 +1,14 @@
 """Weights laid out for `microkernel`."""
 
-import ctypes
-
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from decoding.kernels.cpu import microkernel
-from decoding.kernels.cpu.microkernel import INT8, INT8_TO_FIXED, OUTPUTS, PANEL
-from decoding.kernels.cpu.threads import in_each_thread, thread_count
+from decoding.kernels.cpu.microkernel import INT8_TO_FIXED, PAIRS, PANEL
+from decoding.kernels.cpu.threads import in_threads, threads_for
 from decoding.kernels.memory import empty
-
-_Job = ctypes.c_int64 * (OUTPUTS + 1)
-_WORTH_A_THREAD = 2**19  # multiplications
 
 
 class Panels:
@@ -23,7 +18,7 @@ class Panels:
         self.outputs, self.depth = weight.shape
         self.weight, self.columns = in_panels(weight, PANEL), in_panels(columns.T.float(), PANEL)
         self.panels = len(self.weight)
-        self.reads = torch.int32 if kind >= INT8 else torch.float32
+        self.reads = torch.int32 if kind >= PAIRS else torch.float32
         self.writes = np.int16 if kind == INT8_TO_FIXED else np.float32
         self.kernel = microkernel.kernel(kind).ctypes
 
@@ -52,18 +47,13 @@ class Panels:
         if not rows:
             return
         inputs = inputs.contiguous()
-        # Few rows take as long as several, since the weights must be read.
-        work = max(rows, 8) * depth * self.outputs
-        threads = min(thread_count(), work // _WORTH_A_THREAD + 1)
-        job = _Job(
-            *(0, threads, adds, rows, depth, self.panels),
+        in_threads(
+            self.kernel,
+            threads_for(max(rows, 8) * depth * self.outputs),  # few rows still read all weights
+            *(adds, rows, depth, self.panels),
             *(inputs.data_ptr(), self.weight.data_ptr(), self.columns.data_ptr()),
             *(0 if ranges is None else ranges.data_ptr(), outputs.data_ptr()),
         )
-        if threads == 1:
-            self.kernel(job)
-        else:
-            in_each_thread(self.kernel, job)
 
 
 def in_panels(weight: Tensor, size: int) -> Tensor:

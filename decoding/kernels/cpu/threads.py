@@ -7,7 +7,12 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
+import numba
 import torch
+
+from decoding.kernels.cpu.vectors import primitive
+
+_WORTH_A_THREAD = 2**19  # multiplications
 
 # A worker's cores, with those that others have left idle. Only our own products take them over:
 # the last bits of PyTorch's depend on the number of threads, and so would depend on timing.
@@ -18,9 +23,25 @@ def thread_count() -> int:
     return own_cores.get() or torch.get_num_threads()
 
 
-def in_each_thread(function: Any, address: Any) -> None:
-    """Calls a C function of one address, and waits for all the calls."""
-    _team()(function, address, thread_count(), 0)
+def threads_for(multiplications: int) -> int:
+    return min(thread_count(), multiplications // _WORTH_A_THREAD + 1)
+
+
+def in_threads(function: Any, parts: int, *numbers: int) -> None:
+    """Calls a C function in `parts` threads, with the address of a job: 0, `parts`, `numbers`."""
+    job = (ctypes.c_int64 * (2 + len(numbers)))(0, parts, *numbers)
+    if parts == 1:
+        function(job)
+    else:
+        _team()(function, job, parts, 0)
+
+
+@primitive
+def take_one(_: Any, job: Any) -> Any:
+    """Counts a job's first number up, for one thread at a time, and returns what it was."""
+    return numba.int64(job), lambda c, b, _, x: b.atomic_rmw(
+        "add", x[0], c.get_constant(numba.int64, 1), "monotonic"
+    )
 
 
 @cache

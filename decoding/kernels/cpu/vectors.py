@@ -129,26 +129,48 @@ def list_above(values: NDArray, floor: float, places: NDArray, count: int) -> in
 
 @primitive
 def add_products(_: Any, total: Any, factor: Any, weights: Any) -> Any:
-    """`total + factor * weights`. An int32 is four uint8 in `factor`, four int8 in `weights`.
-
-    Without VNNI, those weights must fit in 7 bits.
+    """`total + factor * weights`. An int32 holds several terms: for a total of floats two bfloat16,
+    and else four uint8 in `factor` and four int8 in `weights`, which without VNNI must fit 7 bits.
     """
 
     def emit(_: Any, b: Any, __: Any, arguments: Any) -> Any:
-        if not total.of_integers:
+        if not weights.of_integers:
             factors = _spread(b, arguments[1], total.size), arguments[2]
             name = f"llvm.fmuladd.v{total.size}f32"
             return _call(b, name, total.compiled, *factors, arguments[0])
         inputs, parts = _spread(b, arguments[1], LANES), []
+        add = _add_byte_products if total.of_integers else _add_pair_products
         for start in range(0, total.size, LANES):
             sums, own = (_pick(b, x, x, range(start, start + LANES)) for x in arguments[::2])
-            parts.append(_add_byte_products(b, sums, inputs, own))
+            parts.append(add(b, sums, inputs, own))
         while parts[1:]:
             both = range(2 * parts[0].type.count)
             parts = [_pick(b, parts[i], parts[i + 1], both) for i in range(0, len(parts), 2)]
         return parts[0]
 
-    return total(total, numba.int32 if total.of_integers else numba.float32, weights), emit
+    return total(total, numba.int32 if weights.of_integers else numba.float32, weights), emit
+
+
+def _add_pair_products(b: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    return _call(b, "llvm.x86.avx512bf16.dpbf16ps.512", sums.type, sums, inputs, weights)
+
+
+@primitive
+def as_bfloat16(_: Any, vector: Any) -> Any:
+    """Rounded to the nearest, and to the even one of two."""
+
+    def emit(_: Any, b: Any, __: Any, arguments: Any) -> Any:
+        whole = Vector(vector.size, True).compiled
+        bits = b.bitcast(arguments[0], whole)
+        half = b.add(b.and_(b.lshr(bits, whole(16)), whole(1)), whole(0x7FFF))
+        return b.bitcast(b.and_(b.add(bits, half), whole(-0x10000)), vector.compiled)
+
+    return vector(vector), emit
+
+
+@primitive
+def maximum(_: Any, left: Any, right: Any) -> Any:
+    return left(left, right), lambda c, b, _, x: b.select(b.fcmp_ordered(">", *x), *x)
 
 
 def _add_byte_products(b: Any, sums: Any, inputs: Any, weights: Any) -> Any:

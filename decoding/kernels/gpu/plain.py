@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from decoding.kernels.cpu.attention import Attended, Heads, Reach
-from decoding.kernels.cpu.block_attention import Spans, attend_in_runs
+from decoding.kernels.cpu.block_attention import Spans
 from decoding.kernels.cpu.norm import Norm
 from decoding.kernels.cpu.source_attention import attend_within as attend_within
 from decoding.kernels.gpu.turns import scratch_bytes
@@ -78,17 +78,27 @@ def attend(queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, heads: He
 
 
 def attend_to_block(queries: Tensor, block: Tensor, spans: Spans, heads: Heads) -> Attended:
-    def softmax(scores: Tensor, run: slice, first: int) -> Tensor:
+    _, key_heads, tokens, width = block.shape
+    rows, device = len(queries), queries.device
+    grouped = queries[:, : heads.count * width].float().unflatten(1, (key_heads, -1, width))
+    mixed = torch.empty(grouped.shape, device=device)  # [rows, key heads, group, width]
+    log_sums = torch.empty(grouped.shape[:3], device=device)
+    block, size = block.float(), _rows_that_fit(20 * heads.count * (tokens + width))
+    for start in range(0, rows, size):
+        run = slice(start, start + size)
+        end = int(spans.bounds[run, 1].max())
+        first = min(int(spans.bounds[run, 0].min()), end - 1)
+        keys, values = block[:, :, first:end]
         firsts, ends = spans.on_device[run].T[:, :, None, None]
-        columns = torch.arange(first, first + scores.shape[3], device=scores.device)
+        columns = torch.arange(first, end, device=device)
         unseen = (columns < firsts) | (columns >= ends)
-        masked = heads.logits(scores).masked_fill_(unseen, -torch.inf)
-        scores.copy_(masked.softmax(dim=3)).masked_fill_(unseen, 0)
-        return masked.logsumexp(dim=3)
-
-    size = _rows_that_fit(20 * heads.count * (block.shape[2] + block.shape[3]))
-    mixed, log_sums = attend_in_runs(queries.float(), block, spans, heads, softmax, size)
-    return Attended(mixed.to(queries.dtype), log_sums)
+        own = grouped[run].transpose(0, 1)  # [key heads, rows, group, width]
+        scores = torch.bmm(own.flatten(1, 2), keys.mT).view(*own.shape[:3], -1)
+        scores = heads.logits(scores).masked_fill_(unseen, -torch.inf)
+        log_sums[run] = scores.logsumexp(dim=3).transpose(0, 1)
+        scores = scores.softmax(dim=3).masked_fill_(unseen, 0)
+        mixed[run] = torch.bmm(scores.flatten(1, 2), values).view(own.shape).transpose(0, 1)
+    return Attended(mixed.flatten(1).to(queries.dtype), log_sums.flatten(1))
 
 
 def best_tokens(scores: Tensor, size: int) -> Tensor:

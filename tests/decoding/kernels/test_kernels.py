@@ -5,12 +5,13 @@ import pytest
 import torch
 from torch.nn import functional
 
-from decoding.kernels.cpu import attention, block_attention
+from decoding.kernels.cpu import attention
 from decoding.kernels.cpu.activations import ACTIVATIONS
 from decoding.kernels.cpu.attention import Heads
 from decoding.kernels.cpu.block_attention import Spans
 from decoding.kernels.cpu.norm import Norm
 from decoding.kernels.cpu.sparse import AfterRelu
+from decoding.kernels.cpu.threads import own_cores
 from decoding.kernels.devices import REHEARSAL, kernels_for
 from decoding.kernels.gpu import plain
 from decoding.kernels.top_tokens import ranked
@@ -76,7 +77,6 @@ def test_each_row_attends_to_its_own_entries(monkeypatch, device, key_heads, dty
 def test_attention_to_two_blocks_equals_attention_to_both(monkeypatch, device, cap):
     attend_to_block = kernels_for(device).attend_to_block
     monkeypatch.setattr(plain, "scratch_bytes", lambda: 100_000)
-    monkeypatch.setattr(block_attention, "SCORES_A_RUN", 1)
     queries, block, heads = torch.randn(120, 96), torch.randn(2, 2, 90, 8), Heads(4, 0.4, cap=cap)
     firsts = torch.randint(80, (120,)).sort().values.numpy()  # many see nothing of the older block
     spans = np.stack([firsts, torch.randint(81, 91, (120,)).numpy()], axis=1)
@@ -88,6 +88,22 @@ def test_attention_to_two_blocks_equals_attention_to_both(monkeypatch, device, c
     for row, (first, end) in enumerate(spans):
         expected = plain_attention(queries[row], *block[:, :, first:end].transpose(1, 2), heads)
         torch.testing.assert_close(tuple(x[row] for x in found), expected, atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("count", "key_heads", "width"), [(9, 3, 64), (2, 2, 5)])
+def test_attention_to_a_block_is_the_same_among_any_rows_and_threads(count, key_heads, width):
+    attend_to_block, heads = kernels_for("cpu").attend_to_block, Heads(count, 0.3)
+    queries, block = torch.randn(37, count * width), torch.randn(2, key_heads, 203, width)
+    bounds = torch.randint(204, (37, 2)).numpy()  # half are empty
+    alone = [
+        attend_to_block(queries[[i]], block, Spans(bounds[[i]], "cpu"), heads) for i in range(37)
+    ]
+    token = own_cores.set(3)
+    found = attend_to_block(queries, block, Spans(bounds, "cpu"), heads)
+    own_cores.reset(token)
+    assert all(map(torch.equal, found, map(torch.cat, zip(*alone, strict=True))))
+    expected = plain.attend_to_block(queries, block, Spans(bounds, "cpu"), heads)
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-5)
 
 
 @pytest.mark.parametrize("shift", [0, -1.7, -9])

@@ -49,19 +49,29 @@ def test_float32_loses_nothing_however_the_weights_were_saved(outputs, depth, sa
 
 
 @pytest.mark.skipif(not cpu_has("avx2"), reason="PyTorch's own product is used")
-@pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.parametrize("precision", ["fp32", "int8", "bf16"])
 @pytest.mark.parametrize("openmp", [True, False])
 def test_no_bit_depends_on_the_other_rows_or_the_threads(monkeypatch, precision, openmp):
+    if precision == "bf16" and cpu_has("amx-bf16"):
+        pytest.skip("PyTorch's own product is used")
     if not openmp:
         monkeypatch.setattr(threads.ctypes, "CDLL", lambda _: None)
-        fresh = runpy.run_path(threads.__file__)["in_each_thread"]
-        monkeypatch.setattr("decoding.kernels.cpu.panels.in_each_thread", fresh)
+        fresh = runpy.run_path(threads.__file__)["in_threads"]
+        monkeypatch.setattr("decoding.kernels.cpu.panels.in_threads", fresh)
     layer = linear.make_linear(torch.randn(700, 1300), torch.randn(700), precision)
     inputs = torch.randn(250, 1300)
     torch.set_num_threads(1)
     alone = torch.cat([layer(row) for row in inputs.split(1)])
     torch.set_num_threads(3)
     assert layer(inputs).equal(alone)
+
+
+@pytest.mark.parametrize("depth", [48, 49, 2100])
+def test_bfloat16_rounds_its_inputs_and_each_result_once(depth):
+    weight, bias, inputs = torch.randn(70, depth), torch.randn(70), torch.randn(13, depth)
+    exact = functional.linear(*(each.bfloat16().double() for each in (inputs, weight, bias)))
+    found = linear.make_linear(weight, bias, "bf16")(inputs)
+    assert (found == exact.bfloat16()).float().mean() > 0.99
 
 
 def test_weights_and_inputs_may_lie_column_by_column():
