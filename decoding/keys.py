@@ -12,6 +12,7 @@ from decoding.errors import InputError
 
 # Returns the value in its key's type, or raises a ValueError that completes "key=value ...".
 Check = Callable[[Any], Any]
+NOT_GIVEN: Any = ...  # the default of a key whose value only someone else's decoder knows
 
 
 def key(default: Any, help: str, check: Check | tuple[float, float] | None = None) -> Any:
@@ -34,7 +35,8 @@ class CheckedKeys:
 
     def __post_init__(self: Any) -> None:
         for declared in fields(self):
-            object.__setattr__(self, declared.name, checked(declared, getattr(self, declared.name)))
+            if (value := getattr(self, declared.name)) is not NOT_GIVEN:
+                object.__setattr__(self, declared.name, checked(declared, value))
 
 
 def text(value: Any) -> str:

@@ -6,7 +6,7 @@ import traceback
 import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Set
 from copy import deepcopy
-from dataclasses import Field, asdict, dataclass, field, fields, make_dataclass
+from dataclasses import asdict, dataclass, field, fields, make_dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +16,7 @@ from decoding.ctc.settings import CtcSettings
 from decoding.errors import DecoderFailed
 from decoding.hashes import file_hash
 from decoding.imports import import_function
-from decoding.keys import checked, key
+from decoding.keys import NOT_GIVEN, key
 from decoding.outputs import Finished
 from decoding.prompts import SOURCE, filled
 from decoding.settings import POOL_KEYS, PoolSettings, Settings
@@ -32,7 +32,7 @@ from sweeps.backends.base import (
 )
 from sweeps.display import counted, elided, label
 from sweeps.records.corpus import Corpus
-from sweeps.records.dotted_keys import NOT_GIVEN, Extra, extra_key, stated
+from sweeps.records.dotted_keys import Extra, extra_key, stated
 
 _MOST_INPUTS, _MOST_LENGTH = 32, 16_384  # in one call, which is lost whole if it fails
 _BYTES_PER_WORD = 256  # of a recording, so that one of several minutes gets a call to itself
@@ -58,18 +58,13 @@ def _loads_its_own(name: str, value: Any) -> InputError:
     )
 
 
-def _unless_given(declared: Field) -> tuple[str, Any, Any]:
-    def check(value: Any) -> Any:
-        return value if value is NOT_GIVEN else checked(declared, value)
-
-    metadata = {**declared.metadata, "check": check}
-    return declared.name, Any, field(default=NOT_GIVEN, metadata=metadata)
-
-
-_PASSED = {each.name: each for each in (*fields(CtcSettings), *fields(Settings))}
 _PassedKeys: Any = make_dataclass(
     "_PassedKeys",
-    [_unless_given(each) for name, each in _PASSED.items() if name not in _OWN_KEYS],
+    [
+        (name, each.type, field(default=NOT_GIVEN, metadata=each.metadata))
+        for name, each in {f.name: f for f in (*fields(CtcSettings), *fields(Settings))}.items()
+        if name not in _OWN_KEYS
+    ],
     bases=(PoolSettings,),
     frozen=True,
 )
@@ -280,7 +275,8 @@ def _outputs(function: Function, batch: Sequence[Input], search: FunctionSetting
         if len(texts) < search.n_best and (search.draws or isinstance(output, str)):
             remedy = f" It must return a list of {search.n_best}: samples or n_best says how many."
             raise failure(f"returned {counted(len(texts), 'candidate')}", remedy)
-        kept = tuple(Hypothesis((), 0.0, 0.0, False, str(text)) for text in texts[: search.n_best])
+        valid = (text.encode(errors="replace").decode() for text in texts[: search.n_best])
+        kept = tuple(Hypothesis((), 0.0, 0.0, False, text) for text in valid)
         outputs.append(Output(kept, len(kept) if search.draws else 1))
     return outputs
 

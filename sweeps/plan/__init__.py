@@ -28,7 +28,7 @@ from sweeps.plan.replicate_keys import replicate_keys
 from sweeps.plan.swept_prompts import prompt_files
 from sweeps.records.dotted_keys import dotted, table_of
 from sweeps.records.options import AnalysisOptions
-from sweeps.records.seed_rows import SEED, refuse_named_seeds, row_name, seed_table
+from sweeps.records.seed_rows import refuse_named_seeds, row_name, seed_table
 
 _LONGEST_PROMPT = 40  # that a cell's name spells out
 

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, field
 from typing import Any
 
+from decoding.keys import NOT_GIVEN
 from decoding.settings import SearchSettings
 
 TABLES = ("columns", "extra")
-NOT_GIVEN: Any = ...  # a search key whose default only the decoder knows
 
 
 def table_of(name: str) -> str:

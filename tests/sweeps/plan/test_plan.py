@@ -250,7 +250,7 @@ def test_help_shows_what_the_config_file_says(tmp_path, monkeypatch, capsys):
 
 
 def test_an_unknown_preset_is_answered_with_a_plain_list(refusal):
-    assert {"auto", "transformers"} <= set(refusal("preset=nothing").split())
+    assert {"auto", "transformers"} <= set(re.findall(r"\w+", refusal("preset=nothing")))
 
 
 def test_sources_are_not_crossed_with_other_sets_references(refusal):
