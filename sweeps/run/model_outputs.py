@@ -122,8 +122,8 @@ class ModelOutputs:
 
     def unchosen(self, cell: str) -> list[int]:
         """One line for each source whose candidates this cell has yet to rank."""
-        places = np.unique(self.source_of_line, return_index=True)[1]
-        return places[self.choices(cell)[places] < 0].tolist()
+        sources, places = np.unique(self.source_of_line, return_index=True)
+        return places[self.table.choices[self._row_of(cell), sources] < 0].tolist()
 
     def candidates(self, cell: str, place: int) -> list[StoredHypothesis]:
         pool = self.table.choices[self._pool_of(cell), self.source_of_line[place]]
