@@ -1,4 +1,4 @@
-r"""Whisper as it is usually run: any length, with fallback. Needs `pip install faster-whisper`.
+r"""Whisper as it is usually run: any length, with fallback. docs/speech.md says what to install.
 
 python sweep.py -m decoder=examples/long_recordings.py:transcribe data=test.jsonl langs=en \
     extra.log_prob_threshold=-1,-0.5 extra.compression_ratio_threshold=2,2.4 beam_size=1,5

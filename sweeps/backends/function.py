@@ -4,9 +4,11 @@ import inspect
 import re
 import traceback
 import uuid
+from bisect import bisect
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Set
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field, fields, make_dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -30,7 +32,7 @@ from sweeps.backends.base import (
     changed,
     key_of,
 )
-from sweeps.display import counted, elided, label
+from sweeps.display import counted, elided, label, spelled
 from sweeps.records.corpus import Corpus
 from sweeps.records.dotted_keys import Extra, extra_key, stated
 
@@ -46,16 +48,13 @@ class FunctionKeys(ModelKeys):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.model not in (ModelKeys.model, self.decoder):
-            raise _loads_its_own("model", self.model)
+        for name in ("model", "device", "precision", "truncate"):
+            if (value := getattr(self, name)) not in (getattr(ModelKeys, name), self.decoder):
+                raise InputError(
+                    f"{name} does not apply to decoder=, which loads its own model. "
+                    f"To pass it to the function, write extra.{name}={spelled(value)}."
+                )
         object.__setattr__(self, "model", self.decoder)
-
-
-def _loads_its_own(name: str, value: Any) -> InputError:
-    return InputError(
-        f"{name} does not apply to decoder=, which loads its own model. "
-        f"To pass it to the function, write extra.{label({name: value}, [name])}."
-    )
 
 
 _PassedKeys: Any = make_dataclass(
@@ -148,10 +147,6 @@ class FunctionBackend(Backend[Function, FunctionSettings]):
             raise InputError(f"Loading decoder={name} raised {_described(error)}.") from error
 
     def encode(self, model: Function, keys: FunctionKeys, corpus: Corpus) -> list[Any]:
-        # Not with the other keys: a launcher changes these for the process that only reads.
-        for name in ("device", "precision", "truncate"):
-            if getattr(keys, name) not in (getattr(ModelKeys, name), "cpu"):
-                raise _loads_its_own(name, getattr(keys, name))
         if corpus.clips:
             if keys.prompt:
                 raise InputError("A recording takes no prompt. Pass one as extra.NAME=TEXT.")
@@ -240,12 +235,11 @@ def _batches(sources: Sequence[Input], grow: bool) -> Iterator[range]:
     """They grow from one input, so that a failure shows at once and loses less than is finished."""
     start = 0
     while start < len(sources):
-        last = min(start + min(start + 1 if grow else _MOST_INPUTS, _MOST_INPUTS), len(sources))
-        end = start + 1
-        while end < last and sum(each.length for each in sources[start : end + 1]) <= _MOST_LENGTH:
-            end += 1
-        yield range(start, end)
-        start = end
+        most = min(start + 1, _MOST_INPUTS) if grow else _MOST_INPUTS
+        lengths = list(accumulate(each.length for each in sources[start : start + most]))
+        places = range(start, start + max(bisect(lengths, _MOST_LENGTH), 1))
+        yield places
+        start = places.stop
 
 
 def _outputs(function: Function, batch: Sequence[Input], search: FunctionSettings) -> list[Output]:

@@ -1,5 +1,6 @@
 """Plan a sweep: all that can be known, and refused, without reading data or loading a model."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -69,6 +70,7 @@ class ReplicatePlan:
     cells: list[Cell]
     place: dict[str, Any]  # those of `swept` that are averaged over
     seeds: dict[int, list[Cell]]  # each sampling seed's cells, if the seeds are averaged over too
+    typed: Collection[str] = ()  # the keys that the user gave, and not a config file
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,10 @@ def make_plan(arguments: Arguments) -> Plan:
         by_replicate.setdefault(label(point.swept, outer), []).append(point)
     saved = {} if "prompt" in arguments.typed else first["saved_prompts"] or {}
     files = prompt_files((point.values["prompt"] for point in points), saved)
-    replicates = [_replicate(own, outer, inner, averaged, files) for own in by_replicate.values()]
+    replicates = [
+        replace(_replicate(own, outer, inner, averaged, files), typed=frozenset(arguments.typed))
+        for own in by_replicate.values()
+    ]
     is_cross = not (grid.cells or grid.together or grid.random_cells)
     return Plan(replicates, pick(RunKeys, first), axes, list(arguments.fixed), files, is_cross)
 
