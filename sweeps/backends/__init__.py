@@ -6,7 +6,7 @@ from typing import Any
 
 from decoding import PRESETS, InputError
 from decoding.presets import resolve_as
-from decoding.settings import SearchSettings
+from decoding.settings import SearchSettings, Settings
 from sweeps.backends.base import Backend, Deployment, ModelKeys, TunedCell, no_script
 from sweeps.backends.ctc import CtcBackend
 from sweeps.backends.function import FunctionBackend
@@ -76,7 +76,7 @@ def resolve_search(
         if all(each.choosing_keys for each in owners):
             ways = " or ".join(f"{each.name}: {each.choosing_keys[0]}=" for each in owners)
             raise InputError(f"{name} applies only to {ways}.")
-    if values.get("extract") and hasattr(backend.settings, "max_len_ratio"):
+    if values.get("extract") and issubclass(backend.settings, Settings):
         defaults = {"max_len": _WORKED_ANSWER, **(defaults or {})}
     return resolve_as(backend.settings, preset, defaults, given)
 
