@@ -25,7 +25,7 @@ from sweeps.plan.patterns import PATTERN_KEYS, is_pattern, matches
 from sweeps.plan.places import Place, keys_of, refuse_above_limit
 from sweeps.plan.points import Arguments, listed_places, refuse_sweeping
 from sweeps.plan.quotes import repaired
-from sweeps.records.dotted_keys import table_of
+from sweeps.records.dotted_keys import TABLES, dotted, table_of
 
 
 def from_command_line(config: DictConfig, loader: ConfigLoader, words: list[str]) -> Arguments:
@@ -117,6 +117,9 @@ class _Base:
         for key in ALL_KEYS:
             if key not in given and key not in SEARCH_KEYS:
                 raise InputError(f"{key} needs a value.")
+        # A file may say `extra.NAME: 1`, which Hydra leaves beside the entry that a user types.
+        entries = dotted({key: given.get(key) for key in TABLES})
+        given = {k: v for k, v in given.items() if k in TABLES or entries.get(k) is None}
 
         self._config, self._laid = config, set[str]()
         self.unresolved = {k: as_meant(k, v) for k, v in given.items() if needs_resolving(v)}

@@ -91,7 +91,9 @@ def test_identity_is_the_content(tmp_path):
 
 def test_an_overlong_clip_is_refused_or_cut(tmp_path):
     path = noise(tmp_path / "a.flac")
-    with pytest.raises(InputError, match=r"a\.flac lasts 4\.00 s and the model takes 3 s"):
+    with pytest.raises(
+        InputError, match=r"a\.flac lasts 4\.00 s and the model takes 3 s.*long_recordings\.py"
+    ):
         audio_sources([path], 3)
     [cut], [whole] = audio_sources([path], 3, truncate=True), audio_sources([path], 4)
     assert (cut.truncated, cut.seconds, whole.truncated) == (True, 3, False)

@@ -49,6 +49,7 @@ def outputs(result, cell=0):
     return (result.folder / summary.cells[cell].hypotheses).read_text().splitlines()
 
 
+@pytest.mark.slow
 def test_extra_is_swept_like_any_key():
     result = run({"extra.keep": [4, 5, 6]}, extra={"mark": [1]}, baseline={"extra.keep": 5})
     [summary] = result.summaries.values()
@@ -64,6 +65,7 @@ def test_it_is_passed_only_the_keys_that_were_given():
     assert calls[0][1] == {"keep": 3, "beam_size": 5, "lm_weight": 1, "max_len": None, "flag": True}
 
 
+@pytest.mark.slow
 def test_values_that_python_takes_for_equal_are_other_searches():
     for value in (1, 1.0, True):
         run(extra={"x": value})
@@ -169,6 +171,7 @@ def test_bad_input_is_refused(decoder, keys, message):
     assert not calls
 
 
+@pytest.mark.slow
 def test_the_sweep_chooses_among_its_candidates():
     def decoder(inputs, samples):
         calls.append(samples)

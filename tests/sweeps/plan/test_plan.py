@@ -255,3 +255,11 @@ def test_an_unknown_preset_is_answered_with_a_plain_list(refusal):
 
 def test_sources_are_not_crossed_with_other_sets_references(refusal):
     assert "data=one.yaml,two.yaml" in refusal("src=a.en,b.en", "ref=a.de,b.de")
+
+
+@pytest.mark.parametrize("written", ["extra.x: 1", "extra: {x: 1}"])
+@pytest.mark.parametrize(("typed", "value"), [("extra.y=2", 1), ("extra.x=2", 2)])
+def test_a_typed_entry_beats_a_files(plan, tmp_path, written, typed, value):
+    (tmp_path / "mine.yaml").write_text(f"defaults: [config, _self_]\ndecoder: a:b\n{written}")
+    [cell] = cells(plan("-cd", str(tmp_path), "-cn", "mine", typed))
+    assert cell.search().extra["x"] == value
