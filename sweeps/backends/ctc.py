@@ -73,9 +73,7 @@ class CtcBackend(LocalBackend[CtcSettings]):
             return keys
         has_lm = any(search.lm for search in searches)
         lm = ("lm_weight", "word_bonus", "unknown_penalty") if has_lm else ("lm",)
-        choice = dict.fromkeys(
-            key for search in searches for key in getattr(search, "choice_keys", ())
-        )
+        choice = dict.fromkeys(key for search in searches for key in search.choice_keys)
         return [*keys, "beam_size", *lm, "prune_margin", "label_threshold", *choice]
 
     def advice(self, searches: Sequence[CtcSettings], axes: Collection[str]) -> str:

@@ -49,7 +49,7 @@ class TreeBackend(LocalBackend[Settings]):
 
     def search_key(self, search: Settings) -> str:
         values, kind = asdict(search.canonical()), type(search)
-        values["samples"] = values["samples"] or 16  # as stored
+        values |= {"samples": values["samples"] or 16, "blank_source": "decode"}  # as stored
         return key_of(
             {k: v for k, v in values.items() if k in _ALWAYS_KEYED or v != getattr(kind, k)}
         )

@@ -2,19 +2,19 @@
 
 import json
 from importlib import metadata
-from itertools import chain
 from pathlib import Path
 from platform import python_version
 from typing import Any
 
 from decoding.imports import import_folder
+from decoding.presets import RELATIVE_LIMIT_KEYS
 from decoding.settings import SEMANTICS_VERSION
 from sweeps.backends.base import key_of
 from sweeps.folder import hypotheses_files, write_file
 from sweeps.metrics import describe
 from sweeps.metrics.postprocess import postprocessed
 from sweeps.plan.keys import SEARCH_KEYS
-from sweeps.records.dotted_keys import dotted
+from sweeps.records.dotted_keys import TABLES, dotted
 from sweeps.records.outputs import CellOutputs, ModelInfo, SweepOutputs
 from sweeps.run.choice import choose
 from sweeps.run.measures import Measures
@@ -46,8 +46,6 @@ def outputs_of(replicate: ReplicateRun) -> SweepOutputs:
             samples = [[each.text for each in own] for own in work.samples(cell.name)]
             cells[-1] = cells[-1].with_samples(samples)
     corpus, columns = replicate.corpus, [replicate.corpus.columns] * bool(replicate.corpus.columns)
-    points = [cell.point.values for cell in replicate.planned.cells]
-    given = (dotted({key: own[key]}) for key in SEARCH_KEYS for own in points if key in own)
     generated = SweepOutputs(
         corpus=corpus,
         lines=replicate.lines,
@@ -61,7 +59,7 @@ def outputs_of(replicate: ReplicateRun) -> SweepOutputs:
             "data_hash": key_of(corpus.sources, corpus.references, corpus.docs, *columns),
             "test_lines": replicate.test_lines,
             "versions": _versions(),
-            "given": list(dict.fromkeys(chain.from_iterable(given))),
+            "given": _given(replicate),
             "device": ", ".join(dict.fromkeys(work.device for work in workloads)),
         },
         unfinished=replicate.unfinished,
@@ -72,6 +70,21 @@ def outputs_of(replicate: ReplicateRun) -> SweepOutputs:
     for name in (name for name in sorted(metrics) if describe(name).kept_in == "folder"):
         outputs.provenance.setdefault("postprocess_folders", {})[name] = str(import_folder(name))
     return outputs
+
+
+def _given(replicate: ReplicateRun) -> list[str]:
+    """A sweep's saved config states every key, so a file's count only if they change something."""
+    planned = replicate.planned
+    stated = {key for cell in planned.cells for key in cell.point.values}
+    changed = {*planned.typed, *planned.axes, *TABLES}
+    if (stated - changed).intersection(SEARCH_KEYS):
+        changed.update(*(replicate.workload_of[c.name].changed_keys(c) for c in planned.cells))
+    changed.update(RELATIVE_LIMIT_KEYS if "max_len" in changed else ())  # which switch it off
+    points = [cell.point.values for cell in planned.cells]
+    keys = (key for key in SEARCH_KEYS if key in changed)
+    return list(
+        dict.fromkeys(n for k in keys for own in points if k in own for n in dotted({k: own[k]}))
+    )
 
 
 def _models(replicate: ReplicateRun) -> list[ModelInfo]:

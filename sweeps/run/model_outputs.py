@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Container, Iterable, Sequence
 from copy import copy
-from dataclasses import replace
+from dataclasses import fields
 from itertools import repeat
 from typing import Any, cast
 
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from decoding.protocol import Indices
-from sweeps.backends import backend_named
+from sweeps.backends import backend_named, resolve_search
 from sweeps.backends.base import key_of
 from sweeps.plan import Cell
 from sweeps.records.corpus import Corpus
@@ -70,6 +70,22 @@ class ModelOutputs:
         view.source_of_line = self.source_of_line[places]
         view._is_truncated = self._is_truncated[places]
         return view
+
+    def changed_keys(self, cell: Cell) -> set[str]:
+        """Those in which it differs from what its preset and the checkpoint would give."""
+        search, defaults = self.cells[cell.name], self._reader.reading.defaults
+        values = {"extract": cell.point.values["extract"]}  # which lengthens the limit
+
+        def usual(**keys: str) -> dict[str, Any]:
+            return vars(
+                resolve_search(values | keys, self.presets[cell.name], self.backend, defaults)
+            )
+
+        implied = usual(strategy="sample") if search.draws else usual()
+        implied = implied | {"strategy": usual()["strategy"]}
+        return {
+            each.name for each in fields(search) if getattr(search, each.name) != implied[each.name]
+        }
 
     def reuse(self, store: Store, sources: Iterable[str] | None = None) -> None:
         keys, reader = list(sources or self.table.sources), self._reader
@@ -169,11 +185,12 @@ class ModelOutputs:
 
     def _choice_key(self, cell: Cell) -> str:
         """Version 0.2.0 stored MBR's choice under this key, and not its samples."""
-        search: Any = self.cells[cell.name].canonical()
-        key = self.backend.search_key(
-            replace(search, blank_source="decode") if search.skips_blanks else search
+        key = self.backend.search_key(search := self.cells[cell.name])
+        return (
+            key
+            if search.canonical().strategy == "mbr"
+            else key_of(key, cell.point.values["postprocess"])
         )
-        return key if search.strategy == "mbr" else key_of(key, cell.point.values["postprocess"])
 
     def _row_of(self, cell: str) -> int:
         return self.table.searches[self.key_of[cell]]

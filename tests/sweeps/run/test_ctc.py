@@ -241,3 +241,10 @@ def test_decoding_stops_when_told(folder, clips):
     ):
         done.append(each.index)
     assert done == list(range(len(done))) and 0 < len(done) < 5
+
+
+def test_a_choice_among_the_beams_needs_no_new_search(speak, folder, clips):
+    speak("beam_size=6 n_best=6")
+    chosen = read_folder(speak("strategy=mbr,rerank judge=logprob beam_size=6"))
+    library = decoding.decode(decoding.load_model(folder), clips, [c.search for c in chosen.cells])
+    assert (chosen.model_rows, [cell.hypotheses for cell in chosen.cells]) == (0, library.texts)

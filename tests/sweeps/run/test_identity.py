@@ -40,7 +40,9 @@ def source_key(source=SOURCE, precision="fp32"):
 )
 def test_released_search_keys(preset, starts):
     strategies = "greedy", "beam", "diverse", "sample", "mbr", "exact"
-    keys = [search_key(resolve(preset, strategy=each, top_k=0).searched()) for each in strategies]
+    searches = [resolve(preset, strategy=each, top_k=0) for each in strategies]
+    # MBR's key is of its choice. What it now has decoded is its samples.
+    keys = [search_key(each if each.chooses else each.searched()) for each in searches]
     assert [key[:8] for key in keys] == starts.split()
 
 

@@ -193,6 +193,16 @@ def test_the_checkpoints_settings_apply_unless_overridden(sweep):
     assert sweep("model=model no_repeat_ngram_size=0").cells[0].search.no_repeat_ngram_size == 0
 
 
+def test_a_repeat_from_the_saved_config_names_no_more_keys(sweep, capsys):
+    def answer():
+        return next(line for line in capsys.readouterr().out.split("\n") if line[:7] == "Search:")
+
+    sweep("beam_size=1,2 min_len=2 out=first")
+    first = answer()
+    assert "width_one" not in repeated("first").provenance["given"]
+    assert answer() == first
+
+
 def test_each_test_set_has_a_subfolder(sweep, sources):
     Path("other.txt").write_text("\n".join(source.lower() for source in sources))
     sweep("src=src.txt,other.txt beam_size=1,2 out=out", read=False)
