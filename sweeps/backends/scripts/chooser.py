@@ -6,12 +6,12 @@ from decoding.imports import import_folder
 from decoding.settings import CHRF, LOGPROB, PoolSettings
 from sweeps.backends.base import TunedCell
 from sweeps.backends.scripts.template import module_and_function
-from sweeps.metrics import describe
-from sweeps.metrics.extract import Extractor
 
 
 class Chooser:
     def __init__(self, search: PoolSettings, cell: TunedCell) -> None:
+        from sweeps.metrics import describe  # planning must not wait for numpy
+
         self.strategy, self.count, self.draws = search.strategy, search.pool_size, search.draws
         self._metric, self._extract = search.choosing_metric, cell.settings.get("extract")
         is_function = self._metric and describe(self._metric).kept_in == "folder"
@@ -30,7 +30,8 @@ class Chooser:
 
     @property
     def source(self) -> str:
-        from decoding import choice  # planning must not wait for numpy
+        from decoding import choice
+        from sweeps.metrics.extract import Extractor
 
         own = {"vote": [choice.by_votes], "mbr": [choice.by_utility]}.get(self.strategy, [])
         functions = [choice.by_scores, *own, *[choice.chrf_utility] * (self._metric == CHRF)]
