@@ -25,8 +25,8 @@ _AUDIO = "(audio|wav)(file)?(path|name)?|(file)?path|file(name)?"
 _TRANSCRIPT = ("text", "sentence", "transcript(ion)?s?", "rawtranscription", "normalizedtext")
 _TRANSLATION = ("translation", "(tgt|target)text")
 _SPEAKER = ("speaker(id)?", "clientid", "spk(id)?")
-_LANGUAGE = ("locale", "lang(uage)?", "sourcelang")
-_TIMES = "(seg(ment)?)?(start|begin|end|stop)(time|s|secs?|seconds|ms|sample|frame)?"
+_LANGUAGE = ("locale", "lang(uage)?(code)?", "sourcelang")
+_TIMES = "(seg(ment)?|audio)?(start|begin|end|stop)(time|s|secs?|seconds?|ms|sample|frame)?"
 _GIVE_TIMES = "For parts of a recording, give the columns offset and duration, in seconds."
 
 

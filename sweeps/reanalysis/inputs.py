@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -59,9 +59,9 @@ def read_subjects(
     **keys: Any,
 ) -> list[Subject]:
     """Read and check all input before any is scored."""
-    for each in (each for each in folders if not isinstance(each, str | PathLike)):
+    for other in (each for each in folders if not isinstance(each, str | PathLike)):
         raise InputError(
-            f"Give a sweep's folder, as in result.folder, not a {type(each).__name__}."
+            f"Give a sweep's folder, as in result.folder, not a {type(other).__name__}."
         )
     texts = _texts(keys)
     postprocess = _named("postprocess", postprocess)
@@ -83,7 +83,10 @@ def read_subjects(
         if not texts["hyp" if key == "columns" else "ref"]:
             raise InputError(f"--{key} is only for --ref and --hyp files.")
 
-    with experiment_folders(experiment, tracking_uri) if experiment else nullcontext([]) as logged:
+    with ExitStack() as stack:
+        logged = (
+            stack.enter_context(experiment_folders(experiment, tracking_uri)) if experiment else []
+        )
         paths = [path for each in (*folders, *logged) for path in summary_paths(Path(each))]
         stored, bare = read_stored(paths)
     for path in bare:

@@ -16,7 +16,8 @@ def regrouped(given: Sequence[Study], average_over: Sequence[str] | None) -> lis
     One that has only sampling seeds is joined with other sweeps, as any sweep is.
     """
     single = [each for each in given if len({(r.model, r.data) for r in each.replicates}) == 1]
-    kept, sweeps = [], {}
+    kept = []
+    sweeps: dict[int, SweepOutputs] = {}
     for study in given:
         joinable = [id(each) for each in single if same_text(each.corpus, study.corpus)]
         if (
@@ -34,11 +35,13 @@ def regrouped(given: Sequence[Study], average_over: Sequence[str] | None) -> lis
 
 def _averaged(sweeps: Sequence[SweepOutputs], average_over: Sequence[str]) -> list[Study]:
     """One study, or one for each test set if those are not averaged."""
-    by_model: dict[str, list[SweepOutputs]] = {}
+    by_model: dict[tuple[str, str | None], list[SweepOutputs]] = {}  # one name may have two weights
     for sweep in sweeps:
         for model, own in (_by_model(sweep) if "model" in average_over else {"": sweep}).items():
-            by_model.setdefault(model, []).append(own)
-    paired = [(model, each) for model, own in by_model.items() for each in pair_up(own)]
+            weights = {m["name"]: m.get("fingerprint") for m in own.provenance.get("models", [])}
+            by_model.setdefault((model, weights.get(model)), []).append(own)
+    models = zip(unique_names([model for model, _ in by_model]), by_model.values(), strict=True)
+    paired = [(model, each) for model, own in models for each in pair_up(own)]
     # Each test set is known by the first sweep that has it.
     corpora = [own.corpus for _, own in paired]
     sets = [[same_text(other, own) for other in corpora].index(True) for own in corpora]
