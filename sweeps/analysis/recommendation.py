@@ -12,6 +12,7 @@ from sweeps.analysis.paired import FEWEST_TO_RESAMPLE, LEVEL, standard_error
 from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.analysis.validity import is_broken
 from sweeps.backends import BACKENDS
+from sweeps.records.outputs import SIZE_KEYS
 from sweeps.records.summary import Edge, HeldOut, Recommendation
 
 _NATURAL_ENDS = dict.fromkeys(
@@ -118,7 +119,9 @@ def _edges(sweep: ScoredSweep, use: int, worth: np.ndarray) -> list[Edge]:
     grid, edges = sweep.grid, []
     for axis in filter(grid.is_numeric, grid.axes):
         line, value = grid.line(use, axis), grid.value(use, axis)
-        if len(line) < 2 or axis == "sampling_seed" or value in _ends(axis):
+        # More samples make a mean surer, and no higher.
+        is_noise = axis == "sampling_seed" or (axis in SIZE_KEYS and sweep.cells[use].further)
+        if len(line) < 2 or is_noise or value in _ends(axis):
             continue
         dropped = (cell.settings.get(axis) for cell in sweep.outputs.dropped)
         # The line may have holes.

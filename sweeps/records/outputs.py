@@ -10,6 +10,7 @@ from sweeps.records.corpus import Corpus
 
 # Besides its search, these settings decide a cell's outputs.
 TASK_KEYS = ("model", "prompt", "precision", "truncate", "postprocess")
+SIZE_KEYS = ("samples", "n_best")  # either says how many samples a cell draws
 
 Samples = Sequence[Sequence[str]]  # [line, sample]
 

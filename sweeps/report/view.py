@@ -65,6 +65,10 @@ class View:
         return [name for name in self.summary.metrics if name in asked or self.main == "bleu"]
 
     @cached_property
+    def has_best_of(self) -> bool:
+        return any(describe(name).k for name in self.metrics)
+
+    @cached_property
     def costs_differ(self) -> bool:
         return len({cell.cost for cell in self.cells} - {None}) > 1
 

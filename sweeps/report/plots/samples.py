@@ -9,11 +9,11 @@ from decoding.settings import PoolSettings
 from sweeps.backends import stored_search
 from sweeps.display import counted, elided, printable
 from sweeps.metrics import describe
+from sweeps.records.outputs import SIZE_KEYS
 from sweeps.records.summary import CellSummary
 from sweeps.report.plots.figures import COLOURS, GREY, MARKERS, Plot, new_figure, set_ticks
 from sweeps.report.view import View
 
-_SIZES = ("samples", "n_best")
 _MOST_UNNAMED = 60
 
 
@@ -29,7 +29,7 @@ def curves_of(view: View) -> list[Curve]:
     """Those that matter most come first. None unless the number of samples varies along one."""
     if not any(cell.best_of for cell in view.cells) and "samples" not in view.grid.axes:
         return []
-    axes = [axis for axis in view.grid.axes if axis not in _SIZES]
+    axes = [axis for axis in view.grid.axes if axis not in SIZE_KEYS]
     settings: dict[str, list[CellSummary]] = {}
     ranked = sorted(view.distinct_cells, key=view.merit, reverse=True)
     best_of_kind = {cell.settings.get("strategy"): cell for cell in reversed(ranked)}
@@ -65,7 +65,7 @@ def _candidates(cell: CellSummary) -> int:
 def samples_plot(view: View, curves: list[Curve]) -> Plot:
     named, unnamed = curves[: len(COLOURS)], curves[len(COLOURS) :][:_MOST_UNNAMED]
     has_costs = any(np.isfinite(curve.points[1]).any() for curve in curves)
-    heading = "Dashed: the best of k takes the references to pick, so it is an upper limit. "
+    heading = "Dashed: the best of k, as the metric itself would pick. "
     heading *= any(curve.is_best_of for curve in curves)
     heading += f"Grey: {counted(len(unnamed), 'other setting')}." * bool(unnamed)
     legend = [(curve.name, colour) for curve, colour in zip(named, COLOURS, strict=False)]

@@ -30,6 +30,8 @@ def ranking_table(view: View, rows: int, width: int) -> tuple[list[str], int]:
         names = [Column("cell", [view.called(cell.name) for cell in cells], False)]
 
     metrics = [view.main, LENGTH, *(m for m in view.metrics if m not in (view.main, LENGTH))]
+    if view.has_best_of:  # the mean and the best of k say more side by side than the length does
+        metrics = view.metrics
     columns = [
         c._replace(heading=elided(c.heading, 10)) for c in score_columns(view, cells, metrics)
     ]
@@ -38,7 +40,7 @@ def ranking_table(view: View, rows: int, width: int) -> tuple[list[str], int]:
         return _with_changes(view, cells, aligned([*scores, *figures]), rows, width)
     for column in columns[2:]:  # while there is room
         if _width([*names, *scores, column, *figures]) <= width:
-            scores.insert(-1, column)
+            scores.insert(len(scores) if view.has_best_of else -1, column)
     return aligned([*names, *scores, *figures]), len(cells)
 
 
@@ -77,7 +79,7 @@ def _figures(view: View, cells: Sequence[CellSummary]) -> list[Column]:
     """The page's columns, less those for which a screen has no room."""
     is_crowded = view.labels.follow_axes and _room_left(view) < 0
     left_out = {
-        "seed SE": is_crowded or view.replicates,
+        "seed SE": is_crowded or view.replicates or view.has_best_of,
         "replicate SE": is_crowded,
         view.cost_name: not view.costs_differ,
     }

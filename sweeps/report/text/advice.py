@@ -20,6 +20,7 @@ def answer(view: View) -> list[str]:
     needs = (backend.advice(searches, view.grid.axes) for backend, searches in view.backends)
     lines = [
         f"{_provisional(view)}Use {view.overrides(use)}",  # no full stop: it gets pasted
+        _which_sweep(view, use),
         _confirmed_gain(view, use) or _gain(view, use),
         _loss(view, found),
         _flattered(view),
@@ -115,6 +116,15 @@ def _provisional(view: View) -> str:
     behind = {each.data: (each.sentences, each.unfinished) for each in replicates}.values()
     done, left = map(sum, zip(*behind, strict=True))
     return f"Provisional, on {done:,} of {done + left:,} {view.noun}s. "
+
+
+def _which_sweep(view: View, use: CellSummary) -> str:
+    """Joined sweeps may have equal settings and other outputs, as after training a model on."""
+    twins = [cell for cell in view.cells if use.settings == cell.settings]
+    if len(twins) < 2 or view.labels.follow_axes or "file" in use.settings:
+        return ""
+    place = f"number {twins.index(use) + 1}, in the order given"
+    return f"{len(twins)} sweeps differ under these settings. This is {place}."
 
 
 def _gain(view: View, use: CellSummary) -> str:

@@ -5,8 +5,7 @@ from typing import Any
 
 from sweeps.backends import model_notes
 from sweeps.display import counted, spelled
-from sweeps.metrics import describe
-from sweeps.records.dotted_keys import stated
+from sweeps.records.dotted_keys import stated, table_of
 from sweeps.records.seed_rows import SEED
 from sweeps.report.overrides import ignores
 from sweeps.report.view import View
@@ -125,7 +124,7 @@ def _samples(view: View) -> str:
     if not any(cell.outputs for cell in view.cells):
         return ""
     text = "Scores are means over a cell's samples"
-    if any(describe(name).k for name in view.metrics):
+    if view.has_best_of:
         is_mixed = not all(cell.outputs for cell in view.cells)
         text += "; @k is the expected best of k" + ", or a cell's only output" * is_mixed
     cost = f" A sampling cell's cost is that of {counted(view.metric.k or 1, 'sample')}."
@@ -144,7 +143,7 @@ def _rules(view: View) -> str:
 
     def users(key: str) -> list[dict[str, Any]]:
         """A search that ignores the key may hold another value, which says nothing."""
-        kinds = {(each.strategy, getattr(each, key, None)): each for each in view.searches}.values()
+        kinds = {(s.strategy, getattr(s, table_of(key), None)): s for s in view.searches}.values()
         return list(map(stated, [each for each in kinds if not ignores(each, key)] or kinds))
 
     cells = [cell.settings for cell in view.cells]

@@ -115,11 +115,11 @@ def test_a_k_above_the_number_drawn_is_refused():
 
     four, vote = {"strategy": "sample", "samples": 4}, {"strategy": "vote", "samples": 8}
     planned("pass@4", {"strategy": "greedy"}, four, vote, {"strategy": "sample", "n_best": 4})
-    with pytest.raises(InputError, match=r"pass@5 .* cell1 has 4"):
+    with pytest.raises(InputError, match=r"pass@5 .* cell1 .* 4"):
         planned("pass@5", vote, four)
     with pytest.raises(InputError, match="strategy=sample samples=2"):
         planned("chrf@2", {"strategy": "beam", "n_best": 5}, vote)
-    with pytest.raises(InputError, match="log has 2"):
+    with pytest.raises(InputError, match=r"log .* 2"):
         scored(["pass@3"], cell("log", [["a", "b"], *drawn(0.1, 4)[1:]]))
 
 

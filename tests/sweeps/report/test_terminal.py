@@ -141,7 +141,7 @@ def test_a_grid_of_many_keys_fits_and_spells_out_its_cells():
     ("best", "keys"),
     [
         ("greedy", {}),
-        ("sample", {"top_k": "5", "temperature": "0.5", "sampling_seed": "3"}),
+        ("sample", {"top_k": "5", "temperature": "0.5", "sampling_seed": "3", "samples": "4"}),
         ("mbr", {"top_k": "5", "temperature": "0.5", "sampling_seed": "3", "samples": "4"}),
     ],
 )
