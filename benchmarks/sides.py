@@ -12,8 +12,7 @@ from multiprocessing import get_context
 from typing import Any, NamedTuple
 
 import decoding
-from decoding.mbr import Consensus
-from decoding.outputs import Hypothesis
+from decoding.choice import by_utility, chrf_utility
 
 
 class Cell(NamedTuple):
@@ -41,12 +40,12 @@ class Setup:
 
 class Timing(NamedTuple):
     seconds: float  # tokenizing, decoding and detokenizing
-    texts: list[list[str]]  # [cell][sentence]
+    texts: list[list[Any]]  # [cell][sentence]: texts, or tokens
     peak_mb: float  # of the whole process so far, loading included
 
 
 class Side:
-    def __init__(self, kind: type["Ours | Theirs"], setup: Setup) -> None:
+    def __init__(self, kind: type, setup: Setup) -> None:
         self._start = partial(ProcessPoolExecutor, 1, get_context("spawn"), _load, (kind, setup))
         self._process = self._start()
 
@@ -102,9 +101,8 @@ class Theirs:
         texts = self.peer.sample(sentences, width, temperature, max_len).texts
         if width == 1:
             return texts
-        samples = [Hypothesis((), 0, 0, False, text) for text in texts]
-        pools = (samples[start : start + width] for start in range(0, len(samples), width))
-        return [Consensus(pool).ranked(width)[0].text for pool in pools]
+        pools = (texts[start : start + width] for start in range(0, len(texts), width))
+        return [each[by_utility(each, chrf_utility([*dict.fromkeys(each)]))[0]] for each in pools]
 
 
 _side: Any = None

@@ -31,10 +31,7 @@ WORKS: dict[str, list[Cell]] = {
     "mbr": [Cell(16, temperature=0.7)],
 }
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-END_OF_TABLE = {
-    "encoder-decoders": "\n<!-- end of the table that benchmarks.speed writes -->",
-    "language-models": "\n<!-- end of the language models that benchmarks.speed writes -->",
-}
+END_OF_TABLE = "\n<!-- end of the table that benchmarks.speed writes -->"
 
 
 def main() -> None:
@@ -76,7 +73,7 @@ def main() -> None:
         row = [*label, *_figures(name, rounds, exact.get(name)), used]
         print(" | ".join(row))
         if arguments.write:
-            _write(row, len(label), END_OF_TABLE[arguments.write])
+            _write(row, len(label))
 
 
 def _distinct(cell: Cell) -> Cell:
@@ -130,13 +127,13 @@ def _figures(
     ]
 
 
-def _write(row: list[str], identity: int, end: str) -> None:
+def _write(row: list[str], identity: int) -> None:
     """Replace the row with the same first columns, or add one."""
-    table, rest = PAGE.read_text(encoding="utf-8").split(end)
+    table, rest = PAGE.read_text(encoding="utf-8").split(END_OF_TABLE)
     start, line = f"| {' | '.join(row[:identity])} |", f"| {' | '.join(row)} |"
     lines = [line if old.startswith(start) else old for old in table.splitlines()]
     lines += [] if line in lines else [line]
-    PAGE.write_text("\n".join(lines) + "\n" + end + rest, encoding="utf-8")
+    PAGE.write_text("\n".join(lines) + "\n" + END_OF_TABLE + rest, encoding="utf-8")
 
 
 def _parse() -> argparse.Namespace:
@@ -169,13 +166,7 @@ def _parse() -> argparse.Namespace:
         help="skip the trials: BATCHxTHREADS for each width, as an earlier run found them",
     )
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument(
-        "--write",
-        nargs="?",
-        const="encoder-decoders",
-        choices=END_OF_TABLE,
-        help="update that table of docs/performance.md",
-    )
+    parser.add_argument("--write", action="store_true", help="update docs/performance.md")
     return parser.parse_args()
 
 
