@@ -27,6 +27,12 @@ def usable_cores() -> int:
     return min(torch.get_num_threads(), cpu_count())
 
 
+def use_threads(count: int) -> None:
+    """For PyTorch's operators in the calling thread."""
+    torch.get_num_threads()  # or a new thread's first operator would reset the number
+    torch.set_num_threads(count)
+
+
 def auto_device() -> str:
     """What `device=auto` means here: `cuda`, or `cpu`."""
     if not torch.cuda.is_available():

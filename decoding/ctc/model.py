@@ -29,6 +29,7 @@ class Acoustics:
     labels: Labels
     run: Callable[[AudioSource], Frames]
     made_from: str  # everything but the clip that decides its frames
+    device: str = "cpu"
 
     def frames(self, source: AudioSource, kept: Path | None = None, reuse: bool = True) -> Frames:
         """From the folder `kept`, or else computed and left there."""

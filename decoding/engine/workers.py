@@ -1,5 +1,6 @@
 """Spreading sentences over a machine's cores, or over the batches that share a GPU."""
 
+import math
 import queue
 import threading
 from collections.abc import Callable, Generator, Sequence
@@ -15,6 +16,7 @@ from decoding.hardware import (
     explaining_gpu_errors,
     is_out_of_memory,
     usable_cores,
+    use_threads,
     without_autocast,
 )
 from decoding.kernels.cpu.threads import own_cores
@@ -30,6 +32,8 @@ _CPU_ROWS, _GPU_ROWS = 2_048, 16_384
 _MEMORY_PER_CORE, _ROWS_TO_MAKE_ROOM_FOR, _CPU_MEMORY = 400 * 2**20, 48, 8 * 2**30
 # With fewer rows, a worker would spend its time reading weights: better to split each product.
 _ROWS_WORTH_A_WORKER = 24
+# A core does about so many multiplications in twice the time that a step holds the GIL.
+_WORK_WORTH_A_STEP = 5e8
 # On a GPU, a step of fewer rows is mostly the launching of operators, which each batch repeats.
 _GPU_BATCHES, _ROWS_WORTH_A_GPU_BATCH = 2, 512
 
@@ -63,8 +67,7 @@ def run(
 
     def work(jobs: list[Job], share: int) -> None:
         try:
-            torch.get_num_threads()  # or a new thread's first operator would reset the number
-            torch.set_num_threads(cores if turns else cores // share)
+            use_threads(cores if turns else cores // share)
             with turn():
                 steps = run_jobs(model, cells, jobs, rows, memory / share, in_order)
                 while not (stop.is_set() or until()):
@@ -134,7 +137,8 @@ def _workers_and_memory(
     demand = Demand(model, cells)
     shared, per_row, _ = demand.footprint(max(sources, key=lambda source: source.size))
     sentence = shared + per_row * max(demand.rows, demand.exact_rows)
-    most, worthwhile = cores, _ROWS_WORTH_A_WORKER
+    rows = len(sources) * demand.rows
+    most, worthwhile = min(cores, _most_workers(model, rows)), _ROWS_WORTH_A_WORKER
     if turns:
         most, worthwhile, memory = _GPU_BATCHES, _ROWS_WORTH_A_GPU_BATCH, turns.for_batches
     elif memory_mb:
@@ -146,8 +150,18 @@ def _workers_and_memory(
             memory = min(memory, model.network.batch_memory or memory)
     if not model.network.admits_midway:
         return 1, memory
-    useful = len(sources) * demand.rows / worthwhile
-    return max(1, int(min(most, len(sources), useful, memory / sentence + 1e-6))), memory
+    return max(1, int(min(most, len(sources), rows / worthwhile, memory / sentence + 1e-6))), memory
+
+
+def _most_workers(model: Model, rows: float) -> float:
+    """Each worker's arithmetic in a step must outlast all the workers' turns with the GIL.
+
+    More workers would add steps and wait for each other, so further cores split the products.
+    """
+    if model.size is None:
+        return math.inf
+    turns_a_row = (model.size.decoder + model.size.projection) / _WORK_WORTH_A_STEP
+    return max(2, min(math.sqrt(rows * turns_a_row), _CPU_ROWS * turns_a_row))
 
 
 def _deal(sources: Sequence[Source], order: Sequence[int], workers: int) -> list[list[Job]]:

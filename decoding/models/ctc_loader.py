@@ -1,12 +1,15 @@
 """Hugging Face's CTC models. The weights, and transformers, load only when a clip needs them."""
 
 import re
-from functools import cached_property, partial
+from functools import partial
 from importlib.metadata import version
+from threading import Lock
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch.overrides import TorchFunctionMode
 
 from decoding.audio import AudioSource
 from decoding.ctc.labels import Labels
@@ -20,6 +23,7 @@ from decoding.models.checkpoint import Checkpoint
 from decoding.models.files import changed, reading, unmapped
 from decoding.models.mms import LanguageAdapter, language_adapter
 from decoding.models.options import DTYPES, LoadOptions
+from decoding.models.packed_linears import can_pack, pack_linears
 from decoding.models.token_bytes import from_backend, from_names
 from decoding.models.work_estimates import acoustic_size
 from decoding.protocol import TokenRules
@@ -46,7 +50,7 @@ def load_ctc(checkpoint: Checkpoint, options: LoadOptions) -> CtcModel:
         description += f", with its adapter for {language}"
     device = options.device.partition(":")[0]
     return CtcModel(
-        Acoustics(labels, network, fingerprint(content, options.precision, device)),
+        Acoustics(labels, network, fingerprint(content, options.precision, device), device),
         Clips(_LONGEST_SECONDS, options.truncate),
         TokenRules((labels.blank,)),
         CtcSettings(),
@@ -124,39 +128,64 @@ class _Network:
     ) -> None:
         self._checkpoint, self._adapter = checkpoint, adapter
         self._device, self._dtype = options.device, DTYPES[options.precision]
+        self._packs, self._loading = can_pack(options), Lock()
+        self._parts: Any = None
 
-    @cached_property
-    def parts(self) -> tuple[Any, Any]:
-        from decoding.models.pretrained import open_feature_extractor, open_model
+    @property
+    def parts(self) -> Any:
+        """The feature extractor and the model."""
+        from decoding.models.pretrained import open_feature_extractor
 
-        with self._checkpoint.unchanged():  # since it was hashed
-            extractor = open_feature_extractor(self._checkpoint)
-            model = open_model(self._checkpoint, self._dtype)
-            if adapter := self._adapter:
-                with reading(adapter.file):
-                    model.load_adapter(adapter.name)
-                if file_hash(adapter.file) != adapter.hash:
-                    raise changed(str(adapter.file))
-            return extractor, unmapped(model.to(self._device))
+        with self._loading:
+            if self._parts is None:
+                with self._checkpoint.unchanged(), torch.random.fork_rng(devices=[]):
+                    extractor = open_feature_extractor(self._checkpoint)
+                    self._parts = extractor, self._packed(extractor) or unmapped(self._opened())
+        return self._parts
+
+    def _opened(self) -> Any:
+        from decoding.models.pretrained import open_model
+
+        model = open_model(self._checkpoint, self._dtype)
+        if adapter := self._adapter:
+            with reading(adapter.file):
+                model.load_adapter(adapter.name)
+            if file_hash(adapter.file) != adapter.hash:
+                raise changed(str(adapter.file))
+        return model.to(self._device)
+
+    def _packed(self, extractor: Any) -> Any:
+        """None if the architecture reads a linear layer's weight directly, as WavLM does."""
+        if not self._packs:
+            return None
+        model = unmapped(pack_linears(self._opened()))
+        noise = np.random.default_rng(0).standard_normal(extractor.sampling_rate // 2, np.float32)
+        return None if np.isnan(self._frames(extractor, model, noise)).any() else model
 
     def __call__(self, source: AudioSource) -> Frames:
         try:
-            # Its layers draw a random number each, even when they are not being trained.
-            with explaining_gpu_errors(self._device), torch.random.fork_rng(devices=[]):
-                return self._frames(source)
+            with explaining_gpu_errors(self._device):
+                extractor, model = self.parts
+                return self._frames(extractor, model, source.samples(extractor.sampling_rate))
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
-            cause = f"on {source.clip}. Split it" if "parts" in vars(self) else _NO_ROOM
+            cause = f"on {source.clip}. Split it" if self._parts else _NO_ROOM
             elsewhere = "" if self._device == "cpu" else ", or use device=cpu"
             raise InputError(f"Memory ran out {cause}{elsewhere}.") from error
 
-    def _frames(self, source: AudioSource) -> Frames:
-        extractor, model = self.parts
+    def _frames(self, extractor: Any, model: Any, samples: NDArray[np.float32]) -> Frames:
         rate = extractor.sampling_rate
-        samples = source.samples(rate)
         samples = np.pad(samples, (0, max(round(_SHORTEST_SECONDS * rate) - len(samples), 0)))
         inputs = extractor(samples, sampling_rate=rate, return_tensors="pt")
-        with torch.inference_mode(), kernels_for(self._device).settings():
+        with torch.inference_mode(), kernels_for(self._device).settings(), _OwnRandomness():
             logits = model(**inputs.to(self._device, self._dtype)).logits[0]
         return logits.float().log_softmax(-1).cpu().numpy()
+
+
+class _OwnRandomness(TorchFunctionMode):
+    """Layers draw a number each even when not being trained, and threads cannot fork the state."""
+
+    def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        own = {"generator": torch.Generator()} if func is torch.rand else {}
+        return func(*args, **own | (kwargs or {}))

@@ -2,21 +2,19 @@
 
 import inspect
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
 from decoding.errors import InputError
-from decoding.kernels.cpu.linear import make_linear
-from decoding.kernels.cpu.products import Linear
 from decoding.models.checkpoint import Checkpoint
 from decoding.models.files import summary, unmapped
 from decoding.models.options import DTYPES, LoadOptions
+from decoding.models.packed_linears import can_pack, pack_linears
 from decoding.models.padding import UnpaddedBatch, padded
 from decoding.models.pretrained import open_model
 from decoding.models.work_estimates import module_size
@@ -26,8 +24,8 @@ from decoding.protocol import Batch, Footprint, Indices, Source
 def load_general(checkpoint: Checkpoint, options: LoadOptions, description: str) -> "General":
     options.require_precision(description, *DTYPES)
     dtype = DTYPES[options.precision]
-    if options.device == "cpu" and options.precision == "fp32":
-        network = General(unmapped(_pack_linears(open_model(checkpoint, dtype))), "cpu")
+    if can_pack(options):
+        network = General(unmapped(pack_linears(open_model(checkpoint, dtype))), "cpu")
         if network.probe(checkpoint.name):
             return network
         del network  # this architecture reads a linear layer's weight directly
@@ -38,23 +36,6 @@ def load_general(checkpoint: Checkpoint, options: LoadOptions, description: str)
             "Its weights are damaged, or need a wider precision."
         )
     return network
-
-
-def _pack_linears(model: Any) -> Any:
-    """Run linear layers on weights laid out once for this CPU, as the fast decoder does."""
-    for layer in model.modules():
-        if type(layer) is nn.Linear:
-            product = make_linear(layer.weight.detach(), layer.bias, "fp32")
-            layer.forward = partial(_on_last_axis, product)  # type: ignore[method-assign]
-            # Frees the original. Code that still reads it gets NaN, which the probe sees.
-            hollow = torch.tensor(torch.nan).expand(layer.weight.shape)
-            layer.weight = nn.Parameter(hollow, requires_grad=False)
-    return model
-
-
-def _on_last_axis(product: Linear, inputs: Tensor) -> Tensor:
-    outputs = product(inputs.reshape(-1, inputs.shape[-1]))
-    return outputs.reshape(*inputs.shape[:-1], outputs.shape[1])
 
 
 class General:
