@@ -6,4 +6,5 @@ _THRICE = re.compile(r"(.{20,}?)\1\1", re.DOTALL)  # a shorter stretch counts on
 
 
 def loops(text: str) -> bool:
-    return bool(_THRICE.match(text.rstrip()[::-1]))
+    whole = text.rstrip().rstrip("\ufffd")  # a cut may fall inside a character
+    return bool(_THRICE.match(whole[::-1]))

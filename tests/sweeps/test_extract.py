@@ -157,5 +157,6 @@ def test_cells_are_not_ranked_where_the_default_limit_could_decide(cut, ending, 
 def test_loops():
     assert loops("First, 3 jars.\n" + "So he has 3 jars left.\n" * 3 + "So he h")
     assert loops("It is 0." + "3" * 80)
+    assert loops("好" * 80 + "\ufffd")
     assert not loops("So he has 3 jars left.\n" * 3 + "The answer is 3.")
     assert not loops("".join(f"Day {day}: he eats one more egg.\n" for day in range(9)))
