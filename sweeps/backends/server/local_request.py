@@ -24,9 +24,8 @@ def express_as_request(search: Settings, cell: TunedCell) -> Deployment:
     fields = server_fields(drawn, server)
     if server == "vllm":  # or a chat template's BOS would be doubled
         fields["add_special_tokens"] = bool(model["before"])
-    caveats = [
-        f"Deployed outputs can differ: {server} draws its own samples and rounds its own way."
-    ]
+    difference = "draws its own samples" if search.draws else "rounds in its own way"
+    caveats = [f"Deployed outputs can differ: {server} {difference}."]
     if search.max_len is None:
         caveats.append("The request has no length limit. For one, tune with max_len.")
     caveat = " ".join([*caveats, choice_caveat(search)]).strip()
@@ -39,7 +38,7 @@ def _inexpressible(search: Settings, server: str) -> list[str]:
     if server == "vllm":
         given["min_len"] = search.min_len
         for key in "presence_penalty", "frequency_penalty":
-            given[key] *= abs(given[key]) <= _VLLM_MOST_PENALTY
+            given[key] = min(max(given[key], -_VLLM_MOST_PENALTY), _VLLM_MOST_PENALTY)
     elif search.repeat_window:
         given["repeat_window"] = search.repeat_window
     nearest = asdict(resolve(server, **given).searched())
