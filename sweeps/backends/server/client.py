@@ -4,6 +4,7 @@ import json
 import os
 import random
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from threading import Event
@@ -34,7 +35,8 @@ class Reply(NamedTuple):
     text: str
     cut: bool
     tokens: int
-    logprobs: list[float]  # of the likeliest first tokens, if asked for and given
+    whole: str = ""  # with any reasoning that the server sets apart
+    logprobs: Sequence[float] = ()  # of the likeliest first tokens, if asked for and given
 
 
 class Client:
@@ -114,7 +116,8 @@ class Client:
     def _reply(self, data: Any) -> Reply:
         with suppress(LookupError, TypeError, AttributeError):
             choice = data["choices"][0]
-            text = choice["message"].get("content") if "message" in choice else choice["text"]
+            message = choice.get("message") or {"content": choice["text"]}
+            text = message.get("content")
             ending = choice["finish_reason"]
             tokens = (data.get("usage") or {}).get("completion_tokens")
             if text is None and ending == "length":  # it was still reasoning
@@ -122,7 +125,10 @@ class Client:
             if ending in ("stop", "eos", "length") and isinstance(text, str) and (text or tokens):
                 text = text.encode(errors="replace").decode()
                 count = tokens if isinstance(tokens, int) and tokens > 0 else guess_tokens(text)
-                return Reply(text, ending == "length", count, _first_logprobs(choice))
+                whole = (
+                    f"{message.get('reasoning_content') or message.get('reasoning') or ''}{text}"
+                )
+                return Reply(text, ending == "length", count, whole, _first_logprobs(choice))
         raise self._error(f"replied with no finished output: {json.dumps(data)}", 200, 0.0)
 
     def _error(self, what: str, status: int, retry_after: float | None = None) -> ServerError:

@@ -9,7 +9,7 @@ from decoding import InputError
 from decoding.notes import Note
 from decoding.prompts import PLACEHOLDER, Prompt
 from sweeps.backends.base import ModelKeys, key_of
-from sweeps.backends.server.client import Body, Client, ServerError
+from sweeps.backends.server.client import Body, Client, Reply, ServerError
 from sweeps.backends.server.settings import ServerKeys, ServerSettings, server_fields
 
 # Open-ended, so that many tokens are likely and a small change shows.
@@ -31,6 +31,7 @@ class ServedModel:
     def __init__(self, keys: ServerKeys) -> None:
         self.client, self.name = Client(keys.server or ""), keys.model
         self.is_chat = keys.endpoint != "completions"
+        self.trials: dict[str, Reply] = {}  # by request, so that no test set repeats them
         card = self._card()
         self.dialect, properties = _DIALECTS.get(card.get("owned_by", ""), ""), {}
         if self.dialect == "llama.cpp":
@@ -91,12 +92,12 @@ class ServedModel:
             wanted = {"logprobs": True, "top_logprobs": 5} if self.is_chat else {"logprobs": 5}
             try:
                 if logprobs := self.client.ask(body | wanted | {"max_tokens": 1}).logprobs:
-                    return logprobs
+                    return list(logprobs)
             except ServerError as error:
                 if error.status not in (400, 422):
                     raise
             self.has_logprobs = False
-        return self.client.ask(body).text
+        return self.client.ask(body).whole
 
     def _card(self) -> dict[str, Any]:
         """Some servers answer to any name, so that a sweep of names would compare nothing."""

@@ -66,7 +66,7 @@ class ServerSettings(PoolSettings):
     strategy: str = key("sample", "Or greedy, vote, rerank, mbr")
     max_len: int = key(1_024, "Most tokens in an output", (1, 10_000_000))
     stop_at: str | tuple[str, ...] | None = _like_local("stop_at", None)
-    temperature: float = key(1.0, "Sampling: divides the logits. 0: greedy search", (0, 1_000))
+    temperature: float = _like_local("temperature", 1.0)
     top_k: int = _like_local("top_k", 0)
     top_p: float = _like_local("top_p", 1.0)
     min_p: float = _like_local("min_p", 0.0)
@@ -89,7 +89,7 @@ class ServerSettings(PoolSettings):
             raise InputError(f"extra.{name} would change the form of the replies. Leave it out.")
 
     def canonical_search(self) -> Self:
-        if self.strategy == "sample" and self.temperature:
+        if self.strategy == "sample":
             return self
         idle = ("n_best", "temperature", *FILTERS, "sampling_seed")
         return replace(self, strategy="greedy", **{k: getattr(ServerSettings, k) for k in idle})

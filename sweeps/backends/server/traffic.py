@@ -4,7 +4,8 @@ import json
 import sqlite3
 import sys
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from itertools import takewhile
 from queue import SimpleQueue
 from threading import Event, Thread
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from decoding import InputError
 from sweeps.backends.base import DecodeOptions, changed
 from sweeps.backends.server.client import Body, Reply, ServerError
 from sweeps.backends.server.served_model import ServedModel
-from sweeps.display import counted, elided
+from sweeps.display import elided
 
 
 class Request(NamedTuple):
@@ -41,7 +42,8 @@ class Journal:
 
     def write(self, key: str, reply: Reply) -> None:
         with self._errors():
-            self._database.execute("REPLACE INTO replies VALUES (?, ?)", [key, json.dumps(reply)])
+            kept = json.dumps([reply.text, reply.cut, reply.tokens])
+            self._database.execute("REPLACE INTO replies VALUES (?, ?)", [key, kept])
 
     def close(self) -> None:
         self._database.close()
@@ -58,59 +60,62 @@ def replies(
     model: ServedModel, requests: Iterable[Request], options: DecodeOptions
 ) -> Generator[tuple[Request, Reply, bool], None, None]:
     """Each request with its reply, and whether it is new. They are sent in the order given."""
-    arrivals: SimpleQueue[tuple[Request, Reply | Exception]] = SimpleQueue()
+    departures: SimpleQueue[Request | None] = SimpleQueue()
+    arrivals: SimpleQueue[tuple[Request, Reply | Exception | None]] = SimpleQueue()
     journal, halt, fingerprint = Journal(options), Event(), model.fingerprint
-    in_flight: set[tuple[int, str]] = set()
+    unanswered = 0
+    senders: list[Thread] = []  # daemons, unlike an executor's, so that Ctrl-C can leave them
 
-    def send(request: Request) -> None:
-        try:
-            arrivals.put((request, model.client.ask(request.body, halt)))
-        except Exception as error:
-            arrivals.put((request, error))
+    def send() -> None:
+        while request := departures.get():
+            try:
+                is_wanted = not (halt.is_set() or options.until())
+                arrivals.put((request, model.client.ask(request.body, halt) if is_wanted else None))
+            except Exception as error:
+                arrivals.put((request, error))
 
     def receive(until_at_most: int) -> Iterator[tuple[Request, Reply, bool]]:
-        while len(in_flight) > until_at_most:
+        nonlocal unanswered
+        while unanswered > until_at_most:
             request, reply = arrivals.get()
-            in_flight.discard(request[:2])
+            unanswered -= 1
             if isinstance(reply, Reply):
                 journal.write(request.key, reply)
                 yield request, reply, True
-            elif not halt.is_set():
+            elif reply:
                 raise _explained(reply, request.body)
 
-    def settle() -> None:
-        halt.set()
-        for _ in receive(0):
-            pass
-
     try:
-        for request in requests:
+        for request in takewhile(lambda _: not options.until(), requests):
             if kept := journal.read(request.key):
                 yield request, kept, False
                 continue
-            yield from receive(model.concurrency - 1)
+            yield from receive(2 * model.concurrency)  # so that no sender waits for this thread
             if model.client.was_down:  # it may have come back with other weights
                 yield from receive(0)
                 if model.identify() != fingerprint:
                     raise changed(model.name)
-            if options.until():
-                break
             model.was_used = True
-            Thread(target=send, args=[request], daemon=True).start()
-            in_flight.add(request[:2])
+            departures.put(request)
+            unanswered += 1
+            if len(senders) < model.concurrency:
+                senders.append(Thread(target=send, daemon=True))
+                senders[-1].start()
         yield from receive(0)
     except (KeyboardInterrupt, GeneratorExit):
-        if in_flight:
-            waiting = counted(len(in_flight), "request")
-            print(f"\nWaiting for {waiting} in flight. Ctrl-C gives up.", file=sys.stderr)
-        settle()
-        raise
-    except ServerError:
-        settle()
+        print("\nWaiting for the requests in flight. Ctrl-C gives them up.", file=sys.stderr)
         raise
     finally:
         halt.set()
-        journal.close()
+        for _ in senders:
+            departures.put(None)
+        with closing(journal):
+            for sender in filter(Thread.is_alive, senders):
+                sender.join()
+            while not arrivals.empty():
+                request, reply = arrivals.get()
+                if isinstance(reply, Reply):
+                    journal.write(request.key, reply)
 
 
 def _explained(error: Exception, body: Body) -> Exception:
