@@ -26,20 +26,19 @@ class Curve(NamedTuple):
 
 
 def curves_of(view: View) -> list[Curve]:
-    """Those that matter most come first. None unless the number of samples varies along one."""
+    """Those that matter most come first. Empty unless the number of samples varies along one."""
     if not any(cell.best_of for cell in view.cells) and "samples" not in view.grid.axes:
         return []
-    axes = [axis for axis in view.grid.axes if axis not in SIZE_KEYS]
+    labels, axes = view.labels, [axis for axis in view.grid.axes if axis not in SIZE_KEYS]
     settings: dict[str, list[CellSummary]] = {}
     ranked = sorted(view.distinct_cells, key=view.merit, reverse=True)
     best_of_kind = {cell.settings.get("strategy"): cell for cell in reversed(ranked)}
-    for cell in (view.chosen, view.baseline, *best_of_kind.values(), *ranked):
+    furthest = max(ranked, key=lambda c: [s * view.direction for s in c.best_of.values()][-1:])
+    for cell in (view.chosen, view.baseline, *best_of_kind.values(), furthest, *ranked):
         place = view.index[cell.name]
-        used = [axis for axis in axes if not view.labels.is_ignored(place, axis)]
-        name = view.labels.settings(place, used)
-        settings.setdefault(name if view.labels.follow_axes else view.called(cell.name), []).append(
-            cell
-        )
+        used = [axis for axis in axes if not labels.is_ignored(place, axis)]
+        name = labels.settings(place, used) if labels.follow_axes else labels.called(place)
+        settings.setdefault(name, []).append(cell)
     curves = [_curve(view, name, cells) for name, cells in settings.items()]
     return curves if any(curve.points.shape[1] > 1 for curve in curves) else []
 
@@ -52,9 +51,8 @@ def _curve(view: View, name: str, cells: list[CellSummary]) -> Curve:
         name = f"{name}, best of k".lstrip(", ")
     else:
         points = {(_candidates(c), c.cost or np.nan, c.metrics[view.main]) for c in cells}
-    return Curve(
-        name or view.called(largest.name), bool(largest.best_of), np.array(sorted(points)).T
-    )
+        name = name or view.called(largest.name)
+    return Curve(name, bool(largest.best_of), np.array(sorted(points)).T)
 
 
 def _candidates(cell: CellSummary) -> int:
@@ -76,8 +74,9 @@ def samples_plot(view: View, curves: list[Curve]) -> Plot:
             _draw(panel, curve, row, color=GREY, alpha=0.35, marker=".", linewidth=0.7)
         for curve, colour, marker in zip(named, COLOURS, MARKERS, strict=False):
             _draw(panel, curve, row, color=colour, marker=marker)
-        powers = range(*np.ceil(panel.get_xlim()).astype(int))
-        set_ticks(panel, powers, [f"{2.0**power:g}" + "×" * row for power in powers])
+        doublings = [2.0**power for power in range(*np.ceil(panel.get_xlim()).astype(int))]
+        ticks = doublings if row else sorted({k for curve in named for k in curve.points[0]})
+        set_ticks(panel, np.log2(ticks).tolist(), [f"{tick:g}" + "×" * row for tick in ticks])
         panel.set(xlabel=titles[row], ylim=panels[0].get_ylim())
     base = view.metric.base_name
     label = view.label(base) if base in view.summary.metrics else describe(base).label

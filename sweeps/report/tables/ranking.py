@@ -77,9 +77,9 @@ def _with_changes(
 
 def _figures(view: View, cells: Sequence[CellSummary]) -> list[Column]:
     """The page's columns, less those for which a screen has no room."""
-    is_crowded = view.labels.follow_axes and _room_left(view) < 0
+    is_crowded = view.has_best_of or (view.labels.follow_axes and _room_left(view) < 0)
     left_out = {
-        "seed SE": is_crowded or view.replicates or view.has_best_of,
+        "seed SE": is_crowded or view.replicates,
         "replicate SE": is_crowded,
         view.cost_name: not view.costs_differ,
     }

@@ -2,6 +2,7 @@ import json
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,9 @@ from decoding import InputError
 from sweeps import log
 from sweeps.analyze import analyze
 from sweeps.folder import read_folder, read_summary
+from sweeps.records.options import AnalysisOptions
 from sweeps.tracking import log_sweep, read_experiment
+from tests.sweeps.analysis.synthetic import publish
 
 pytestmark = pytest.mark.slow
 
@@ -48,6 +51,17 @@ def test_each_cell_is_a_finished_run(store, sweep):
     assert run.data.tags["model_fingerprint"] == "abc"
     outputs = files_of(store, run) / "hypotheses.txt"
     assert outputs.read_bytes() == (folder / cell.hypotheses).read_bytes()
+
+
+def test_samples_come_back_and_other_ones_make_another_sweep(store, sweep, tmp_path):
+    first = read_folder(sweep())
+    for other in ("one", "another"):
+        cells = [c.with_samples([[text, other] for text in c.hypotheses]) for c in first.cells]
+        options = AnalysisOptions(metrics=("chrf@2",), report=False)
+        publish(replace(first, cells=cells), options, tmp_path / other)
+        store.log(tmp_path / other)
+    found = {cell.samples[0][1] for each in store.read() for cell in each.cells}
+    assert found == {"one", "another"}
 
 
 def test_every_run_leads_to_the_report_without_holding_it(store, sweep):
