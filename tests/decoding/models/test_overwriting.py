@@ -12,12 +12,11 @@ from tests.decoding.models.stepping import load
 from tests.decoding.models.tiny import SENTENCES, save_adapter, save_tiny_model
 from tests.decoding.models.tiny_whisper import save_tiny_whisper
 
+pytestmark = pytest.mark.slow
 BEAM = [Settings(beam_size=2, max_len=4)]
 FACTORY = """
 import torch
 from safetensors.torch import load_file
-
-pytestmark = pytest.mark.slow
 
 class Own(torch.nn.Module):
     start, eos, fingerprint = 1, 0, "1"

@@ -72,7 +72,8 @@ def test_times_are_kept_as_outputs_are(sweep, timed):
     assert times(sweep(line)) == times(sweep(line)) == [1, 2]
     assert times(sweep(f"{line} store=null")) == [3, 4]
     assert times(sweep(f"{line} reuse=false")) == times(sweep(line)) == [5, 6]
-    assert times(sweep(f"{line} workers=2")) == [7, 8]
+    assert times(sweep(f"{line} workers=2")) == [5, 6]  # a small model gets one thread anyway
+    assert times(sweep(f"{line} memory_mb=900")) == [7, 8]
     assert times(sweep(f"{line} cost=latency"), "seconds_alone") == [9, 10]
     analyze(["out0", "--out", "again", "--no-report"])
     assert [cell.cost for cell in read_summary(Path("again")).cells] == [1, 2]
@@ -147,7 +148,8 @@ def decode(lines):
     return [generate(lines[start : start + 20], 0, 9) for start in range(0, len(lines), 20)]
 """
     scripts = stopwatch.Scripts()
-    monkeypatch.setattr(stopwatch.time, "perf_counter", lambda: scripts.names["clock"][0])
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    monkeypatch.setattr(stopwatch.time, "process_time", lambda: scripts.names["clock"][0])
     assert stopwatch.time_script(scripts, script, "cpu", ["a"] * 400, 10) == 120 / 20
     assert scripts.names["clock"][0] < 400 / 20 * 120 / 4
     assert stopwatch.time_script(scripts, script, "cpu", ["a"] * 4, None) == 101
