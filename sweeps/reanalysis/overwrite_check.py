@@ -31,5 +31,5 @@ def _holds(folder: Path, subject: Summary | Study) -> bool:
     if subject.is_mean or not (folder / "hypotheses").is_dir():
         return [each.key for each in summary.replicates] == list(map(texts_key, subject.sweeps))
     cells = read_folder(folder).cells
-    is_same = [cell.hypotheses for cell in cells] == [cell.hypotheses for cell in subject.cells]
+    is_same = [cell.samples for cell in cells] == [cell.samples for cell in subject.cells]
     return is_same or all("file" in cell.settings for cell in cells)

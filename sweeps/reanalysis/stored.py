@@ -81,12 +81,12 @@ def _name(one: Stored, others: Sequence[Stored], overridden: Container[str]) -> 
     if not one.summary or (parent / SUMMARY).exists():  # files, or a replicate
         return ""
     is_one_sweep = (parent / "config.yaml").exists()  # the analyzer's own folders have none
-    own, texts = _keys(one.summary), [cell.hypotheses for cell in one.study.cells]
+    own, texts = _keys(one.summary), [cell.samples for cell in one.study.cells]
     beside = [
         _keys(each.summary)
         for each in others
         if each.summary and each.folder.parent == parent and one.has_text_of(each)
-        if is_one_sweep or [cell.hypotheses for cell in each.study.cells] == texts
+        if is_one_sweep or [cell.samples for cell in each.study.cells] == texts
     ]
     differing = (key for key, value in own.items() if any(each[key] != value for each in beside))
     return label(own, (key for key in differing if key not in overridden))

@@ -17,6 +17,7 @@ from sweeps.analysis.join import pair_up, with_files
 from sweeps.analysis.scored_sweep import ScoredSweep
 from sweeps.analysis.study import score
 from sweeps.analysis.summarize import summarize
+from sweeps.analyze import analyze
 from sweeps.folder import read_folder, read_summary, texts_key
 from sweeps.metrics import full_names
 from sweeps.records.options import AnalysisOptions
@@ -189,3 +190,13 @@ def test_a_folder_keeps_the_samples_and_a_users_scores_of_them(tmp_path):
     (tmp_path / stored.samples).write_text((json.dumps({"text": []}) + "\n") * len(samples))
     with pytest.raises(InputError, match="damaged"):
         read_folder(tmp_path)
+
+
+def test_the_analyzer_does_not_replace_other_samples_that_begin_alike(tmp_path):
+    samples = drawn(0.3, 4)
+    for count in (2, 4):
+        outputs = sweep_of(REFERENCES, [cell("a", [own[:count] for own in samples])])
+        publish(outputs, AnalysisOptions(report=False), tmp_path / str(count))
+    with pytest.raises(InputError):
+        analyze(tmp_path / "2", out=tmp_path / "4")
+    assert read_folder(tmp_path / "4").cells[0].samples == samples
