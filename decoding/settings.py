@@ -159,8 +159,8 @@ class PoolSettings(SearchSettings):
         if not self.chooses or pool.strategy == "greedy":
             return pool
         kept = {name: getattr(self, name) for name in ("strategy", *self.choice_keys)}
-        sizes = {"samples": self.pool_size, "n_best": min(self.n_best, self.pool_size)}
-        return replace(pool, **kept | sizes)
+        kept.update(samples=self.pool_size, n_best=min(self.n_best, self.pool_size))
+        return replace(pool, **kept)
 
     def searched(self) -> Self:
         return self._pool().canonical_search() if self.chooses else self.canonical()

@@ -85,7 +85,7 @@ def _variants(search: SearchSettings, key: str) -> Iterator[SearchSettings]:
     """With other values of one key, its default first."""
     declared = next(each for each in fields(search) if each.name == key)
     choices = (each for each in get_args(declared.type) if isinstance(each, str))
-    for value in (declared.default, *choices, 0, 1, 1_000, True, False, "other"):
+    for value in (declared.default, *choices, 0, 0.5, 1, 1_000, True, False, "other"):
         with suppress(InputError):
             other: dict[str, Any] = {key: checked(declared, value)}
             if other[key] != getattr(search, key):

@@ -20,8 +20,10 @@ from sweeps.metrics.metric import Metric
 from sweeps.metrics.postprocess import load_postprocess
 from sweeps.records.corpus import Corpus
 from sweeps.records.scorers import Judged, Scorer
+from sweeps.run.model_outputs import ModelOutputs
 from sweeps.run.replicate_run import ReplicateRun
 from sweeps.store.command_scores import command_scorers
+from sweeps.store.database import Store
 
 _AT_ONCE = 200_000  # texts or pairs: this bounds the memory, and a command starts once for them
 
@@ -52,6 +54,7 @@ def prepare_metrics(replicates: Sequence[ReplicateRun], store: Path | None, reus
     scorers = command_scorers(options, first.corpus, store, reuse)
     for replicate in replicates:
         replicate.corpus = replace(replicate.corpus, scorers=scorers)
+        replicate.store = store
     for key, name in used:
         try:
             _check(key, name, first)
@@ -72,6 +75,18 @@ def choose(replicate: ReplicateRun) -> None:
         for pools in _batches(replicate, list(cells.values()), 2 if strategy == "mbr" else 1):
             for pool, ranking in zip(pools, rank(pools), strict=True):
                 replicate.workload_of[pool.cell].keep_choice(pool.cell, pool.place, ranking)
+            if metric == CHRF:  # the one choice that is slow, and that no user's code can change
+                _store_choices(replicate, pools)
+
+
+def _store_choices(replicate: ReplicateRun, pools: list[Pool]) -> None:
+    cells: dict[tuple[ModelOutputs, int], list[str]] = {}
+    for pool in pools:
+        cells.setdefault((replicate.workload_of[pool.cell], pool.place), []).append(pool.cell)
+    with Store(replicate.store) as store:
+        for (work, place), own in cells.items():
+            if work.fingerprint is not None:
+                store.write(work.entry(own, place))
 
 
 def _batches(replicate: ReplicateRun, cells: list[str], power: int) -> Iterator[list[Pool]]:

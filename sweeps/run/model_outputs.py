@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from decoding.outputs import Hypothesis, Output
 from decoding.protocol import Indices
 from sweeps.backends import backend_named, resolve_search
 from sweeps.backends.base import key_of
@@ -18,6 +19,7 @@ from sweeps.records.corpus import Corpus
 from sweeps.records.outputs import ModelInfo
 from sweeps.run.model_slot import Assignment, DecodedSource
 from sweeps.store.database import Store
+from sweeps.store.entries import Entry, pack
 from sweeps.store.input_keys import EncodedTestSet
 from sweeps.store.output_table import OutputTable, StoredHypothesis
 
@@ -44,7 +46,7 @@ class ModelOutputs:
         self.key_of = self.search_of | {
             cell.name: self._choice_key(cell) for cell in cells if self.cells[cell.name].chooses
         }
-        sources = dict.fromkeys(reading.keys)  # without repeats
+        self._source_keys = sources = list(dict.fromkeys(reading.keys))  # without repeats
         self.table = OutputTable(self.backend, self.searches, self.key_of.values(), sources)
         self.source_of_line = np.array([self.table.sources[key] for key in reading.keys])
         self._is_truncated = np.isin(np.arange(len(reading.keys)), reading.truncated)  # by line
@@ -101,7 +103,7 @@ class ModelOutputs:
     def assignments(self, places: Indices, dropped: Container[str]) -> list[Assignment]:
         """What is left to decode of these lines, in their order."""
         groups: dict[bytes, Assignment] = {}
-        keys, lacking = list(self.table.sources), self.lacking(dropped)
+        keys, lacking = self._source_keys, self.lacking(dropped)
         numbers = self.source_of_line[places]
         for number in dict.fromkeys(numbers[np.logical_or.reduce(lacking)[numbers]].tolist()):
             key, absent = keys[number], lacking[:, number]
@@ -153,6 +155,16 @@ class ModelOutputs:
             self._row_of(cell), source, best, self.table.rows[self._pool_of(cell), source]
         )
 
+    def entry(self, cells: Sequence[str], place: int) -> Entry:
+        """These cells' outputs for one line."""
+        table, source, outputs = self.table, self.source_of_line[place], []
+        for row in map(self._row_of, cells):
+            n_best = table.n_bests[table.choices[row, source]]
+            whole = (Hypothesis(tuple(c.tokens), c.score, c.score, c.cut, c.text) for c in n_best)
+            outputs.append(Output(tuple(whole), int(table.rows[row, source])))
+        keys = " ".join(map(self.key_of.__getitem__, cells))
+        return Entry(self._source_keys[source], keys, pack(outputs))
+
     def proved(self, cell: str) -> NDArray[np.bool_]:
         return self.table.proved[self._row_of(cell), self.source_of_line]
 
@@ -184,7 +196,7 @@ class ModelOutputs:
         return lacking
 
     def _choice_key(self, cell: Cell) -> str:
-        """Version 0.2.0 stored MBR's choice under this key, and not its samples."""
+        """MBR by chrF is stored under it, in older stores without the samples."""
         key = self.backend.search_key(search := self.cells[cell.name])
         return (
             key

@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ class ReplicateRun:
     workload_of: dict[str, ModelOutputs] = field(default_factory=dict)  # by cell, once models load
     dropped: dict[str, DroppedCell] = field(default_factory=dict)  # by a race
     unfinished: int = 0  # sentences that were planned, and are not among `lines`
+    store: Path | None = None  # for what its cells choose
 
     @property
     def running(self) -> list[Cell]:

@@ -1,6 +1,7 @@
 """The part of a script that votes, reranks or applies MBR."""
 
 import inspect
+from typing import Any
 
 from decoding.imports import import_folder
 from decoding.settings import CHRF, LOGPROB, PoolSettings
@@ -33,7 +34,8 @@ class Chooser:
         from decoding import choice
         from sweeps.metrics.extract import Extractor
 
-        own = {"vote": [choice.by_votes], "mbr": [choice.by_utility]}.get(self.strategy, [])
-        functions = [choice.by_scores, *own, *[choice.chrf_utility] * (self._metric == CHRF)]
+        functions: list[Any] = [choice.by_scores, *[choice.by_votes] * (self.strategy == "vote")]
+        functions += [choice.by_utility] * (self.strategy == "mbr")
+        functions += [choice.chrf_utility] * (self._metric == CHRF)
         extract = [Extractor(self._extract).source] * (self.strategy == "vote")
         return "\n\n".join([*map(inspect.getsource, functions), *extract])

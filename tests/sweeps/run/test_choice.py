@@ -194,14 +194,17 @@ def test_a_metric_that_cannot_choose_is_refused_before_decoding(sweep, judges, c
     assert not Path("kept.db").exists()
 
 
-def test_a_choice_stored_without_its_samples_is_reused(sweep, sources):
-    """As version 0.2.0 stored MBR."""
-    search = sweep("strategy=mbr samples=3 store=new.db").cells[0].search
+def test_mbr_is_reused_with_or_without_its_samples(sweep, sources, monkeypatch):
+    [first] = sweep("strategy=mbr samples=3 store=new.db").cells
+    monkeypatch.setattr("fastchrf.pairwise_chrf", None)
+    assert sweep("strategy=mbr samples=3 store=new.db").cells == [first]
+
+    # Version 0.2.0 stored only the choice.
     with closing(sqlite3.connect("new.db")) as db:
         keys = [key for (key,) in db.execute("SELECT source FROM outputs")]
     record = pack([decoding.Output((decoding.Hypothesis((5,), -1.0, -1.0, False, "kept"),), 7)])
     with Store(Path("old.db")) as store:
         for key in keys:
-            store.write(Entry(key, TreeBackend().search_key(search), record))
+            store.write(Entry(key, TreeBackend().search_key(first.search), record))
     again = sweep("strategy=mbr samples=3 store=old.db")
     assert (again.model_rows, again.cells[0].hypotheses) == (0, ["kept"] * len(sources))
