@@ -20,6 +20,7 @@ from sweeps.backends import stored_search
 from sweeps.display import spelled
 from sweeps.metrics.saved_scores import saved_scorers
 from sweeps.records.corpus import Corpus
+from sweeps.records.dotted_keys import stated
 from sweeps.records.outputs import CellOutputs, SweepOutputs
 from sweeps.records.summary import CellSummary, DataFiles, Summary, decode, encode
 
@@ -227,11 +228,12 @@ def read_folder(folder: Path | str) -> SweepOutputs:
     def read_cell(cell: CellSummary) -> CellOutputs:
         exact = read_columns(cell.raw, "text") if cell.raw else {}
         hypotheses, raw = exact.get("scored") or read(cell.hypotheses), exact.get("text")
+        search = stored_search(cell.settings)  # which has the keys that its version lacked
         first = CellOutputs(
             name=cell.name,
-            settings=cell.settings,
+            settings=cell.settings | (stated(search) if search else {}),
             hypotheses=hypotheses,
-            search=stored_search(cell.settings),
+            search=search,
             same_as=cell.same_as,
             measures=cell.measures,
             raw=None if raw == hypotheses else raw,

@@ -1,7 +1,7 @@
 """Finished sweeps, read back: which ones stay apart, and the options that they ran with."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -94,7 +94,7 @@ def _name(one: Stored, others: Sequence[Stored], overridden: Container[str]) -> 
 
 def _keys(summary: Summary) -> dict[str, Any]:
     """What a sweep can vary while its sentences stay the same."""
-    return {key: value for key, value in vars(summary.options).items() if key not in _UNSWEPT} | {
+    return {key: value for key, value in asdict(summary.options).items() if key not in _UNSWEPT} | {
         "langs": summary.data.langs,
         "seeds": len(summary.seed_lines),
         "docs": summary.data.docs and summary.provenance.get("data_hash", "")[:6],

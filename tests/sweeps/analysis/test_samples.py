@@ -23,7 +23,7 @@ from sweeps.metrics import full_names
 from sweeps.records.options import AnalysisOptions
 from sweeps.records.outputs import CellOutputs, Replicate, Study
 from sweeps.records.scorers import Scorer
-from tests.sweeps.analysis.synthetic import publish, sentences, spoil, sweep_of
+from tests.sweeps.analysis.synthetic import grid_of, publish, sentences, spoil, sweep_of
 
 REFERENCES = sentences(30)
 
@@ -200,3 +200,20 @@ def test_the_analyzer_does_not_replace_other_samples_that_begin_alike(tmp_path):
     with pytest.raises(InputError):
         analyze(tmp_path / "2", out=tmp_path / "4")
     assert read_folder(tmp_path / "4").cells[0].samples == samples
+
+
+def test_keys_that_an_older_folder_lacks_are_no_axes_when_it_is_joined(tmp_path):
+    for name, widths in (("old", [2, 3]), ("new", [4, 5])):
+        outputs = grid_of(
+            REFERENCES, lambda s: spoil(REFERENCES, 1 / s.beam_size), beam_size=widths
+        )
+        publish(outputs, AnalysisOptions(report=False), tmp_path / name)
+    summary = json.loads((path := tmp_path / "old/summary.json").read_text())
+    for settings in (each["settings"] for each in summary["cells"]):
+        del settings["candidates"], settings["utility"]
+        settings["samples"] = 16
+    del summary["options"]["extract"]
+    path.write_text(json.dumps(summary))
+    (tmp_path / "config.yaml").touch()  # as if they were subfolders of one sweep
+    (joined,) = analyze(tmp_path / "old", tmp_path / "new").summaries.values()
+    assert joined.axes == ["beam_size"]
