@@ -149,7 +149,8 @@ def decode(lines):
 """
     scripts = stopwatch.Scripts()
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    monkeypatch.setattr(stopwatch.time, "process_time", lambda: scripts.names["clock"][0])
+    for clock in ("process_time", "perf_counter"):
+        monkeypatch.setattr(stopwatch.time, clock, lambda: scripts.names["clock"][0])
     assert stopwatch.time_script(scripts, script, "cpu", ["a"] * 400, 10) == 120 / 20
     assert scripts.names["clock"][0] < 400 / 20 * 120 / 4
     assert stopwatch.time_script(scripts, script, "cpu", ["a"] * 4, None) == 101
