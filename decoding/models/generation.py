@@ -9,6 +9,7 @@ from typing import Any
 
 from decoding.errors import InputError
 from decoding.models.checkpoint import Checkpoint
+from decoding.presets import SAMPLING_DEFAULTS
 from decoding.protocol import TokenRules
 from decoding.settings import Settings
 
@@ -100,7 +101,13 @@ def read_generation(checkpoint: Checkpoint, has_encoder: bool) -> Generation:
     pad, bos = (
         stated.get(key, checkpoint.config.get(key)) for key in ("pad_token_id", "bos_token_id")
     )
-    return Generation(start, rules, settings, pad, bos)
+    # `settings` leaves out our defaults, which are not llama.cpp's.
+    idle = {
+        k: stated[k]
+        for k in SAMPLING_DEFAULTS["llama.cpp"]
+        if stated.get(k) == getattr(Settings, k)
+    }
+    return Generation(start, rules, settings, pad, bos, {"llama.cpp": idle} if idle else {})
 
 
 def _settings(stated: dict[str, Any], has_encoder: bool) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 import pytest
 
-from decoding import InputError, resolve
+from decoding import InputError, load_model, resolve
 from decoding.presets import SERVERS
+from tests.decoding.models.tiny import save_tiny_model
 
 
 @pytest.mark.parametrize("preset", SERVERS)
@@ -24,6 +25,14 @@ def test_a_servers_defaults_yield_to_the_checkpoint_and_to_keys(keys):
     search = resolve("llama.cpp", {"top_p": 0.5, "no_repeat_ngram_size": 3}, min_p=0, **keys)
     assert search.draws and search.no_repeat_ngram_size == 0
     assert (search.temperature, search.top_k, search.top_p, search.min_p) == (0.8, 40, 0.5, 0)
+
+
+@pytest.mark.slow
+def test_a_checkpoint_that_switches_a_filter_off_is_not_silent(tmp_path):
+    stated = {"do_sample": True, "top_k": 0, "min_p": 0.0}
+    model = load_model(save_tiny_model(tmp_path, "llama", generation=stated), prompt="A {source}")
+    search = resolve("llama.cpp", model.generation)
+    assert (search.top_k, search.min_p, search.top_p) == (0, 0, 0.95)
 
 
 def test_presets_share_a_search_only_where_they_agree():
