@@ -15,7 +15,6 @@ from sweeps.backends.base import (
     InMemory,
     InputKeys,
     TunedCell,
-    choice_caveat,
     key_of,
 )
 from sweeps.backends.server.client import Body, Reply, guess_tokens
@@ -66,7 +65,7 @@ class ServerBackend(Backend[ServedModel, ServerSettings]):
         return [Query(prompt, guess_tokens(_text(prompt))) for prompt in prompts]
 
     def read(self, model: ServedModel, keys: ServerKeys, sources: Sequence[Query]) -> InputKeys:
-        where = f"served by {model.dialect or 'a server'} at {model.client.address}"
+        where = f"{model.dialect or 'served'} at {model.client.address}"
         news = ". It has changed since the last sweep, so nothing is reused" * model.has_changed
         prompt = model.prompt
         template = prompt if isinstance(prompt, str) else [each._asdict() for each in prompt]
@@ -150,8 +149,7 @@ class ServerBackend(Backend[ServedModel, ServerSettings]):
 
     def deploy(self, search: ServerSettings, cell: TunedCell) -> Deployment:
         fields = server_fields(search, cell.models[0]["framing"]["dialect"])
-        candidates = search.pool_size if search.chooses else 1
-        return deploy_request(fields, cell, choice_caveat(search), candidates)
+        return deploy_request(fields, search, cell)
 
 
 def _checked_prompt(keys: ServerKeys) -> Prompt:

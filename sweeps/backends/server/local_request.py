@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from decoding import Settings, resolve
-from sweeps.backends.base import Deployment, TunedCell, choice_caveat, no_script
+from sweeps.backends.base import Deployment, TunedCell, no_script
 from sweeps.backends.server.request_script import deploy_request
 from sweeps.backends.server.settings import FILTERS, PENALTIES, server_fields
 from sweeps.display import spelled
@@ -28,8 +28,7 @@ def express_as_request(search: Settings, cell: TunedCell) -> Deployment:
     caveats = [f"Deployed outputs can differ: {server} {difference}."]
     if search.max_len is None:
         caveats.append("The request has no length limit. For one, tune with max_len.")
-    caveat = " ".join([*caveats, choice_caveat(search)]).strip()
-    return deploy_request(fields, cell, caveat, search.pool_size if search.chooses else 1)
+    return deploy_request(fields, search, cell, " ".join(caveats))
 
 
 def _inexpressible(search: Settings, server: str) -> list[str]:

@@ -93,6 +93,14 @@ def test_more_samples_and_a_vote_ask_only_for_what_is_new(server):
     assert set(Counter(body["seed"] for body in sent).values()) == {2}  # shared only by the cells
 
 
+@pytest.mark.parametrize("strategy", ["vote", "mbr"])
+def test_the_deployed_script_chooses_as_the_cell_does(server, strategy):
+    sweep(server, {"temperature": [0.1, 2]}, strategy=strategy, samples=3)
+    replies = ["an odd one", "what most say", "what most say"]
+    server.fault = lambda body: (200, finished(replies.pop(0), 3))
+    assert deployed() == "what most say\n"
+
+
 def test_an_inputs_requests_go_together_and_fill_the_server(server):
     barrier = threading.Barrier(4, timeout=20)
     server.fault = lambda body: of_the_sweep([body]) and (lambda: barrier.wait() and None)
@@ -306,13 +314,15 @@ def test_with_llama_cpp(capsys):
         sweep(address, GRID | {"top_k": [1, 20]}, temperature=2, min_p=0.01, samples=3, **keys)
         greedy, also_greedy, only_the_best, drawn = texts()
         assert greedy == also_greedy == only_the_best != drawn
-        assert "served by llama.cpp" in capsys.readouterr().out
+        assert "llama.cpp at" in capsys.readouterr().out
 
-        keys |= {"strategy": "greedy", "references": greedy, "metrics": ["chrf"]}
+        keys["strategy"] = "greedy"
         sweep(address, {"repetition_penalty": [1, 5]}, endpoint="completions", **keys)
         assert len({str(each) for each in texts()}) == 2
         sweep(address, {"extra.dry_multiplier": [0, 1]}, **keys)
-        assert deployed() == f"{greedy[0]}\n"
+        ended = {"stop_at": [greedy[0][4]], "references": [greedy[0][:4]], "sources": LINES[:1]}
+        sweep(address, {"top_k": [1, 2]}, metrics=["chrf"], **keys | ended)
+        assert deployed() == f"{texts()[0][0]}\n"
         with pytest.raises(InputError, match="use_beam_search"):
             sweep(address, {"extra.use_beam_search": [False, True]}, **keys)
 
