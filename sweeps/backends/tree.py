@@ -75,6 +75,7 @@ class TreeBackend(LocalBackend[Settings]):
             keys = [*RULE_KEYS, *keys, "beam_size", "alpha"]
         if any(search.draws for search in searches):
             keys += ["temperature", "top_k", "top_p"]
+            keys += ["min_p"] * any(search.min_p for search in searches)
         return keys + list(dict.fromkeys(key for search in searches for key in search.choice_keys))
 
     def idle_axes(self, searches: Sequence[Settings], axes: Collection[str]) -> str:
