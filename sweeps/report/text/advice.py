@@ -17,16 +17,20 @@ def answer(view: View) -> list[str]:
     found, use = view.recommendation, view.use
     if not (found and use):
         return [f"{_provisional(view)}No recommendation. {view.summary.no_recommendation}"]
-    needs = (backend.advice(searches, view.grid.axes) for backend, searches in view.backends)
     lines = [
         f"{_provisional(view)}Use {view.overrides(use)}",  # no full stop: it gets pasted
-        _which_sweep(view, use),
         _confirmed_gain(view, use) or _gain(view, use),
         _loss(view, found),
-        _flattered(view),
-        next(filter(None, [_best_file(view, found), *needs, _lucky_model(view)]), _edges(found)),
+        *_next_steps(view, found, use)[:1],
     ]
     return list(filter(None, lines))
+
+
+def _next_steps(view: View, found: Recommendation, use: CellSummary) -> list[str]:
+    """The most pressing first. The answer has room for one, and the others are remarks."""
+    needs = (backend.advice(searches, view.grid.axes) for backend, searches in view.backends)
+    doubts = _which_sweep(view, use), _flattered(view), _best_file(view, found)
+    return list(filter(None, [*doubts, *needs, _lucky_model(view), _edges(found)]))
 
 
 def remarks(view: View) -> list[str]:
@@ -35,6 +39,7 @@ def remarks(view: View) -> list[str]:
     if not (found and use):
         return []
     sentences = [_passed_over(view, found, use), _agreement(view, use), describe_confirmation(view)]
+    sentences += _next_steps(view, found, use)[1:]
     if _edges(found).endswith("…"):
         sentences.append(f"It lies at the edge in {', '.join(e.axis for e in found.edges)}.")
     if found.over_budget:
