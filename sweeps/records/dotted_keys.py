@@ -18,7 +18,7 @@ def table_of(name: str) -> str:
 
 def dotted(values: Mapping[str, Any]) -> dict[str, Any]:
     """With each entry of a table as a key of its own."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         is_table = name in TABLES and isinstance(value, Mapping)
         flat |= {f"{name}.{k}": v for k, v in value.items()} if is_table else {name: value}
