@@ -82,7 +82,7 @@ def test_times_are_kept_as_outputs_are(sweep, timed):
 def test_one_cell_without_a_script_has_all_timed_in_the_library(sweep, timed):
     outputs = sweep("-m precision=fp32,int8")  # transformers has no int8
     assert not timed and all(seconds > 0 for seconds in times(outputs))
-    assert "library" in outputs.provenance["timed_in"]
+    assert "own decoder" in outputs.provenance["timed_in"]
 
 
 def test_a_model_of_ones_own_is_timed_in_the_library(sweep):
