@@ -102,9 +102,12 @@ def deployment(
     if (search := stored_search(settings)) is None:
         return Deployment()
     name, prompt = settings.get("model", ""), settings.get("prompt")
+    backend = backend_of(search)
     named = [each for each in provenance.get("models", []) if each["name"] == name]
+    for key in backend.choosing_keys:  # two servers may give their models one name
+        named = [m for m in named if m.get("framing", {}).get(key, settings[key]) == settings[key]]
     models = [each for each in named if each.get("prompt", prompt) == prompt] or [{"name": name}]
     if len({each.get("fingerprint") for each in models}) > 1:
         return no_script("the model or the prompt changed between these sweeps. Give one folder.")
     cell = TunedCell(settings, models, provenance, reads_records)
-    return backend_of(search).deploy(search.canonical(), cell)
+    return backend.deploy(search.canonical(), cell)

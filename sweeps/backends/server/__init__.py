@@ -72,6 +72,8 @@ class ServerBackend(Backend[ServedModel, ServerSettings]):
         framing = {
             "messages" if model.is_chat else "template": model.framed(template),
             "columns": list(column_names(model.prompt)),
+            "server": keys.server,
+            "endpoint": keys.endpoint,
             "dialect": model.dialect,
             "known_by_text": not model.has_logprobs,
         }

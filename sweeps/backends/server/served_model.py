@@ -27,6 +27,8 @@ Answer = list[float] | str  # to a probe: the first token's log-probabilities, o
 
 class ServedModel:
     prompt: Prompt = PLACEHOLDER
+    _changes: int
+    _answers: list[list[Answer]]  # [probe][each of two times]
 
     def __init__(self, keys: ServerKeys) -> None:
         self.client, self.name = Client(keys.server or ""), keys.model

@@ -76,7 +76,7 @@ class ServerSettings(PoolSettings):
     sampling_seed: int = _like_local("sampling_seed", 0)
     extra: Extra = extra_key()
 
-    stop_strings = Settings.stop_strings
+    stop_strings = vars(Settings)["stop_strings"]
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -85,6 +85,14 @@ def test_it_is_scored_costed_stored_and_deployed(server, endpoint):
     assert deployed() == f"{greedy[0]}\n"
 
 
+def test_the_better_of_two_servers_is_deployed(server, start):
+    server.weights, better = 1, start()
+    grid = {"server": [server.address, better.address]}
+    keys = {"model": "parrot", "prompt": "{source}", "strategy": "greedy", "out": "out"}
+    sweeps.sweep(grid, sources=LINES, references=LINES, tracking=False, report=False, **keys)
+    assert deployed() == f"{LINES[0]}\n"
+
+
 def test_more_samples_and_a_vote_ask_only_for_what_is_new(server):
     sweep(server, {"temperature": [0.5, 1]}, samples=2)
     sweep(server, {"temperature": [0.5, 1], "strategy": ["sample", "vote"]}, samples=3)
