@@ -23,6 +23,7 @@ def _is_text(kind: Any) -> bool:
 _COLUMN_KEYS = dotted({"columns": DEFAULTS["columns"]})
 _TEXT_KEYS = {*_COLUMN_KEYS, *(name for name in DECLARED if _is_text(DECLARED[name].type))}
 _ALREADY_GRAMMAR = re.compile(r"""(null,)?['"]|\[.*['"]|(choice|sort|shuffle|str)\(""")
+_QUOTED_LATER = re.compile(r"""([A-Za-z]+,)+['"]""")  # as a saved config has none,"ctranslate2"
 _ITEM = re.compile(r"(?:\$\{[^}]*\}|[^,])+")
 _LIST_ITEM = re.compile(r"(?:\$\{[^}]*\}|[^,\[\]])+")
 _QUOTED = r"""'(?:\\.|[^'])+'|"(?:\\.|[^"])+\""""
@@ -75,7 +76,7 @@ def repaired(override: str) -> str:
         return f"{key}={_stop_values(value)}"
     if name == "extract" and not re.fullmatch(r"[a-z01]+(,[a-z01]+)*|", value):
         return f"{key}={_quoted(name, value)}"  # an expression is one value, whatever it holds
-    if _ALREADY_GRAMMAR.match(value):
+    if _ALREADY_GRAMMAR.match(value) or (name != "prompt" and _QUOTED_LATER.match(value)):
         return f"{key}={as_meant(name, value)}"
     if name == "prompt":
         return f"{key}={','.join(_quoted(name, prompt) for prompt in _prompts(value))}"
