@@ -12,6 +12,10 @@ def start(module: str) -> None:
     usual = signal.getsignal(signal.SIGINT)
     if usual is signal.default_int_handler:  # a background job ignores the signal
         signal.signal(signal.SIGINT, _leave)
+    # Read when torch loads. By default its threads spin 100 times as long, which on a busy machine
+    # keeps out the very thread that they wait for.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     main = import_module(module).main
     try:
         signal.signal(signal.SIGINT, usual)
