@@ -39,8 +39,9 @@ class OurTokens(Ours):
     def time(self, cells: list[Keys]) -> Outputs:  # type: ignore[override]
         setup, own = self.setup, self.model.generation
         model = replace(self.model, network=copy(self.model.network))  # it would keep the prompt
-        start = time.perf_counter()
         grid = [decoding.resolve(setup.peer, own, **cell, max_len=setup.max_len) for cell in cells]
+        decoding.decode(self.model, ["a"], [replace(grid[0], max_len=2)])  # loads sampling's loops
+        start = time.perf_counter()
         outputs = decoding.decode(model, setup.sentences, grid).outputs
         tokens = [[each.tokens for output in cell for each in output.n_best] for cell in outputs]
         return time.perf_counter() - start, tokens
@@ -50,7 +51,8 @@ class OpenVino:
     def __init__(self, setup: Setup) -> None:
         from transformers import AutoTokenizer
 
-        self.setup, self.tokenizer = setup, AutoTokenizer.from_pretrained(setup.model)
+        self.setup = setup
+        self.tokenizer: Any = AutoTokenizer.from_pretrained(setup.model)
 
     def time(self, cells: list[Keys], tokens_a_step: int) -> Outputs:
         import openvino_genai as genai

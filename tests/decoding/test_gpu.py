@@ -13,7 +13,7 @@ import torch
 
 from benchmarks.gpu import counts
 from benchmarks.gpu.__main__ import main
-from decoding import Settings, decode, mbr
+from decoding import Settings, choice, decode
 from decoding.kernels.cpu.attention import Heads, Reach
 from decoding.kernels.cpu.block_attention import Spans
 from decoding.kernels.devices import REHEARSAL
@@ -152,7 +152,7 @@ def test_the_command_runs_at_toy_size_and_fails_on_a_wrong_output(
 
     for package in "fastchrf", "soundfile":  # as on a machine that has only PyTorch's usual company
         monkeypatch.setitem(sys.modules, package, None)
-    for module in mbr, tiny_whisper:
+    for module in choice, tiny_whisper:
         runpy.run_path(module.__file__)
     monkeypatch.setitem(plain.ACTIVATIONS, "relu", torch.abs)
     assert main([*command, "--families", "whisper", "--shapes"]) == 1

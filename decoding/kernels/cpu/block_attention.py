@@ -48,7 +48,7 @@ def attend_to_block(queries: Tensor, block: Tensor, spans: Spans, heads: Heads) 
     arrays = [each.contiguous() for each in (queries.float(), block.float(), spans.on_device)]
     addresses = [each.data_ptr() for each in (*arrays, scratch, mixed, log_sums)]
     sizes = rows, columns, heads.count, key_heads, tokens, width
-    factors = np.float32([heads.scale, heads.cap or 0]).view(np.int32).tolist()
+    factors = np.array([heads.scale, heads.cap or 0], np.float32).view(np.int32).tolist()
     in_threads(_kernel(), parts, *sizes, *factors, *addresses)
     return Attended(mixed, log_sums)
 
