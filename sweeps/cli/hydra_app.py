@@ -51,7 +51,8 @@ def _refuse_hidden_config(words: list[str]) -> None:
     """Hydra would find our config.yaml first, and ignore the user's without a word."""
     line = "\0".join(["", *words])
     folder = re.search(r"\0(?:-cd|--config-dir)[\0=]([^\0]+)", line)
-    if folder and not re.search(r"\0(-cn|--config-name)", line):
+    name = re.search(r"\0(?:-cn|--config-name)[\0=]([^\0]+)", line)
+    if folder and (not name or Path(name[1]).stem == "config"):
         hidden = Path(folder[1], "config.yaml")
         if hidden.exists() and hidden.parent.resolve() != CONF:
             raise InputError(

@@ -99,6 +99,7 @@ def test_a_users_experiment(plan, refusal):
 def test_a_users_config_file(plan, refusal):
     write("mine/config.yaml", "defaults: [config, _self_]\nalpha: 2")
     assert "-cn mine" in refusal("-cd", "mine")
+    assert "-cn mine" in refusal("-cd", "mine", "-cn", "config")
     Path("mine/config.yaml").rename("mine/own.yaml")
     assert cells(plan("-cd", "mine", "-cn", "own"))[0].search().alpha == 2
     for line, message in [("alhpa: 1", "Did you mean alpha?"), ("out: no", "quote words")]:

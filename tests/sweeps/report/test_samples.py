@@ -93,4 +93,4 @@ def test_the_answer_tells_joined_sweeps_with_equal_settings_apart():
         grid_of(REFERENCES, lambda _, rate=rate: spoil(REFERENCES, rate), beam_size=[2, 4])
         for rate in (0.4, 0.1)
     )
-    assert "number 2" in answer_lines(view_of(pair_up([before, after])[0]))[1]
+    assert "number 2" in answer_lines(view_of(pair_up([before, after])[0]))[-1]
