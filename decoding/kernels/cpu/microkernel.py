@@ -40,7 +40,7 @@ TAKEN, PARTS, ADDS, ROWS, DEPTH, PANELS, INPUTS, WEIGHTS, COLUMNS, RANGES, OUTPU
 
 # So many rows, and so much of a panel, stay in the second-level cache together.
 _ROWS, STRETCH = 192, 1_024
-_WEIGHTS = np.float32, np.uint16, np.int16, np.int32, np.int32, np.int32  # by kind
+STORED = np.float32, np.uint16, np.int16, np.int32, np.int32, np.int32  # by kind
 
 
 class _Product(NamedTuple):
@@ -67,7 +67,7 @@ def kernel(kind: int) -> Any:
     floats = kind < INT8
     height = 6 if floats or HAS_VNNI or LANES == 16 else 4  # rows in a block
     stretch = STRETCH if floats else 2**31
-    read, stored = np.float32 if kind < PAIRS else np.int32, _WEIGHTS[kind]
+    read, stored = np.float32 if kind < PAIRS else np.int32, STORED[kind]
     added = np.float32 if floats else np.int32
     written, unit = (np.int16, FIXED_POINT) if kind == INT8_TO_FIXED else (np.float32, 1)
     line = 64 // np.dtype(stored).itemsize

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from decoding.kernels.compiled import cpu_has
-from decoding.kernels.cpu import microkernel
-from decoding.kernels.cpu.panels import Panels
+from decoding.kernels.cpu import microkernel, winograd
+from decoding.kernels.cpu.panels import Panels, WinogradPanels
 
 _KINDS = {
     torch.float32: microkernel.FLOAT32,
@@ -38,7 +38,9 @@ class Linear(ABC):
 
 def float_product(weight: Tensor, bias: Tensor | None) -> Linear:
     """In float32. On other processors than x86, PyTorch's library may have more than vectors."""
-    return Packed(narrowest(weight), bias) if cpu_has("avx2") else Plain(weight.float(), bias)
+    if not cpu_has("avx2"):
+        return Plain(weight.float(), bias)
+    return Packed(narrowest(weight), bias, WinogradPanels if winograd.PAYS else Panels)
 
 
 def narrowest(weight: Tensor) -> Tensor:
@@ -65,9 +67,9 @@ class Plain(Linear):
 class Packed(Linear):
     """Float32 arithmetic on weights that stay as narrow as they are given."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor | None, layout: type[Panels] = Panels) -> None:
         bias = torch.zeros(len(weight)) if bias is None else bias
-        self.panels = Panels(_KINDS[weight.dtype], weight, bias[None])
+        self.panels = layout(_KINDS[weight.dtype], weight, bias[None])
 
     def add_to(self, total: Tensor, inputs: Tensor) -> Tensor:
         return self.panels.add_to(total, inputs)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
@@ -138,17 +138,35 @@ def add_products(_: Any, total: Any, factor: Any, weights: Any) -> Any:
             factors = _spread(b, arguments[1], total.size), arguments[2]
             name = f"llvm.fmuladd.v{total.size}f32"
             return _call(b, name, total.compiled, *factors, arguments[0])
-        inputs, parts = _spread(b, arguments[1], LANES), []
         add = _add_byte_products if total.of_integers else _add_pair_products
-        for start in range(0, total.size, LANES):
-            sums, own = (_pick(b, x, x, range(start, start + LANES)) for x in arguments[::2])
-            parts.append(add(b, sums, inputs, own))
-        while parts[1:]:
-            both = range(2 * parts[0].type.count)
-            parts = [_pick(b, parts[i], parts[i + 1], both) for i in range(0, len(parts), 2)]
-        return parts[0]
+        return _by_register(
+            b, add, arguments[0], _spread(b, arguments[1], total.size), arguments[2]
+        )
 
     return total(total, numba.int32 if weights.of_integers else numba.float32, weights), emit
+
+
+@primitive
+def add_in_place(_: Any, total: Any, left: Any, right: Any) -> Any:
+    """`total + left * right` on x86. Left to choose, LLVM overwrites `left` and moves it back."""
+
+    def add(b: Any, *parts: Any) -> Any:
+        binding.initialize_native_asmparser()
+        kind = ir.FunctionType(parts[0].type, [part.type for part in parts])
+        return b.asm(kind, "vfmadd231ps $3, $2, $0", "=v,0,v,v", parts, side_effect=False)
+
+    return total(total, left, right), lambda c, b, _, x: _by_register(b, add, *x)
+
+
+def _by_register(b: Any, operation: Callable[..., Any], *vectors: Any) -> Any:
+    parts = [
+        operation(b, *(_pick(b, x, x, range(start, start + LANES)) for x in vectors))
+        for start in range(0, vectors[0].type.count, LANES)
+    ]
+    while parts[1:]:
+        both = range(2 * parts[0].type.count)
+        parts = [_pick(b, parts[i], parts[i + 1], both) for i in range(0, len(parts), 2)]
+    return parts[0]
 
 
 def _add_pair_products(b: Any, sums: Any, inputs: Any, weights: Any) -> Any:

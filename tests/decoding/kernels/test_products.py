@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from decoding.kernels.compiled import cpu_has
-from decoding.kernels.cpu import int8, linear, products, threads
+from decoding.kernels.cpu import int8, linear, products, threads, winograd
 from decoding.kernels.cpu.sparse import AfterRelu
 
 QUANTIZERS = "balanced-127", "balanced-63", "balanced-symmetric"
@@ -25,11 +25,17 @@ def seeded():
     torch.set_num_threads(before)
 
 
+@pytest.fixture(params=[False, True], ids=["plain", "winograd"])
+def each_kernel(request, monkeypatch):
+    monkeypatch.setattr(winograd, "PAYS", request.param)
+
+
 def error(found, inputs, weight, bias):
     expected = functional.linear(inputs.double(), weight.double(), bias.double())
     return ((found - expected).norm(dim=1) / expected.norm(dim=1)).max()
 
 
+@pytest.mark.usefixtures("each_kernel")
 @pytest.mark.parametrize(("outputs", "depth"), [(128, 600), (77, 3), (520, 1100)])
 @pytest.mark.parametrize(
     ("saved_as", "scale"), [(torch.float32, 1), (torch.float16, 1), (torch.bfloat16, 2**-30)]
@@ -48,6 +54,17 @@ def test_float32_loses_nothing_however_the_weights_were_saved(outputs, depth, sa
     assert layer(inputs[:0]).shape == (0, outputs)
 
 
+@pytest.mark.usefixtures("each_kernel")
+@pytest.mark.parametrize("depth", [1, 577, 1730])
+def test_float32_loses_nothing_whatever_the_sizes_and_signs(depth):
+    sizes = torch.tensor([0, 1e-9, 1e-3, 1, 1e4, 1e9])[:, None]
+    weight, inputs = torch.randn(6, depth) * sizes, torch.rand(6, depth) * sizes
+    found = linear.make_linear(weight, None, "fp32")(inputs)
+    allowed = 1e-6 * inputs.norm(dim=1, keepdim=True) * weight.norm(dim=1) * 3 / depth**0.5
+    assert ((found - inputs.double() @ weight.double().T).abs() <= allowed).all()
+
+
+@pytest.mark.usefixtures("each_kernel")
 @pytest.mark.skipif(not cpu_has("avx2"), reason="PyTorch's own product is used")
 @pytest.mark.parametrize("precision", ["fp32", "int8", "bf16"])
 @pytest.mark.parametrize("openmp", [True, False])
@@ -133,10 +150,11 @@ def test_centring_and_balancing_tame_outlying_inputs(name):
     assert 1e-4 < errors[0] < errors[1] / 4
 
 
-def test_nan_is_passed_on():
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_nan_is_passed_on(precision):
     inputs = torch.randn(3, 20)
     inputs[1, 7], inputs[2, 3] = torch.nan, -torch.nan
-    found = linear.make_linear(torch.randn(9, 20), None, "int8")(inputs)
+    found = linear.make_linear(torch.randn(9, 20), None, precision)(inputs)
     assert found.isnan().all(dim=1).tolist() == [False, True, True]
 
 
