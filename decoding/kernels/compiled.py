@@ -70,7 +70,6 @@ _njit = partial(numba.njit, nogil=True, error_model="numpy")  # worker threads r
 compiled = _compiler(partial(_njit, **_WITHOUT_RUNTIME))
 inlined: Any = _njit(**_WITHOUT_RUNTIME, forceinline=True)  # and so kept with its caller
 vectorized = _compiler(partial(_njit, **_WITHOUT_RUNTIME, fastmath=_REORDERING))
-vectorized_allocating = _compiler(partial(_njit, fastmath=_REORDERING))
 
 
 def c_function(signature: Any) -> Any:

@@ -1,5 +1,6 @@
 """Attention for one query per row, over entries scattered through a shared cache."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -10,7 +11,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from decoding.kernels.compiled import capped, compiled, exp, vectorized_allocating, widened
+from decoding.kernels.compiled import capped, exp, inlined, vectorized
+from decoding.kernels.cpu import lookahead
+from decoding.kernels.cpu.vectors import (
+    LANES,
+    add_products,
+    folded,
+    load,
+    maximum,
+    reduced,
+    store,
+    zeros,
+)
 from decoding.kernels.memory import as_array, empty
 
 
@@ -56,17 +68,20 @@ def attend(queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, heads: He
     bias     [distances, heads], by how far back an entry is; the last row serves all beyond
     """
     key_heads, width = cache.shape[2:]
-    mixed = empty(queries.shape[0], heads.count * width)
-    log_sums = empty(queries.shape[0], heads.count)
-    _kernel(heads.count, key_heads, width)(
-        queries.numpy(),
-        as_array(cache).reshape(-1, 2 * key_heads * width),
+    rows, longest = reach.entries.shape
+    window = min(heads.window or longest, longest)
+    mixed, log_sums = empty(rows, heads.count * width), empty(rows, heads.count)
+    _kernel(heads.count, key_heads, width, cache.itemsize)(
+        queries.contiguous().numpy(),
+        as_array(cache).reshape(-1),
         reach.entries.numpy(),
         reach.lengths.numpy(),
         bias.numpy(),
         np.float32(heads.scale),
-        heads.window or reach.entries.shape[1],
+        window,
         np.float32(heads.cap or 0),
+        np.zeros(heads.count * (LANES**2 + width + 2 * (window + LANES)) + 16, np.float32),
+        np.empty(rows * (window + 1), np.int32),
         mixed.numpy(),
         log_sums.numpy(),
     )
@@ -74,14 +89,16 @@ def attend(queries: Tensor, cache: Tensor, reach: Reach, bias: Tensor, heads: He
 
 
 @cache
-def _kernel(heads: int, key_heads: int, width: int) -> Callable[..., None]:
-    """Compiled per shape: with constant bounds the inner loops become straight vector code.
+def _kernel(heads: int, key_heads: int, width: int, itemsize: int) -> Callable[..., None]:
+    """Compiled per shape, so that a head's numbers stay in registers.
 
-    It takes four entries at a time, to load the query and store the sums a quarter as often.
+    It reads four entries at a time from end to end, which is the order that memory serves best.
     """
-    inner, group, values_at = heads * width, heads // key_heads, key_heads * width
+    group, inner, values_at = heads // key_heads, heads * width, key_heads * width
+    lanes = math.gcd(width, LANES)  # a product's terms are summed down to so many, and then across
+    block = lanes * LANES
 
-    @vectorized_allocating
+    @vectorized
     def kernel(
         queries: NDArray,
         cache: NDArray,
@@ -91,75 +108,107 @@ def _kernel(heads: int, key_heads: int, width: int) -> Callable[..., None]:
         scale: np.float32,
         window: int,
         cap: np.float32,
+        scratch: NDArray,
+        lists: NDArray,
         mixed: NDArray,
         log_sums: NDArray,
     ) -> None:
-        flat = np.zeros((entries.shape[1] + 32) * heads, np.float32)
-        weights = flat.reshape(-1, heads)  # [position, head]
-        highest, sums = np.empty(heads, np.float32), np.empty(inner, np.float32)
+        room = window + LANES
+        terms = scratch[-np.int64(scratch.ctypes.data) // 4 % 16 :]  # [head, LANES places, lanes]
+        own, weights = terms[heads * block :], terms[heads * block + inner :]  # [head, place]
+        biases = weights[heads * room :]  # [head, place], for a row that ends at `window`
+        biases[:] = -np.inf
+        for head in range(heads):
+            for place in range(window):
+                biases[head * room + place] = bias[min(window - 1 - place, len(bias) - 1), head]
+        ahead = lookahead.plan(entries, lengths, window, 2 * values_at, 64 // itemsize, lists)
+        fetched = 0
+
         for row in range(len(queries)):
-            end = lengths[row]
-            length = min(end, window)
-            first = end - length
-            for position in range(0, length, 4):
-                a, b, c, d = _four_entries(entries, row, first + position, end)
+            end, length = lengths[row], min(lengths[row], window)
+            padded = -(-length // LANES) * LANES
+            for at in range(0, inner, width):
+                store(own, at, load(queries, row * queries.shape[1] + at, width) * scale)
+            for first in range(0, length, LANES):
+                for four in range(first, min(first + LANES, length), 4):
+                    fetched = lookahead.fetch(ahead, cache, row, fetched)
+                    starts = _four_starts(entries, row, end - length + four, end, ahead.size)
+                    for head in range(heads):
+                        query = load(own, head * width, width)
+                        for place, start in enumerate(starts):
+                            key = load(cache, start + head // group * width, width)
+                            to = head * block + (four - first + place) * lanes
+                            store(terms, to, folded(query * key, lanes))
                 for head in range(heads):
-                    of_a = of_b = of_c = of_d = np.float32(0)
-                    for i in range(width):
-                        query, at = queries[row, head * width + i], head // group * width + i
-                        of_a += query * widened(cache[a, at])
-                        of_b += query * widened(cache[b, at])
-                        of_c += query * widened(cache[c, at])
-                        of_d += query * widened(cache[d, at])
-                    weights[position, head], weights[position + 1, head] = of_a, of_b
-                    weights[position + 2, head], weights[position + 3, head] = of_c, of_d
+                    products = reduced(load(terms, head * block, block), LANES, "sum")
+                    store(weights, head * padded + first, products)
 
-            for i in range(length * heads if cap else 0):
-                flat[i] = capped(flat[i] * scale, cap) / scale
-            highest[:] = -np.inf
-            for position in range(length):
-                distance = np.uint32(min(length - 1 - position, len(bias) - 1))
-                for head in range(heads):
-                    weights[position, head] = weights[position, head] * scale + bias[distance, head]
-                    highest[head] = max(highest[head], weights[position, head])
-            for position in range(length):
-                for head in range(heads):
-                    weights[position, head] -= highest[head]
-            for i in range((length * heads + 31) // 32 * 32):  # whole vectors only
-                flat[i] = exp(min(flat[i], np.float32(0)))
-            weights[length : length + 3] = 0
-
-            sums[:] = 0
-            for position in range(0, length, 4):
-                a, b, c, d = _four_entries(entries, row, first + position, end)
-                for head in range(heads):
-                    of_a, of_b = weights[position, head], weights[position + 1, head]
-                    of_c, of_d = weights[position + 2, head], weights[position + 3, head]
-                    for i in range(width):
-                        at = values_at + head // group * width + i
-                        sums[head * width + i] += (
-                            of_a * widened(cache[a, at])
-                            + of_b * widened(cache[b, at])
-                            + of_c * widened(cache[c, at])
-                            + of_d * widened(cache[d, at])
-                        )
             for head in range(heads):
-                total = np.float32(0)
-                for position in range(length):
-                    total += weights[position, head]
-                log_sums[row, head] = highest[head] + np.log(total)
-                for i in range(width):
-                    mixed[row, head * width + i] = sums[head * width + i] / total
+                logits = weights[head * padded : (head + 1) * padded]
+                log_sums[row, head] = _lower(logits, cap, biases[head * room + window - length :])
+            exponentiate(weights[: heads * padded])
+
+            own[:inner] = 0
+            for four in range(0, length, 4):
+                fetched = lookahead.fetch(ahead, cache, row, fetched)
+                starts = _four_starts(entries, row, end - length + four, end, ahead.size)
+                for head in range(heads):
+                    total = load(own, head * width, width)
+                    for place, start in enumerate(starts):
+                        value = load(cache, start + values_at + head // group * width, width)
+                        weight = weights[np.uint64(head * padded + four + place)]
+                        total = add_products(total, weight, value)
+                    store(own, head * width, total)
+            for head in range(heads):
+                denominator = _sum(weights[head * padded : (head + 1) * padded])
+                log_sums[row, head] += np.log(denominator)
+                result = load(own, head * width, width) * (1 / denominator)
+                store(mixed, row * inner + head * width, result)
 
     return kernel
 
 
-@compiled
-def _four_entries(entries: NDArray, row: int, position: int, length: int) -> tuple[np.uint32, ...]:
-    """Past the row's length, its last again."""
+@inlined
+def _four_starts(entries: NDArray, row: int, place: int, end: int, size: int) -> tuple[int, ...]:
+    """Past the row's end, its last entry's again."""
     return (
-        np.uint32(entries[row, position]),
-        np.uint32(entries[row, min(position + 1, length - 1)]),
-        np.uint32(entries[row, min(position + 2, length - 1)]),
-        np.uint32(entries[row, min(position + 3, length - 1)]),
+        entries[row, np.uint64(place)] * size,
+        entries[row, np.uint64(min(place + 1, end - 1))] * size,
+        entries[row, np.uint64(min(place + 2, end - 1))] * size,
+        entries[row, np.uint64(min(place + 3, end - 1))] * size,
     )
+
+
+@inlined
+def _lower(logits: NDArray, cap: np.float32, biases: NDArray) -> np.float32:
+    """Caps them, adds the biases and takes off the highest, which it returns."""
+    if cap:
+        apply_cap(logits, cap)
+    best = zeros(LANES, np.float32) + -np.inf
+    for at in range(0, len(logits), LANES):
+        store(logits, at, load(logits, at, LANES) + load(biases, at, LANES))
+        best = maximum(best, load(logits, at, LANES))
+    highest = reduced(best, 1, "max")
+    for at in range(0, len(logits), LANES):
+        store(logits, at, load(logits, at, LANES) + -highest)
+    return highest
+
+
+@inlined
+def _sum(weights: NDArray) -> np.float32:
+    totals = zeros(LANES, np.float32)
+    for at in range(0, len(weights), LANES):
+        totals += load(weights, at, LANES)
+    return reduced(totals, 1, "sum")
+
+
+@vectorized
+def apply_cap(logits: NDArray, cap: np.float32) -> None:
+    for i in range(len(logits)):
+        logits[i] = capped(logits[i], cap)
+
+
+@vectorized
+def exponentiate(logits: NDArray) -> None:
+    for i in range(len(logits)):
+        logits[i] = np.float32(0) if logits[i] < -80 else exp(logits[i])

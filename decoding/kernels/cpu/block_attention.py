@@ -14,8 +14,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from decoding.kernels.compiled import c_function, capped, exp, inlined, vectorized
-from decoding.kernels.cpu.attention import Attended, Heads
+from decoding.kernels.compiled import c_function, inlined
+from decoding.kernels.cpu.attention import Attended, Heads, apply_cap, exponentiate
 from decoding.kernels.cpu.threads import in_threads, take_one, threads_for
 from decoding.kernels.cpu.vectors import LANES, add_products, load, maximum, pointer, store, zeros
 from decoding.kernels.memory import empty, to_device
@@ -105,7 +105,7 @@ def _attend_tile(
     seen[:] = 0
     _add_product(seen, block[0, key_head, first * width :], width, 1, turned)
     if cap:
-        _cap(seen, cap)
+        apply_cap(seen, cap)
     for lane in range(lanes):
         row = (top + lane) // group
         seen[lane : (bounds[row, 0] - first) * LANES : LANES] = -np.inf
@@ -155,20 +155,8 @@ def _softmax(scores: NDArray, highest: NDArray, total: NDArray) -> None:
         best = maximum(best, load(scores, place, LANES))
     for place in range(0, len(scores), LANES):
         store(scores, place, load(scores, place, LANES) + best * -1)
-    _exponentiate(scores)
+    exponentiate(scores)
     for place in range(0, len(scores), LANES):
         sums += load(scores, place, LANES)
     store(highest, 0, best)
     store(total, 0, sums)
-
-
-@vectorized
-def _cap(scores: NDArray, cap: np.float32) -> None:
-    for i in range(len(scores)):
-        scores[i] = capped(scores[i], cap)
-
-
-@vectorized
-def _exponentiate(scores: NDArray) -> None:
-    for i in range(len(scores)):
-        scores[i] = np.float32(0) if scores[i] < -80 else exp(scores[i])

@@ -6,6 +6,7 @@ next. A vector may be longer than a register. All of this works only in compiled
 
 import operator
 from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
 import numba
@@ -189,6 +190,34 @@ def as_bfloat16(_: Any, vector: Any) -> Any:
 @primitive
 def maximum(_: Any, left: Any, right: Any) -> Any:
     return left(left, right), lambda c, b, _, x: b.select(b.fcmp_ordered(">", *x), *x)
+
+
+@primitive
+def folded(_: Any, vector: Any, size: Any) -> Any:
+    """The sum of its parts of that size."""
+    count = size.literal_value
+
+    def emit(_: Any, b: Any, __: Any, x: Any) -> Any:
+        parts = [_pick(b, x[0], x[0], range(i, i + count)) for i in range(0, vector.size, count)]
+        return reduce(partial(b.fadd, flags=("contract",)), parts)
+
+    return Vector(count)(vector, size), emit
+
+
+@primitive
+def reduced(_: Any, vector: Any, size: Any, operation: Any) -> Any:
+    """The "sum" or "max" of each of `size` runs, a power of two long. Of one run: a number."""
+    count = size.literal_value
+
+    def emit(_: Any, b: Any, __: Any, arguments: Any) -> Any:
+        values = arguments[0]
+        while (length := values.type.count) > count:
+            pair = [_pick(b, values, values, range(first, length, 2)) for first in (0, 1)]
+            is_sum = operation.literal_value == "sum"
+            values = b.fadd(*pair) if is_sum else b.select(b.fcmp_ordered(">", *pair), *pair)
+        return values if count > 1 else b.extract_element(values, _i32(0))
+
+    return (Vector(count) if count > 1 else numba.float32)(vector, size, operation), emit
 
 
 def _add_byte_products(b: Any, sums: Any, inputs: Any, weights: Any) -> Any:

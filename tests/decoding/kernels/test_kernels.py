@@ -57,16 +57,19 @@ def plain_attention(query, keys, values, heads, bias=0):
     ("key_heads", "dtype", "window", "cap"),
     [(4, torch.float32, None, None), (2, torch.float32, 5, 50), (2, torch.bfloat16, 3, 1.5)],
 )
-def test_each_row_attends_to_its_own_entries(monkeypatch, device, key_heads, dtype, window, cap):
+@pytest.mark.parametrize("width", [6, 48])
+def test_each_row_attends_to_its_own_entries(
+    monkeypatch, device, key_heads, dtype, window, cap, width
+):
     monkeypatch.setattr(plain, "scratch_bytes", lambda: 5_000)
-    heads, lengths = Heads(4, 0.4, window, cap), torch.tensor([1, 9, 4, 6], dtype=torch.int32)
-    queries, cache = torch.randn(4, 96), torch.randn(30, 2, key_heads, 8).to(dtype)
-    entries, bias = torch.randint(30, (4, 9), dtype=torch.int32), torch.randn(5, 4)
+    heads, lengths = Heads(4, 0.4, window, cap), torch.tensor([1, 37, 16, 6], dtype=torch.int32)
+    queries, cache = torch.randn(4, 200), torch.randn(30, 2, key_heads, width).to(dtype)
+    entries, bias = torch.randint(30, (4, 37), dtype=torch.int32), torch.randn(5, 4)
     found = kernels_for(device).attend(
         queries, cache, attention.Reach(entries, lengths), bias, heads
     )
     for row, length in enumerate(lengths.tolist()):
-        seen = cache[entries[row, :length][-(window or 9) :]]
+        seen = cache[entries[row, :length][-(window or 37) :]]
         by_distance = bias[torch.arange(len(seen)).flip(0).clamp(max=4)]
         expected = plain_attention(queries[row], *seen.unbind(dim=1), heads, by_distance)
         torch.testing.assert_close(tuple(x[row] for x in found), expected, atol=1e-5, rtol=1e-5)
