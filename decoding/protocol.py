@@ -113,7 +113,7 @@ class Size(NamedTuple):
 class Deferred(Protocol):
     """A step's scores, computed on request. A row that is never requested can be no parent.
 
-    Under a wide beam, a few rows are requested twice.
+    Under a wide beam, or at a tie, a few rows are requested again.
     """
 
     @property

@@ -8,11 +8,12 @@ import torch
 
 from decoding.engine.exact import MAX_LEVEL
 from decoding.engine.order import first_batch
-from decoding.engine.sampling import stream_of
+from decoding.engine.sampling import shortlist_of, stream_of
 from decoding.engine.walk import Walk
 from decoding.engine.walker import Job
 from decoding.errors import InputError
 from decoding.hardware import is_out_of_memory
+from decoding.kernels.devices import Kernels, kernels_for
 from decoding.protocol import Footprint, Model, Source
 from decoding.settings import Settings
 
@@ -47,7 +48,8 @@ class Demand:
         self.rows = min(sum(widths), 1.25 * max(widths, default=0)) + sum(draws.values())
         budgets = [cell.exact_budget for cell in cells if cell.strategy == "exact"]
         self.exact_rows = min(max(budgets, default=0) / 8, MAX_LEVEL)
-        self.copies_of_scores = max(map(_copies_of_scores, cells))
+        kernels = kernels_for(model.network.device)
+        self.copies_of_scores = max(_copies_of_scores(cell, kernels) for cell in cells)
 
     def footprint(self, source: Source) -> Footprint:
         limits = [cell.length_limits(source.length, source.room) for cell in self.limits]
@@ -57,8 +59,8 @@ class Demand:
         return Footprint(shared, per_row + self.copies_of_scores * scores)
 
 
-def _copies_of_scores(cell: Settings) -> int:
-    if cell.strategy == "sample":
+def _copies_of_scores(cell: Settings, kernels: Kernels) -> int:
+    if cell.strategy == "sample" and not shortlist_of(cell, kernels):
         return 4  # as they come, its own rows, and on a GPU their weights, plain and padded
     return 2 if cell.strategy == "exact" else 0
 

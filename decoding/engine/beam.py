@@ -114,9 +114,8 @@ class BeamWalker(Walker):
         return self._rows_reaching(floors)
 
     def needs_more(self, scores: Scores, size: int) -> NDArray[np.bool_]:
-        """By row: whether a token after its `size` best, which `scores` has, could get a place."""
         if self.shortlist <= size or not len(rows := self.distinct_rows()):
-            return np.zeros(len(scores.values), bool)
+            return super().needs_more(scores, size)
         own, score_of_row = self.constrained(scores, rows)
         own = Scores(own.logprobs(), True, own.tokens)
         ceilings = own.values.numpy()[:, -1 - size : -1].min(axis=1)[score_of_row]

@@ -14,6 +14,7 @@ from decoding.engine.filters import Filters
 from decoding.engine.step_scores import Scores
 from decoding.engine.walker import Cells, Job, Walker
 from decoding.kernels.cpu.token_weights import CHUNK
+from decoding.kernels.devices import Kernels
 from decoding.outputs import DEAD_END, Hypothesis, Output
 from decoding.protocol import Indices
 from decoding.settings import DRAW_KEYS, Settings
@@ -29,6 +30,15 @@ _DRAW = np.dtype(
         ("cut", bool),
     ]
 )
+
+_WIDEST_SHORTLIST = 256  # a larger top_k is as cheap to find in whole scores
+
+
+def shortlist_of(cell: Settings, kernels: Kernels) -> int:
+    """How many of a row's best tokens will do, with room for ties, or 0 if it needs them all."""
+    if kernels.is_cpu and 0 < cell.top_k <= _WIDEST_SHORTLIST:
+        return cell.top_k + cell.top_k // 2 + 4
+    return 0
 
 
 def stream_of(cell: Settings) -> tuple[Settings, Settings]:
@@ -49,6 +59,8 @@ class SampleWalker(Walker):
         self.stream_of_draw = np.arange(len(sizes)).repeat(sizes)
         self.draws = np.zeros((len(self.tree.sizes), sum(sizes)), _DRAW)  # stream after stream
         self.counters = np.zeros(self.draws.shape, np.int64)  # of each one's first random number
+        shortlists = [shortlist_of(cell, constraints.kernels) for cell in self.streams]
+        self.first_shortlist = self.shortlist = max(shortlists) if all(shortlists) else 0
 
     def start(self, slots: Indices, rows: Indices, jobs: Sequence[Job]) -> None:
         self.draws[slots] = 0
@@ -58,6 +70,13 @@ class SampleWalker(Walker):
 
     def live_rows(self) -> Indices:
         return self.draws["row"][self.draws["live"]]
+
+    def needs_more(self, scores: Scores, size: int) -> NDArray[np.bool_]:
+        """Tokens that tie with the last of the top k may go on past the list."""
+        best = scores.values.numpy()[:, -1 - size : -1]
+        lowest, top_k = best.min(axis=1), max(cell.top_k for cell in self.streams)
+        is_tied = (best > lowest[:, None]).sum(axis=1) < top_k
+        return is_tied & (lowest > -np.inf) & self.likely_needs()
 
     def advance(self, scores: Scores, score_of_row: Indices) -> tuple[Indices, Indices]:
         slots, columns = places = np.nonzero(self.draws["live"])
@@ -99,34 +118,63 @@ class SampleWalker(Walker):
         on_device = partial(torch.tensor, device=scores.values.device)
         cells = {stream: self.streams[stream] for stream in np.unique(streams).tolist()}
         distinct, places = map(on_device, np.unique(rows, return_inverse=True))
-        filters = Filters(scores.values, distinct, cells.values(), self.constraints.kernels)
-        tokens = torch.empty_like(places)
+        values, listed = scores.values, None
+        if scores.tokens is not None:
+            scores, listed = Scores(scores.logprobs(), True), torch.from_numpy(scores.tokens)
+            values = scores.values[:, :-1].float()
+        filters = Filters(values, distinct, cells.values(), self.constraints.kernels)
+        columns = torch.empty_like(places)
         for stream, cell in cells.items():
             own = np.flatnonzero(streams == stream)
             own_rows, own_places = map(on_device, np.unique(rows[own], return_inverse=True))
-            tokens[own] = _draw(filters, cell, own_rows, own_places, on_device(counters[own]))
-        logprobs = scores.values[distinct[places], tokens].double()
+            race = _Race(filters, own_rows, own_places, cell, on_device(counters[own]))
+            columns[own] = race.of_all() if listed is None else race.among(listed)
+        chosen = distinct[places], columns
+        logprobs = scores.values[chosen].double()
         if not scores.normalized:
             logprobs -= filters.log_totals(distinct)[places]
+        tokens = columns if listed is None else listed[chosen]
         return tokens.cpu().numpy(), logprobs.cpu().numpy()
 
 
-def _draw(
-    filters: Filters, cell: Settings, rows: Tensor, places: Tensor, counters: Tensor
-) -> Tensor:
-    """One token for each of `rows[places]`: first a chunk of the vocabulary, then a token in it.
+class _Race:
+    """One draw for each of `rows[places]`: first a chunk of the vocabulary, then a token in it.
 
     Each is won in an exponential race (the Gumbel-max trick). Rounding changes a race only at a
     near-tie, where it would shift every boundary of a cumulative distribution.
     """
-    floors = filters.floors(rows, cell)
-    chunks = filters.chunk_weights(rows, floors, cell.temperature)
-    offsets = torch.arange(CHUNK + chunks.shape[1], device=rows.device)
-    waits = -_uniform(counters[:, None] + offsets).log()
-    first = CHUNK * (chunks[places] / waits[:, CHUNK:]).argmax(dim=1)
-    members = first[:, None] + offsets[:CHUNK]
-    weights = filters.weights(rows[places], members, floors[places], cell.temperature)
-    return first + (weights / waits[:, :CHUNK]).argmax(dim=1)
+
+    def __init__(
+        self, filters: Filters, rows: Tensor, places: Tensor, cell: Settings, counters: Tensor
+    ) -> None:
+        self.filters, self.rows, self.places, self.counters = filters, rows, places, counters
+        self.floors, self.temperature = filters.floors(rows, cell), cell.temperature
+
+    def of_all(self) -> Tensor:
+        """The tokens, if the scores are whole."""
+        totals = self.filters.chunk_weights(self.rows, self.floors, self.temperature)
+        offsets = torch.arange(CHUNK + totals.shape[1], device=totals.device)
+        first = CHUNK * self._winners(totals[self.places], offsets[CHUNK:])
+        return first + self._winners(
+            self._weights(first[:, None] + offsets[:CHUNK]), offsets[:CHUNK]
+        )
+
+    def among(self, listed: Tensor) -> Tensor:
+        """The same tokens' columns, if the scores are those of the `listed` ones."""
+        tokens = listed[self.rows[self.places]].clamp(min=0)
+        chunks, weights = tokens // CHUNK, self._weights(torch.arange(tokens.shape[1])[None])
+        totals = weights.new_zeros(len(chunks), int(chunks.max()) + 1).scatter_add_(
+            1, chunks, weights
+        )
+        won = chunks.gather(1, self._winners(totals.gather(1, chunks), CHUNK + chunks)[:, None])
+        return self._winners(weights * (chunks == won), tokens % CHUNK)
+
+    def _weights(self, columns: Tensor) -> Tensor:
+        rows, floors = self.rows[self.places], self.floors[self.places]
+        return self.filters.weights(rows, columns, floors, self.temperature)
+
+    def _winners(self, weights: Tensor, runners: Tensor) -> Tensor:
+        return (weights / -_uniform(self.counters[:, None] + runners).log()).argmax(dim=1)
 
 
 def _counters(stream: Settings, job: Job) -> Indices:

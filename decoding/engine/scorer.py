@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from decoding.engine.beam import BeamWalker
+from decoding.engine.sampling import SampleWalker
 from decoding.engine.step_scores import Scores
 from decoding.engine.walker import Walker
 from decoding.errors import InputError
@@ -25,9 +25,9 @@ WORTH_A_SECOND_RUN = 96
 class Scorer:
     def __init__(self, network: Network, walkers: Sequence[Walker]) -> None:
         self.network, self.kernels = network, kernels_for(network.device)
-        self.beams = [walker for walker in walkers if isinstance(walker, BeamWalker)]
-        self.special = walkers[0].constraints.rules.special
-        self.summarizes = len(self.beams) == len(walkers)
+        self.walkers, self.special = walkers, walkers[0].constraints.rules.special
+        self.summarizes = all(walker.shortlist for walker in walkers)
+        self.may_ask_again = any(isinstance(walker, SampleWalker) for walker in walkers)
         self._buffer = torch.zeros(0)  # reused: fresh scores would cost a tenth in page faults
 
     def score(self, step: Tensor | Deferred) -> tuple[Scores, Indices]:
@@ -65,23 +65,26 @@ class Scorer:
         The rows at the bottom of their beams wait until the others have shown whether that is so.
         In the same way, a wide beam reads far down only the few rows that turn out to deserve it.
         """
-        (rows, vocabulary), beams = step.shape, self.beams
+        (rows, vocabulary), walkers = step.shape, self.walkers
         named, waiting = self._named(rows, vocabulary), np.zeros(rows, bool)
-        size = full_size = min(max(beam.shortlist for beam in beams), vocabulary)
+        size = full_size = min(max(each.shortlist for each in walkers), vocabulary)
         if self.kernels.is_cpu and not isinstance(step, Tensor):  # a GPU would synchronize again
-            size = min(max(beam.first_shortlist for beam in beams), vocabulary)
+            size = min(max(each.first_shortlist for each in walkers), vocabulary)
             if rows > WORTH_A_SECOND_RUN:
-                waiting = ~np.any([beam.likely_needs() for beam in beams], axis=0)
+                waiting = ~np.any([each.likely_needs() for each in walkers], axis=0)
                 waiting &= waiting.sum() >= WORTH_A_SECOND_RUN
         summary = blank_summary(named, size)
         scores = self._fill(summary, step, named, ~waiting)
         if waiting.any():
-            needed = waiting & np.any([beam.could_need(scores) for beam in beams], axis=0)
+            needed = waiting & np.any([each.could_need(scores) for each in walkers], axis=0)
             scores, waiting = self._fill(summary, step, named, needed), waiting & ~needed
-        if size < full_size:
-            needed = np.any([beam.needs_more(scores, size) for beam in beams], axis=0)
-            if needed.any():
-                scores = self._fill(padded(summary, full_size - size), step, named, needed)
+        while size < vocabulary:
+            needed = np.any([each.needs_more(scores, size) for each in walkers], axis=0)
+            if not needed.any():
+                break
+            more = (full_size if size < full_size else min(4 * size, vocabulary)) - size
+            summary, size = padded(summary, more), size + more
+            scores = self._fill(summary, step, named, needed)
         return scores, np.flatnonzero(waiting)
 
     def _fill(
@@ -90,9 +93,10 @@ class Scorer:
         tokens, values = summary
         size = tokens.shape[1] - named.shape[1]
         if isinstance(step, Tensor):
-            tokens, values = self.kernels.summarize([step], named, size)
+            spare = step.clone() if self.may_ask_again else step  # summarizing overwrites it
+            tokens, values = self.kernels.summarize([spare], named, size)
         else:
-            keeps_eos = np.all([beam.constraints.keeps_eos() for beam in self.beams], axis=0)
+            keeps_eos = np.all([each.constraints.keeps_eos() for each in self.walkers], axis=0)
             for run in self._runs(np.flatnonzero(chosen)):
                 tokens[run], values[run] = (
                     step.summarize(run, named[run], keeps_eos[run], size)
@@ -105,9 +109,9 @@ class Scorer:
         """For each row, the special tokens and then any that would be a repeat. -1 fills it up."""
         special = np.broadcast_to(self.special, (rows, len(self.special)))
         repeats = [
-            beam.constraints.repeats()
-            for beam in self.beams
-            if beam.constraints.settings.reads_history
+            each.constraints.repeats()
+            for each in self.walkers
+            if each.constraints.settings.reads_history
         ]
         if not repeats:
             return special.copy()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
 from decoding.engine.constraints import Constraints
 from decoding.engine.step_scores import Scores
@@ -26,6 +27,9 @@ class Job:
 class Walker(ABC):
     """Advances cells of one strategy and one set of constraints, on all sentences in flight."""
 
+    # How many of a row's best tokens it asks for at first, and then. 0 asks for all the scores.
+    first_shortlist = shortlist = 0
+
     def __init__(self, cells: Cells, constraints: Constraints) -> None:
         self.cells, self.constraints = cells, constraints
         self.tree, self.eos = constraints.tree, constraints.rules.eos
@@ -38,6 +42,18 @@ class Walker(ABC):
     def distinct_rows(self) -> Indices:
         """The live ones, in order."""
         return np.flatnonzero(np.bincount(self.live_rows()))
+
+    def likely_needs(self) -> NDArray[np.bool_]:
+        """By row: whether to score it without waiting for the others' scores."""
+        return np.bincount(self.live_rows(), minlength=len(self.tree.slot_of_row)) > 0
+
+    def could_need(self, scores: Scores) -> NDArray[np.bool_]:
+        """By row: whether it is needed, now that `scores` has the likely ones."""
+        return self.likely_needs()
+
+    def needs_more(self, scores: Scores, size: int) -> NDArray[np.bool_]:
+        """By row: whether a token after its `size` best, which `scores` has, could matter."""
+        return np.zeros(len(scores.values), bool)
 
     def constrained(self, scores: Scores, rows: Indices) -> tuple[Scores, Indices]:
         """A constrained copy of these rows' scores, and the place in it of each row."""

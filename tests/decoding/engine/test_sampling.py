@@ -9,6 +9,7 @@ from sacrebleu.metrics import CHRF
 from scipy.stats import chisquare
 
 from decoding import Settings, decode, reference, resolve
+from decoding.engine import sampling
 from decoding.engine.filters import Filters
 from decoding.kernels.devices import REHEARSAL, kernels_for
 from decoding.protocol import TokenRules
@@ -113,13 +114,43 @@ def test_the_transformers_preset_filters_as_its_processors_do(keys, device):
     assert torch.allclose(probabilities(logits, cell, device), theirs.softmax(dim=1), atol=1e-6)
 
 
+def assert_same_draws(one, other):
+    assert (tokens_of(one), one.rows) == (tokens_of(other), other.rows)
+    scores = [[sample.score for sample in output.n_best] for output in (one, other)]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_list_of_the_best_tokens_gives_the_draws_of_whole_scores(monkeypatch, seed):
+    rng, ties = random.Random(seed), seed % 2 == 0
+    rules = TokenRules((0,), rng.choice([(), (1,)]), rng.choice([None, 0]), rng.choice([(), (4,)]))
+    toy = random_toy(seed, rng.choice([7, 300]), ties, rules=rules)
+    choices = {"top_k": [1, 3, 40], "top_p": [1, 0.83], "epsilon": [0, 0.0123], "min_len": [0, 3]}
+    choices |= {"temperature": [0.5, 2], "no_repeat_ngram_size": [0, 1]}
+    choices |= {"repetition_penalty": [1, 0.5, 2], "constrain": ["logits", "logprobs"]}
+    keys = [{key: rng.choice(values) for key, values in choices.items()} for _ in range(2)]
+    grid = [Settings("sample", n_best=6, max_len=4, **each) for each in keys]
+    grid += [Settings(beam_size=3, max_len=4)] * (seed % 3 == 0)
+    listed = decode(toy.model, ["1"], grid).outputs
+    monkeypatch.setattr(sampling, "_WIDEST_SHORTLIST", 0)
+    for [one], [other] in zip(listed, decode(toy.model, ["1"], grid).outputs, strict=True):
+        assert_same_draws(one, other)
+
+
+def test_all_tokens_that_tie_with_the_last_of_the_top_k_can_be_drawn():
+    weights = {1: 0.2} | dict.fromkeys(range(100, 200), 0.008)
+    counts = frequencies(table_toy({(): weights}, 300), max_len=1, top_k=2)
+    assert_fits(counts, {(token,): weight for token, weight in weights.items()})
+
+
 def test_cells_draw_together_what_each_draws_alone():
     toy = random_toy(0, vocabulary=150, rules=TokenRules(eos=(0,), banned=(7,)))
     toy.returns_logprobs = False
     keys = [{}, {"top_k": 3}, {"top_k": 99, "top_p": 0.5}, {"sampling_seed": 1}, {"min_p": 0.5}]
     grid = [Settings("sample", n_best=n, max_len=3, **each) for each in keys for n in (4, 2)]
     together = decode(toy.model, ["1"], grid).outputs
-    assert together == [[by_engine(toy, cell)] for cell in grid]
+    for cell, [output] in zip(grid, together, strict=True):
+        assert_same_draws(output, by_engine(toy, cell))
     for sample in together[0][0].n_best:
         rows = [toy.logprobs((1,), sample.tokens[:at]) for at in range(len(sample.tokens))]
         assert sample.score == pytest.approx(sum(map(list.__getitem__, rows, sample.tokens)))

@@ -56,6 +56,14 @@ def test_random_grids_still_equal_the_reference(monkeypatch, seed):
                 assert ours[1:3] == pytest.approx(theirs[1:3], abs=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_samples_beside_beams_are_those_drawn_alone(seed):
+    toy, sample = random_toy(seed, 60, ties=True), Settings("sample", top_k=2, n_best=5, max_len=4)
+    [alone] = decode(toy.model, ["1", "22"], [sample]).outputs
+    beside, _ = decode(toy.model, ["1", "22"], [sample, Settings(beam_size=4, max_len=4)]).outputs
+    assert list(map(tokens_of, beside)) == list(map(tokens_of, alone))
+
+
 @pytest.mark.parametrize("finished", ["stay", "retire", "shrink", "refill", "collect"])
 def test_a_row_below_all_the_next_beam_is_never_scored(finished):
     def logprobs(_sentence, prefix):
