@@ -18,8 +18,8 @@ from decoding.protocol import Deferred, Indices, Network, Summarizing
 
 # On a CPU: with more rows in one run of the model, its activations would leave the cache.
 ROWS_A_RUN = 1_024
-# With fewer doubtful rows, running the model again costs more than is spared.
-WORTH_A_SECOND_RUN = 96
+# Of fewer doubtful rows, only a tenth are spared: too few to pay for running the model again.
+WORTH_A_SECOND_RUN = 256
 
 
 class Scorer:
