@@ -118,9 +118,11 @@ def main() -> None:
         given.model, prompt, "transformers", "cpu", given.precision, given.max_len, sentences
     )
     sides = Side(OurTokens, setup), Side(OpenVino, replace(setup, model=given.exported))
+    # The peer stops early if a request's samples do not fit in a step.
+    tokens_a_step = max(given.tokens_a_step, *(2 * cell.get("n_best", 1) for cell in cells))
     ratios = []
     for _ in range(given.rounds):
-        timings = sides[0].time(cells), sides[1].time(cells, given.tokens_a_step)
+        timings = sides[0].time(cells), sides[1].time(cells, tokens_a_step)
         ours, theirs = ([each for cell in side.texts for each in cell] for side in timings)
         counts = [sum(map(len, side)) for side in (ours, theirs)]
         ratios.append(timings[1].seconds / timings[0].seconds)
