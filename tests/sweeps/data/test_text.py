@@ -50,7 +50,7 @@ def test_random_lines_keep_their_places(tmp_path):
         ("fine\nGröße\n".encode("cp1252"), "line 2, is not UTF-8.*Windows-1252"),
         ("Größe\n".encode("utf-16")[:-1], "damaged UTF-16"),
         ("plain\n".encode("utf-16-le"), "not UTF-8.*UTF-16"),
-        (gzip.compress(b"words\n" * 1000)[:-12], "damaged gzip"),
+        (gzip.compress(b"words\n" * 1000, mtime=0)[:-12], "damaged gzip"),
     ],
 )
 def test_other_content_is_refused_by_name(tmp_path, content, cause):
