@@ -14,11 +14,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from decoding.kernels.compiled import c_function, inlined
+from decoding.kernels.compiled import c_function, inlined, widened
 from decoding.kernels.cpu.attention import Attended, Heads, apply_cap, exponentiate
 from decoding.kernels.cpu.threads import in_threads, take_one, threads_for
 from decoding.kernels.cpu.vectors import LANES, add_products, load, maximum, pointer, store, zeros
-from decoding.kernels.memory import empty, to_device
+from decoding.kernels.memory import as_array, empty, to_device
 from decoding.protocol import Indices
 
 _STRETCH = 64  # so many tokens' values and weights stay in the first-level cache
@@ -45,53 +45,65 @@ def attend_to_block(queries: Tensor, block: Tensor, spans: Spans, heads: Heads) 
     mixed, log_sums = empty(rows, heads.count * width), empty(rows, heads.count)
     parts = threads_for(2 * rows * heads.count * tokens * width)
     scratch = empty(parts * (tokens + 2 * width + 2) + 4, LANES)  # with room to align it
-    arrays = [each.contiguous() for each in (queries.float(), block.float(), spans.on_device)]
-    addresses = [each.data_ptr() for each in (*arrays, scratch, mixed, log_sums)]
+    copies = empty(parts, 2 * tokens * width)  # of one head at a time, in float32
+    arrays = [each.contiguous() for each in (queries.float(), block, spans.on_device)]
+    addresses = [each.data_ptr() for each in (*arrays, scratch, copies, mixed, log_sums)]
     sizes = rows, columns, heads.count, key_heads, tokens, width
     factors = np.array([heads.scale, heads.cap or 0], np.float32).view(np.int32).tolist()
-    in_threads(_kernel(), parts, *sizes, *factors, *addresses)
+    in_threads(_kernel(as_array(block).dtype.type), parts, *sizes, *factors, *addresses)
     return Attended(mixed, log_sums)
 
 
 @cache
-def _kernel() -> Any:
-    return c_function(numba.void(numba.types.CPointer(numba.int64)))(_attend).ctypes
+def _kernel(stored: type) -> Any:
+    def attend(job: Any) -> None:
+        parts, rows, columns = job[1], job[2], job[3]
+        heads, key_heads, tokens, width = job[4], job[5], job[6], job[7]
+        scale, cap = np.int32(job[8]).view(np.float32), np.int32(job[9]).view(np.float32)
+        queries = numba.carray(pointer(job[10], np.float32), (rows, columns))
+        block = numba.carray(pointer(job[11], stored), (2, key_heads, tokens * width))
+        bounds = numba.carray(pointer(job[12], np.int32), (rows, 2))
+        aligned = pointer(-(-job[13] // 64) * 64, np.float32)
+        scratch = numba.carray(aligned, (parts, (tokens + 2 * width + 2) * LANES))
+        copies = numba.carray(pointer(job[14], np.float32), (parts, 2, tokens * width))
+        mixed = numba.carray(pointer(job[15], np.float32), (rows, heads, width))
+        log_sums = numba.carray(pointer(job[16], np.float32), (rows, heads))
+        group = heads // key_heads
+        tiles, part = -(-rows * group // LANES), take_one(job)
+        while part < parts:
+            first, end = part * key_heads * tiles // parts, (part + 1) * key_heads * tiles // parts
+            own, room = copies[part], scratch[part]
+            for unit in range(first, end):
+                if unit == first or unit % tiles == 0:
+                    _widen(block[0, unit // tiles], own[0])
+                    _widen(block[1, unit // tiles], own[1])
+                tile = unit // tiles, group, unit % tiles * LANES
+                _attend_tile(queries, own, bounds, scale, cap, tile, room, mixed, log_sums)
+            part = take_one(job)
+
+    return c_function(numba.void(numba.types.CPointer(numba.int64)))(attend).ctypes
 
 
-def _attend(job: Any) -> None:
-    parts, rows, columns = job[1], job[2], job[3]
-    heads, key_heads, tokens, width = job[4], job[5], job[6], job[7]
-    scale, cap = np.int32(job[8]).view(np.float32), np.int32(job[9]).view(np.float32)
-    queries = numba.carray(pointer(job[10], np.float32), (rows, columns))
-    block = numba.carray(pointer(job[11], np.float32), (2, key_heads, tokens * width))
-    bounds = numba.carray(pointer(job[12], np.int32), (rows, 2))
-    aligned = pointer(-(-job[13] // 64) * 64, np.float32)
-    scratch = numba.carray(aligned, (parts, (tokens + 2 * width + 2) * LANES))
-    mixed = numba.carray(pointer(job[14], np.float32), (rows, heads, width))
-    log_sums = numba.carray(pointer(job[15], np.float32), (rows, heads))
-    tiles, part = -(-rows * (heads // key_heads) // LANES), take_one(job)
-    while part < parts:
-        for unit in range(part, key_heads * tiles, parts):
-            tile = unit // tiles, unit % tiles * LANES
-            _attend_tile(queries, block, bounds, scale, cap, tile, scratch[part], mixed, log_sums)
-        part = take_one(job)
+@inlined
+def _widen(source: NDArray, target: NDArray) -> None:
+    for i in range(len(source)):
+        target[i] = widened(source[i])
 
 
 @inlined
 def _attend_tile(
     queries: NDArray,
-    block: NDArray,
+    block: NDArray,  # [key or value, tokens * width] of one key head
     bounds: NDArray,
     scale: np.float32,
     cap: np.float32,
-    tile: tuple[int, int],  # a key head, and the first of its queries
+    tile: tuple[int, int, int],  # that head, how many heads share it, and the first query
     scratch: NDArray,
     mixed: NDArray,
     log_sums: NDArray,
 ) -> None:
-    (rows, heads, width), (key_head, top) = mixed.shape, tile
-    group, size = heads // block.shape[1], width * LANES
-    lanes, first, end = min(LANES, rows * group - top), block.shape[2], 0
+    (rows, _, width), (key_head, group, top) = mixed.shape, tile
+    lanes, first, end, size = min(LANES, rows * group - top), block.shape[1], 0, width * LANES
     turned, sums, rest = scratch[:size], scratch[size : 2 * size], scratch[2 * size :]  # [., LANES]
     highest, total, scores = rest[:LANES], rest[LANES : 2 * LANES], rest[2 * LANES :]
     scratch[: 2 * size] = 0
@@ -103,7 +115,7 @@ def _attend_tile(
 
     seen = scores[: max(end - first, 0) * LANES]
     seen[:] = 0
-    _add_product(seen, block[0, key_head, first * width :], width, 1, turned)
+    _add_product(seen, block[0, first * width :], width, 1, turned)
     if cap:
         apply_cap(seen, cap)
     for lane in range(lanes):
@@ -114,7 +126,7 @@ def _attend_tile(
     for stretch in range(first - first % _STRETCH, end, _STRETCH):
         start = max(stretch, first)
         weights = seen[(start - first) * LANES : (stretch + _STRETCH - first) * LANES]
-        _add_product(sums, block[1, key_head, start * width :], 1, width, weights)
+        _add_product(sums, block[1, start * width :], 1, width, weights)
 
     for lane in range(lanes):
         row, head = (top + lane) // group, key_head * group + (top + lane) % group

@@ -93,10 +93,11 @@ def test_attention_to_two_blocks_equals_attention_to_both(monkeypatch, device, c
         torch.testing.assert_close(tuple(x[row] for x in found), expected, atol=1e-5, rtol=1e-5)
 
 
-@pytest.mark.parametrize(("count", "key_heads", "width"), [(9, 3, 64), (2, 2, 5)])
-def test_attention_to_a_block_is_the_same_among_any_rows_and_threads(count, key_heads, width):
+@pytest.mark.parametrize("held", [torch.float32, torch.bfloat16, torch.float16])
+@pytest.mark.parametrize(("count", "key_heads", "width"), [(9, 3, 64), (2, 2, 5), (4, 4, 32)])
+def test_attention_to_a_block_is_the_same_among_any_rows_and_threads(count, key_heads, width, held):
     attend_to_block, heads = kernels_for("cpu").attend_to_block, Heads(count, 0.3)
-    queries, block = torch.randn(37, count * width), torch.randn(2, key_heads, 203, width)
+    queries, block = torch.randn(37, count * width), torch.randn(2, key_heads, 203, width).to(held)
     bounds = torch.randint(204, (37, 2)).numpy()  # half are empty
     alone = [
         attend_to_block(queries[[i]], block, Spans(bounds[[i]], "cpu"), heads) for i in range(37)
@@ -105,7 +106,7 @@ def test_attention_to_a_block_is_the_same_among_any_rows_and_threads(count, key_
     found = attend_to_block(queries, block, Spans(bounds, "cpu"), heads)
     own_cores.reset(token)
     assert all(map(torch.equal, found, map(torch.cat, zip(*alone, strict=True))))
-    expected = plain.attend_to_block(queries, block, Spans(bounds, "cpu"), heads)
+    expected = plain.attend_to_block(queries, block.float(), Spans(bounds, "cpu"), heads)
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-5)
 
 
