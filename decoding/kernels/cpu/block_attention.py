@@ -50,12 +50,14 @@ def attend_to_block(queries: Tensor, block: Tensor, spans: Spans, heads: Heads) 
     addresses = [each.data_ptr() for each in (*arrays, scratch, copies, mixed, log_sums)]
     sizes = rows, columns, heads.count, key_heads, tokens, width
     factors = np.array([heads.scale, heads.cap or 0], np.float32).view(np.int32).tolist()
-    in_threads(_kernel(as_array(block).dtype.type), parts, *sizes, *factors, *addresses)
+    in_threads(_kernel(as_array(block).dtype), parts, *sizes, *factors, *addresses)
     return Attended(mixed, log_sums)
 
 
 @cache
-def _kernel(stored: type) -> Any:
+def _kernel(dtype: np.dtype) -> Any:
+    stored = dtype.type
+
     def attend(job: Any) -> None:
         parts, rows, columns = job[1], job[2], job[3]
         heads, key_heads, tokens, width = job[4], job[5], job[6], job[7]
