@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from shutil import which
@@ -8,6 +9,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # spinning would slow the o
 if not which("nvidia-smi"):  # before anything imports Triton, which reads it then
     os.environ["TRITON_INTERPRET"] = "1"
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
+gc.set_threshold(100_000)  # with these libraries imported, a full collection takes a second
 
 
 @pytest.fixture(autouse=True)
